@@ -1,0 +1,1 @@
+"""The spanwatch library put on Kafka, Redis and a terminal."""

@@ -1,0 +1,1 @@
+"""Learn to label substrings, and detect surging phrases, in streams of strings."""

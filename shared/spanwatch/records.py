@@ -1,0 +1,48 @@
+"""The records that spanwatch reads and the spans that it writes."""
+
+from typing import Any
+
+import msgspec
+
+String = str | list[str]
+"""What gets labeled: a text, or a list of symbols."""
+
+
+class Span(msgspec.Struct, omit_defaults=True, gc=False):
+    """A labeled stretch of a string. Offsets count code points or symbols; `end` is exclusive."""
+
+    start: int
+    end: int
+    label: str
+    text: str | None = None
+    symbols: list[str] | None = None
+    confidence: float | None = None
+
+
+class TrainingRecord(msgspec.Struct, gc=False):
+    """A string with all of its spans. With `retract`, one that was taught earlier and is taken back."""
+
+    string: String
+    spans: list[Span]
+    id: Any = None
+    retract: bool = False
+
+
+class UnlabeledRecord(msgspec.Struct, gc=False):
+    """A record of the test topic.
+
+    `body` is the whole record as a non-empty JSON object on one line, ending in its closing brace.
+    It has none of the keys that labeling adds: such a field has been renamed to `input_spans` and so on.
+    """
+
+    string: String
+    body: bytes
+
+
+class Document(msgspec.Struct, gc=False):
+    """A text for the detector. `time` is in seconds since the epoch."""
+
+    text: str
+    time: float
+    id: Any = None
+    stream: str | None = None
