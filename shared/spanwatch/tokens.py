@@ -1,0 +1,241 @@
+"""Strings to tokens with offsets, a batch at a time and with no Python object per token.
+
+`words` are runs of letters, runs of digits, and every other visible character alone; scripts written
+without spaces go character by character. `chars` are all characters, spaces too. Neither splits what
+a reader sees as one character. A list of symbols is its own tokens, whatever the unit.
+
+Stored models are keyed by these hashes, so a change here is a change of the model format.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from spanwatch.errors import BadRecord
+from spanwatch.records import String
+
+Unit = Literal["words", "chars"]
+
+LETTER, DIGIT, UNSPACED, OTHER = 1, 2, 3, 4
+_BLANK, _MARK, _FLAG_HALF = 5, 6, 7
+_CATEGORY = 7  # The mask of the values above; the bits below are set beside them.
+_UPPER, _PICTOGRAPH, _JOINS_LETTER = 8, 16, 32
+_ZERO_WIDTH_JOINER = 0x200D
+
+SYMBOL_END = 0xDFFF  # Follows each symbol in `codes`. A lone surrogate, so no valid text holds it.
+_SYMBOL_END = chr(SYMBOL_END)
+_PRIME = np.uint64(0x9E3779B97F4A7C15)
+_BLOCK = 256
+
+# Facts about each code point, filled a block at a time on first sight: all of Unicode would take seconds.
+_traits = np.zeros(0x110000, np.uint8)
+_folded = np.zeros(0x110000, np.uint64)  # Up to three code points of 21 bits, the first one lowest.
+
+# The columns of `Tokens.facets`.
+SHAPE, OUTLINE, PREFIX, SUFFIX1, SUFFIX2, SUFFIX3, FACETS = range(7)
+
+
+class Tokens(NamedTuple):
+    """String i owns tokens `first[i]:first[i + 1]` and code points `base[i]:base[i + 1]`."""
+
+    first: np.ndarray  # int64[strings + 1]
+    start: np.ndarray  # int32[tokens]; in its own string, in code points or symbols
+    end: np.ndarray  # int32[tokens]
+    word: np.ndarray  # uint64[tokens]; hash of the token, case-folded and decomposed unless a symbol
+    category: np.ndarray  # uint8[tokens]; LETTER, DIGIT, UNSPACED or OTHER
+    facets: np.ndarray  # uint32[tokens, FACETS]; hashes of what a word shares with others
+    at: np.ndarray  # int64[tokens]; where it starts in `codes`
+    codes: np.ndarray  # uint32; all strings' code points
+    base: np.ndarray  # int64[strings + 1]
+    symbolic: np.ndarray  # bool[strings]
+
+
+def tokenize(strings: Sequence[String], unit: Unit = "words") -> Tokens:
+    """Tokenize a batch, in time and memory linear in its size."""
+    try:
+        texts: Sequence[str] = strings  # type: ignore[assignment]
+        joined = "".join(texts)
+        symbols = np.full(len(strings), -1, np.int64)
+    except TypeError:
+        texts = [s if isinstance(s, str) else _SYMBOL_END.join([*s, ""]) for s in strings]
+        joined = "".join(texts)
+        symbols = np.array([-1 if isinstance(s, str) else len(s) for s in strings], np.int64)
+    codes = np.array([joined]).view(np.uint32)[: len(joined)]
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    while True:
+        unknown, *arrays = _scan(codes, lengths, symbols, unit == "chars", _traits, _folded)
+        if unknown == 0:
+            return Tokens(*arrays)
+        if unknown < 0:
+            raise BadRecord("invalid_text", "a symbol holds a lone surrogate, which is not text")
+        _describe_blocks(np.unique(codes[_traits[codes] == 0] // _BLOCK).tolist())
+
+
+def token_text(tokens: Tokens, index: int) -> str:
+    """One token as it was written."""
+    at, string = int(tokens.at[index]), np.searchsorted(tokens.first, index, "right") - 1
+    stop = at + int(tokens.end[index] - tokens.start[index])
+    if tokens.symbolic[string]:
+        stop = (
+            int(tokens.at[index + 1] if index + 1 < tokens.first[string + 1] else tokens.base[string + 1]) - 1
+        )
+    return "".join(map(chr, tokens.codes[at:stop].tolist()))
+
+
+def _describe_blocks(blocks: list[int]) -> None:
+    for code in (code for block in blocks for code in range(block * _BLOCK, (block + 1) * _BLOCK)):
+        folded = unicodedata.normalize("NFD", chr(code).casefold())
+        parts = folded if len(folded) <= 3 else chr(code)
+        _folded[code] = sum(ord(part) << (21 * i) for i, part in enumerate(parts))
+        _traits[code] = _describe(chr(code))
+
+
+def _describe(character: str) -> int:
+    kind = unicodedata.category(character)
+    upper = _UPPER if kind in ("Lu", "Lt") else 0
+    if character > "\xff" or character in "©®":
+        import regex  # Only for the properties that `unicodedata` lacks; plain Latin text never loads it.
+
+        if regex.match(r"[\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}\p{GCB=V}\p{GCB=T}\p{M}]", character):
+            return _MARK | (_JOINS_LETTER if regex.match(r"\p{InCB=Linker}", character) else 0)
+        if regex.match(r"\p{Regional_Indicator}", character):
+            return _FLAG_HALF
+        if regex.match(r"\p{Extended_Pictographic}", character):
+            return OTHER | _PICTOGRAPH
+        if regex.match(
+            r"(?=[\p{L}\p{Nl}])[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Lb=SA}ー]", character
+        ):
+            return UNSPACED
+    if kind[0] == "Z" or kind in ("Cc", "Cf"):
+        return _BLANK
+    return LETTER | upper if kind[0] == "L" else DIGIT if kind == "Nd" else OTHER
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _absorb(digest: np.uint64, value: np.uint64) -> np.uint64:
+    digest = (digest ^ value) * _PRIME
+    return digest ^ (digest >> np.uint64(29))
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _token_end(codes: np.ndarray, at: int, stop: int, runs: bool, traits: np.ndarray) -> int:
+    """Where the token that starts at `at` ends."""
+    category = traits[codes[at]] & _CATEGORY
+    runs = runs and category <= DIGIT
+    i = at + 1
+    if i < stop and category == _FLAG_HALF and traits[codes[i]] == _FLAG_HALF:
+        i += 1
+    while i < stop:
+        trait = traits[codes[i]]
+        if not (
+            (runs and trait & _CATEGORY == category)
+            or trait & _CATEGORY == _MARK
+            or (trait & _PICTOGRAPH and codes[i - 1] == _ZERO_WIDTH_JOINER)
+            or (traits[codes[i - 1]] & _JOINS_LETTER and trait & _CATEGORY == category)
+        ):
+            break
+        i += 1
+    return i
+
+
+@njit(cache=True, nogil=True)
+def _scan(
+    codes: np.ndarray,
+    lengths: np.ndarray,
+    symbols: np.ndarray,
+    by_character: bool,
+    traits: np.ndarray,
+    folded: np.ndarray,
+) -> tuple:
+    """A status, then the fields of `Tokens`. `symbols` is a list's length, or -1 for a text.
+
+    The status is 1 if a code point has no traits yet, -1 if a symbol holds SYMBOL_END, and else 0.
+    """
+    status = 0
+    for code in codes:
+        if traits[code] == 0:
+            status = 1
+    room = len(codes) + 1
+    first, base = np.zeros(len(lengths) + 1, np.int64), np.zeros(len(lengths) + 1, np.int64)
+    start, end = np.empty(room, np.int32), np.empty(room, np.int32)
+    word, category = np.empty(room, np.uint64), np.empty(room, np.uint8)
+    facets, at = np.empty((room, FACETS), np.uint32), np.empty(room, np.int64)
+    n = 0
+    for s in range(len(lengths) if status == 0 else 0):
+        i = origin = base[s]
+        stop = base[s + 1] = origin + lengths[s]
+        symbolic = symbols[s] >= 0
+        while i < stop:
+            trait = traits[codes[i]]
+            if symbolic:
+                j = i
+                while codes[j] != SYMBOL_END:
+                    j += 1
+                start[n], end[n] = n - first[s], n - first[s] + 1
+            elif trait == _BLANK and not by_character:
+                i += 1
+                continue
+            else:
+                j = _token_end(codes, i, stop, not by_character, traits)
+                start[n], end[n] = i - origin, j - origin
+
+            digest, tail, capitals = _PRIME, np.uint64(0), 0
+            prefix = digest
+            for k in range(i, j):
+                parts = np.uint64(codes[k]) if symbolic else folded[codes[k]]
+                tail = (tail << np.uint64(21)) | (parts & np.uint64(0x1FFFFF))
+                digest = _absorb(digest, parts & np.uint64(0x1FFFFF))
+                while parts >> np.uint64(21):
+                    parts >>= np.uint64(21)
+                    digest = _absorb(digest, parts & np.uint64(0x1FFFFF))
+                capitals += (traits[codes[k]] & _UPPER) != 0
+                if k - i < 3:
+                    prefix = digest
+            word[n], at[n] = digest, i
+            category[n] = kind = min(trait & _CATEGORY, OTHER)
+
+            # An outline is the category, the case, the punctuation mark and the spaces on either side.
+            case = (
+                0
+                if capitals == 0
+                else 1
+                if capitals == j - i
+                else 2
+                if capitals == 1 and trait & _UPPER
+                else 3
+            )
+            outline = np.int64(kind) | case << 3 | np.int64(j - i == 1) << 5
+            if kind == OTHER and not trait & _PICTOGRAPH:
+                outline |= np.int64(codes[i]) << 11
+            if not symbolic:
+                outline |= np.int64(i == origin or traits[codes[i - 1]] == _BLANK) << 6
+                outline |= np.int64(j == stop or traits[codes[j]] == _BLANK) << 7
+            if kind == DIGIT:
+                outline |= min(j - i, 12) << 11
+            facets[n, OUTLINE] = outline
+            facets[n, SHAPE] = outline | (min(j - i, 7) << 8 if kind == LETTER else 0)
+            facets[n, PREFIX] = prefix >> np.uint64(32)
+            facets[n, SUFFIX1] = tail & np.uint64(0x1FFFFF)
+            facets[n, SUFFIX2] = ((tail << np.uint64(22) >> np.uint64(22)) * _PRIME) >> np.uint64(32)
+            facets[n, SUFFIX3] = ((tail << np.uint64(1) >> np.uint64(1)) * _PRIME) >> np.uint64(32)
+            n += 1
+            i = j + symbolic
+        first[s + 1] = n
+        if symbolic and n - first[s] != symbols[s]:
+            status = -1
+    return (
+        status,
+        first,
+        start[:n],
+        end[:n],
+        word[:n],
+        category[:n],
+        facets[:n],
+        at[:n],
+        codes,
+        base,
+        symbols >= 0,
+    )
