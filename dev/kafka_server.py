@@ -1,0 +1,142 @@
+"""A real single-node Apache Kafka on loopback, run from the jars that Maven fetches."""
+
+import base64
+import fcntl
+import hashlib
+import re
+import subprocess
+import sys
+import uuid
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from dev import ROOT, TOOLS
+from spanwatch.errors import SpanwatchError
+from spanwatch_services.local.processes import Process, free_port
+from spanwatch_services.local.programs import Program
+
+JAVA = Program(("java",), apt="default-jre-headless", brew="openjdk", conda="openjdk>=17")
+MAVEN = Program(("mvn",), apt="maven", brew="maven", conda="maven")
+POM = ROOT / "dev" / "kafka-pom.xml"
+
+QUICK_START = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+FULL_SPEED = ("-Xms1g", "-Xmx1g")
+
+PROPERTIES = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "auto.create.topics.enable": "false",
+    # The defaults assume three brokers.
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    # Quick to start, to form a group, and to notice a member or a broker that has died.
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.num.partitions": 1,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "group.consumer.heartbeat.interval.ms": 500,
+    "group.consumer.min.heartbeat.interval.ms": 500,
+    "group.consumer.session.timeout.ms": 6000,
+    "group.consumer.min.session.timeout.ms": 6000,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 4000,
+    "log.cleaner.dedupe.buffer.size": 8 << 20,
+    "log.index.size.max.bytes": 1 << 20,
+}
+
+
+@cache
+def java() -> str:
+    """The path of Java 17 or later, which Kafka 4 needs."""
+    path = JAVA.require()
+    if _java_version(path) < 17:
+        path = JAVA._replace(apt="openjdk-17-jre-headless").install()
+    if _java_version(path) < 17:
+        raise SpanwatchError(f"Kafka needs Java 17 or later: put one on PATH before {path}")
+    return path
+
+
+def _java_version(path: str) -> int:
+    found = re.search(
+        r'version "(\d+)', subprocess.run([path, "-version"], capture_output=True).stderr.decode()
+    )
+    return int(found[1]) if found else 0
+
+
+def kafka_jars() -> Path:
+    """The folder of the broker's jars, fetched on first use."""
+    jars = TOOLS / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}"
+    TOOLS.mkdir(exist_ok=True)
+    with (TOOLS / "kafka.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not jars.exists():
+            print(f"Fetching Apache Kafka (45 MB) with Maven into {TOOLS}", file=sys.stderr)
+            partial = jars.with_suffix(".partial")
+            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+            options = ["-B", "-q", "-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
+            _run([MAVEN.require(), "-f", str(POM), *options, goal], "Maven could not fetch Kafka")
+            partial.rename(jars)
+    return jars
+
+
+def _run(command: list[str], failure: str) -> None:
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode:
+        raise SpanwatchError(f"{failure}:\n{done.stdout[-2000:]}")
+
+
+class KafkaServer(Process):
+    """Keeps its data in `directory`. `address` is a plaintext listener.
+
+    `properties` override ours, and are read again at each start. Each of `listeners`, such as "SASL_SSL",
+    opens another port, found in `addresses`. `format_arguments`, such as `--add-scram`, go to the storage tool.
+    """
+
+    def __init__(
+        self,
+        directory: Path,
+        properties: Mapping[str, object] | None = None,
+        port: int | None = None,
+        listeners: Sequence[str] = (),
+        format_arguments: Sequence[str] = (),
+        java_options: Sequence[str] = QUICK_START,
+    ) -> None:
+        self.directory = directory.absolute()
+        self.port = port or free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.addresses = {"PLAINTEXT": self.address} | {
+            name: f"127.0.0.1:{free_port()}" for name in ["CONTROLLER", *listeners]
+        }
+        self.properties = PROPERTIES | self._own_properties() | dict(properties or {})
+        self._format_arguments = format_arguments
+        self._file = self.directory / "server.properties"
+        self._java = [java(), *java_options, "-XX:-UsePerfData", "-cp", f"{kafka_jars()}/*"]
+        super().__init__("Kafka", [*self._java, "kafka.Kafka", self._file], self.directory / "kafka.log")
+
+    def _own_properties(self) -> dict[str, object]:
+        listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
+        protocols = (f"{name}:{name.replace('CONTROLLER', 'PLAINTEXT')}" for name in self.addresses)
+        return {
+            "listeners": listeners,
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": ",".join(protocols),
+            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "log.dirs": self.directory / "data",
+        }
+
+    def start(self) -> Self:
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self._file.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
+        if not (self.directory / "data" / "meta.properties").exists():
+            cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+            arguments = [f"--cluster-id={cluster_id}", "-c", str(self._file), *self._format_arguments]
+            _run([*self._java, "kafka.tools.StorageTool", "format", *arguments], "could not format Kafka")
+        super().start()
+        self.wait_until(lambda: "Kafka Server started" in self.log, "Kafka to start")
+        return self

@@ -1,0 +1,3 @@
+from spanwatch_services.cli import main
+
+main()

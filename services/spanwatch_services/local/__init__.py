@@ -1,0 +1,1 @@
+"""Throwaway servers and workers on this machine, for the demo, the tests and the benchmarks."""

@@ -1,0 +1,74 @@
+"""Find a program, and install it if it is missing."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from spanwatch.errors import SpanwatchError
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spanwatch"
+
+
+class Program(NamedTuple):
+    """A program's names on the search path, and the package that holds it in each package manager."""
+
+    names: tuple[str, ...]
+    apt: str | None = None
+    brew: str | None = None
+    conda: str | None = None
+
+    def find(self) -> str | None:
+        folders = [*map(str, self._prefix.glob("bin")), *os.get_exec_path()]
+        found = (shutil.which(name, path=os.pathsep.join(folders)) for name in self.names)
+        return next(filter(None, found), None)
+
+    def require(self) -> str:
+        """The program's path, after installing it if need be."""
+        return self.find() or self.install()
+
+    def install(self) -> str:
+        """Install with the first package manager that we have the rights to use, and say so first."""
+        commands = self._install_commands()
+        print(f"{self.names[0]} is needed. Installing it: {shlex.join(commands[-1])}", file=sys.stderr)
+        for command in commands:
+            done = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"},
+            )
+        path = self.find()
+        if done.returncode or path is None:
+            raise SpanwatchError(f"could not install {self.names[0]}:\n{done.stdout[-2000:]}")
+        return path
+
+    @property
+    def _prefix(self) -> Path:
+        return CACHE / "programs" / (self.conda or self.names[0]).partition(">")[0]
+
+    def _install_commands(self) -> list[list[str]]:
+        apt = self.apt if shutil.which("apt-get") else None
+        if apt and (root := _as_root()) is not None:
+            apt_get = [*root, "apt-get", "-o", "DPkg::Lock::Timeout=300"]
+            return [[*apt_get, "update"], [*apt_get, "install", "-y", "--no-install-recommends", apt]]
+        if self.brew and shutil.which("brew"):
+            return [["brew", "install", self.brew]]
+        if self.conda and shutil.which("micromamba"):
+            return [["micromamba", "create", "-y", "-p", str(self._prefix), "-c", "conda-forge", self.conda]]
+        advice = f"run `sudo apt-get install {apt}`" if apt else "install it"
+        raise SpanwatchError(f"{self.names[0]} is missing: {advice}, then try again")
+
+
+def _as_root() -> list[str] | None:
+    """What to put before a command to run it as root without asking for a password; None if we can't."""
+    if os.geteuid() == 0:
+        return []
+    if shutil.which("sudo") and subprocess.run(["sudo", "-n", "true"], capture_output=True).returncode == 0:
+        return ["sudo", "-n"]
+    return None
