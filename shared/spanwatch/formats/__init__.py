@@ -1,0 +1,23 @@
+"""Streams of records from files. Each reader turns one format into JSON messages for the parser."""
+
+from spanwatch.formats.reading import (
+    FORMATS,
+    Batch,
+    ReadOptions,
+    read_batches,
+    read_documents,
+    read_training,
+    read_unlabeled,
+)
+from spanwatch.formats.source import BadLine
+
+__all__ = [
+    "FORMATS",
+    "BadLine",
+    "Batch",
+    "ReadOptions",
+    "read_batches",
+    "read_documents",
+    "read_training",
+    "read_unlabeled",
+]

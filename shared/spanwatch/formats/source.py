@@ -1,0 +1,127 @@
+"""A file or standard input, read as numbered lines."""
+
+import codecs
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from typing import NamedTuple
+
+from spanwatch._json import utf8
+from spanwatch.errors import BadRecord, SpanwatchError
+from spanwatch.parsing import MAX_RECORD_BYTES, too_large
+
+CHUNK_BYTES = 2**18
+
+FilePath = str | os.PathLike[str]
+
+
+class BadLine(SpanwatchError, ValueError):
+    """A record of a file can't be used."""
+
+    def __init__(self, file: str, line: int, cause: BadRecord) -> None:
+        super().__init__(file, line, cause)
+        self.file, self.line, self.cause = file, line, cause
+
+    def __str__(self) -> str:
+        hint = "; save the file as UTF-8 or give --encoding" if self.cause.reason == "invalid_utf8" else ""
+        return f"{self.file}, line {self.line}: {self.cause}{hint}"
+
+
+class Messages(NamedTuple):
+    """What a reader gives: records as JSON, or why one is none, each with the line where it starts."""
+
+    lines: Sequence[int]
+    values: Sequence[bytes | BadRecord]
+
+
+class Source:
+    """One input, as UTF-8 with no byte-order mark. Whatever has arrived is passed on without waiting."""
+
+    def __init__(self, name: str, stream: io.BufferedIOBase, encoding: str | None = None) -> None:
+        self.name = name
+        self.suffix = os.path.splitext(name.lower().removesuffix(".gz"))[1]
+        self._stream = stream
+        self._chunks = self._transcoded(encoding) if encoding else self._read()
+        self.head = b""
+        """The start of the input, through its first line that is not blank, or a chunk of that."""
+        for chunk in self._chunks:
+            self.head = (self.head + chunk).removeprefix(codecs.BOM_UTF8)
+            if b"\n" in self.head.lstrip() or len(self.head) >= CHUNK_BYTES:
+                break
+        if self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise SpanwatchError(f"{name} is UTF-16; save it as UTF-8 or give --encoding utf-16")
+
+    def chunks(self) -> Iterator[bytes]:
+        return chain([self.head], self._chunks)
+
+    def blocks(self) -> Iterator[tuple[int, list[bytes]]]:
+        """Runs of whole lines without their endings, each run with the number of its first line."""
+        number, pending, size, after_return = 1, [], 0, False
+        for chunk in self.chunks():
+            if after_return:
+                chunk = chunk.removeprefix(b"\n")
+            after_return = chunk.endswith(b"\r")
+            end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
+            if end:
+                lines = b"".join([*pending, chunk[:end]]).splitlines()
+                yield (number + 1, lines[1:]) if size > MAX_RECORD_BYTES else (number, lines)
+                number, pending, size = number + len(lines), [], 0
+            if size <= MAX_RECORD_BYTES:
+                pending.append(chunk[end:])
+                size += len(chunk) - end
+                if size > MAX_RECORD_BYTES:  # Passed on to be refused at once; its rest is dropped.
+                    yield number, [b"".join(pending)]
+        if 0 < size <= MAX_RECORD_BYTES:
+            yield number, [b"".join(pending)]
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Numbered lines of text, for formats in which a bad line spoils those around it."""
+        for first, lines in self.blocks():
+            for number, line in enumerate(lines, first):
+                try:
+                    if len(line) > MAX_RECORD_BYTES:
+                        raise too_large()
+                    text = utf8(line)
+                except BadRecord as error:
+                    raise self.bad(number, error) from None
+                yield number, text
+
+    def bad(self, line: int, cause: BadRecord | str) -> BadLine:
+        return BadLine(self.name, line, BadRecord("bad_format", cause) if isinstance(cause, str) else cause)
+
+    def _read(self) -> Iterator[bytes]:
+        try:
+            while chunk := self._stream.read1(CHUNK_BYTES):
+                yield chunk
+        except (OSError, EOFError, zlib.error) as error:
+            raise SpanwatchError(f"can't read {self.name}: {error}") from None
+
+    def _transcoded(self, encoding: str) -> Iterator[bytes]:
+        try:
+            for text in codecs.iterdecode(self._read(), encoding):
+                yield text.encode()
+        except (UnicodeError, LookupError):
+            raise SpanwatchError(f"can't read {self.name} as {encoding}; check --encoding") from None
+
+
+@contextmanager
+def opened(path: FilePath, encoding: str | None = None) -> Iterator[Source]:
+    """Opens a file, a `.gz` file, or standard input for `-`."""
+    name = os.fspath(path)
+    with ExitStack() as stack:
+        stream: io.BufferedIOBase
+        try:
+            if name == "-":
+                name, stream = "standard input", sys.stdin.buffer  # type: ignore[assignment]
+            elif name.lower().endswith(".gz"):
+                stream = stack.enter_context(gzip.open(name))
+            else:
+                stream = stack.enter_context(open(name, "rb"))
+        except OSError as error:
+            raise SpanwatchError(f"can't read {name}: {error.strerror}") from None
+        yield Source(name, stream, encoding)
