@@ -95,7 +95,7 @@ class KafkaServer(Process):
     """Keeps its data in `directory`. `address` is a plaintext listener.
 
     `properties` override ours, and are read again at each start. Each of `listeners`, such as "SASL_SSL",
-    opens another port, found in `addresses`. `format_arguments`, such as `--add-scram`, go to the storage tool.
+    opens another port, found in `addresses`. `format_arguments` (`--add-scram`) go to the storage tool.
     """
 
     def __init__(

@@ -1,0 +1,1 @@
+"""`spanwatch demo`: generated data, sent through real workers and watched live."""
