@@ -1,5 +1,7 @@
 """Programs that only the tests need. `python -m dev.programs` installs all that are missing."""
 
+import shutil
+import subprocess
 import sys
 
 from dev.kafka_server import java, kafka_jars
@@ -8,17 +10,32 @@ from spanwatch_services.local.programs import Program
 from spanwatch_services.local.redis_server import REDIS
 
 CHROMIUM = Program(("chromium", "chromium-browser", "google-chrome"), apt="chromium", brew="chromium")
-PROMETHEUS = Program(("prometheus",), apt="prometheus", brew="prometheus", conda="prometheus")
+PROMETHEUS = Program(("prometheus",), "prometheus", "prometheus", "prometheus", apt_starts_service=True)
 PROMTOOL = PROMETHEUS._replace(names=("promtool",))
-ALERTMANAGER = Program(("alertmanager", "prometheus-alertmanager"), apt="prometheus-alertmanager")
-COMPOSE = Program(("docker-compose",), apt="docker-compose", brew="docker-compose", conda="docker-compose")
+ALERTMANAGER = Program(
+    ("alertmanager", "prometheus-alertmanager"), "prometheus-alertmanager", apt_starts_service=True
+)
 OPENSSL = Program(("openssl",), apt="openssl", brew="openssl", conda="openssl")
 GIT = Program(("git",), apt="git", brew="git", conda="git")
 
 
+def compose() -> list[str]:
+    """The Compose client. It can check a file with no engine running."""
+    if (
+        shutil.which("docker")
+        and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode
+    ):
+        return ["docker", "compose"]
+    old = (
+        None if shutil.which("micromamba") else "docker-compose"
+    )  # Debian's is several major versions behind.
+    return [Program(("docker-compose",), apt=old, brew="docker-compose", conda="docker-compose").require()]
+
+
 def install_all() -> None:
-    for program in (REDIS, CHROMIUM, PROMETHEUS, PROMTOOL, ALERTMANAGER, COMPOSE, OPENSSL, GIT):
+    for program in (REDIS, CHROMIUM, PROMETHEUS, PROMTOOL, ALERTMANAGER, OPENSSL, GIT):
         program.require()
+    compose()
     java()
     kafka_jars()
 

@@ -20,6 +20,7 @@ class Program(NamedTuple):
     apt: str | None = None
     brew: str | None = None
     conda: str | None = None
+    apt_starts_service: bool = False
 
     def find(self) -> str | None:
         folders = [*map(str, self._prefix.glob("bin")), *os.get_exec_path()]
@@ -33,19 +34,20 @@ class Program(NamedTuple):
     def install(self) -> str:
         """Install with the first package manager that we have the rights to use, and say so first."""
         commands = self._install_commands()
-        print(f"{self.names[0]} is needed. Installing it: {shlex.join(commands[-1])}", file=sys.stderr)
+        print(f"{self.names[0]} is missing. Installing it with:", file=sys.stderr)
+        output = ""
         for command in commands:
-            done = subprocess.run(
+            print(f"    {shlex.join(command)}", file=sys.stderr)
+            output += subprocess.run(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,
                 env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"},
-            )
-        path = self.find()
-        if done.returncode or path is None:
-            raise SpanwatchError(f"could not install {self.names[0]}:\n{done.stdout[-2000:]}")
+            ).stdout
+        if (path := self.find()) is None:
+            raise SpanwatchError(f"could not install {self.names[0]}:\n{output[-2000:]}")
         return path
 
     @property
@@ -56,7 +58,10 @@ class Program(NamedTuple):
         apt = self.apt if shutil.which("apt-get") else None
         if apt and (root := _as_root()) is not None:
             apt_get = [*root, "apt-get", "-o", "DPkg::Lock::Timeout=300"]
-            return [[*apt_get, "update"], [*apt_get, "install", "-y", "--no-install-recommends", apt]]
+            commands = [[*apt_get, "update"], [*apt_get, "install", "-y", "--no-install-recommends", apt]]
+            if self.apt_starts_service and Path("/run/systemd/system").exists():
+                commands.append([*root, "systemctl", "disable", "--now", apt])
+            return commands
         if self.brew and shutil.which("brew"):
             return [["brew", "install", self.brew]]
         if self.conda and shutil.which("micromamba"):

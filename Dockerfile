@@ -1,0 +1,20 @@
+FROM python:3.11-slim AS build
+RUN python -m venv /opt/spanwatch
+WORKDIR /source
+COPY pyproject.toml requirements.lock README.md LICENSE ./
+COPY shared shared
+COPY services services
+RUN /opt/spanwatch/bin/pip install --no-cache-dir --constraint requirements.lock .
+
+FROM python:3.11-slim
+RUN useradd --uid 10001 --no-create-home spanwatch && install -d -o spanwatch /var/cache/spanwatch
+COPY --from=build /opt/spanwatch /opt/spanwatch
+# Kernels are compiled on first start, for the CPU that runs them. A volume on the cache keeps them.
+ENV PATH=/opt/spanwatch/bin:$PATH \
+    NUMBA_CACHE_DIR=/var/cache/spanwatch \
+    SPANWATCH_METRICS_HOST=0.0.0.0 \
+    SPANWATCH_METRICS_PORT=9464
+USER 10001
+EXPOSE 9464
+ENTRYPOINT ["spanwatch"]
+CMD ["--help"]
