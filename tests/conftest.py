@@ -10,6 +10,8 @@ from dev.kafka_server import KafkaServer
 from spanwatch_services.local.redis_server import RedisServer
 from spanwatch_services.local.workers import SPANWATCH, Worker, clean_environment
 
+pytest_plugins = ["tests.browser"]
+
 # No deadline: the first example pays for compiling the kernels.
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]

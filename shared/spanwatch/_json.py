@@ -35,7 +35,7 @@ def find(record: Members, name: str) -> Raw | None:
     """The value under a name whose dots, unless a key holds them, lead into nested objects."""
     found = record.get(name)
     if found is None and "." in name:
-        for head, inner, rest in _routes(record, name):
+        for _, inner, rest in _routes(record, name):
             if (found := find(inner, rest)) is not None:
                 break
     return found

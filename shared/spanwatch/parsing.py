@@ -14,6 +14,7 @@ from msgspec.json import Decoder
 from spanwatch import _json
 from spanwatch._json import MAX_JSON_DEPTH, Members
 from spanwatch.errors import BadRecord
+from spanwatch.labeling.limits import MAX_LENGTH
 from spanwatch.records import Document, Span, String, TrainingRecord, UnlabeledRecord
 from spanwatch.times import check_time_format, format_time, parse_time
 
@@ -99,7 +100,7 @@ class Parser:
             else:
                 string = found.symbols if found.text is None else found.text
                 body = _with_input_spans(value) if found.spans else value
-                if string is not None and body:
+                if string is not None and body and len(string) <= MAX_LENGTH:
                     return UnlabeledRecord(string, _one_line(body))
         return self._any_unlabeled(value)
 
@@ -130,7 +131,7 @@ class Parser:
 
     def _any_unlabeled(self, value: bytes) -> UnlabeledRecord:
         if self.fields.raw:
-            text = _whole(value)
+            text = _within_length(_whole(value))
             return UnlabeledRecord(text, _encode({"text": text} if self._keep_text else {"id": None}))
         record = _json.members(value)
         string = _string(record, self.fields.text, self.fields.text)
@@ -209,6 +210,13 @@ def _string(record: Members, name: str, asked: str) -> String:
     string = _field(record, "symbols", _symbols) if text is None else text
     if string is None:
         raise _missing_text(asked)
+    return _within_length(string)
+
+
+def _within_length(string: String) -> String:
+    if len(string) > MAX_LENGTH:
+        unit = "characters" if isinstance(string, str) else "symbols"
+        raise BadRecord("too_large", f"the record is over the limit of {MAX_LENGTH:,} {unit}; split it")
     return string
 
 

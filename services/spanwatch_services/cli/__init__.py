@@ -9,12 +9,18 @@ import sys
 import typer
 
 from spanwatch.errors import SpanwatchError
+from spanwatch_services.cli.evaluate import evaluate
+from spanwatch_services.cli.label import label
+from spanwatch_services.cli.train import train
 
 app = typer.Typer(
     help="Learn to label substrings, and detect surging phrases, in streams of strings.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.command()(train)
+app.command()(label)
+app.command()(evaluate)
 
 
 def main() -> None:

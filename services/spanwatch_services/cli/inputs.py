@@ -1,19 +1,27 @@
-"""The options that say how to read input files, shared by every command that reads them."""
+"""What every command that reads files shares: its options, its progress bar and its refusals."""
 
 import functools
 import inspect
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from spanwatch.errors import BadRecord, SpanwatchError
+from spanwatch_services.cli.display import console, note
+
 if TYPE_CHECKING:
-    from spanwatch.formats import BadLine, ReadOptions
+    from spanwatch.formats import BadLine, Batch, ReadOptions
 
 Files = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="Files to read, plain or .gz; - is standard input.")
 ]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that `train` wrote.")]
+HtmlFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a self-contained page.")]
 Command = Callable[..., None]
 
 _LABELED = "jsonl, json, conll, xml, fasta, markers, doccano, prodigy, label-studio"
@@ -88,4 +96,58 @@ def _reading(
 
 
 def _report(error: "BadLine") -> None:
-    print(f"spanwatch: skipped {error}", file=sys.stderr)
+    note(f"skipped {error}")
+
+
+def refuse(batch: "Batch", index: int, cause: BadRecord, reading: "ReadOptions") -> None:
+    """Treats a record that parsed, but can't be used, like any other bad line."""
+    from spanwatch.formats import BadLine
+
+    error = BadLine(batch.file, batch.lines[index], cause)
+    on_bad = reading.get("on_bad")
+    if on_bad is None:
+        raise error
+    on_bad(error)
+
+
+@contextmanager
+def progress(
+    batches: Iterable["Batch"], files: list[str], doing: str, shown: bool = True
+) -> Iterator[Iterable["Batch"]]:
+    """The same batches, with a bar on standard error while they are read, if that is a terminal."""
+    if not (shown and sys.stderr.isatty()):
+        yield batches
+        return
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    sizes = [os.path.getsize(file) if os.path.isfile(file) else 0 for file in files]
+    columns = (
+        doing,
+        BarColumn(),
+        TaskProgressColumn(),
+        "{task.fields[records]:,} records",
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(doing, total=sum(sizes) if all(sizes) else None, records=0)
+
+        def watched() -> Iterator["Batch"]:
+            records = 0
+            for batch in batches:
+                yield batch
+                records += len(batch.records)
+                bar.update(task, completed=batch.bytes_read, records=records)
+
+        yield watched()
+
+
+def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
+    """Refuses, before any work is done, a path that can't be written or would replace an input."""
+    if path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
+        raise SpanwatchError(f"{path} is also an input; write to another file")
+    if path.is_dir():
+        raise SpanwatchError(f"{path} is a folder; name a file")
+    if not path.parent.is_dir():
+        raise SpanwatchError(f"can't write {path}: there is no folder {path.parent}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise SpanwatchError(f"can't write {path}: permission denied")

@@ -1,31 +1,57 @@
-"""Chooses each file's reader and passes its messages through the parser."""
+"""From files to records: a format's reader, then the parser."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypedDict, Unpack
 
-from spanwatch.errors import BadRecord
-from spanwatch.formats.source import BadLine, FilePath, opened
+import msgspec
+
+from spanwatch.errors import BadRecord, SpanwatchError
+from spanwatch.formats import conll, exports, fasta, inline_xml, json_array, jsonl, lines, markers, table
+from spanwatch.formats.choosing import choose
+from spanwatch.formats.source import BadLine, FilePath, Kind, LeftOut, Messages, Request, Source, log, opened
 from spanwatch.parsing import STANDARD, Fields, Parser
 from spanwatch.records import Document, TrainingRecord, UnlabeledRecord
 
-Kind = Literal["training", "unlabeled", "documents"]
 Paths = FilePath | Iterable[FilePath]
-FORMATS = ("jsonl",)
+Parse = Callable[[Any], Any]
+
+_READERS = {
+    "jsonl": jsonl.read,
+    "json": json_array.read,
+    "csv": table.read,
+    "lines": lines.read,
+    "fasta": fasta.read,
+    "conll": conll.read,
+    "xml": inline_xml.read,
+    "markers": markers.read,
+}
+FORMATS = {name: name for name in _READERS} | {"tsv": "csv"} | dict.fromkeys(exports.TOOLS, "json")
 
 
 class ReadOptions(TypedDict, total=False):
     format: str | None
+    """One of FORMATS. By default each file's extension and first lines decide."""
     fields: Fields
     pattern: str | None
+    """A regular expression whose named groups are a training text's spans, or a document's fields."""
     encoding: str | None
     on_bad: Callable[[BadLine], None] | None
+    """Is told of each bad record, and reading goes on. By default the first one is raised."""
+    default_time: float | None
+    """The time of a document that has none."""
+    adds_fields: bool
+    """As for `Parser`."""
 
 
 class Batch(NamedTuple):
+    """Records that arrived together, with each one's first line. `bytes_read` covers all files so far."""
+
     file: str
-    lines: Any
+    lines: Sequence[int]
     records: list[Any]
+    bytes_read: int
 
 
 def read_training(paths: Paths, **options: Unpack[ReadOptions]) -> Iterator[TrainingRecord]:
@@ -41,17 +67,63 @@ def read_documents(paths: Paths, **options: Unpack[ReadOptions]) -> Iterator[Doc
 
 
 def read_batches(paths: Paths, kind: Kind, **options: Unpack[ReadOptions]) -> Iterator[Batch]:
-    parser = Parser(options.get("fields", STANDARD))
-    parse: Any = parser.document if kind == "documents" else getattr(parser, kind)
+    """The records of the files, in order. All those before a bad one are given before it is raised."""
+    fields, pattern = options.get("fields", STANDARD), options.get("pattern")
+    format = (options.get("format") or "").lower() or None
+    if format and format not in FORMATS:
+        raise SpanwatchError(f"there is no format {format!r}; choose one of {', '.join(FORMATS)}")
+    if fields.raw:
+        format = format or (None if kind == "training" else "lines")
+        fields = msgspec.structs.replace(fields, raw=False)
+    needs_time = options.get("default_time") is None
+    request = Request("unlabeled" if pattern else kind, fields, needs_time)
+    parse = _parser(kind, fields, format, options)
+    earlier_bytes = 0
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         with opened(path, options.get("encoding")) as source:
-            for first, values in source.blocks():
-                batch = Batch(source.name, [], [])
-                for line, value in enumerate(values, first):
-                    if value.strip():
-                        try:
-                            batch.records.append(parse(value))
-                        except BadRecord as error:
-                            raise source.bad(line, error) from None
-                        batch.lines.append(line)
-                yield batch
+            reader = _READERS[choose(source, request, format and FORMATS[format])]
+            lacks_stream = kind == "documents" and fields.stream != STANDARD.stream
+            for messages in reader(source, request):
+                for numbers, records in _parsed(source, messages, parse, options.get("on_bad")):
+                    if records:
+                        lacks_stream = lacks_stream and not any(record.stream for record in records)
+                        yield Batch(source.name, numbers, records, earlier_bytes + source.bytes_read)
+            if lacks_stream:
+                log.warning("%s: no record has the stream field `%s`", source.name, fields.stream)
+            earlier_bytes += source.bytes_read
+
+
+def _parser(kind: Kind, fields: Fields, format: str | None, options: ReadOptions) -> Parse:
+    parser = Parser(fields, adds_fields=options.get("adds_fields", False))
+    document = partial(parser.document, fallback_time=options.get("default_time"))
+    tool = format if format in exports.TOOLS else None
+    if kind != "unlabeled" and (expression := options.get("pattern")):
+        from spanwatch.formats.pattern import Pattern
+
+        pattern = Pattern(expression, fields)
+        if kind == "training":
+            return lambda value: parser.training(pattern.label(value))
+        return lambda value: document(pattern.split(value))
+    if kind == "training":
+        return lambda value: parser.training(exports.convert(value, fields, tool))
+    return document if kind == "documents" else parser.unlabeled
+
+
+def _parsed(
+    source: Source, messages: Messages, parse: Parse, on_bad: Callable[[BadLine], None] | None
+) -> Iterator[tuple[Sequence[int], list[Any]]]:
+    numbers, records = [], []
+    for number, value in zip(*messages, strict=True):
+        try:
+            if isinstance(value, BadRecord):
+                raise value
+            records.append(parse(value))
+            numbers.append(number)
+        except LeftOut as why:
+            source.leave_out(number, str(why))
+        except BadRecord as error:
+            if on_bad is None:
+                yield numbers, records
+                raise source.bad(number, error) from None
+            on_bad(source.bad(number, error))
+    yield numbers, records

@@ -1,23 +1,29 @@
-"""A file or standard input, read as numbered lines."""
+"""A file or standard input, read as numbered lines, and what a reader makes of it."""
 
 import codecs
 import gzip
 import io
+import logging
 import os
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from spanwatch._json import utf8
 from spanwatch.errors import BadRecord, SpanwatchError
-from spanwatch.parsing import MAX_RECORD_BYTES, too_large
+from spanwatch.parsing import MAX_RECORD_BYTES, Fields, too_large
 
 CHUNK_BYTES = 2**18
 
 FilePath = str | os.PathLike[str]
+Kind = Literal["training", "unlabeled", "documents"]
+Item = tuple[int, bytes | BadRecord]
+"""A record as JSON, or the reason why it can't be one, with the line where it starts."""
+
+log = logging.getLogger("spanwatch")
 
 
 class BadLine(SpanwatchError, ValueError):
@@ -32,11 +38,27 @@ class BadLine(SpanwatchError, ValueError):
         return f"{self.file}, line {self.line}: {self.cause}{hint}"
 
 
+class LeftOut(Exception):
+    """A record is sound, but is no input: it was rejected in review, say. The argument tells why."""
+
+
+def malformed(message: str) -> BadRecord:
+    return BadRecord("bad_format", message)
+
+
 class Messages(NamedTuple):
-    """What a reader gives: records as JSON, or why one is none, each with the line where it starts."""
+    """Items that arrived together."""
 
     lines: Sequence[int]
     values: Sequence[bytes | BadRecord]
+
+
+class Request(NamedTuple):
+    """What a reader is asked for. Its messages use the names in `fields`."""
+
+    kind: Kind
+    fields: Fields
+    needs_time: bool = False
 
 
 class Source:
@@ -45,7 +67,12 @@ class Source:
     def __init__(self, name: str, stream: io.BufferedIOBase, encoding: str | None = None) -> None:
         self.name = name
         self.suffix = os.path.splitext(name.lower().removesuffix(".gz"))[1]
+        self.encoding = encoding
+        self.bytes_read = 0
+        """How far the stored file has been read, before any decompression."""
         self._stream = stream
+        self._drained = False
+        self._left_out: dict[str, list[int]] = {}
         self._chunks = self._transcoded(encoding) if encoding else self._read()
         self.head = b""
         """The start of the input, through its first line that is not blank, or a chunk of that."""
@@ -61,7 +88,8 @@ class Source:
 
     def blocks(self) -> Iterator[tuple[int, list[bytes]]]:
         """Runs of whole lines without their endings, each run with the number of its first line."""
-        number, pending, size, after_return = 1, [], 0, False
+        pending: list[bytes] = []
+        number, size, after_return = 1, 0, False
         for chunk in self.chunks():
             if after_return:
                 chunk = chunk.removeprefix(b"\n")
@@ -79,10 +107,21 @@ class Source:
         if 0 < size <= MAX_RECORD_BYTES:
             yield number, [b"".join(pending)]
 
+    def filled_blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
+        """Runs of the lines that are not blank, with their numbers."""
+        for first, lines in self.blocks():
+            if all(map(bytes.strip, lines)):
+                yield range(first, first + len(lines)), lines
+            else:
+                numbers = [number for number, line in enumerate(lines, first) if line.strip()]
+                yield numbers, [lines[number - first] for number in numbers]
+
     def lines(self) -> Iterator[tuple[int, str]]:
         """Numbered lines of text, for formats in which a bad line spoils those around it."""
         for first, lines in self.blocks():
+            last = first + len(lines) - 1
             for number, line in enumerate(lines, first):
+                self._drained = number == last
                 try:
                     if len(line) > MAX_RECORD_BYTES:
                         raise too_large()
@@ -91,12 +130,41 @@ class Source:
                     raise self.bad(number, error) from None
                 yield number, text
 
+    def grouped(self, items: Iterable[Item]) -> Iterator[Messages]:
+        """Gathers items until a chunk's worth has come, or the next one may have to wait for input."""
+        lines, values, size = [], [], 0
+        try:
+            for line, value in items:
+                lines.append(line)
+                values.append(value)
+                size += len(value) if isinstance(value, bytes) else 100
+                if self._drained or size >= CHUNK_BYTES:
+                    yield Messages(lines, values)
+                    lines, values, size = [], [], 0
+        except SpanwatchError:
+            yield Messages(lines, values)
+            raise
+        yield Messages(lines, values)
+
+    def leave_out(self, line: int, why: str) -> None:
+        """Counts a record or line that is sound but is not input, for `report`."""
+        self._left_out.setdefault(why, [line, 0])[1] += 1
+
+    def report(self) -> None:
+        for why, (first, count) in self._left_out.items():
+            which = f"line {first}" if count == 1 else f"{count:,} records, the first at line {first}"
+            log.warning("%s: left out %s: %s", self.name, which, why)
+
     def bad(self, line: int, cause: BadRecord | str) -> BadLine:
-        return BadLine(self.name, line, BadRecord("bad_format", cause) if isinstance(cause, str) else cause)
+        return BadLine(self.name, line, malformed(cause) if isinstance(cause, str) else cause)
 
     def _read(self) -> Iterator[bytes]:
         try:
+            stored = getattr(self._stream, "fileobj", None)
             while chunk := self._stream.read1(CHUNK_BYTES):
+                self.bytes_read = (
+                    stored.tell() if stored and stored.seekable() else self.bytes_read + len(chunk)
+                )
                 yield chunk
         except (OSError, EOFError, zlib.error) as error:
             raise SpanwatchError(f"can't read {self.name}: {error}") from None
@@ -124,4 +192,6 @@ def opened(path: FilePath, encoding: str | None = None) -> Iterator[Source]:
                 stream = stack.enter_context(open(name, "rb"))
         except OSError as error:
             raise SpanwatchError(f"can't read {name}: {error.strerror}") from None
-        yield Source(name, stream, encoding)
+        source = Source(name, stream, encoding)
+        yield source
+        source.report()

@@ -1,0 +1,92 @@
+"""What commands show on a terminal. Users' text stays text: no markup is read and no escape gets through."""
+
+import functools
+import itertools
+import re
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from spanwatch.records import Span, String
+
+# Control characters, line separators, and the marks that reverse the direction of the text after them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Mid tones of the 256-color palette, which read on both dark and light backgrounds.
+_colors = itertools.cycle([33, 166, 35, 170, 37, 136, 99, 167, 70, 31, 205, 130])
+
+
+def harmless(text: str) -> str:
+    """The text on one line, with whatever a terminal would obey spelled out, as `\\x1b`."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+@functools.lru_cache(maxsize=4096)
+def label_color(label: str) -> str:
+    """A rich style. Labels take the colors in the order in which they are first shown."""
+    return f"color({next(_colors)})"
+
+
+def colored_spans(string: "String", spans: Iterable["Span | dict[str, Any]"]) -> "Text":
+    """The string as `ship to [9 Elm Ave](address)`, each span in its label's color."""
+    import msgspec
+    from rich.text import Text
+
+    from spanwatch.nesting import walk
+    from spanwatch.records import Span
+
+    text, styles = Text(), [""]
+    for step, part in walk(string, [msgspec.convert(span, Span) for span in spans]):
+        if isinstance(part, str):
+            text.append(harmless(part), styles[-1])
+        elif step == "open":
+            styles.append(f"bold {label_color(part.label)}")
+            text.append("[", f"dim {label_color(part.label)}")
+        else:
+            styles.pop()
+            sure = "" if part.confidence is None else f" {part.confidence:.0%}"
+            text.append(f"]({harmless(part.label)}{sure})", f"dim {label_color(part.label)}")
+    return text
+
+
+def label_name(label: str) -> "Text":
+    from rich.text import Text
+
+    return Text(harmless(label), label_color(label))
+
+
+def console(stderr: bool = False) -> "Console":
+    """A console that prints strings as they are."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def table(first: str, *numbers: str) -> "Table":
+    """A table with a column of names and columns of numbers."""
+    from rich import box
+    from rich.table import Column, Table
+
+    columns = [Column(first, overflow="fold"), *(Column(name, justify="right") for name in numbers)]
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+
+
+def note(message: str) -> None:
+    print(f"spanwatch: {harmless(message)}", file=sys.stderr)
+
+
+def write_output(lines: bytes) -> None:
+    """Writes to standard output at once. A closed pipe raises BrokenPipeError, on which typer exits quietly."""
+    from spanwatch.errors import SpanwatchError
+
+    try:
+        sys.stdout.buffer.write(lines)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise SpanwatchError(f"can't write the output: {error.strerror}") from None

@@ -1,0 +1,102 @@
+"""`spanwatch label`: labeled records from files, in input order."""
+
+import gc
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from spanwatch_services.cli import display
+from spanwatch_services.cli.inputs import Files, HtmlFile, ModelFile, check_output, progress, reads
+
+if TYPE_CHECKING:
+    from spanwatch.formats import Batch, ReadOptions
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@reads("unlabeled")
+def label(
+    model: ModelFile,
+    files: Files,
+    reading: "ReadOptions",
+    confidence: Annotated[bool, typer.Option("--confidence", help="Give each span its probability.")] = False,
+    fields: Annotated[
+        bool,
+        typer.Option("--fields", help="Add `fields` (label to values) and `template` (the spans masked)."),
+    ] = False,
+    html: HtmlFile = None,
+) -> None:
+    """Mark the spans in each record: JSON Lines into a pipe, colored text on a terminal.
+
+    Example: spanwatch label orders.model messages.txt > labeled.jsonl
+    """
+    from spanwatch import Model
+    from spanwatch.formats import read_batches
+
+    page = None
+    if html:
+        from spanwatch.reports.spans import LabelPage
+
+        check_output(html, [model, *files])
+        page = LabelPage(f"{', '.join(files)} · labeled by {model}")
+    snapshot = Model.load(model).snapshot()
+    gc.freeze()  # Else each collection walks all that numba has imported.
+    on_terminal = sys.stdout.isatty()
+
+    def work(batch: "Batch") -> Any:
+        return snapshot.label_records(batch.records, confidence=confidence, fields=fields)
+
+    def deliver(batch: "Batch", labeled: Any) -> None:
+        if page:
+            page.add(batch, labeled, confidence)
+        if not on_terminal:
+            display.write_output(labeled.lines)
+        elif not page:
+            _show(batch, labeled.values())
+
+    reading["adds_fields"] = fields
+    batches = read_batches(files, "unlabeled", **reading)
+    with progress(batches, files, "Labeling", shown=bool(page) or not on_terminal) as watched:
+        map_in_order(work, watched, deliver)
+    if html and page:
+        from spanwatch.reports.page import write_page
+
+        write_page(html, page.html())
+        display.note(f"wrote {html}")
+
+
+def map_in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], deliver: Callable[[Item, Result], None]
+) -> None:
+    """Works on all cores, with a few items in hand. Each result is delivered even while the input waits."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    pending: deque[Future[None]] = deque()
+
+    def finish(item: Item, result: Future[Result], previous: Future[None] | None) -> None:
+        if previous:
+            previous.result()  # After a failure, nothing more is delivered.
+        deliver(item, result.result())
+
+    with ThreadPoolExecutor(cores) as workers, ThreadPoolExecutor(1) as writer:
+        for item in items:
+            previous = pending[-1] if pending else None
+            pending.append(writer.submit(finish, item, workers.submit(work, item), previous))
+            while pending and (len(pending) > cores + 1 or pending[0].done()):
+                pending.popleft().result()
+        for delivery in pending:
+            delivery.result()
+
+
+def _show(batch: "Batch", lines: list[bytes]) -> None:
+    import msgspec
+
+    console = display.console()
+    for record, line in zip(batch.records, lines, strict=True):
+        spans = msgspec.json.decode(msgspec.json.decode(line, type=dict[str, msgspec.Raw])["spans"])
+        console.print(display.colored_spans(record.string, spans), soft_wrap=True)

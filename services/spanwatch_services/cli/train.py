@@ -1,0 +1,145 @@
+"""`spanwatch train`: a model file from labeled files."""
+
+import json
+import sys
+from collections.abc import Iterable
+from enum import StrEnum
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spanwatch.errors import SpanwatchError
+from spanwatch.labeling.limits import DEFAULT_MAX_COUNTERS
+from spanwatch_services.cli import display
+from spanwatch_services.cli.inputs import Files, check_output, progress, reads, refuse
+
+if TYPE_CHECKING:
+    from spanwatch.formats import BadLine, Batch, ReadOptions
+    from spanwatch.records import TrainingRecord
+
+_PROBED_RECORDS = 200
+
+
+class Unit(StrEnum):
+    words = "words"
+    chars = "chars"
+
+
+@reads("training")
+def train(
+    files: Files,
+    reading: "ReadOptions",
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="MODEL", help="The model file to write.")],
+    tokens: Annotated[
+        Unit | None,
+        typer.Option(help="What a symbol is. By default words, or chars if spans cut words, as in proteins."),
+    ] = None,
+    paper: Annotated[
+        bool, typer.Option("--paper", help="Use the published estimator, as it stands.")
+    ] = False,
+    window: Annotated[
+        int | None, typer.Option(min=1, metavar="RECORDS", help="Forget records older than about this many.")
+    ] = None,
+    max_counters: Annotated[
+        int, typer.Option(min=1, metavar="N", help="The model's size limit; the rarest counters go first.")
+    ] = DEFAULT_MAX_COUNTERS,
+) -> None:
+    """Learn a model from labeled files, in one pass.
+
+    Example: spanwatch train orders.jsonl --out orders.model
+    """
+    from spanwatch import Model
+    from spanwatch.formats import read_batches
+
+    check_output(out, files)
+    skipped = _Skipped(reading)
+    with progress(read_batches(files, "training", **reading), files, "Learning") as batches:
+        unit, batches = (tokens.value, batches) if tokens else _choose_unit(batches)
+        model = Model(tokens=unit, paper=paper, window=window, max_counters=max_counters)
+        records = 0
+        for batch in batches:
+            refused = model.learn_batch(batch.records)
+            for index, cause in refused:
+                refuse(batch, index, cause, reading)
+            records += len(batch.records) - len(refused)
+    summary = model.summary()
+    if flaw := _flaw(summary, records, skipped.count, chosen=tokens is not None):
+        raise SpanwatchError(f"{flaw}; {out} was not written")
+    model.save(out)
+    _show({"model": str(out), **summary, "skipped": skipped.count})
+
+
+class _Skipped:
+    """Counts what --skip-bad lets pass."""
+
+    def __init__(self, reading: "ReadOptions") -> None:
+        self.count = 0
+        if report := reading.get("on_bad"):
+            self._report = report
+            reading["on_bad"] = self
+
+    def __call__(self, error: "BadLine") -> None:
+        self.count += 1
+        self._report(error)
+
+
+def _choose_unit(batches: Iterable["Batch"]) -> tuple[Any, Iterable["Batch"]]:
+    """Tries words on the first labeled records. Returns the unit, and all the batches again."""
+    from spanwatch import Model
+
+    batches = iter(batches)
+    held: list[Batch] = []
+    sample: list[TrainingRecord] = []
+    for batch in batches:
+        held.append(batch)
+        sample += [record for record in batch.records if record.spans and not record.retract]
+        if sample or len(held) == 64:
+            break
+    probe = Model(tokens="words")
+    probe.learn_batch(sample[:_PROBED_RECORDS])
+    if not _cuts_words(probe.summary()):
+        return "words", chain(held, batches)
+    display.note("most spans begin or end inside a word, so each character is a symbol (--tokens chars)")
+    return "chars", chain(held, batches)
+
+
+def _cuts_words(summary: dict[str, Any]) -> bool:
+    return summary["tokens"] == "words" and 2 * summary["moved_edges"] > sum(summary["labels"].values())
+
+
+def _flaw(summary: dict[str, Any], records: int, skipped: int, chosen: bool) -> str | None:
+    if skipped > records:
+        return f"{skipped:,} of {skipped + records:,} records were bad"
+    if not records:
+        return "the input holds no labeled record"
+    if not any(summary["labels"].values()):
+        return "no record has a span, so there is nothing to learn"
+    if _cuts_words(summary):
+        advice = "most spans begin or end inside a word: for proteins, DNA and the like use --tokens chars"
+        if not chosen:
+            return f"{advice}, or insist with --tokens words"
+        display.note(advice)
+    return None
+
+
+def _show(summary: dict[str, Any]) -> None:
+    if not sys.stdout.isatty():
+        display.write_output(json.dumps(summary, ensure_ascii=False).encode(errors="replace") + b"\n")
+        return
+    table = display.table("Label", "Spans", "Running F1")
+    for label, spans in sorted(summary["labels"].items(), key=lambda item: -item[1]):
+        running = summary["running"]["labels"].get(label)
+        table.add_row(
+            display.label_name(label), f"{spans:,}", f"{100 * running['f1']:.1f}" if running else ""
+        )
+    console = display.console()
+    console.print(table)
+    console.print("\nRunning F1 scores each record just before it is learned.", style="dim")
+    if summary["moved_edges"]:
+        console.print(f"{summary['moved_edges']:,} span edges were moved out to a token's edge.", style="dim")
+    skipped = f", skipped {summary['skipped']:,}" if summary["skipped"] else ""
+    console.print(
+        f"Learned {summary['records']:,} records{skipped} and wrote {display.harmless(summary['model'])}."
+    )

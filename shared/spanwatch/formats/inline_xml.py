@@ -1,0 +1,139 @@
+"""Inline XML, as usaddress and AnyStyle write it: the root's children are records, and theirs are spans."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from xml.parsers import expat
+
+from spanwatch.formats.labeled import Mark, message
+from spanwatch.formats.source import Item, Messages, Request, Source
+from spanwatch.parsing import MAX_RECORD_BYTES, too_large
+
+_SPACES = re.compile(r"([ \t\n]+)")
+
+
+def read(source: Source, request: Request) -> Iterator[Messages]:
+    return source.grouped(_Reader(source, request).items())
+
+
+class _Record:
+    """Builds a text and its spans. A line break with its indent is one space; the ends are trimmed."""
+
+    def __init__(self, tag: str, line: int, id: str | None) -> None:
+        self.tag, self.line, self.id = tag, line, id
+        self.parts: list[str] = []
+        self.marks: list[Mark] = []
+        self.open: list[int] = []  # Indices of `marks`.
+        self._length = 0
+        self._gap = ""  # White space is held back until text follows, so no span starts or ends with it.
+        self._unplaced = 0  # The marks from here on have no text yet.
+
+    def separate(self) -> None:
+        self._gap = self._gap or " "
+
+    def add(self, data: str) -> None:
+        core = data.strip(" \t\n")
+        if not core:
+            self._gap += data
+            return
+        before, _, after = data.partition(core)
+        gap = _unwrapped(self._gap + before) if self.parts else ""
+        start = self._length + len(gap)
+        for index in range(self._unplaced, len(self.marks)):
+            self.marks[index] = (start, start, self.marks[index][2])
+        self.parts.append(gap + _unwrapped(core))
+        self._length += len(self.parts[-1])
+        self._gap, self._unplaced = after, len(self.marks)
+
+    def begin(self, label: str) -> None:
+        self.open.append(len(self.marks))
+        self.marks.append((0, 0, label))
+
+    def end(self) -> None:
+        index = self.open.pop()
+        if index >= self._unplaced:
+            self.marks.pop()  # An empty element labels nothing.
+        else:
+            self.marks[index] = (self.marks[index][0], self._length, self.marks[index][2])
+
+
+class _Reader:
+    def __init__(self, source: Source, request: Request) -> None:
+        self._source, self._request = source, request
+        self._root = ""
+        self._record: _Record | None = None
+        self._data: list[str] = []
+        self._done: list[Item] = []
+        self._parser = parser = expat.ParserCreate("utf-8" if source.encoding else None)
+        parser.buffer_text = True
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
+        parser.CharacterDataHandler = self._data.append
+        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
+
+    def items(self) -> Iterator[Item]:
+        pending_bytes = 0
+        for chunk in chain(self._source.chunks(), [None]):
+            try:
+                self._parser.Parse(chunk or b"", chunk is None)
+            except expat.ExpatError as error:
+                yield from self._done
+                raise self._source.bad(
+                    error.lineno, f"not valid XML: {expat.ErrorString(error.code)}"
+                ) from None
+            except LookupError:
+                raise self._source.bad(1, "the XML declares an unknown encoding; give --encoding") from None
+            pending_bytes = 0 if self._done else pending_bytes + len(chunk or b"")
+            if pending_bytes > MAX_RECORD_BYTES:
+                raise self._source.bad(self._parser.CurrentLineNumber, too_large())
+            yield from self._done
+            self._done.clear()
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._flush()
+        named = {name.lower(): value for name, value in attributes.items()}
+        if self._record:
+            if self._root == "dataset" and self._record.tag == "sequence":  # AnyStyle implies the spaces.
+                self._record.separate()
+            self._record.begin(named.get("label") or named.get("type") or tag)
+        elif self._root:
+            self._record = _Record(tag, self._parser.CurrentLineNumber, named.get("id"))
+        else:
+            self._root = tag
+
+    def _end(self, tag: str) -> None:
+        self._flush()
+        record = self._record
+        if record and record.open:
+            record.end()
+        elif record:
+            text = "".join(record.parts)
+            # usaddress and its relatives, whose roots are named so, tag each word of a span separately.
+            marks = _joined(text, record.marks) if self._root.endswith("Collection") else record.marks
+            if text:
+                self._done.append((record.line, message(self._request.fields, text, marks, record.id)))
+            self._record = None
+
+    def _flush(self) -> None:
+        data = "".join(self._data)
+        self._data.clear()
+        if self._record:
+            self._record.add(data)
+        elif data.strip():
+            problem = "text stands outside any record; the root element should hold one element per record"
+            raise self._source.bad(self._parser.CurrentLineNumber, problem)
+
+    def _refuse_entity(self, *declaration: object) -> None:
+        raise self._source.bad(self._parser.CurrentLineNumber, "XML entities of a DTD are not supported")
+
+
+def _unwrapped(text: str) -> str:
+    return _SPACES.sub(lambda gap: " " if "\n" in gap[0] else gap[0], text) if "\n" in text else text
+
+
+def _joined(text: str, marks: list[Mark]) -> list[Mark]:
+    joined: list[Mark] = []
+    for start, end, label in marks:
+        follows = joined and joined[-1][2] == label and text[joined[-1][1] : start].isspace()
+        joined.append((joined.pop()[0] if follows else start, end, label))
+    return joined
