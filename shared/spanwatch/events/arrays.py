@@ -1,0 +1,65 @@
+"""Arrays that grow, in memory or as files."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from spanwatch.errors import SpanwatchError
+
+
+def allocate(length: int, dtype: DTypeLike, directory: Path | None) -> np.ndarray:
+    """Zeros. With a directory they map a file that has no name, so that not even a crash leaves it behind."""
+    if directory is None:
+        return np.zeros(length, dtype)
+    try:
+        with tempfile.TemporaryFile(dir=directory) as file:
+            if hasattr(os, "posix_fallocate"):  # A full disk is then an error here, not a SIGBUS later.
+                os.posix_fallocate(file.fileno(), 0, length * np.dtype(dtype).itemsize)
+            return np.memmap(file, dtype, "w+", shape=length).view(np.ndarray)
+    except OSError as error:
+        raise SpanwatchError(f"can't keep the tree in {directory}: {error.strerror}") from None
+
+
+class Column:
+    """The first `size` items of `data` are in use. The rest are zeros that take no memory until written."""
+
+    def __init__(self, dtype: DTypeLike, directory: Path | None = None) -> None:
+        self.data = allocate(64, dtype, directory)
+        self.size = 0
+        self._directory = directory
+
+    @property
+    def used(self) -> np.ndarray:
+        return self.data[: self.size]
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.data.itemsize
+
+    def reserve(self, length: int) -> np.ndarray:
+        """Make `data` at least this long, and return it."""
+        if length > len(self.data):
+            grown = allocate(2 * length, self.data.dtype, self._directory)
+            grown.view(np.uint8)[: self.nbytes] = self.used.view(np.uint8)  # Records copy slowly as such.
+            self.data = grown
+        return self.data
+
+    def resize(self, size: int) -> np.ndarray:
+        self.reserve(size)
+        self.size = size
+        return self.data
+
+    def extend(self, values: np.ndarray) -> None:
+        start = self.size
+        self.resize(start + len(values))[start : self.size] = values
+
+    def append(self, value: float) -> None:
+        self.resize(self.size + 1)[self.size - 1] = value
+
+    def __deepcopy__(self, memo: dict) -> "Column":
+        twin = Column(self.data.dtype, self._directory)
+        twin.extend(self.used)
+        return twin

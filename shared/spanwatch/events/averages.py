@@ -1,0 +1,127 @@
+"""Each node's document count in its last frame, and its moving averages, decayed only when they are read.
+
+An average is kept as a decayed sum. Time is the number of non-empty frames so far. A leaf needs no
+record: its n-grams occur once, in the frame that its position lies in.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from spanwatch.jit import njit
+
+TALLY = np.dtype(
+    [
+        ("count", np.int32),  # These three are as of frame `stamp`, and include it.
+        ("long", np.float32),
+        ("short", np.float32),
+        ("stamp", np.int32),
+        ("present", np.float32),  # Decayed numbers of frames with and without it, as of frame `seen`,
+        ("missed", np.float32),  # counted from its first one.
+        ("seen", np.int32),
+        ("watched", np.bool_),
+    ],
+    align=True,
+)
+COUNT, SHORT, LONG = range(3)  # The columns that `read` returns.
+
+_STEADY_FRAMES = 12
+_STEADY_MISSES = 0.15  # For each frame that it is in.
+_TRICKLE = 0.1  # A count below this share of the usual one is as good as absence.
+
+
+class Clock(NamedTuple):
+    now: int  # This frame's number.
+    long_rate: float  # A sum fades by exp(-rate) each frame.
+    short_rate: float
+    frames: float  # The decayed number of frames, this one included.
+    busyness: float  # This frame's documents over the usual number, at most 1.
+
+
+@njit(cache=True, nogil=True)
+def inherit(tally: np.ndarray, nodes: np.ndarray, first_new: int, frame_starts: np.ndarray) -> None:
+    """Give each node made by a split the past of the edge that it was made on."""
+    for node in range(first_new, len(nodes)):
+        below, new = nodes[node].split_from, tally[node]
+        if below > 0:
+            tally[node] = tally[below]
+            new.watched = False
+        elif ~below < frame_starts[-1]:
+            new.count, new.long, new.short, new.present = 1, 1.0, 1.0, 1.0
+            new.stamp = new.seen = np.searchsorted(frame_starts, ~below, "right") - 1
+
+
+@njit(cache=True, nogil=True)
+def update(tally: np.ndarray, touched: np.ndarray, counts: np.ndarray, clock: Clock) -> np.ndarray:
+    """Add a frame's counts. Returns the nodes that have just become steady enough to watch."""
+    steady, n = np.empty(len(touched), np.int32), 0
+    step, short_step = math.exp(-clock.long_rate), math.exp(-clock.short_rate)
+    for row in range(1, len(touched)):
+        node, count = tally[touched[row]], counts[row]
+        age = clock.now - node.stamp
+        fade = step if age == 1 else math.exp(-clock.long_rate * age)
+        past = node.long * fade
+        node.short = node.short * (short_step if age == 1 else math.exp(-clock.short_rate * age)) + count
+        node.long, node.count = past + count, count
+        if count * clock.frames >= _TRICKLE * past * clock.busyness:
+            if node.seen != node.stamp:
+                fade = math.exp(-clock.long_rate * (clock.now - node.seen))
+            if node.present > 0:
+                node.missed = node.missed * fade + (step - fade) / (1 - step)
+            node.present, node.seen = node.present * fade + 1, clock.now
+            if (
+                not node.watched
+                and node.present >= max(min(_STEADY_FRAMES, 0.5 / (1 - step)), clock.frames / 2)
+                and node.missed <= _STEADY_MISSES * node.present
+            ):
+                steady[n] = touched[row]
+                n += 1
+        node.stamp = clock.now
+    return steady[:n]
+
+
+@njit(cache=True, nogil=True)
+def read(tally: np.ndarray, refs: np.ndarray, frame_starts: np.ndarray, clock: Clock) -> np.ndarray:
+    """float64[refs, 3]: the count, short sum and long sum of each node or leaf now; zeros for a ref of 0."""
+    sums = np.zeros((len(refs), 3))
+    for i, ref in enumerate(refs):
+        if ref == 0:
+            continue
+        count, short, long = 1.0, 1.0, 1.0
+        if ref > 0:
+            count, short, long = tally[ref].count, tally[ref].short, tally[ref].long
+            age = clock.now - tally[ref].stamp
+        else:
+            age = clock.now + 1 - np.searchsorted(frame_starts, ~ref, "right")
+        sums[i, COUNT] = count if age == 0 else 0
+        sums[i, SHORT] = short * math.exp(-clock.short_rate * age)
+        sums[i, LONG] = long * math.exp(-clock.long_rate * age)
+    return sums
+
+
+@njit(cache=True, nogil=True)
+def check_watched(tally: np.ndarray, watched: np.ndarray, exposure: np.ndarray, cutoff: float) -> tuple:
+    """Test each watched node for having stopped, and drop from `watched` those that are no longer steady.
+
+    Returns how many remain, then the nodes whose log p is at most `cutoff`, and their log p.
+    `exposure[f]` sums `busyness` up to frame f, so that a quiet night is little evidence. A frame holds the
+    phrase with an unknown chance; p is that of so long a run without it, under Jeffreys' prior.
+    """
+    stopped, log_p = np.empty(len(watched), np.int32), np.empty(len(watched))
+    kept = n = 0
+    for ref in watched:
+        node = tally[ref]
+        absence = exposure[-1] - exposure[node.seen]
+        if node.missed > _STEADY_MISSES * node.present or absence > 64:
+            node.watched = False
+            continue
+        watched[kept] = ref
+        kept += 1
+        if absence > 1:
+            missed, frames = node.missed + 0.5, node.missed + node.present + 1
+            stopped[n] = ref
+            log_p[n] = math.lgamma(missed + absence) - math.lgamma(missed)
+            log_p[n] -= math.lgamma(frames + absence) - math.lgamma(frames)
+            n += log_p[n] <= cutoff
+    return kept, stopped[:n], log_p[:n]

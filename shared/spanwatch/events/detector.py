@@ -1,0 +1,228 @@
+"""The detector: closed frames in, alerts out. It reads no clock and does no input or output."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from spanwatch.errors import BadModel, SpanwatchError
+from spanwatch.events.alerts import Alert, Phrase, log10_p, moment, p_value
+from spanwatch.events.changes import find_changes
+from spanwatch.events.findings import Describer, Finding
+from spanwatch.events.frames import Frame, Refusal, make_frame, ordered, screen
+from spanwatch.events.generation import WARM_UP_FRAMES, Generation
+from spanwatch.events.memes import Surges, into_events
+from spanwatch.events.muting import Muted
+from spanwatch.events.options import Options
+from spanwatch.events.stories import Stories, Story, make_id
+from spanwatch.records import Document
+
+STATE_VERSION = 1
+
+# Shares of the memory budget. The elder tree never passes the first; the rest is for the younger one,
+# for the copy that an array makes of itself as it grows, and for work on the frame.
+_ELDER_SHARE, _BIRTH_SHARE = 0.5, 0.375
+
+
+class ClosedFrame(NamedTuple):
+    alerts: list[Alert]  # The most significant first.
+    documents: list[Document]  # Those that were counted, in order: what `restore` must be given.
+    refused: list[Refusal]  # Those past a limit, each with a `BadRecord` that names it.
+
+
+class _Version(msgspec.Struct):
+    version: int
+
+
+class _State(_Version):
+    frame: int
+    last_frame: int | None
+    trees: list[tuple[int, int]]  # When each was born, and its number of frames.
+    stories: list[Story]
+
+
+class Detector:
+    """Finds the phrases that surge or stop in a stream, each from the past alone.
+
+    The same frames always give the same alerts, ids included. Takes `Options`, or their arguments.
+    """
+
+    def __init__(self, options: Options | None = None, **settings: Any) -> None:
+        if options and settings:
+            raise TypeError("give either Options or their arguments, not both")
+        self.options = options or Options(**settings)
+        self.last_frame: int | None = None  # The start of the last one that was closed.
+        self._generations: list[Generation] = []  # The elder, which raises the alerts, and perhaps a younger.
+        self._stories = Stories([])
+        self._muted = Muted(self.options.mute)
+        self._surges: Surges | None = None
+
+    def close_frame(self, start: int, documents: Iterable[Document]) -> ClosedFrame:
+        """Count the frame that begins at `start`. Frames come in order; empty ones may be left out."""
+        documents = ordered(documents)
+        if start % self.options.frame or (self.last_frame is not None and start <= self.last_frame):
+            raise ValueError(f"{start} is not the start of a frame after the last one")
+        if documents and not start <= documents[0].time <= documents[-1].time < start + self.options.frame:
+            raise ValueError(f"a document's time is outside the frame that starts at {start}")
+        known = self._generations[0].streams if self._generations else ()
+        frame, documents, refused = screen(start, documents, known, self.options)
+        self.last_frame, self._surges = start, None
+        self._generations = [g for g in self._generations if start - g.born < self.options.history]
+        if not frame.documents:
+            return ClosedFrame([], documents, refused)
+        self._rotate(frame)
+        for generation in self._generations:
+            generation.add(frame)
+        return ClosedFrame(self._alerts(start), documents, refused)
+
+    @property
+    def oldest_frame(self) -> int | None:
+        """The start of the oldest frame that `restore` needs; less than `history` before the last one."""
+        return self._generations[0].born if self._generations else None
+
+    @property
+    def warming_up(self) -> bool:
+        """Whether the next frame can raise no alert, because no stream has a baseline yet."""
+        return not self._generations or len(self.warming_streams) == len(self._generations[0].streams)
+
+    @property
+    def warming_streams(self) -> list[str | None]:
+        """The streams that have been seen, but in too few frames to have a baseline."""
+        return self._generations[0].warming_streams if self._generations else []
+
+    @property
+    def memory(self) -> int:
+        """The bytes that the trees hold."""
+        return sum(generation.nbytes for generation in self._generations)
+
+    def top_phrases(self, limit: int = 10) -> list[Phrase]:
+        """The most surprising phrases of the last frame, whether or not they raised an alert."""
+        if self._surges is None:
+            return []
+        elder = self._generations[0]
+        describer = Describer(elder, self._surges.correction, self._muted)
+        events = self._muted.filter([[meme] for meme in self._surges.memes(math.inf)], elder.frame)
+        phrases: dict[str, Phrase] = {}
+        for (meme,) in events:
+            if len(phrases) < limit:
+                phrase = describer.phrase(meme, meme.gradual)
+                phrases.setdefault(phrase.text.casefold(), phrase)
+        return list(phrases.values())
+
+    def state(self) -> bytes:
+        """All that `restore` needs beside the frames. It holds no text."""
+        trees = [(generation.born, generation.frames) for generation in self._generations]
+        stories = list(self._stories.live.values())
+        return msgspec.json.encode(_State(STATE_VERSION, self.options.frame, self.last_frame, trees, stories))
+
+    @classmethod
+    def restore(
+        cls, options: Options, state: bytes, frames: Iterable[tuple[int, list[Document]]]
+    ) -> "Detector":
+        """The detector that gave `state`, from the start and `ClosedFrame.documents` of its frames, in order.
+
+        Frames that it doesn't need are skipped. If any that it needs are missing, it raises `BadModel`.
+        """
+        saved = _load(state, options)
+        detector = cls(options)
+        detector.last_frame, detector._stories = saved.last_frame, Stories(saved.stories)
+        detector._generations = generations = [Generation(born, options) for born, _ in saved.trees]
+        for start, documents in frames:
+            if generations and generations[0].born <= start <= (saved.last_frame or 0):
+                frame = make_frame(start, ordered(documents))
+                for generation in generations:
+                    if frame.documents and generation.born <= start:
+                        generation.add(frame)
+        for generation, (_, wanted) in zip(generations, saved.trees, strict=True):
+            if generation.frames != wanted:
+                raise BadModel(
+                    f"the detector's state rests on {wanted} frames, but {generation.frames} were found"
+                )
+        return detector
+
+    def _rotate(self, frame: Frame) -> None:
+        """Tandem trees: a younger one starts when the elder grows large or old, and takes over in time."""
+        memory, history, trees = self.options.memory, self.options.history, self._generations
+        if (
+            len(trees) == 2
+            and trees[1].frames >= WARM_UP_FRAMES
+            and frame.start - trees[1].born >= history / 4
+        ):
+            del trees[0]
+        while trees and trees[0].nbytes_with(frame) > _ELDER_SHARE * memory:
+            del trees[0]
+        # It starts early enough to see a few frames like this one before the elder is full.
+        if not trees or (
+            len(trees) == 1
+            and (
+                frame.start - trees[0].born >= history / 2
+                or trees[0].nbytes > _BIRTH_SHARE * memory
+                or trees[0].nbytes_with(frame) + 2 * frame.cost(trees[0].trees) > _ELDER_SHARE * memory
+            )
+        ):
+            trees.append(Generation(frame.start, self.options))
+
+    def _alerts(self, start: int) -> list[Alert]:
+        elder = self._generations[0]
+        self._surges = surges = Surges(elder)
+        memes = surges.memes(math.log(self.options.false_alerts))
+        findings = find_changes(elder, self._muted)
+        if events := self._muted.filter(into_events(memes, elder.frame.copies), elder.frame):
+            findings += map(Describer(elder, surges.correction, self._muted).describe, events)
+        self._stories.expire(before=start - self.options.story_gap)
+        alerts: list[Alert] = []
+        for finding in sorted(findings, key=lambda finding: finding.log_p):
+            story, is_new = self._stories.assign(finding.keys, start)
+            if is_new or finding.kind == "event":  # A phrase stops only once.
+                alerts.append(self._alert(finding, start, make_id(start, story, len(alerts)), story, is_new))
+        return alerts
+
+    def _alert(self, finding: Finding, start: int, alert_id: str, story: str, is_new: bool) -> Alert:
+        return Alert(
+            id=alert_id,
+            kind=finding.kind,
+            start=moment(start),
+            end=moment(start + self.options.frame),
+            since=moment(finding.since),
+            p_value=p_value(finding.log_p),
+            log10_p=log10_p(finding.log_p),
+            documents=finding.documents,
+            story=story,
+            status="new" if is_new else "continuing",
+            scope=finding.scope,
+            streams=finding.streams,
+            phrases=finding.phrases,
+            examples=finding.examples,
+        )
+
+
+def oldest_frame_of(state: bytes, options: Options) -> int | None:
+    """`Detector.oldest_frame` of the detector that gave this state."""
+    return next((born for born, _ in _load(state, options).trees), None)
+
+
+def _load(state: bytes, options: Options) -> _State:
+    try:
+        version = msgspec.json.decode(state, type=_Version).version
+        if version != STATE_VERSION:
+            raise BadModel(f"the detector's state has format {version}; this release reads {STATE_VERSION}")
+        saved = msgspec.json.decode(state, type=_State)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadModel(f"the detector's state is damaged: {error}") from None
+    if saved.frame != options.frame:
+        raise SpanwatchError(
+            f"the detector's state has frames of {saved.frame} s, not {options.frame} s; "
+            "set the frame back, or start afresh under another name"
+        )
+    return saved
+
+
+def warm_up() -> None:
+    """Compile or load every kernel, so that no frame waits for one."""
+    detector = Detector(frame=1, mute="muted")
+    for second in range(40):
+        texts = [f"{'steady' if second < 20 else 'sudden news'} {n}" for n in range(20)] + ["copy"] * 2
+        detector.close_frame(
+            second, [Document(text, second, None, "ab"[n % 2]) for n, text in enumerate(texts)]
+        )

@@ -1,0 +1,207 @@
+"""An event of the last frame, put into words: its phrases, streams and examples."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from spanwatch.events.alerts import Example, Phrase, p_value
+from spanwatch.events.averages import LONG
+from spanwatch.events.clustering import MAX_PHRASE_WORDS, find_context
+from spanwatch.events.generation import Generation
+from spanwatch.events.memes import Meme
+from spanwatch.events.muting import Muted
+from spanwatch.events.quoting import example, quote
+from spanwatch.events.significance import GRADUAL, SUDDEN, log_p_value
+from spanwatch.events.words import occurrences, split
+
+MAX_PHRASES = 10
+MAX_EXAMPLES = 3
+_FILL_TO = 5  # Phrases, with context.
+_CONTEXT_DOCUMENTS = 24  # A sample of this size stands for a larger event.
+_AFFECTED = math.log(0.05)
+
+
+class Finding(NamedTuple):
+    """An alert, but for its ids and its frame."""
+
+    kind: Literal["event", "change"]
+    log_p: float
+    since: int
+    documents: int
+    scope: Literal["global", "local"]
+    streams: list[str]
+    phrases: list[Phrase]
+    examples: list[Example]
+    keys: list[int]
+
+
+class Said:
+    """The words that an alert's phrases have used, so that each further phrase adds something."""
+
+    def __init__(self) -> None:
+        self._words: set[int] = set()
+
+    def adds(self, phrase: np.ndarray) -> bool:
+        words = set(phrase[:MAX_PHRASE_WORDS].tolist())
+        if 2 * len(words - self._words) < len(words):
+            return False
+        self._words |= words
+        return True
+
+
+def quote_stored(g: Generation, position: int, length: int) -> tuple[str, Example]:
+    """A phrase of any frame, and its document as an example."""
+    number = int(g.document_starts.used.searchsorted(position, "right")) - 1
+    document, at = g.document(number), position - g.document_starts.data[number]
+    words = split([document.text])
+    start, end = int(words.start[at]), int(words.end[at + min(length, MAX_PHRASE_WORDS) - 1])
+    return quote(document.text, start, end, length > MAX_PHRASE_WORDS), example(
+        document, start, g.options.redact
+    )
+
+
+def scope_of(
+    g: Generation, affected: list[int], present: int
+) -> tuple[Literal["global", "local"], list[str]]:
+    """An event is global if it is in at least two streams and half of those present, or there is only one."""
+    names = list(g.streams)
+    is_global = len(names) == 1 or len(affected) >= max(2, present / 2)
+    return "global" if is_global else "local", [name for row in affected if (name := names[row]) is not None]
+
+
+class Describer:
+    def __init__(self, generation: Generation, correction: float, muted: Muted) -> None:
+        self._g = g = generation
+        self._words = g.frame.words
+        self._correction = correction
+        self._muted = muted
+        self._first_document = int(g.frame_documents.data[g.frames - 1])
+        self._window = max(
+            g.frames - math.ceil(2 * g.options.short_frames), 0
+        )  # A gradual rise's first frame.
+
+    def describe(self, event: list[Meme]) -> Finding:
+        g, lead, said = self._g, event[0], Said()
+        shown = []
+        for meme in event:
+            if len(shown) < MAX_PHRASES and said.adds(self._phrase(meme.position, meme.length)):
+                shown.append(meme)
+        documents = np.unique(np.concatenate([meme.documents for meme in event]))
+        total, since = int(g.frame.copies[documents].sum()), g.frame.start
+        phrases = [self.phrase(meme, gradual=lead.gradual) for meme in shown]
+        examples = self._examples(shown)
+        if lead.gradual:
+            earlier, positions = self._earlier(lead)
+            total += int((g.copy_starts.data[earlier + 1] - g.copy_starts.data[earlier]).sum())
+            since = int(g.frame_times.data[self._window])
+            wanted = positions[::-1][: MAX_EXAMPLES - len(examples)].tolist()
+            examples += [quote_stored(g, position, lead.length)[1] for position in wanted]
+        if len(phrases) < _FILL_TO:
+            phrases += self._context(documents, said, _FILL_TO - len(phrases))
+        keys = [key for meme in event for key in meme.keys]
+        return Finding("event", lead.log_p, since, total, *self._scope(event), phrases, examples, keys)
+
+    def phrase(self, meme: Meme, gradual: bool) -> Phrase:
+        """With `gradual`, the counts of a gradual rise are those of its window, and otherwise this frame's."""
+        count, expected = meme.count, meme.expected
+        if meme.gradual:
+            count, expected = (
+                len(meme.documents),
+                expected / self._volume(meme, GRADUAL) * self._volume(meme, SUDDEN),
+            )
+            if gradual:
+                count += len(self._earlier(meme)[0])
+                window = (
+                    self._g.frame_documents.data[self._g.frames] - self._g.frame_documents.data[self._window]
+                )
+                expected = meme.expected * int(window) / self._g.volumes[-1, GRADUAL]
+        text = self._quote(meme.position, meme.length)
+        return Phrase(text, round(count), round(float(expected), 2), p_value(meme.log_p), copies=meme.copies)
+
+    def _volume(self, meme: Meme, test: int) -> float:
+        return float(self._g.volumes[meme.stream, test])
+
+    def _phrase(self, position: int, length: int) -> np.ndarray:
+        return self._words.word[position : position + length]
+
+    def _quote(self, position: int, length: int) -> str:
+        words = self._words
+        text = self._g.frame.documents[words.first.searchsorted(position, "right") - 1].text
+        start, end = words.start[position], words.end[position + min(length, MAX_PHRASE_WORDS) - 1]
+        return quote(text, int(start), int(end), length > MAX_PHRASE_WORDS)
+
+    def _earlier(self, meme: Meme) -> tuple[np.ndarray, np.ndarray]:
+        """The documents of the window, before this frame, that hold a meme; and its position in each."""
+        g, phrase = self._g, self._phrase(meme.position, meme.length)
+        text = g.phrases.tree.text.data if meme.stream < 0 else g.by_stream.tree.text.data
+        first = g.frame_documents.data[self._window]
+        bounds = g.document_starts.data[first : self._first_document + 1]
+        found, positions = occurrences(text, bounds, phrase ^ g.tags[max(meme.stream, 0)])
+        return found + first, positions
+
+    def _examples(self, memes: list[Meme]) -> list[Example]:
+        """The documents of the first meme that hold the most of the others, earliest first among equals."""
+        g, lead = self._g, memes[0]
+        held = np.bincount(np.concatenate([meme.documents for meme in memes]))
+        candidates = np.sort(lead.documents)
+        examples = []
+        for number in candidates[np.argsort(-held[candidates], kind="stable")[:MAX_EXAMPLES]].tolist():
+            bounds, phrase = self._words.first[number : number + 2], self._phrase(lead.position, lead.length)
+            at = self._words.start[occurrences(self._words.word, bounds, phrase)[1][0]]
+            examples.append(example(g.frame.documents[number], int(at), g.options.redact))
+        return examples
+
+    def _context(self, documents: np.ndarray, said: Said, wanted: int) -> list[Phrase]:
+        g, index = self._g, self._g.phrases
+        sample = documents[:: math.ceil(len(documents) / _CONTEXT_DOCUMENTS)]
+        leaf_parent = index.tree.leaf_parent.data[index.frame_starts.data[g.frames - 1] :]
+        positions, lengths, scores = find_context(
+            index.tree.nodes.data,
+            index.tally.data,
+            leaf_parent,
+            self._words.first,
+            sample,
+            g.volumes[-1, LONG],
+        )
+        chosen: list[int] = []
+        for i in np.lexsort((-lengths, -scores))[: 20 * wanted].tolist():
+            phrase = self._phrase(positions[i], lengths[i])
+            if not self._muted.within(phrase) and said.adds(phrase):
+                chosen.append(i)
+                if len(chosen) == wanted:
+                    break
+        ratio = float(g.overall_ratios[0, SUDDEN])
+        sums = index.sums(self._words.word, positions[chosen], lengths[chosen], g.tags[:1])[:, 0].tolist()
+        phrases = [
+            Phrase(
+                self._quote(positions[i], lengths[i]),
+                round(count),
+                round(max(long - count, 0) * ratio, 2),
+                p_value(log_p_value(count, long - count, ratio, SUDDEN) + self._correction),
+                context=True,
+            )
+            for i, (count, _, long) in zip(chosen, sums, strict=True)
+        ]
+        return sorted(phrases, key=lambda phrase: phrase.p_value)
+
+    def _scope(self, event: list[Meme]) -> tuple[Literal["global", "local"], list[str]]:
+        """The streams in which the first phrase is up, the most surprising first."""
+        g, lead = self._g, event[0]
+        if len(g.streams) == 1:
+            return scope_of(g, [0], 1)
+        test = GRADUAL if lead.gradual else SUDDEN
+        present = np.flatnonzero(g.volumes[:-1, test] >= 1)
+        sums = g.by_stream.sums(
+            self._words.word, np.array([lead.position]), np.array([lead.length]), g.tags[present]
+        )
+        log_p = {
+            row: log_p_value(counts[test], counts[LONG] - counts[test], g.ratios[row, test], test)
+            for row, counts in zip(present.tolist(), sums[0].tolist(), strict=True)
+            if counts[test] >= 1
+        }
+        for meme in event:
+            if meme.stream >= 0:
+                log_p[meme.stream] = min(log_p.get(meme.stream, 0.0), meme.log_p - self._correction)
+        ranked = sorted(log_p, key=log_p.__getitem__)
+        return scope_of(g, [row for row in ranked if log_p[row] <= _AFFECTED] or ranked, len(present))

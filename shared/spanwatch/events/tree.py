@@ -1,0 +1,132 @@
+"""A generalized suffix tree over words, and one that can also forget documents."""
+
+from pathlib import Path
+
+import numpy as np
+
+from spanwatch.events import tree_kernels as kernels
+from spanwatch.events.arrays import Column, allocate
+from spanwatch.events.counting import Counts, count_documents
+from spanwatch.events.tree_kernels import EDGE, EDGES, KIN, MAX_LOAD, NODE, NODES, ORIGIN_SHIFT, TOTALS, Tree
+
+_GROWTH = 1.6
+_NO_TAG = np.zeros(1, np.uint64)
+
+
+class SuffixTree:
+    """Every n-gram of the documents added so far. With a directory, its arrays are files there."""
+
+    def __init__(self, directory: Path | None = None) -> None:
+        self.text = Column(np.uint64, directory)
+        self.leaf_parent = Column(np.int32, directory)
+        self.nodes = Column(NODE, directory)
+        self.nodes.size = 1
+        self._edges = Column(EDGE, directory)
+        self._edges.size = len(self._edges.data)
+        self._kin = Column(KIN, directory)
+        self._totals = np.zeros(TOTALS, np.int64)
+        self._totals[NODES] = 1
+        self._directory = directory
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in (self.text, self.leaf_parent, self.nodes, self._edges, self._kin))
+
+    @property
+    def arrays(self) -> Tree:
+        """For kernels; valid until the next change."""
+        return Tree(
+            self.text.data,
+            self.leaf_parent.data,
+            self.nodes.data,
+            self._edges.used,
+            self._kin.used,
+            self._totals,
+        )
+
+    def add(self, word: np.ndarray, first: np.ndarray) -> np.ndarray:
+        """Add documents, laid out as in `Words`. Returns their bounds in `text`."""
+        return self._add(word, first, np.empty(0, np.int32))
+
+    def count(self, bounds: np.ndarray) -> Counts:
+        """How many of the documents within these bounds hold each n-gram."""
+        return Counts(*count_documents(self.nodes.data, self.leaf_parent.data, bounds))
+
+    def locate(self, phrase: np.ndarray) -> int:
+        """The node (positive) or leaf (negative) whose edge this phrase ends on; 0 if no document holds it."""
+        return int(kernels.locate(self.arrays, phrase, np.array([0]), np.array([len(phrase)]), _NO_TAG)[0, 0])
+
+    def _add(self, word: np.ndarray, first: np.ndarray, attached: np.ndarray) -> np.ndarray:
+        bounds = first + self.text.size
+        self.text.extend(word)
+        self.leaf_parent.resize(self.text.size)
+        self.nodes.reserve(self.nodes.size + len(word))
+        done = 0
+        while (done := done + kernels.insert(self.arrays, bounds[done:], attached[first[done] :])) < len(
+            first
+        ) - 1:
+            self._grow_edges(int(first[done + 1] - first[done]))
+        self.nodes.size = int(self._totals[NODES])
+        return bounds
+
+    def _grow_edges(self, words: int) -> None:
+        slots = int(max(_GROWTH * self._edges.size, (self._totals[EDGES] + 2 * words) / MAX_LOAD + 1))
+        grown = allocate(slots, EDGE, self._directory)
+        kernels.rehash(self._edges.used, grown)
+        self._edges.data, self._edges.size = grown, slots
+
+
+class RemovableTree(SuffixTree):
+    """A suffix tree whose documents, numbered from 0 as they are added, can be removed in any order.
+
+    Their nodes and edges are reused at once, and their place in `text` once half of it is unused.
+    """
+
+    def __init__(self, directory: Path | None = None) -> None:
+        super().__init__(directory)
+        self.bounds: dict[int, tuple[int, int]] = {}  # Of each document that it holds, oldest first.
+        self.positions = 0  # That those documents take up.
+        self._added = 0
+
+    def add(self, word: np.ndarray, first: np.ndarray) -> np.ndarray:
+        self.match(word, first)
+        return first + (self.text.size - len(word))
+
+    def match(self, word: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Add documents. For each position: the length of its longest match with any earlier position,
+        and where those words were first seen, counting every position ever added.
+        """
+        if self.text.size > 2 * self.positions:
+            self._compact()
+        self._kin.resize(2 * max(self.text.size, self.nodes.size) + 2 * len(word))
+        attached = np.zeros(len(word), np.int32)
+        bounds = self._add(word, first, attached).tolist()
+        self.bounds.update(enumerate(zip(bounds, bounds[1:], strict=False), self._added))
+        self._added += len(bounds) - 1
+        self.positions += len(word)
+        return self.nodes.data["depth"][attached], self._kin.data["origin"][::2][attached]
+
+    def remove(self, document: int) -> None:
+        start, end = self.bounds.pop(document)
+        kernels.remove(self.arrays, start, end - 1)
+        self.positions -= end - start
+
+    def _compact(self) -> None:
+        """Slide the remaining documents to the front of `text`, and renumber their leaves."""
+        kept = np.zeros(self.text.size, bool)
+        for start, end in self.bounds.values():
+            kept[start:end] = True
+        moved = np.cumsum(kept, dtype=np.int32) - kept
+        self.bounds = {
+            n: (int(moved[start]), int(moved[start]) + end - start) for n, (start, end) in self.bounds.items()
+        }
+        self._totals[ORIGIN_SHIFT] += self.text.size - self.positions
+
+        kin = self._kin.used
+        for column in (self.text.used, self.leaf_parent.used, kin[1::2][: len(kept)]):
+            column[: self.positions] = column[kept]
+        for refs in (self._edges.used["child"], kin["first_child"], kin["next"], kin["previous"]):
+            leaves = refs < 0
+            refs[leaves] = ~moved.take(~refs[leaves], mode="clip")  # Unused entries hold stale refs.
+        self.nodes.used["position"] = moved[self.nodes.used["position"]]
+        self.text.size = self.leaf_parent.size = self.positions

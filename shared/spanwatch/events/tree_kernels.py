@@ -1,0 +1,259 @@
+"""Ukkonen's algorithm, and its reverse, over flat arrays.
+
+The text is all documents' words, each document followed by a 0 that matches nothing, itself included.
+A *ref* names an inner node by its index (the root is 0) and a leaf by the complement of the position
+where its suffix starts. An edge's label is never stored: a node spells `depth` words from `position`.
+Children are found in one open-addressing table. An edge that starts with a 0 is not in it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spanwatch.jit import njit
+
+NODE = np.dtype(
+    [
+        ("parent", np.int32),
+        ("depth", np.int32),  # In words.
+        ("position", np.int32),  # Of a leaf beneath it.
+        ("suffix_link", np.int32),  # In a free node: the next free one.
+        ("split_from", np.int32),  # The ref at the end of the edge that it was made on.
+        ("mark", np.int32),  # Scratch for any kernel, which must check it against a list of its own.
+    ]
+)
+EDGE = np.dtype([("key", np.uint64), ("child", np.int32)])  # A child of 0 marks an empty slot.
+KIN = np.dtype(
+    [
+        ("first_child", np.int32),
+        ("next", np.int32),
+        ("previous", np.int32),
+        ("origin", np.int64),  # Where its words were first seen, counting every position ever added.
+    ]
+)
+NODES, EDGES, FREE_NODE, ORIGIN_SHIFT, TOTALS = range(5)  # The items of `Tree.totals`.
+MAX_LOAD = 0.7
+
+_PRIME = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+
+
+class Tree(NamedTuple):
+    text: np.ndarray  # uint64[positions]
+    leaf_parent: np.ndarray  # int32[positions]
+    nodes: np.ndarray  # NODE[nodes]
+    edges: np.ndarray  # EDGE[slots]
+    kin: np.ndarray  # KIN[2 * positions], nodes and leaves in turn; empty if nothing is ever removed
+    totals: np.ndarray  # int64[TOTALS]
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _key(node: int, word: np.uint64) -> np.uint64:
+    return (word ^ (np.uint64(node) * _PRIME)) * _PRIME
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _home(key: np.uint64, slots: int) -> int:
+    return np.int64(((key >> _HALF) * np.uint64(slots)) >> _HALF)  # type: ignore[return-value]
+
+
+@njit(cache=True, nogil=True)
+def _slot(edges: np.ndarray, key: np.uint64) -> int:
+    """The slot that holds this key, or the empty one where it belongs."""
+    slot = _home(key, len(edges))
+    while edges[slot].key != key and edges[slot].child != 0:
+        slot = slot + 1 if slot + 1 < len(edges) else 0
+    return slot
+
+
+@njit(cache=True, nogil=True)
+def _put(edges: np.ndarray, key: np.uint64, child: int) -> None:
+    slot = _slot(edges, key)
+    edges[slot].key, edges[slot].child = key, child
+
+
+@njit(cache=True, nogil=True)
+def _delete(edges: np.ndarray, key: np.uint64) -> None:
+    """Empty a key's slot, moving later keys back so that no search stops short of them."""
+    hole = slot = _slot(edges, key)
+    while True:
+        slot = (slot + 1) % len(edges)
+        if edges[slot].child == 0:
+            break
+        if (slot - _home(edges[slot].key, len(edges))) % len(edges) >= (slot - hole) % len(edges):
+            edges[hole].key, edges[hole].child = edges[slot].key, edges[slot].child
+            hole = slot
+    edges[hole].key, edges[hole].child = 0, 0
+
+
+@njit(cache=True, nogil=True)
+def rehash(old: np.ndarray, new: np.ndarray) -> None:
+    for slot in range(len(old)):
+        if old[slot].child != 0:
+            _put(new, old[slot].key, old[slot].child)
+
+
+@njit(cache=True, nogil=True)
+def _at(ref: int) -> int:
+    """A ref's index in `kin`."""
+    return 2 * ref if ref >= 0 else 2 * ~ref + 1
+
+
+@njit(cache=True, nogil=True)
+def _adopt(kin: np.ndarray, parent: int, child: int) -> None:
+    sibling = kin[_at(parent)].first_child
+    kin[_at(child)].next, kin[_at(child)].previous = sibling, 0
+    if sibling != 0:
+        kin[_at(sibling)].previous = child
+    kin[_at(parent)].first_child = child
+
+
+@njit(cache=True, nogil=True)
+def _disown(kin: np.ndarray, parent: int, child: int) -> None:
+    before, after = kin[_at(child)].previous, kin[_at(child)].next
+    if before == 0:
+        kin[_at(parent)].first_child = after
+    else:
+        kin[_at(before)].next = after
+    if after != 0:
+        kin[_at(after)].previous = before
+
+
+@njit(cache=True, nogil=True)
+def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
+    """Add the documents `text[bounds[i]:bounds[i + 1]]`, in time linear in their length (Ukkonen 1995).
+
+    Returns how many were added: it stops before one that might overload `edges`. The caller has made
+    room for a node at each position. With `kin`, `attached[position - bounds[0]]` is set to the node
+    that a leaf hung from when it was made, which spells the longest match with anything before it.
+    """
+    text, leaf_parent, nodes, edges, kin, totals = tree
+    for document in range(len(bounds) - 1):
+        suffix, end = bounds[document], bounds[document + 1] - 1
+        if totals[EDGES] + 2 * (end - suffix) > MAX_LOAD * len(edges):
+            return document
+        node, slot = (
+            0,
+            -1,
+        )  # The suffix being extended passes `node`, then the edge in `slot` if that is known.
+        for i in range(suffix, end + 1):
+            word, unlinked = text[i], 0
+            while suffix <= i and suffix < end:
+                depth = nodes[node].depth
+                if suffix + depth == i:
+                    if unlinked:
+                        nodes[unlinked].suffix_link, unlinked = node, 0
+                    parent = node
+                    if word != 0:
+                        key = _key(node, word)
+                        slot = _slot(edges, key)
+                        if edges[slot].child != 0:
+                            break
+                        edges[slot].key, edges[slot].child = key, ~suffix
+                        totals[EDGES] += 1
+                else:
+                    if slot < 0:
+                        slot = _slot(edges, _key(node, text[suffix + depth]))
+                    child = edges[slot].child
+                    if child > 0 and nodes[child].depth <= i - suffix:
+                        node, slot = child, -1
+                        continue
+                    position = nodes[child].position if child > 0 else ~child
+                    other = text[position + i - suffix]
+                    if word == other and word != 0:
+                        break
+
+                    parent = totals[FREE_NODE]
+                    if parent:
+                        totals[FREE_NODE] = nodes[parent].suffix_link
+                    else:
+                        parent = totals[NODES]
+                        totals[NODES] += 1
+                    new = nodes[parent]
+                    new.parent, new.depth, new.position = node, i - suffix, position
+                    new.suffix_link, new.split_from = 0, child
+                    edges[slot].child = parent
+                    if child > 0:
+                        nodes[child].parent = parent
+                    else:
+                        leaf_parent[~child] = parent
+                    if other != 0:
+                        _put(edges, _key(parent, other), child)
+                        totals[EDGES] += 1
+                    if word != 0:
+                        _put(edges, _key(parent, word), ~suffix)
+                        totals[EDGES] += 1
+                    if unlinked:
+                        nodes[unlinked].suffix_link = parent
+                    unlinked = parent
+                    if len(kin):
+                        _disown(kin, node, child)
+                        _adopt(kin, node, parent)
+                        kin[_at(parent)].first_child, kin[_at(parent)].origin = 0, kin[_at(child)].origin
+                        _adopt(kin, parent, child)
+
+                leaf_parent[suffix] = parent
+                if len(kin):
+                    _adopt(kin, parent, ~suffix)
+                    kin[_at(~suffix)].origin = suffix + totals[ORIGIN_SHIFT]
+                    attached[suffix - bounds[0]] = parent
+                suffix += 1
+                node, slot = nodes[node].suffix_link, -1
+    return len(bounds) - 1
+
+
+@njit(cache=True, nogil=True)
+def remove(tree: Tree, start: int, end: int) -> None:
+    """Take out the document whose words are `text[start:end]`, leaving the tree of the others. Needs `kin`."""
+    text, leaf_parent, nodes, edges, kin, totals = tree
+    for suffix in range(start, end):
+        node = leaf_parent[suffix]
+        _disown(kin, node, ~suffix)
+        if text[suffix + nodes[node].depth] != 0:
+            _delete(edges, _key(node, text[suffix + nodes[node].depth]))
+            totals[EDGES] -= 1
+        child = kin[_at(node)].first_child
+        if node != 0 and kin[_at(child)].next == 0:  # It no longer branches: its one child takes its place.
+            parent = nodes[node].parent
+            position = nodes[child].position if child > 0 else ~child
+            if text[position + nodes[node].depth] != 0:
+                _delete(edges, _key(node, text[position + nodes[node].depth]))
+                totals[EDGES] -= 1
+            _put(edges, _key(parent, text[position + nodes[parent].depth]), child)
+            _disown(kin, parent, node)
+            _adopt(kin, parent, child)
+            if child > 0:
+                nodes[child].parent = parent
+            else:
+                leaf_parent[~child] = parent
+            nodes[node].suffix_link, totals[FREE_NODE] = totals[FREE_NODE], node
+            nodes[node].position = 0
+            node = parent
+        # A node has the position of one of its children, so those that have this one form a path.
+        while node != 0 and nodes[node].position == suffix:
+            child = kin[_at(node)].first_child
+            nodes[node].position = nodes[child].position if child > 0 else ~child
+            node = nodes[node].parent
+
+
+@njit(cache=True, nogil=True)
+def locate(
+    tree: Tree, words: np.ndarray, starts: np.ndarray, lengths: np.ndarray, tags: np.ndarray
+) -> np.ndarray:
+    """int32[phrases, tags]: the ref at or just below each phrase with each word XOR a tag; 0 if absent."""
+    text, _, nodes, edges, _, _ = tree
+    refs = np.zeros((len(starts), len(tags)), np.int32)
+    for phrase in range(len(starts)):
+        for column, tag in enumerate(tags):
+            ref = position = depth = 0
+            for i in range(lengths[phrase]):
+                word = words[starts[phrase] + i] ^ tag
+                if ref >= 0 and i == depth:
+                    ref = edges[_slot(edges, _key(ref, word))].child
+                    position, depth = (nodes[ref].position, nodes[ref].depth) if ref >= 0 else (~ref, 0)
+                elif text[position + i] != word:
+                    ref = 0
+                if ref == 0:
+                    break
+            refs[phrase, column] = ref
+    return refs

@@ -1,0 +1,164 @@
+"""Texts as the words that phrases are made of.
+
+Punctuation and links are left out. Letters and digits that touch make one word ("B737"), and so does
+a number with separators ("3.5", "10:30"). A word is known by a 64-bit hash, so there is no vocabulary.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from spanwatch.jit import njit
+from spanwatch.tokens import DIGIT, OTHER, UNSPACED, tokenize
+
+_PRIME = np.uint64(0x9E3779B97F4A7C15)
+_CHUNK_CHARACTERS = 1 << 18  # Tokens take far more room than words do, so few are held at once.
+
+
+class Words(NamedTuple):
+    """Text i owns the positions `first[i]:first[i + 1]`: one for each word, then one whose word is 0."""
+
+    word: np.ndarray  # uint64[positions]
+    start: np.ndarray  # int32[positions]; code points in its own text
+    end: np.ndarray  # int32[positions]
+    first: np.ndarray  # int64[texts + 1]
+    digest: np.ndarray  # uint64[texts]; of all the words of a text; 0 if it has none
+
+    def select(self, texts: np.ndarray) -> "Words":
+        return Words(*_gather(self.word, self.start, self.end, self.first, texts), self.digest[texts])
+
+    def of(self, text: int) -> np.ndarray:
+        return self.word[self.first[text] : self.first[text + 1] - 1]
+
+
+def split(texts: Sequence[str]) -> Words:
+    parts = [_split_chunk(chunk) for chunk in _chunks(texts)]
+    if len(parts) == 1:
+        return parts[0]
+    word, start, end, firsts, digest = zip(*parts, strict=True)
+    first = np.cumsum(np.concatenate([[0], *map(np.diff, firsts)]))
+    return Words(*map(np.concatenate, (word, start, end)), first, np.concatenate(digest))  # type: ignore[call-arg]
+
+
+def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
+    step = max(1, len(texts) * _CHUNK_CHARACTERS // (sum(map(len, texts)) + 1))
+    return (texts[at : at + step] for at in range(0, max(len(texts), 1), step))
+
+
+def _split_chunk(texts: Sequence[str]) -> Words:
+    tokens = tokenize(texts)
+    return Words(*_join(tokens.first, tokens.start, tokens.end, tokens.word, tokens.category, _marks()))
+
+
+@cache
+def _marks() -> np.ndarray:
+    return tokenize([". , : / www"]).word
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _combine(digest: np.uint64, word: np.uint64) -> np.uint64:
+    digest = (digest * _PRIME + word) * _PRIME
+    return digest ^ (digest >> np.uint64(31))
+
+
+@njit(cache=True, nogil=True)
+def _join(
+    firsts: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    tokens: np.ndarray,
+    category: np.ndarray,
+    marks: np.ndarray,
+) -> tuple:
+    """The fields of `Words`, from those of `Tokens`. `marks` holds the hashes of . , : / and www."""
+    dot, comma, colon, slash, www = marks[0], marks[1], marks[2], marks[3], marks[4]
+    texts = len(firsts) - 1
+    word = np.empty(len(tokens) + texts, np.uint64)
+    start, end = np.empty(len(word), np.int32), np.empty(len(word), np.int32)
+    first, digest = np.zeros(texts + 1, np.int64), np.zeros(texts, np.uint64)
+    n = 0
+    for text in range(texts):
+        i, stop = firsts[text], firsts[text + 1]
+        while i < stop:
+            if category[i] == OTHER:
+                i += 1
+                continue
+            j, value = i + 1, tokens[i]
+            if category[i] != UNSPACED and j + 1 < stop and starts[j] == ends[i]:
+                has_scheme = tokens[j] == colon and j + 2 < stop and tokens[j + 1] == tokens[j + 2] == slash
+                if has_scheme or (value == www and tokens[j] == dot):
+                    while j < stop and starts[j] == ends[j - 1] and category[j] != UNSPACED:
+                        j += 1
+                    i = j
+                    continue
+            while category[i] != UNSPACED and j < stop and starts[j] == ends[j - 1]:
+                if category[j] > DIGIT and not (
+                    (tokens[j] == dot or tokens[j] == comma or tokens[j] == colon)
+                    and j + 1 < stop
+                    and category[j - 1] == category[j + 1] == DIGIT
+                    and starts[j + 1] == ends[j]
+                ):
+                    break
+                value = _combine(value, tokens[j])
+                j += 1
+            word[n], start[n], end[n] = value | np.uint64(1), starts[i], ends[j - 1]
+            digest[text] = _combine(digest[text], word[n])
+            n += 1
+            i = j
+        word[n], start[n], end[n] = 0, 0, 0
+        n += 1
+        first[text + 1] = n
+    return word[:n], start[:n], end[:n], first, digest
+
+
+@njit(cache=True, nogil=True)
+def _gather(
+    word: np.ndarray, start: np.ndarray, end: np.ndarray, first: np.ndarray, texts: np.ndarray
+) -> tuple:
+    new_first = np.zeros(len(texts) + 1, np.int64)
+    for i, text in enumerate(texts):
+        new_first[i + 1] = new_first[i] + first[text + 1] - first[text]
+    size = new_first[-1]
+    new_word, new_start, new_end = (
+        np.empty(size, np.uint64),
+        np.empty(size, np.int32),
+        np.empty(size, np.int32),
+    )
+    n = 0
+    for text in texts:
+        for position in range(first[text], first[text + 1]):
+            new_word[n], new_start[n], new_end[n] = word[position], start[position], end[position]
+            n += 1
+    return new_word, new_start, new_end, new_first
+
+
+@njit(cache=True, nogil=True)
+def digests_of(word: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """A hash of each of these phrases."""
+    digests = np.zeros(len(starts), np.uint64)
+    for phrase in range(len(starts)):
+        for position in range(starts[phrase], starts[phrase] + lengths[phrase]):
+            digests[phrase] = _combine(digests[phrase], word[position])
+    return digests
+
+
+@njit(cache=True, nogil=True)
+def occurrences(word: np.ndarray, first: np.ndarray, phrase: np.ndarray) -> tuple:
+    """The texts that hold a non-empty phrase, and the first position of it in each, by a scan.
+
+    `first` may be any run of `Words.first`; texts are numbered from the start of that run.
+    """
+    texts, positions = np.empty(len(first), np.int64), np.empty(len(first), np.int64)
+    n = 0
+    for text in range(len(first) - 1):
+        for position in range(first[text], first[text + 1] - len(phrase)):
+            matched = 0
+            while matched < len(phrase) and word[position + matched] == phrase[matched]:
+                matched += 1
+            if matched == len(phrase):
+                texts[n], positions[n] = text, position
+                n += 1
+                break
+    return texts[:n], positions[:n]
