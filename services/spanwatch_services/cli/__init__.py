@@ -9,9 +9,14 @@ import sys
 import typer
 
 from spanwatch.errors import SpanwatchError
+from spanwatch_services.cli import model
 from spanwatch_services.cli.evaluate import evaluate
 from spanwatch_services.cli.label import label
+from spanwatch_services.cli.send import send
+from spanwatch_services.cli.tail import tail
+from spanwatch_services.cli.topics import topics
 from spanwatch_services.cli.train import train
+from spanwatch_services.cli.workers import check, classifier, trainer
 
 app = typer.Typer(
     help="Learn to label substrings, and detect surging phrases, in streams of strings.",
@@ -21,6 +26,9 @@ app = typer.Typer(
 app.command()(train)
 app.command()(label)
 app.command()(evaluate)
+for command in (trainer, classifier, topics, send, tail, check):
+    app.command(rich_help_panel="Kafka and Redis")(command)
+app.add_typer(model.app, name="model", rich_help_panel="Kafka and Redis")
 
 
 def main() -> None:

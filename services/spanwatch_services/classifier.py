@@ -1,0 +1,82 @@
+"""The classifier: labels records with the current snapshot. It keeps no state, so any number can run."""
+
+import threading
+from collections.abc import Set
+
+from prometheus_client import Counter
+
+from spanwatch.labeling import Model, Snapshot, warm_up
+from spanwatch.parsing import Parser
+from spanwatch_services.runtime import follower, health
+from spanwatch_services.runtime.logs import log
+from spanwatch_services.runtime.service import Answers, Batch, Result, Service, parse_all
+from spanwatch_services.runtime.settings import Settings
+from spanwatch_services.runtime.snapshot_store import SnapshotStore
+from spanwatch_services.runtime.storage import Storage
+
+SPANS = Counter("spanwatch_spans", "Spans found", ["label"])
+TOKENS = Counter("spanwatch_tokens", "Tokens labeled")
+UNSEEN_TOKENS = Counter("spanwatch_unseen_tokens", "Tokens labeled that training never saw")
+REVIEWS = Counter("spanwatch_review_records", "Records copied to the review topic")
+
+
+class Classifier(Service):
+    role = "classifier"
+    reads = "test"
+    linger = 0.01
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.writes = ("labeled", "review") if settings.review_below else ("labeled",)
+        self._parser = Parser(
+            settings.input_fields(), adds_fields=settings.fields, keep_text=not settings.redact
+        )
+        self._snapshot: Snapshot | None = None  # Once set, it is only ever replaced, in one assignment.
+
+    def start(self, stop: threading.Event) -> None:
+        if path := self.settings.model:
+            self._snapshot = Model.load(path).snapshot()
+            follower.report(self._snapshot, path.stat().st_mtime)
+        else:
+            store = SnapshotStore(Storage(self.settings))
+            if store.catalog().wanted() is None:
+                log.info("no snapshot yet; waiting for a trainer to publish one")
+            following = follower.Follower(store, self._use)
+            following.poll()
+            health.repeat(following.poll, follower.POLL_SECONDS, stop)
+        warm_up(training=False)
+
+    def paused(self, partitions: Set[int]) -> Set[int]:
+        return partitions if self._snapshot is None else frozenset()
+
+    def process(self, batch: Batch) -> Result:
+        settings, parse = self.settings, self._parser.unlabeled
+        records, sources, dead_letters = parse_all(batch.messages, lambda message: parse(message.value()))
+        result = Result(dead_letters=dead_letters)
+        if not records:
+            return result
+        assert self._snapshot is not None
+        labeled = self._snapshot.label_records(
+            records,
+            confidence=settings.confidence or settings.review_below > 0,
+            fields=settings.fields,
+            text=not settings.redact,
+        )
+        values = labeled.values()
+        result.answers.append(Answers(settings.topic("labeled"), values, sources))
+        if settings.review_below:
+            doubtful = (labeled.lowest_confidence < settings.review_below).nonzero()[0].tolist()
+            copies = [values[index] for index in doubtful]
+            result.answers.append(Answers(settings.topic("review"), copies, [sources[i] for i in doubtful]))
+            REVIEWS.inc(len(doubtful))
+        for label, count in labeled.span_counts().items():
+            SPANS.labels(label).inc(count)
+        TOKENS.inc(labeled.tokens)
+        UNSEEN_TOKENS.inc(labeled.unseen_tokens)
+        return result
+
+    def problem(self) -> str | None:
+        return "waiting for a first snapshot" if self._snapshot is None else None
+
+    def _use(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot

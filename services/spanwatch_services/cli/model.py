@@ -1,0 +1,210 @@
+"""`spanwatch model ...`: the model in Redis."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spanwatch.errors import SpanwatchError
+from spanwatch_services.cli.display import console, note, table, write_output
+from spanwatch_services.cli.model_summary import print_summary
+from spanwatch_services.cli.options import with_settings
+from spanwatch_services.runtime.settings import Settings
+
+if TYPE_CHECKING:
+    from spanwatch.labeling import Model
+    from spanwatch_services.runtime.snapshot_store import SnapshotStore
+    from spanwatch_services.runtime.state_store import Head, StateStore
+
+app = typer.Typer(
+    help="Look at, back up, pin or rebuild the model in Redis.\n\nExample: spanwatch model show",
+    no_args_is_help=True,
+)
+
+ModelFile = Annotated[Path, typer.Argument(metavar="FILE", help="A model file.")]
+
+
+@app.command()
+@with_settings()
+def show(
+    settings: Settings,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A model file, in place of Redis.")
+    ] = None,
+) -> None:
+    """Show what has been learned: labels, lengths, typical words, and what follows what.
+
+    Example: spanwatch model show addresses.model
+    """
+    from spanwatch.labeling import Model
+
+    model = Model.load(file) if file else _state(settings).read()
+    summary = (Model() if model is None else model).summary(details=True)
+    if sys.stdout.isatty():
+        print_summary(summary)
+    else:
+        _write_json(summary)
+
+
+@app.command()
+@with_settings()
+def export(settings: Settings, file: ModelFile) -> None:
+    """Save the model in Redis as a file, for a backup or for `label` and `classifier --model`.
+
+    Example: spanwatch model export backup.model
+    """
+    model = _stored_model(settings)
+    model.save(file)
+    note(f"saved a model of {model.records:,} records as {file}")
+
+
+@app.command("import")
+@with_settings("keep_snapshots")
+def import_(
+    settings: Settings,
+    file: ModelFile,
+    force: Annotated[bool, typer.Option("--force", help="Replace a model that has learned records.")] = False,
+) -> None:
+    """Make a file the model in Redis. Training goes on from where it stands in the topic.
+
+    Example: spanwatch model import addresses.model
+    """
+    from msgspec.structs import asdict
+
+    from spanwatch.labeling import Model
+    from spanwatch_services.runtime.state_store import Progress
+
+    model, state = Model.load(file), _state(settings)
+    if not force and (old := state.read()) is not None and old.records:
+        raise SpanwatchError(f"Redis holds a model of {old.records:,} records; export it, then use --force")
+    was = head.progress if (head := _head_if_readable(state)) else Progress()
+    state.overwrite(model, Progress(was.topic_id, was.offsets, replayable=False), asdict(model.options))
+    snapshots = _snapshots(settings)
+    snapshots.publish(model.snapshot(), settings.keep_snapshots, verify_owner=lambda: None)
+    note(f"imported a model of {model.records:,} records")
+    if snapshots.catalog().pinned:
+        note("classifiers stay on their pinned snapshot until `spanwatch model unpin`")
+
+
+@app.command("list")
+@with_settings()
+def list_(settings: Settings) -> None:
+    """List the kept snapshots, newest first.
+
+    Example: spanwatch model list
+    """
+    from spanwatch.times import format_time
+
+    catalog = _snapshots(settings).catalog()
+    rows = table("Snapshot", "Published", "Records", "Bytes", "")
+    for entry in reversed(catalog.entries):
+        published, in_use = format_time(int(entry.time)), entry == catalog.wanted()
+        mark = ("pinned" if catalog.pinned else "in use") if in_use else ""
+        rows.add_row(entry.id, published, f"{entry.records:,}", f"{entry.blob.size:,}", mark)
+        if not sys.stdout.isatty():
+            sizes = {"records": entry.records, "bytes": entry.blob.size}
+            _write_json(
+                {
+                    "id": entry.id,
+                    "published": published,
+                    **sizes,
+                    "in_use": in_use,
+                    "pinned": mark == "pinned",
+                }
+            )
+    if sys.stdout.isatty():
+        console().print(rows if catalog.entries else "No snapshot has been published yet.")
+
+
+@app.command()
+@with_settings()
+def pin(
+    settings: Settings,
+    snapshot: Annotated[
+        str | None, typer.Argument(help="An id from `model list`, or its start; by default the one in use.")
+    ] = None,
+) -> None:
+    """Hold all classifiers on one snapshot while training goes on.
+
+    Example: spanwatch model pin 3f9a
+    """
+    entry = _snapshots(settings).pin(snapshot)
+    note(f"classifiers are pinned to {entry.id}, of {entry.records:,} records")
+
+
+@app.command()
+@with_settings()
+def unpin(settings: Settings) -> None:
+    """Let classifiers follow the newest snapshot again.
+
+    Example: spanwatch model unpin
+    """
+    _snapshots(settings).unpin()
+    note("classifiers follow the newest snapshot")
+
+
+@app.command()
+@with_settings("training_topic")
+def rebuild(
+    settings: Settings,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if the topic lacks some learned records.")
+    ] = False,
+) -> None:
+    """Have the trainer relearn the training topic from its start.
+
+    Classifiers keep their snapshot until the trainer has caught up.
+
+    Example: spanwatch model rebuild
+    """
+    from spanwatch_services.runtime.kafka import Cluster
+    from spanwatch_services.runtime.recovery import why_not_replayable
+    from spanwatch_services.runtime.state_store import Progress
+
+    cluster, state = Cluster(settings), _state(settings)
+    topic = cluster.describe(settings.topic("training"))
+    head = _head_if_readable(state)
+    loss = why_not_replayable(cluster, topic)
+    if head and not (head.progress.replayable and head.progress.topic_id in ("", topic.id)):
+        loss = f"it was imported, or learned from a topic before this {topic.name}"
+    if loss and not force:
+        raise SpanwatchError(
+            f"a rebuild would lose part of the model, as {loss}; export it, then use --force"
+        )
+    state.overwrite(None, Progress(), head.options if head else {})
+    note(f"the trainer will relearn {topic.name}; start one if none is running")
+
+
+def _state(settings: Settings) -> "StateStore":
+    from spanwatch_services.runtime.state_store import StateStore
+    from spanwatch_services.runtime.storage import Storage
+
+    return StateStore(Storage(settings))
+
+
+def _snapshots(settings: Settings) -> "SnapshotStore":
+    from spanwatch_services.runtime.snapshot_store import SnapshotStore
+    from spanwatch_services.runtime.storage import Storage
+
+    return SnapshotStore(Storage(settings))
+
+
+def _stored_model(settings: Settings) -> "Model":
+    if (model := _state(settings).read()) is None:
+        raise SpanwatchError(f"Redis holds no model named {settings.name}; check --name and --redis")
+    return model
+
+
+def _head_if_readable(state: "StateStore") -> "Head | None":
+    from spanwatch_services.runtime.storage import Damaged
+
+    try:
+        return state.refresh()
+    except Damaged:
+        return None
+
+
+def _write_json(value: dict[str, Any]) -> None:
+    write_output(json.dumps(value, ensure_ascii=False).encode() + b"\n")

@@ -1,0 +1,127 @@
+"""`spanwatch send`."""
+
+import os
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spanwatch.errors import BadRecord, SpanwatchError
+from spanwatch_services.cli.display import note
+from spanwatch_services.cli.inputs import progress, reads, refuse
+from spanwatch_services.cli.options import with_settings
+from spanwatch_services.runtime.settings import TOPIC_ROLES, TOPICS, Settings
+
+if TYPE_CHECKING:
+    from spanwatch.formats import Batch, ReadOptions
+    from spanwatch_services.runtime.delivery import Sender
+
+TopicArgument = Annotated[
+    str, typer.Argument(metavar="TOPIC", help=f"A topic's name, or its role: {', '.join(TOPIC_ROLES)}.")
+]
+
+_KINDS: dict[str | None, Any] = {"training": "training", "test": "unlabeled", "documents": "documents"}
+_RECORD_OVERHEAD_BYTES = 100
+
+
+@with_settings(TOPICS, "raw", "delivery")
+@reads("training", "unlabeled", "documents")
+def send(
+    settings: Settings,
+    reading: "ReadOptions",
+    topic: TopicArgument,
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="FILE...", help="Plain or .gz; - is standard input.")
+    ] = None,
+    rate: Annotated[float | None, typer.Option(min=0.001, help="Send this many records a second.")] = None,
+    now: Annotated[
+        bool, typer.Option("--now", help="Give documents without a time the present one.")
+    ] = False,
+    dead_letters: Annotated[
+        bool, typer.Option("--dead-letters", help="Send this topic's dead letters again, each once.")
+    ] = False,
+) -> None:
+    """Produce files to a topic. Files are checked first, so that a bad line sends nothing.
+
+    The input options describe the files; messages get the fields that the settings name.
+    Lines go unchanged to a topic that is not a training, test or documents topic.
+
+    Example: spanwatch send training examples.jsonl
+    """
+    from spanwatch_services.runtime.delivery import Sender
+    from spanwatch_services.runtime.kafka import Cluster
+    from spanwatch_services.runtime.replay import replay
+
+    if bool(files) == dead_letters:
+        raise SpanwatchError("give either files to send (- is standard input) or --dead-letters")
+    cluster, name = Cluster(settings), settings.topic(topic)
+    if not files:
+        return note(f"sent {replay(cluster, name):,} dead letters back to {name}")
+    if now:
+        reading["default_time"] = 0.0
+    sender = Sender(cluster, [name])
+    arguments = (settings, name, files, reading, sender.max_message_bytes - _RECORD_OVERHEAD_BYTES)
+    if reading["on_bad"] is None and all(map(os.path.isfile, files)):
+        try:
+            for _ in _messages(*arguments, title="Checking"):
+                pass
+        except SpanwatchError as error:
+            raise SpanwatchError(f"{error} (nothing was sent)") from None
+    # Order matters to training: a retraction must follow its record, and a window forgets the oldest.
+    partition = 0 if settings.role(name) == "training" else -1
+    count = _produce(sender, name, partition, _messages(*arguments, title="Sending"), rate)
+    return note(f"sent {count:,} records to {name}")
+
+
+def _produce(
+    sender: "Sender", topic: str, partition: int, batches: Iterator[list[bytes]], rate: float | None
+) -> int:
+    count, began = 0, time.monotonic()
+    try:
+        for values in batches:
+            for value in values:
+                if rate and (early := began + count / rate - time.monotonic()) > 0:
+                    time.sleep(early)
+                sender.produce(topic, value, partition=partition)
+                count += 1
+            sender.poll()
+    except SpanwatchError as error:
+        sender.flush()
+        raise SpanwatchError(f"{error} ({count:,} earlier records were sent)") from None
+    except KeyboardInterrupt:
+        sender.flush()
+        note(f"interrupted after sending {count:,} records")
+        raise
+    sender.flush()
+    return count
+
+
+def _messages(
+    settings: Settings, topic: str, files: list[str], reading: "ReadOptions", limit: int, title: str
+) -> Iterator[list[bytes]]:
+    from spanwatch.formats import read_batches
+    from spanwatch.parsing import encode
+
+    kind, fields = _KINDS.get(settings.role(topic)), settings.input_fields()
+    source = read_batches(files, kind, **reading) if kind else _lines(files, reading)
+    with progress(source, files, title) as batches:
+        for batch in batches:
+            if kind == "documents" and "default_time" in reading:
+                for document in batch.records:
+                    document.time = document.time or time.time()
+            values = [encode(record, fields) for record in batch.records] if kind else batch.records
+            for index in [index for index, value in enumerate(values) if len(value) > limit]:
+                problem = f"the record is over the {limit:,} bytes that {topic} takes (max.message.bytes)"
+                refuse(batch, index, BadRecord("too_large", problem), reading)
+            yield [value for value in values if len(value) <= limit]
+
+
+def _lines(files: list[str], reading: "ReadOptions") -> Iterator["Batch"]:
+    from spanwatch.formats import Batch
+    from spanwatch.formats.source import opened
+
+    for path in files:
+        with opened(path, reading["encoding"]) as source:
+            for numbers, lines in source.filled_blocks():
+                yield Batch(source.name, numbers, lines, source.bytes_read)

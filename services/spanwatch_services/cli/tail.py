@@ -1,0 +1,87 @@
+"""`spanwatch tail`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spanwatch_services.cli.display import colored_spans, console, harmless, write_output
+from spanwatch_services.cli.options import with_settings
+from spanwatch_services.cli.send import TopicArgument
+from spanwatch_services.runtime.settings import TOPICS, Settings
+
+if TYPE_CHECKING:
+    from confluent_kafka import Message
+    from rich.text import Text
+
+
+@with_settings(TOPICS, "from")
+def tail(
+    settings: Settings,
+    topic: TopicArgument,
+    follow: Annotated[bool, typer.Option(help="Wait for more at the end of the topic.")] = True,
+    count: Annotated[int | None, typer.Option("--count", "-n", min=1, help="Stop after this many.")] = None,
+) -> None:
+    """Show a topic's committed records, one a line. It joins no group and moves no offset.
+
+    Example: spanwatch tail labeled --from latest
+    """
+    name = settings.topic(topic)
+    line = _dead_letter if settings.role(name) == "dead-letters" else _line
+    terminal = console() if sys.stdout.isatty() else None
+    left = count or sys.maxsize
+    for messages in _batches(settings, name, follow):
+        lines = [line(message) for message in messages[:left]]
+        if terminal is not None:
+            for each in lines:
+                terminal.print(_readable(each, settings), soft_wrap=True)
+        elif lines:
+            write_output(b"\n".join(lines) + b"\n")
+        if not (left := left - len(lines)):
+            break
+
+
+def _batches(settings: Settings, name: str, follow: bool) -> Iterator[list["Message"]]:
+    from spanwatch_services.runtime.kafka import Cluster
+    from spanwatch_services.runtime.reader import Reader
+
+    cluster = Cluster(settings)
+    topic = cluster.describe(name)
+    with closing(Reader(cluster, "tail", name)) as reader:
+        reader.seek(cluster.starts(topic))
+        if not follow:
+            yield from reader.read_to(topic.ends)
+        while follow:
+            yield reader.read(10_000)
+
+
+def _line(message: "Message") -> bytes:
+    value = message.value()
+    return b"null" if value is None else value.replace(b"\r", b" ").replace(b"\n", b" ")
+
+
+def _dead_letter(message: "Message") -> bytes:
+    from spanwatch_services.runtime.dead_letters import explanation_of
+
+    facts: dict[str, Any] = {
+        name: int(fact) if name in ("partition", "offset", "timestamp") and fact.isdecimal() else fact
+        for name, fact in explanation_of(message).items()
+    }
+    for name, part in (("key", message.key()), ("value", message.value())):
+        facts[name] = None if part is None else part.decode(errors="backslashreplace")
+    return json.dumps(facts, ensure_ascii=False).encode()
+
+
+def _readable(line: bytes, settings: Settings) -> "Text | str":
+    """A record with sound spans is shown with them in color, and anything else as it is."""
+    from spanwatch.errors import BadRecord
+    from spanwatch.parsing import Parser
+
+    try:
+        record = Parser(settings.input_fields()).training(line)
+    except BadRecord:
+        return harmless(line.decode(errors="backslashreplace"))
+    return colored_spans(record.string, record.spans)

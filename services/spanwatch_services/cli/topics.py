@@ -1,0 +1,27 @@
+"""`spanwatch topics`."""
+
+from typing import Annotated
+
+import typer
+
+from spanwatch_services.cli.options import with_settings
+from spanwatch_services.runtime.settings import TOPIC_ROLES, TOPICS, Settings
+
+
+@with_settings(TOPICS)
+def topics(
+    settings: Settings,
+    partitions: Annotated[
+        int, typer.Option(min=1, help="Partitions of the test, labeled and documents topics.")
+    ] = 4,
+) -> None:
+    """Create the topics that are missing. Those that exist are left as they are.
+
+    Example: spanwatch topics --kafka localhost:9092 --partitions 8
+    """
+    from spanwatch_services.runtime.kafka import Cluster
+    from spanwatch_services.runtime.topics import create
+
+    cluster = Cluster(settings)
+    for role in TOPIC_ROLES:
+        typer.echo(f"{'created' if create(cluster, role, partitions) else 'exists':8}{settings.topic(role)}")

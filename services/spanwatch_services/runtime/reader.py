@@ -1,0 +1,72 @@
+"""Reads batches from given offsets of one topic, outside any group."""
+
+from collections.abc import Iterator, Set
+
+from confluent_kafka import KafkaError, Message, TopicPartition
+
+from spanwatch_services.runtime.errors import Outage
+from spanwatch_services.runtime.kafka import Cluster, Offsets, attempt, failure
+
+IDLE_SECONDS = 0.1
+
+
+class Reader:
+    def __init__(self, cluster: Cluster, group: str, topic: str) -> None:
+        """`group` is never joined; librdkafka insists on a name, and it should be one that we may use."""
+        self.topic = topic
+        self.positions: Offsets = {}
+        self._fetching: set[int] = set()
+        self._timeout = cluster.timeout
+        self._consumer = cluster.consumer(group)
+
+    def seek(self, offsets: Offsets) -> None:
+        """Read these partitions, and no others, from these offsets."""
+        self._fetch(set())
+        self.positions = dict(offsets)
+
+    def read(self, limit: int, linger: float = 0, paused: Set[int] = frozenset()) -> list[Message]:
+        """Wait briefly for one record, then up to `linger` seconds for the rest of a batch."""
+        self._fetch(self.positions.keys() - paused)
+        with attempt(f"read {self.topic}"):
+            events = self._consumer.consume(1, IDLE_SECONDS)
+            if events and limit > 1:
+                events += self._consumer.consume(limit - 1, linger)
+        messages = [event for event in events if event.error() is None]
+        for partition, last in {message.partition(): message for message in messages}.items():
+            self.positions[partition] = last.offset() + 1  # type: ignore[index, operator]
+        if len(messages) < len(events):
+            for event in events:
+                if (error := event.error()) is not None:
+                    self._on_event(event, error)
+        return messages
+
+    def read_to(self, ends: Offsets, limit: int = 10_000) -> Iterator[list[Message]]:
+        """Yield batches until every partition has reached its offset in `ends`."""
+        quiet = 0.0
+        while behind := {p for p, position in self.positions.items() if position < ends[p]}:
+            before = dict(self.positions)
+            messages = self.read(limit, paused=self.positions.keys() - behind)
+            quiet = quiet + IDLE_SECONDS if self.positions == before else 0.0
+            if quiet > 3 * self._timeout:
+                raise Outage(f"Kafka stopped answering while we read {self.topic}")
+            yield [m for m in messages if m.offset() < ends[m.partition()]]  # type: ignore[index, operator]
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _fetch(self, partitions: set[int]) -> None:
+        """Pausing is unassigning: unlike librdkafka's own pause, that leaves no state behind."""
+        with attempt(f"read {self.topic}"):
+            if stopped := self._fetching - partitions:
+                self._consumer.incremental_unassign([TopicPartition(self.topic, p) for p in stopped])
+            if started := partitions - self._fetching:
+                starts = [TopicPartition(self.topic, p, self.positions[p]) for p in started]
+                self._consumer.incremental_assign(starts)
+        self._fetching = partitions
+
+    def _on_event(self, event: Message, error: KafkaError) -> None:
+        if error.code() != KafkaError._PARTITION_EOF:
+            raise failure(error, f"read {self.topic}")
+        # The end can lie past the last record: commit markers, aborted records and compaction leave gaps.
+        if (partition := event.partition()) in self._fetching:
+            self.positions[partition] = max(self.positions[partition], event.offset() or 0)

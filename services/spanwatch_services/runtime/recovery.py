@@ -1,0 +1,90 @@
+"""Where a trainer's model comes from when it takes over: Redis, its own memory, or the topic again."""
+
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from spanwatch.errors import SpanwatchError
+from spanwatch.labeling import Model
+from spanwatch_services.runtime.kafka import Cluster, Topic
+from spanwatch_services.runtime.logs import log
+from spanwatch_services.runtime.service import Takeover
+from spanwatch_services.runtime.settings import Settings
+from spanwatch_services.runtime.snapshot_store import SnapshotStore
+from spanwatch_services.runtime.state_store import Head, Progress, StateStore
+
+
+class Learned(NamedTuple):
+    model: Model
+    progress: Progress
+
+
+def chosen_options(settings: Settings) -> dict[str, Any]:
+    names = ("tokens", "paper", "window", "max_counters")
+    return {name: value for name in names if (value := getattr(settings, name)) is not None}
+
+
+def check_options(settings: Settings, head: Head | None) -> None:
+    if head is None or head.log is None:
+        return
+    for name, value in chosen_options(settings).items():
+        if head.options[name] != value:
+            raise SpanwatchError(
+                f"the model in Redis has {name}={head.options[name]}, not {value}; drop the setting, choose"
+                " another --name, or stop the trainers and run `spanwatch model rebuild`"
+            )
+
+
+def why_not_replayable(cluster: Cluster, topic: Topic) -> str | None:
+    if any(cluster.beginnings(topic).values()):
+        return f"the first records of {topic.name} have been deleted"
+    if "compact" in cluster.topic_config(topic.name).get("cleanup.policy", ""):
+        return f"{topic.name} is compacted"
+    return None
+
+
+def recover(
+    state: StateStore, snapshots: SnapshotStore, takeover: Takeover, in_memory: Learned | None
+) -> Learned:
+    """Claim the state in Redis, writing it first if there is none."""
+    cluster, topic = takeover.cluster, takeover.topic
+    head = state.claim()
+    check_options(cluster.settings, head)
+    if head is not None and (model := state.load()) is not None:
+        return Learned(model, _on_this_topic(head.progress, takeover))
+    if head is None and in_memory is not None:
+        log.error("Redis has lost the model; writing it back from memory")
+        state.create(*in_memory)
+        return Learned(in_memory.model, _on_this_topic(in_memory.progress, takeover))
+    progress = Progress(topic.id)
+    if head is not None:
+        progress = _rebuild(takeover)
+    elif takeover.committed or snapshots.catalog().entries:
+        if reason := why_not_replayable(cluster, topic):
+            raise SpanwatchError(
+                f"Redis has lost the model and it can't be relearned whole, as {reason}; restore Redis,"
+                " use `spanwatch model import`, or accept the loss with `spanwatch model rebuild --force`"
+            )
+        log.error("Redis has lost the model")
+        progress = _rebuild(takeover)
+    model = Model(**(head.options if head else {}) | chosen_options(cluster.settings))
+    state.create(model, progress)
+    return Learned(model, progress)
+
+
+def _rebuild(takeover: Takeover) -> Progress:
+    """Relearn all that the topic holds now before any snapshot is published."""
+    cluster, topic = takeover.cluster, takeover.topic
+    log.warning("relearning %s; classifiers keep their snapshot until that is done", topic.name)
+    starts = cluster.starts(topic) if cluster.settings.start_time() else cluster.beginnings(topic)
+    return Progress(topic.id, starts, rebuild_until=topic.ends, reported=takeover.committed)
+
+
+def _on_this_topic(progress: Progress, takeover: Takeover) -> Progress:
+    topic = takeover.topic
+    if not progress.offsets:  # An imported model goes on from where the group stands.
+        return replace(progress, topic_id=topic.id, offsets=takeover.committed)
+    if progress.topic_id != topic.id:
+        log.warning("%s is not the topic that the model learned from; adding all its records", topic.name)
+        return Progress(topic.id, takeover.cluster.beginnings(topic), replayable=False)
+    return progress

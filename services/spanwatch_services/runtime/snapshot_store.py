@@ -1,0 +1,120 @@
+"""Snapshots in Redis.
+
+NAME:snapshots       a small JSON catalog, which classifiers poll: the kept snapshots, and the pinned one
+NAME:snapshot:<id>   a snapshot, in chunks
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from spanwatch.errors import SpanwatchError
+from spanwatch.labeling import Snapshot
+from spanwatch_services.runtime.state_store import HEAD
+from spanwatch_services.runtime.storage import FORMAT, Blob, Damaged, Storage, retry_races
+
+CATALOG = "snapshots"
+LONGEST_KEPT_SECONDS = 7 * 86400
+
+
+class Entry(msgspec.Struct, frozen=True):
+    id: str
+    time: float  # Of publication, in seconds since the epoch. It rises through the catalog.
+    records: int
+    blob: Blob
+
+
+class Catalog(msgspec.Struct, frozen=True):
+    format: int = FORMAT
+    entries: list[Entry] = []  # Oldest first.
+    pinned: str | None = None
+
+    def wanted(self) -> Entry | None:
+        """The snapshot that classifiers should use."""
+        return next((entry for entry in reversed(self.entries) if self.pinned in (None, entry.id)), None)
+
+
+def thin(entries: list[Entry], keep: int, pinned: str | None) -> list[Entry]:
+    """Keep the newest two, the pinned one, and others at gaps that widen with age.
+
+    At a snapshot a second, the last few alone would be gone before anyone noticed a bad batch.
+    """
+    entries = list(entries)
+    now = entries[-1].time
+
+    def loss(index: int) -> float:
+        """The gap that dropping an entry would leave, relative to its age."""
+        if index == 0:
+            return 0 if now - entries[1].time > LONGEST_KEPT_SECONDS else float("inf")
+        return (entries[index + 1].time - entries[index - 1].time) / (now - entries[index].time)
+
+    while len(entries) > keep:
+        del entries[min((i for i in range(len(entries) - 2) if entries[i].id != pinned), key=loss)]
+    return entries
+
+
+class SnapshotStore:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+
+    def catalog(self) -> Catalog:
+        raw = self._storage.get(CATALOG)
+        return Catalog() if raw is None else self._storage.decode(CATALOG, raw, Catalog)
+
+    def load(self, entry: Entry) -> Snapshot:
+        return Snapshot.from_bytes(self._storage.read(entry.blob))
+
+    def is_whole(self, entry: Entry) -> bool:
+        with self._storage.attempt():
+            return self._storage.client.hlen(self._storage.key(entry.blob.key)) == entry.blob.chunks
+
+    def publish(self, snapshot: Snapshot, keep: int, verify_owner: Callable[[], None]) -> Entry:
+        """Add a snapshot, unless `verify_owner` raises because the head is no longer ours."""
+        with self._storage.staged("snapshot", snapshot.to_bytes()) as blob:
+
+            def add(catalog: Catalog) -> Catalog:
+                verify_owner()
+                now = max([time.time(), *(entry.time + 0.001 for entry in catalog.entries)])
+                others = [entry for entry in catalog.entries if entry.id != snapshot.id]
+                entries = [*others, Entry(snapshot.id, now, snapshot.records, blob)]
+                return Catalog(FORMAT, thin(entries, keep, catalog.pinned), catalog.pinned)
+
+            return self._update(add, HEAD, adopt=blob).entries[-1]
+
+    def pin(self, prefix: str | None) -> Entry:
+        """Pin the snapshot whose id starts so; with None, the one in use."""
+
+        def choose(catalog: Catalog) -> Catalog:
+            matches = [
+                e for e in catalog.entries if (e.id.startswith(prefix) if prefix else e == catalog.wanted())
+            ]
+            if len(matches) != 1:
+                raise SpanwatchError(
+                    f"{len(matches)} kept snapshots match; `spanwatch model list` shows them"
+                )
+            return Catalog(FORMAT, catalog.entries, matches[0].id)
+
+        pinned = self._update(choose).wanted()
+        assert pinned is not None
+        return pinned
+
+    def unpin(self) -> None:
+        self._update(lambda catalog: Catalog(FORMAT, catalog.entries))
+
+    def _update(
+        self, edit: Callable[[Catalog], Catalog], *watched: str, adopt: Blob | None = None
+    ) -> Catalog:
+        def update() -> Catalog:
+            with self._storage.change(CATALOG, *watched, adopt=adopt) as transaction:
+                old = Catalog()
+                with suppress(Damaged):  # Snapshots are derived from the counters, so start again.
+                    old = self.catalog()
+                new = edit(old)
+                transaction.set(self._storage.key(CATALOG), msgspec.json.encode(new))
+                for blob in {e.blob for e in old.entries} - {e.blob for e in new.entries}:
+                    transaction.unlink(self._storage.key(blob.key))
+            return new
+
+        return retry_races(update)

@@ -1,0 +1,190 @@
+"""The consume loop's own promises, shown with a service that only copies its input."""
+
+import threading
+import time
+from datetime import UTC, datetime
+
+import pytest
+from confluent_kafka import Producer
+
+from spanwatch_services.local.processes import wait_until
+from spanwatch_services.runtime.errors import Outage
+from spanwatch_services.runtime.loop import Loop
+from spanwatch_services.runtime.service import Answers, Result, Service
+from spanwatch_services.runtime.settings import Settings
+
+
+class Copier(Service):
+    role, reads, writes, linger = "copier", "test", ("labeled",), 0.01
+    held = frozenset()
+    batch = None
+
+    def start(self, stop):
+        pass
+
+    def paused(self, partitions):
+        return self.held
+
+    def process(self, batch):
+        self.batch = batch
+        values = [message.value() for message in batch.messages]
+        answers = Answers(self.settings.topic("labeled"), values, batch.messages)
+        return Result([answers] if values else [])
+
+    @property
+    def owned(self):
+        return set(self.batch.offsets) if self.batch else set()
+
+
+class OnlyCopier(Copier):
+    single = True
+
+    def stand_by(self):
+        self.batch = None
+
+
+@pytest.fixture
+def start(kafka, name, topics):
+    """Runs a service in a thread, and gives it a `halt` method."""
+    services = []
+
+    def start(kind=Copier, **settings):
+        service, stop = kind(Settings(name=name, kafka=kafka.address, **settings)), threading.Event()
+        service.loop = Loop(service, stop)
+        thread = threading.Thread(target=service.loop.run)
+        service.halt = lambda: (stop.set(), thread.join())
+        services.append(service)
+        thread.start()
+        wait_until(lambda: service.loop.problem() is None)
+        return service
+
+    yield start
+    for service in services:
+        service.halt()
+
+
+def numbers(start, stop):
+    return [{"n": n} for n in range(start, stop)]
+
+
+def copied(topics, count):
+    return sorted(record["n"] for record in topics.records("labeled", count))
+
+
+def test_members_that_join_and_leave_copy_each_record_once(start, topics):
+    first = start()
+    topics.send("test", numbers(0, 500))
+    second = start()
+    topics.send("test", numbers(500, 1000))
+    wait_until(lambda: len(first.owned) == len(second.owned) == 2)
+    topics.send("test", numbers(1000, 1500))
+    first.halt()
+    topics.send("test", numbers(1500, 2000))
+    assert copied(topics, 2000) == list(range(2000))
+
+
+def test_a_single_service_has_one_active_member_that_reads_every_partition(start, topics):
+    members = [start(OnlyCopier), start(OnlyCopier)]
+    topics.send("test", numbers(0, 100))
+    copied(topics, 100)
+    wait_until(lambda: all(len(member.loop.group.partitions) == 2 for member in members))
+    wait_until(lambda: sorted(len(member.owned) for member in members) == [0, 4])
+    max(members, key=lambda member: len(member.owned)).halt()
+    topics.send("test", numbers(100, 200))
+    assert copied(topics, 200) == list(range(200))
+
+
+def test_a_failure_in_mid_transaction_is_redone_and_not_repeated(start, topics):
+    class Flaky(Copier):
+        failures = 3
+
+        def store(self, offsets):
+            if self.batch.messages and self.failures:
+                self.failures -= 1
+                self.loop.delivery.flush()
+                raise Outage("planned")
+
+    topics.send("test", numbers(0, 300))
+    service = start(Flaky)
+    assert copied(topics, 300) == list(range(300))
+    assert service.failures == 0
+
+
+def test_a_paused_partition_waits_and_then_goes_on_where_it_was(start, topics):
+    service = start(OnlyCopier)
+    topics.send("test", numbers(0, 4))
+    copied(topics, 4)
+    service.held = {0}
+    time.sleep(0.3)
+    topics.send("test", numbers(4, 12))
+    assert copied(topics, 10) == [n for n in range(12) if n not in (4, 8)]
+    wait_until(lambda: service.batch.caught_up_at.keys() == {1, 2, 3})
+    service.held = set()
+    assert copied(topics, 12) == list(range(12))
+
+
+def test_a_log_that_ends_in_aborted_records_and_markers_is_read_to_its_end(start, topics, name):
+    producer = Producer(topics.config | {"transactional.id": name})
+    producer.init_transactions()
+    for n, end in enumerate([producer.commit_transaction, producer.abort_transaction]):
+        producer.begin_transaction()
+        producer.produce(topics["test"], b'{"n": %d}' % n, partition=0)
+        producer.flush()
+        end()
+    service = start()
+    wait_until(lambda: service.batch and service.batch.offsets[0] == 4 and 0 in service.batch.caught_up_at)
+    assert copied(topics, 1) == [0]
+
+
+@pytest.mark.parametrize("origin", ["latest", "time"])
+def test_from_applies_to_a_new_group_only(start, topics, origin):
+    topics.send("test", numbers(0, 10))
+    time.sleep(0.01)
+    options = {"from_": datetime.now(UTC).isoformat() if origin == "time" else origin}
+    if origin == "time":
+        topics.send("test", numbers(10, 12))
+    start(**options).halt()
+    topics.send("test", numbers(12, 20))
+    start(**options)
+    expected = list(range(10 if origin == "time" else 12, 20))
+    assert copied(topics, len(expected)) == expected
+
+
+@pytest.mark.parametrize("kind", [Copier, OnlyCopier])
+def test_new_partitions_are_read_from_their_start(start, topics, kind):
+    start(kind, from_="latest")
+    topics.grow("test", 6)
+    topics.send("test", numbers(0, 60))
+    assert copied(topics, 60) == list(range(60))
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_a_recreated_topic_is_read_from_its_start(start, topics, running):
+    service = start()
+    topics.send("test", numbers(0, 40))
+    copied(topics, 40)
+    if not running:
+        service.halt()
+    topics.recreate("test", 4)
+    topics.send("test", numbers(40, 200))
+    if not running:
+        start()
+    assert copied(topics, 200) == list(range(200))
+
+
+def test_expired_offsets_are_skipped_once_and_loudly(start, topics, caplog):
+    start().halt()
+    topics.send("test", numbers(0, 10), partition=0)
+    topics.expire("test", before=10)
+    start().halt()
+    topics.send("test", numbers(10, 12), partition=0)
+    start()
+    assert copied(topics, 2) == [10, 11]
+    assert sum("10 offsets of" in message for message in caplog.messages) == 1
+
+
+@pytest.mark.parametrize("delivery", ["exactly-once", "at-least-once"])
+def test_a_tiny_producer_queue_only_slows_the_worker(start, topics, delivery):
+    topics.send("test", numbers(0, 500))
+    start(delivery=delivery, librdkafka={"queue.buffering.max.messages": 10})
+    assert copied(topics, 500) == list(range(500))
