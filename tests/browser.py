@@ -15,7 +15,7 @@ def browser():
 
 @pytest.fixture
 def open_page(browser):
-    """Opens an HTML file and returns Playwright's page. The test fails if it fetches, logs or pops up anything."""
+    """Opens an HTML file as a Playwright page. The test fails if it fetches, logs or pops up anything."""
     context = browser.new_context(viewport={"width": 1200, "height": 900}, offline=True)
     faults = []
 

@@ -25,7 +25,7 @@ T = TypeVar("T")
 _encode = msgspec.json.encode
 _text = Decoder(str | None).decode
 _symbols = Decoder(list[str] | None).decode
-_spans = Decoder(list[Span] | None).decode
+_spans = Decoder(list[Span] | None, strict=False).decode  # pandas writes an offset as 8.0.
 _flag = Decoder(bool | None).decode
 _time = Decoder(str | int | float | None).decode
 _stream = Decoder(str | int | None).decode
@@ -109,14 +109,14 @@ class Parser:
         record = {"text": Raw(_encode(_whole(value)))} if fields.raw else _json.members(value)
         text = _field(record, "text" if fields.raw else fields.text, _text)
         if text is None:
-            raise _missing_text(fields.text)
+            raise missing_text(fields.text)
         when = _field(record, fields.time, _time)
         time = fallback_time if when is None or when == "" else parse_time(when, fields.time_format)
         if time is None:
             message = f"the record has no `{fields.time}`; name the field that holds it with --time-field"
             raise BadRecord("missing_time", message)
         stream = _field(record, fields.stream, _stream)
-        stream = None if stream is None or stream == "" else str(stream)
+        stream = None if stream is None else str(stream).strip() or None
         return Document(text, time, _field(record, fields.id, _anything), stream)
 
     def _checked(self, value: bytes | None) -> bytes:
@@ -209,7 +209,7 @@ def _string(record: Members, name: str, asked: str) -> String:
     text = _field(record, name, _text)
     string = _field(record, "symbols", _symbols) if text is None else text
     if string is None:
-        raise _missing_text(asked)
+        raise missing_text(asked)
     return _within_length(string)
 
 
@@ -220,8 +220,8 @@ def _within_length(string: String) -> String:
     return string
 
 
-def _missing_text(name: str) -> BadRecord:
-    message = f"the record has no `{name}`; name the field that holds its text with --text-field"
+def missing_text(name: str) -> BadRecord:
+    message = f"`{name}` is missing or null; if another field holds the text, name it with --text-field"
     return BadRecord("missing_text", message)
 
 

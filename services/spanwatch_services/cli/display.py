@@ -80,7 +80,7 @@ def note(message: str) -> None:
 
 
 def write_output(lines: bytes) -> None:
-    """Writes to standard output at once. A closed pipe raises BrokenPipeError, on which typer exits quietly."""
+    """Writes to standard output at once. On the error of a closed pipe, typer exits quietly."""
     from spanwatch.errors import SpanwatchError
 
     try:

@@ -39,7 +39,7 @@ def choose(source: Source, request: Request, asked: str | None) -> str:
     if name == "csv" and not asked and _is_conll(lines) and not _is_table(lines, request):
         return "conll"
     if name == "json":
-        first = head.split("\n", 1)[0].strip()
+        first = re.split("[\r\n]", head, maxsplit=1)[0].strip()
         one_a_line = first.endswith("}") or (first != "{" and source.suffix != ".json")
         return "jsonl" if one_a_line and not first.startswith("[") else "json"
     return name
@@ -67,5 +67,5 @@ def _is_table(lines: list[str], request: Request) -> bool:
 
 
 def _is_conll(lines: list[str]) -> bool:
-    rows = [conll.columns(line) for line in lines[:50] if not line.startswith("#")]
+    rows = [conll.columns(line) for line in lines[:-1][:50] or lines if not line.startswith("#")]
     return 2 * sum(len(row) > 1 and bool(conll.TAG.fullmatch(row[-1])) for row in rows) > len(rows)

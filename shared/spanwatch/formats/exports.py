@@ -11,7 +11,7 @@ from spanwatch import _json
 from spanwatch.errors import BadRecord
 from spanwatch.formats.labeled import Mark, message
 from spanwatch.formats.source import LeftOut, malformed
-from spanwatch.parsing import Fields
+from spanwatch.parsing import Fields, missing_text
 
 Record = dict[str, Any]
 Quoted = tuple[int, int, str, str | None]
@@ -36,9 +36,13 @@ def convert(value: bytes, fields: Fields, tool: str | None = None) -> bytes:
         return value
     try:
         text, spans = TOOLS[tool](record, fields)
-        text, spans = msgspec.convert((text, spans), tuple[str, list[Quoted]])
-    except (LookupError, TypeError, AttributeError, msgspec.ValidationError):
-        raise malformed(f"the record's text or spans are not as {tool} exports them") from None
+        spans = msgspec.convert(spans, list[Quoted], strict=False)
+    except KeyError as error:
+        raise malformed(f"this {tool} record lacks the field `{error.args[0]}`") from None
+    except (TypeError, AttributeError, msgspec.ValidationError):
+        raise malformed(f"a span of this {tool} record is not two whole numbers and a label's name") from None
+    if not isinstance(text, str):
+        raise missing_text(fields.text)
     marks = _in_code_points(text, spans, usually_utf16=tool == "doccano")
     return message(fields, text, marks, record.get(fields.id))
 
@@ -61,7 +65,7 @@ def _prodigy(record: Record, fields: Fields) -> tuple[Any, list[Any]]:
     if record.get("_view_id") == "ner":
         raise malformed("a yes-or-no answer about one span does not label a whole text; use ner.correct")
     spans = record.get("spans") or []
-    return record[fields.text], [(s["start"], s["end"], s["label"], s.get("text")) for s in spans]
+    return record.get(fields.text), [(s["start"], s["end"], s["label"], s.get("text")) for s in spans]
 
 
 def _doccano(record: Record, fields: Fields) -> tuple[Any, list[Any]]:
@@ -81,7 +85,7 @@ def _doccano(record: Record, fields: Fields) -> tuple[Any, list[Any]]:
         for span in items
         if not isinstance(span, str)  # A label of the whole text.
     ]
-    return record[fields.text] if fields.text in record else record["data"], spans
+    return record.get(fields.text, record.get("data")), spans
 
 
 def _label_studio(record: Record, fields: Fields) -> tuple[Any, list[Any]]:
@@ -91,16 +95,14 @@ def _label_studio(record: Record, fields: Fields) -> tuple[Any, list[Any]]:
         if not finished:
             raise LeftOut("not annotated in Label Studio")
         chosen = max(reversed(finished), key=lambda each: bool(each.get("ground_truth")))
-        regions = [result["value"] for result in chosen["result"] if result["type"] == "labels"]
+        regions = [result["value"] for result in chosen["result"] if "labels" in result.get("value", ())]
         texts = [name for name, value in data.items() if isinstance(value, str)]
         name = fields.text.removeprefix("data.")
         name = texts[0] if name not in data and len(texts) == 1 else name
     else:  # The JSON-MIN export.
         data, name = record, fields.text
         regions = [region for value in record.values() if _is_regions(value) for region in value]
-    if name not in data:
-        raise malformed(f"the task has no `{name}`; name the field that holds its text with --text-field")
-    return data[name], [
+    return data.get(name), [
         (r["start"], r["end"], label, r.get("text")) for r in regions for label in r["labels"]
     ]
 

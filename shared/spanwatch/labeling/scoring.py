@@ -66,7 +66,7 @@ class Score:
         return perfect
 
     def summary(self) -> dict[str, Any]:
-        """`overlap` is pooled over all positions; `mean_overlap`, the paper's figure, is a mean of records."""
+        """`overlap` pools all positions; `mean_overlap`, the paper's figure, is a mean of records."""
         tallies = self.labels.values()
         total = Tally(*(sum(getattr(tally, name) for tally in tallies) for name in Tally.__slots__))
         by_size = sorted(self.labels.items(), key=lambda item: (-item[1].true, item[0]))

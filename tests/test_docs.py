@@ -1,0 +1,69 @@
+"""Runs the examples in README.md and docs/, each page from top to bottom in an empty folder.
+
+- A block with `title="NAME"` after its language is saved as that file.
+- In a `console` block, each `$ ` line runs on a terminal, and the lines under it are its whole output
+  (standard error last). `...` stands for any text. With no lines under it, it only has to succeed.
+- A `python` block runs; with `>>>` it is a doctest. A page's blocks share their variables.
+- Other blocks, such as `sh` for commands that need servers, are not run.
+"""
+
+import doctest
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.terminal import STYLE, run_on_terminal
+
+ROOT = Path(__file__).parent.parent
+BLOCK = re.compile(r"^```(\w*)([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def has_examples(page):
+    return any(block[1] in ("console", "python") for block in BLOCK.finditer(page.read_text("utf-8")))
+
+
+def run_console(block):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    commands = COMMAND.findall(block)
+    assert commands, f"a console block has no `$ ` line:\n{block}"
+    for command, expected in commands:
+        done = run_on_terminal(["bash", "-c", command], env={"PATH": path})
+        shown = STYLE.sub("", done.stdout) + re.sub(r".*Compiling.*\n", "", done.stderr)
+        assert not done.returncode or "spanwatch: " in expected, f"$ {command}\n{shown}"
+        if expected.strip():
+            assert doctest.OutputChecker().check_output(expected, shown, FLAGS), f"$ {command}\n{shown}"
+
+
+def run_python(block, variables, name):
+    if ">>>" not in block:
+        exec(compile(block, name, "exec"), variables)
+        return
+    examples = doctest.DocTestParser().get_doctest(block, variables, name, name, 0)
+    assert not doctest.DocTestRunner(optionflags=FLAGS).run(examples, clear_globs=False).failed
+    variables.update(examples.globs)
+
+
+@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=lambda page: page.name)
+def test_examples_run_as_shown(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    variables = {}
+    for language, rest, block in BLOCK.findall(page.read_text("utf-8")):
+        if title := re.search(r'title="([^"]+)"', rest):
+            Path(title[1]).write_text(block, "utf-8")
+        elif language == "console":
+            run_console(block)
+        elif language == "python":
+            run_python(block, variables, page.name)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text("utf-8")))
+    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
