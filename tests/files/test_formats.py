@@ -52,8 +52,8 @@ LABELED_FILES = {
     "spans.csv": f'text,spans\n{TEXT},"{json.dumps(SPANS).replace(chr(34), 2 * chr(34))}"\nno names,[]\n',
     "inline.xml": '<?xml version="1.0"?>\n<all>\n<s><person>Zoë</person> moved to\n  <e type="place">\n'
     "    New York\n  </e>\n</s>\n<s>no<br/> names</s></all>",
-    "by-word.xml": "<NameCollection><S><person>Zoë</person> moved to <place>New</place> <place>York</place></S>"
-    "<S>no names</S></NameCollection>",
+    "by-word.xml": "<NameCollection><S><person>Zoë</person> moved to <place>New</place> "
+    "<place>York</place></S><S>no names</S></NameCollection>",
     "doccano.jsonl": json_lines(
         {"text": TEXT, "label": [[13, 21, "place"], [0, 3, "person"], [0, 3, "person"]]},
         {"text": "no names", "label": []},
@@ -91,9 +91,10 @@ DOCUMENT_FILES = {
     "array.json": json.dumps(ROWS),
     "plain.csv": CSV,
     "unnamed.txt": CSV,
-    "excel.csv": 'sep=;\nWeekly export;;;\n;;;\nID; Time ;TEXT;Stream;;\na;2024-03-07 09:05;"down, ""again""";web;;\n'
-    ";;;;;\nb;2024-03-07 09:06;café shut;;;\n",
-    "padded.csv": 'id, time, text, stream\na, 1709802300, "down, ""again""", web\nb, 1709802360, café shut, \n',
+    "excel.csv": "sep=;\nWeekly export;;;\n;;;\nID; Time ;TEXT;Stream;;\n"
+    'a;2024-03-07 09:05;"down, ""again""";web;;\n;;;;;\nb;2024-03-07 09:06;café shut;;;\n',
+    "padded.csv": "id, time, text, stream\n"
+    'a, 1709802300, "down, ""again""", web\nb, 1709802360, café shut, \n',
     "raw.tsv": 'text\tid\ttime\tstream\ndown, "again"\ta\t1709802300\tweb\ncafé shut\tb\t1709802360\t\n',
 }
 FASTA = ">p1 a protein\nMKKLLAVIGGAKE\nSSSiiHHHHHHoo\n>p2\nMAVTYKVEGG\n..BBBbbb..\n"
@@ -191,6 +192,7 @@ def test_other_encodings_are_refused_until_named(file, encoding):
         ("a.txt", "just words\n", "shows no labels"),
         ("a.xml", "<all>\n<s><a>b</s></all>", "line 2: not valid XML: mismatched tag"),
         ("a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><a><s>&b;</s></a>', "entities"),
+        ("a.xml", '<?xml version="1.0" encoding="Shift_JIS"?><a/>', "give --encoding"),
         ("a.xml", "<s>to <a>b</a></s>", "outside any record"),
         ("a.fasta", FASTA + ">p3\nMKV\nHH\n", "line 7: three-line FASTA needs"),
         ("a.csv", "id,body\n1,a\n", "line 1: no column is named 'text'; choose one of 'id', 'body'"),

@@ -1,5 +1,6 @@
 """The JSON that annotation tools export: doccano, Prodigy and Label Studio. Its fields tell which."""
 
+import codecs
 import re
 from bisect import bisect_left
 from collections.abc import Callable
@@ -18,6 +19,7 @@ Quoted = tuple[int, int, str, str | None]
 """A span's start, end and label, and its text where the tool recorded that."""
 
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+_checked_spans = msgspec.json.Decoder(list[Quoted], strict=False).decode
 _DOCCANO_KEYS = ("label", "labels", "entities")
 
 
@@ -25,6 +27,7 @@ def convert(value: bytes, fields: Fields, tool: str | None = None) -> bytes:
     """A tool's record as a training record. Anything else is returned for the parser to judge."""
     if tool is None and b'"spans"' in value and b'"answer"' not in value:
         return value
+    value = value.removeprefix(codecs.BOM_UTF8)
     try:
         _json.utf8(value)
         _json.members(value)
@@ -36,7 +39,7 @@ def convert(value: bytes, fields: Fields, tool: str | None = None) -> bytes:
         return value
     try:
         text, spans = TOOLS[tool](record, fields)
-        spans = msgspec.convert(spans, list[Quoted], strict=False)
+        spans = _checked_spans(msgspec.json.encode(spans))
     except KeyError as error:
         raise malformed(f"this {tool} record lacks the field `{error.args[0]}`") from None
     except (TypeError, AttributeError, msgspec.ValidationError):
@@ -48,7 +51,8 @@ def convert(value: bytes, fields: Fields, tool: str | None = None) -> bytes:
 
 
 def _recognize(record: Record) -> str | None:
-    if record.get("answer") in ("accept", "reject", "ignore") and "snapshot" not in record:
+    is_ours = "snapshot" in record or "retract" in record
+    if record.get("answer") in ("accept", "reject", "ignore") and not is_ours:
         return "prodigy"
     if "spans" in record:
         return None

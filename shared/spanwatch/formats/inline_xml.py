@@ -6,7 +6,7 @@ from itertools import chain
 from xml.parsers import expat
 
 from spanwatch.formats.labeled import Mark, message
-from spanwatch.formats.source import Item, Messages, Request, Source
+from spanwatch.formats.source import BadLine, Item, Messages, Request, Source
 from spanwatch.parsing import MAX_RECORD_BYTES, too_large
 
 _SPACES = re.compile(r"([ \t\n]+)")
@@ -81,8 +81,11 @@ class _Reader:
                 raise self._source.bad(
                     error.lineno, f"not valid XML: {expat.ErrorString(error.code)}"
                 ) from None
-            except LookupError:
-                raise self._source.bad(1, "the XML declares an unknown encoding; give --encoding") from None
+            except BadLine:
+                yield from self._done
+                raise
+            except (LookupError, ValueError):
+                raise self._source.bad(1, "the XML declares an unusual encoding; give --encoding") from None
             pending_bytes = 0 if self._done else pending_bytes + len(chunk or b"")
             if pending_bytes > MAX_RECORD_BYTES:
                 raise self._source.bad(self._parser.CurrentLineNumber, too_large())
