@@ -76,7 +76,6 @@ class Settings:
         "redis://localhost:6379/0",
         CONNECTION,
         "Redis, as redis://USER:PASSWORD@HOST:PORT/DB, or rediss://... for TLS.",
-        pattern=r"^(rediss?|unix)://",
     )
     librdkafka: dict[str, str | int | float | bool] = setting(
         {}, CONNECTION, "librdkafka properties for every Kafka client, such as those of SASL and TLS."
