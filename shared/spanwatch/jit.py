@@ -6,6 +6,7 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +30,16 @@ _notice = _CompileNotice()
 event.register("numba:compile", _notice)
 
 
-def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+def njit(cache: bool | type[FunctionCache] = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """`cache` may also be a kind of cache, to use in place of numba's own."""
+
     def decorate(function: Callable[..., Any]) -> Any:
-        try:
-            return numba.njit(**options)(function)
-        except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-            _notice.outlook = "To do that only once, set NUMBA_CACHE_DIR to a folder that can be written."
-            return numba.njit(**options | {"cache": False})(function)
+        kernel = numba.njit(**options)(function)
+        if cache and kernel is not function:  # It is the function itself with NUMBA_DISABLE_JIT.
+            try:
+                kernel._cache = (FunctionCache if cache is True else cache)(function)
+            except RuntimeError:  # Neither the install nor the user's cache folder can be written.
+                _notice.outlook = "To do that only once, set NUMBA_CACHE_DIR to a folder that can be written."
+        return kernel
 
     return decorate
