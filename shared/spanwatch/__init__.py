@@ -1,1 +1,29 @@
 """Learn to label substrings, and detect surging phrases, in streams of strings."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spanwatch.errors import BadModel as BadModel
+    from spanwatch.errors import BadRecord as BadRecord
+    from spanwatch.errors import SpanwatchError as SpanwatchError
+    from spanwatch.labeling.model import Model as Model
+    from spanwatch.records import Span as Span
+    from spanwatch.records import TrainingRecord as TrainingRecord
+
+_HOMES = {
+    "BadModel": "errors",
+    "BadRecord": "errors",
+    "Model": "labeling.model",
+    "Span": "records",
+    "SpanwatchError": "errors",
+    "TrainingRecord": "records",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that a command that needs no kernel does not load numba."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

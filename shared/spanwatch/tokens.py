@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from spanwatch.errors import BadRecord
+from spanwatch.jit import njit
 from spanwatch.records import String
 
 Unit = Literal["words", "chars"]

@@ -1,0 +1,26 @@
+"""Learn which substrings carry which label, in one pass, and mark them in new strings."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spanwatch.labeling.model import Model, warm_up
+    from spanwatch.labeling.options import Options
+    from spanwatch.labeling.output import Labeled
+    from spanwatch.labeling.snapshot import Snapshot
+
+__all__ = ["Labeled", "Model", "Options", "Snapshot", "warm_up"]
+_HOMES = {
+    "Labeled": "output",
+    "Model": "model",
+    "Options": "options",
+    "Snapshot": "snapshot",
+    "warm_up": "model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that reading a limit or a score does not load numba."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

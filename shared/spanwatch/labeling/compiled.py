@@ -1,0 +1,49 @@
+"""How the labeling kernels are compiled and cached."""
+
+import functools
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import xxhash
+from numba.core.caching import FunctionCache
+
+from spanwatch.jit import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_ROOT = Path(__file__).parents[2]
+
+
+def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Function], Function]:
+    """A cached kernel that releases the GIL.
+
+    One that allocates nothing is compiled without reference counting, which would otherwise cost two atomic
+    operations for each array at each call.
+    """
+
+    def decorate(function: Function) -> Function:
+        options = {"_nrt": allocates, "forceinline": inline, "no_cfunc_wrapper": True}
+        compiled = njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+        if isinstance(compiled._cache, FunctionCache):  # A read-only install has none.
+            compiled._cache = _Cache(function)
+        return compiled
+
+    return decorate
+
+
+class _Cache(FunctionCache):
+    """Numba watches a kernel's own file alone. Ours call across files, so their imports count too."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple:
+        return *super()._index_key(signature, codegen), source_digest(_ROOT, self._py_func.__module__)
+
+
+@functools.cache
+def source_digest(root: Path, module: str) -> str:
+    """Changes with a module's source, and with that of every module of ours that it imports from."""
+    source = root.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    imports = re.findall(rb"^from (spanwatch\.(?:labeling\.\w+|tokens)) import", source, re.MULTILINE)
+    return xxhash.xxh3_64_hexdigest(
+        source + "".join(source_digest(root, name.decode()) for name in imports).encode()
+    )

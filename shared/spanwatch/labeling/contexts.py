@@ -1,0 +1,116 @@
+"""What the model looks at. A template narrows its parent by one fact, and backs off to it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spanwatch.labeling.compiled import kernel
+
+from spanwatch.labeling.table import child_key
+from spanwatch.tokens import FACETS, OUTLINE, PREFIX, SHAPE, SUFFIX1, SUFFIX2, SUFFIX3, Tokens
+
+WORD, PLACE, OPENING = range(FACETS, FACETS + 3)
+FACTS = {
+    "word": WORD,
+    "shape": SHAPE,
+    "outline": OUTLINE,
+    "prefix": PREFIX,
+    "suffix1": SUFFIX1,
+    "suffix2": SUFFIX2,
+    "suffix3": SUFFIX3,
+    "place": PLACE,  # Which eighth of the string the token is in.
+    "opening": OPENING,  # The word at this offset from the string's start.
+}
+TEMPLATE = np.dtype([("parent", "i4"), ("offset", "i4"), ("fact", "i4"), ("trust", "f4")])
+BLOCK = 128  # Tokens whose keys and scores are held at once.
+_BEYOND = np.uint64(1 << 32)
+
+# Rows that describe no token take the templates from the top down.
+EDGES, LENGTHS, SPANS, FINGERPRINTS, STATES = range(63, 58, -1)
+
+Paths = dict[str, float]
+"""Templates, each a path of `fact@offset` steps, with the trust that its counts start with.
+
+A model keeps the paths that it was made with, so these defaults can change without a new format.
+"""
+WORD_PATHS: Paths = {
+    "suffix2": 0.5,
+    "suffix2 suffix3": 0.5,
+    "suffix2 suffix3 word": 0.5,
+    "suffix2 suffix3 word word@-1": 0.4,
+    "suffix2 suffix3 word word@1": 0.15,
+    "outline": 0.3,
+    "outline shape": 0.2,
+    "outline outline@-1": 0.2,
+    "outline outline@1": 0.1,
+    "prefix": 0,
+    "word@-1": 0.1,
+    "word@1": 0.1,
+    "word@-2": 0,
+    "word@2": 0,
+    "outline@-1": 0,
+    "outline@-1 outline@-2": 0,
+    "outline@1": 0,
+    "outline@1 outline@2": 0,
+    "place": 0,
+    "opening": 0,
+}
+CHARACTER_PATHS: Paths = {
+    "word": 1,
+    "word word@-1": 1,
+    "word word@-1 word@-2": 1,
+    "word@-1": -1,
+    "word@-1 word@-2": -1,
+}
+PAPER_PATHS: Paths = {"word": 0}
+
+
+class Contexts(NamedTuple):
+    templates: np.ndarray  # TEMPLATE[]; parents come first, and 0 is the empty context
+    word: int  # The template that stands for the token alone.
+
+
+def compile_contexts(paths: Paths) -> Contexts:
+    names = ["", *paths]
+    templates = np.zeros(len(names), TEMPLATE)
+    for i, (path, trust) in enumerate(paths.items(), 1):
+        parent, _, step = path.rpartition(" ")
+        fact, _, offset = step.partition("@")
+        templates[i] = names.index(parent, 0, i), int(offset or 0), FACTS[fact], trust
+    if len(names) > STATES:
+        raise ValueError("too many templates")
+    return Contexts(templates, [name.rpartition(" ")[2] for name in names].index("word"))
+
+
+@kernel()
+def fill_keys(
+    templates: np.ndarray, tokens: Tokens, string: int, at: int, count: int, keys: np.ndarray
+) -> None:
+    """Write `keys[template, i]` for `count` tokens of a string, from its token `at` on."""
+    first = tokens.first[string]
+    length = tokens.first[string + 1] - first
+    word, facets = tokens.word[first:], tokens.facets[first:]
+    for i in range(count):
+        keys[0, i] = child_key(np.uint64(0), 0, np.uint64(0))
+    for f in range(1, len(templates)):
+        parents, fact, offset = keys[templates[f].parent], templates[f].fact, templates[f].offset
+        for i in range(count):
+            t = offset if fact == OPENING else offset + at + i
+            if not 0 <= t < length:
+                value = _BEYOND
+            elif fact < WORD:
+                value = np.uint64(facets[t, fact])
+            elif fact == PLACE:
+                value = np.uint64(8 * t // length)
+            else:
+                value = word[t]
+            keys[f, i] = child_key(parents[i], f, value)
+
+
+@kernel(allocates=True)
+def word_keys(words: np.ndarray) -> np.ndarray:
+    """Each word's key under PAPER_PATHS."""
+    keys = np.empty_like(words)
+    for t in range(len(words)):
+        keys[t] = child_key(child_key(np.uint64(0), 0, np.uint64(0)), 1, words[t])
+    return keys

@@ -1,0 +1,130 @@
+"""Adding a labeled string to the counts, or taking it out. Counts are sums, so their order never matters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spanwatch.labeling.compiled import kernel
+from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, STATES
+from spanwatch.labeling.posterior import lane_of
+from spanwatch.labeling.segments import Marked, Segments
+from spanwatch.labeling.table import Table, child_key, claim_cell, claim_row
+from spanwatch.labeling.topology import POSITIONS
+from spanwatch.tokens import Tokens
+
+TRUTH = np.dtype([("label", "i4"), ("nesting", "i4"), ("lane", "i4"), ("state", "i4")])
+_ROOT = np.uint64(0)
+
+
+class Lessons(NamedTuple):
+    """A batch of training records, checked and cut."""
+
+    tokens: Tokens
+    marked: Marked
+    segments: Segments
+    columns: np.ndarray  # int32[kinds, 2]; each kind's label column and nesting column
+    signs: np.ndarray  # int8[records]; 1 to teach, -1 to retract, 0 for one that is refused
+    common: np.ndarray  # uint64[tokens]; set to a word's key where it is seen for the second time
+
+
+@kernel()
+def fill_truth(lessons: Lessons, r: int, truth: np.ndarray) -> bool:
+    """Write each token's columns, lane and position state. Returns whether the record nests any span."""
+    t, nested = 0, False
+    for s in range(lessons.segments.first[r], lessons.segments.first[r + 1]):
+        kind, length = lessons.segments.kind[s], lessons.segments.length[s]
+        label, nesting = lessons.columns[kind, 0], lessons.columns[kind, 1]
+        nested |= nesting > 2
+        for position in range(length):
+            truth[t].label, truth[t].nesting, truth[t].lane = label, nesting, lane_of(position, length)
+            truth[t].state = kind * POSITIONS + min(position, POSITIONS - 1)
+            t += 1
+    return nested
+
+
+@kernel(inline=True)
+def _add(table: Table, slot: int, column: int, lane: int, amount: int) -> bool:
+    """Returns whether the count is below zero now."""
+    count = table.cells[claim_cell(table, slot, column)].count
+    count[lane] += amount
+    table.rows[slot].total += amount
+    return count[lane] < 0
+
+
+@kernel()
+def count_tokens(
+    table: Table,
+    templates: np.ndarray,
+    word: int,
+    keys: np.ndarray,
+    truth: np.ndarray,
+    common: np.ndarray,
+    nested: bool,
+    by_state: bool,
+    sign: int,
+) -> bool:
+    """Count a block's contexts by label, by nesting if `nested`, and its words by state if `by_state`.
+
+    Returns whether a count fell below zero. Leaving nesting out of flat records halves a flat model.
+    """
+    negative = False
+    for f in range(len(templates)):
+        for i in range(len(truth)):
+            slot = claim_row(table, keys[f, i], keys[templates[f].parent, i])
+            negative |= _add(table, slot, truth[i].label, truth[i].lane, sign)
+            before = table.rows[slot].total - sign
+            if nested:
+                negative |= _add(table, slot, truth[i].nesting, truth[i].lane, sign)
+            if f == word and sign > 0 and 0 < before <= 2:
+                common[i] = keys[f, i]
+    for i in range(len(truth) if by_state else 0):
+        slot = claim_row(table, child_key(keys[word, i], STATES, _ROOT), keys[word, i])
+        negative |= _add(table, slot, truth[i].state, 0, sign)
+    return negative
+
+
+@kernel()
+def count_segment(table: Table, segments: Segments, r: int, s: int, sign: int) -> None:
+    """Count a segment's length, the step into it and, if it is the last, the step to the string's end."""
+    kind, length = segments.kind[s], np.int64(segments.length[s])
+    slot = claim_row(table, kind_key(LENGTHS, kind), _ROOT)
+    for power in range(3):
+        _add(table, slot, min(length, POSITIONS), power, sign * length**power)
+    before = segments.kind[s - 1] if s > segments.first[r] else -1
+    _add(table, claim_row(table, kind_key(EDGES, before), _ROOT), kind + 1, 0, sign)
+    if s + 1 == segments.first[r + 1]:
+        _add(table, claim_row(table, kind_key(EDGES, kind), _ROOT), 0, 0, sign)
+
+
+@kernel()
+def count_record(table: Table, marked: Marked, r: int, key: np.uint64, sign: int) -> None:
+    """Count a record's spans by label, and the record itself, so that only what was taught is retracted."""
+    _add(table, claim_row(table, key, _ROOT), 0, 0, sign)
+    for span in range(marked.first[r], marked.first[r + 1]):
+        _add(table, claim_row(table, kind_key(SPANS, -1), _ROOT), marked.label[span], 0, sign)
+
+
+@kernel()
+def fingerprint(lessons: Lessons, r: int) -> np.uint64:
+    key = _ROOT
+    for t in range(lessons.tokens.first[r], lessons.tokens.first[r + 1]):
+        key = child_key(key, FINGERPRINTS, lessons.tokens.word[t])
+    for s in range(lessons.segments.first[r], lessons.segments.first[r + 1]):
+        key = child_key(
+            key, FINGERPRINTS, np.int64(lessons.segments.kind[s]) << 22 | lessons.segments.length[s]
+        )
+    return child_key(key, FINGERPRINTS, _ROOT)
+
+
+@kernel(inline=True)
+def kind_key(template: int, kind: int) -> np.uint64:
+    return child_key(_ROOT, template, np.uint64(kind + 1))
+
+
+@kernel(allocates=True)
+def kind_keys(template: int, kinds: int) -> np.ndarray:
+    """The keys of a template's rows for kinds -1 to `kinds` - 1."""
+    keys = np.empty(kinds + 1, np.uint64)
+    for kind in range(-1, kinds):
+        keys[kind + 1] = kind_key(template, kind)
+    return keys

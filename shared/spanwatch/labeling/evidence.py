@@ -1,0 +1,183 @@
+"""From a context's counts and corrections to the scores that it adds.
+
+Each context's distribution over columns, and over lanes within a column, is smoothed towards its parent's.
+What it adds to a score is the log of the ratio between the two, so the contexts along a path of templates
+add up to the most specific one's back-off estimate. That ratio is the same for all columns that the context
+never saw, so rows stay sparse. Learned `trust` scales each part.
+"""
+
+import numpy as np
+
+from spanwatch.labeling.compiled import kernel
+from spanwatch.labeling.decoder import NESTINGS
+from spanwatch.labeling.lanes import load, log, store, total
+from spanwatch.labeling.table import TEMPLATE_MASK, Table, find_slot
+
+# Trust is float32[templates, SIZES, 2, PARTS]: by how often the context was seen, and by nesting or label.
+COLUMN_PART, LANE_PART, CORRECTION_PART, PARTS = range(4)
+SIZES = 6
+BELIEF = np.dtype([("lanes", "f4", 4), ("column", "f4"), ("unused", "f4", 3)])  # A cell's smoothed chances.
+_TINY = np.float32(1e-9)
+
+
+def new_trust(templates: np.ndarray) -> np.ndarray:
+    trust = np.zeros((len(templates), SIZES, 2, PARTS), np.float32)
+    trust[:, :, 1, :CORRECTION_PART] = templates["trust"][:, None, None]
+    trust[..., CORRECTION_PART] = 1
+    return trust
+
+
+@kernel(allocates=True)
+def new_beliefs(templates: int, columns: int) -> np.ndarray:
+    """Scratch by template and column. The extra last template is the parent of the empty context."""
+    beliefs = np.empty((templates + 1, columns), BELIEF)
+    for f in range(templates + 1):
+        for column in range(columns):
+            beliefs[f, column].column = 0.1
+            store(beliefs[f, column].lanes, 0.25)
+    return beliefs
+
+
+@kernel(inline=True)
+def seen(cells: np.ndarray, row: np.void) -> tuple[np.float32, np.float32]:
+    """How many tokens a row has counted by nesting, and by label."""
+    nested = np.float32(0)
+    for at in range(row.start, row.start + row.size):
+        if cells[at].column >= NESTINGS:
+            break
+        nested += total(load(cells[at].count))
+    return nested, np.float32(row.total) - nested
+
+
+@kernel(inline=True)
+def size_class(tokens: np.float32) -> int:
+    return (tokens > 1) + (tokens > 3) + (tokens > 10) + (tokens > 50) + (tokens > 500)
+
+
+@kernel(inline=True)
+def believe(cell: np.void, tokens: np.float32, parent: np.void, belief: np.void, knobs) -> tuple:
+    """Write a cell's belief, and return its log ratios to its parent's: the column's, and each lane's.
+
+    A parent has counted whatever its child has. So if its belief was not written, the cell has no counts,
+    and both ratios are 1 whatever was read.
+    """
+    counts = load(cell.count)
+    count, expected, before = total(counts), knobs[0] * parent.column + _TINY, load(parent.lanes) + _TINY
+    lanes = (counts + before * knobs[1]) / (count + knobs[1])
+    store(belief.lanes, lanes)
+    belief.column = (count + expected) / (tokens + knobs[0])
+    return log((count + expected) / expected), log(lanes / before)
+
+
+@kernel(inline=True)
+def weigh(
+    cells: np.ndarray,
+    row: np.void,
+    trust: np.ndarray,
+    parents: np.ndarray,
+    beliefs: np.ndarray,
+    scores: np.ndarray,
+    knobs,
+) -> None:
+    """Add a row to `scores` (float32[columns, 4]), given its template's trust and its parent's beliefs."""
+    nested, tokens = seen(cells, row)
+    parts = trust[size_class(tokens)]
+    for at in range(row.start, row.start + row.size):
+        cell = cells[at]
+        c = np.uint32(cell.column)
+        group = np.uint32(c >= NESTINGS)
+        column, lanes = believe(cell, tokens if group else nested, parents[c], beliefs[c], knobs)
+        counted = column * parts[group, COLUMN_PART] + lanes * parts[group, LANE_PART]
+        store(scores[c], load(scores[c]) + counted + load(cell.weight) * parts[group, CORRECTION_PART])
+
+
+@kernel()
+def score_tokens(
+    table: Table,
+    templates: np.ndarray,
+    trust: np.ndarray,
+    beliefs: np.ndarray,
+    keys: np.ndarray,
+    slots: np.ndarray,
+    scores: np.ndarray,
+    knobs,
+) -> None:
+    """Write `scores` (float32[tokens, columns, 4]) straight from the counters."""
+    for f in range(len(templates)):
+        for i in range(len(scores)):
+            slots[f, i] = find_slot(table.rows, keys[f, i])
+    for i in range(len(scores)):
+        for column in range(scores.shape[1]):
+            store(scores[i, column], 0)
+        for f in range(len(templates)):
+            parents = beliefs[templates[f].parent if f else len(templates)]
+            weigh(table.cells, table.rows[slots[f, i]], trust[f], parents, beliefs[f], scores[i], knobs)
+
+
+@kernel(allocates=True)
+def weigh_all(
+    table: Table,
+    slots: np.ndarray,
+    templates: np.ndarray,
+    trust: np.ndarray,
+    columns: int,
+    kept_columns: int,
+    word: int,
+    floor: float,
+    knobs,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's share of `score_tokens`, as (key, size, column, weight) in the order of `slots`.
+
+    Cells that add less than `floor` to every lane are left out, and so are rows with no cell left, except
+    those of the template `word`. Rows are visited depth first, so that each meets its parent's beliefs.
+    """
+    rows, cells = table.rows, table.cells
+    child, sibling = np.full(len(rows), -1, np.int32), np.full(len(rows), -1, np.int32)
+    start, room, slot = np.empty(len(rows), np.int32), 0, -1
+    for s in slots:
+        start[s], room = room, room + rows[s].size
+        if rows[s].key & TEMPLATE_MASK == 0:
+            slot = s
+        else:
+            parent = find_slot(rows, rows[s].parent)
+            sibling[s], child[parent] = child[parent], s
+
+    weight, column = np.zeros((room, 4), np.float32), np.zeros(room, np.int32)
+    beliefs, scores = new_beliefs(len(templates), columns), np.zeros((columns, 4), np.float32)
+    pending, depth = np.empty(len(templates) + 1, np.int64), 0
+    while slot >= 0 or depth:
+        if slot < 0:
+            depth -= 1
+            slot = pending[depth]
+            continue
+        row = rows[slot]
+        f = np.int64(row.key & TEMPLATE_MASK)
+        weigh(
+            cells,
+            row,
+            trust[f],
+            beliefs[templates[f].parent if f else len(templates)],
+            beliefs[f],
+            scores,
+            knobs,
+        )
+        for i in range(row.size):
+            c = column[start[slot] + i] = cells[row.start + i].column
+            store(weight[start[slot] + i], load(scores[c]))
+            store(scores[c], 0)
+        pending[depth], slot, depth = sibling[slot], child[slot], depth + 1
+
+    key, size = np.empty(len(slots), np.uint64), np.empty(len(slots), np.int32)
+    kept_rows = kept = 0
+    for s in slots:
+        before = kept
+        for at in range(start[s], start[s] + rows[s].size):
+            if (
+                max(abs(weight[at, 0]), abs(weight[at, 1]), abs(weight[at, 2]), abs(weight[at, 3])) >= floor
+                and column[at] < kept_columns
+            ):
+                store(weight[kept], load(weight[at]))
+                column[kept], kept = column[at], kept + 1
+        if kept > before or (rows[s].key & TEMPLATE_MASK == word and rows[s].total):
+            key[kept_rows], size[kept_rows], kept_rows = rows[s].key, kept - before, kept_rows + 1
+    return key[:kept_rows], size[:kept_rows], column[:kept], weight[:kept]

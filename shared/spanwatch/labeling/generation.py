@@ -1,0 +1,223 @@
+"""One set of counters and all that is learned beside it. A model without a window has just one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from spanwatch.errors import BadRecord
+from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, STATES, Paths, compile_contexts
+from spanwatch.labeling.corrections import *
+from spanwatch.labeling.counting import Lessons, kind_keys
+from spanwatch.labeling.evidence import SIZES, new_trust, weigh_all
+from spanwatch.labeling.learning import Judge, learn, new_work
+from spanwatch.labeling.options import Options
+from spanwatch.labeling.paper import state_counts
+from spanwatch.labeling.posterior import odds_of
+from spanwatch.labeling.running import calibration_curve, new_running, tally_batch
+from spanwatch.labeling.segments import Catalog, never_taught
+from spanwatch.labeling.snapshot import Snapshot, StoredSnapshot
+from spanwatch.labeling.storage import Array
+from spanwatch.labeling.table import (
+    CELLS,
+    TEMPLATE_MASK,
+    Packed,
+    find_slots,
+    new_table,
+    pack,
+    slots_by_key,
+    unpack,
+)
+from spanwatch.labeling.topology import OUTSIDE, StoredTopology, Topology, columns_of, estimate_graph
+from spanwatch.labeling.weights import Weights
+from spanwatch.records import TrainingRecord
+from spanwatch.tokens import Tokens, tokenize
+from spanwatch.labeling.snapshot import KN
+
+_RENEWAL_GROWTH, _LONGEST_RENEWAL = (
+    8,
+    4_000,
+)  # The judge is renewed after an eighth more records, or this many.
+_KEPT_BY_EVICTION = 0.75
+
+
+class Generation:
+    """Everything here happens at set record counts, so the result never depends on how a stream is batched."""
+
+    def __init__(self, options: Options, paths: Paths, born: int) -> None:
+        self.options, self.paths, self.born = options, paths, born
+        self.contexts = compile_contexts(paths)
+        self.catalog, self.table, self.running = Catalog(), new_table(), new_running()
+        trust = new_trust(self.contexts.templates)
+        self.trust = Trust(
+            trust, trust.copy(), np.zeros((len(trust), SIZES + 1, *trust.shape[2:]), np.float32)
+        )
+        self.spellings: dict[int, str] = {}  # Of words seen more than once, by key, for people to read.
+        self.taught = self.retracted = self.moved_edges = self.evicted = 0
+        self.renewed_at = self.renew_at = 0
+        self.judged_topology = self.topology()  # As of the last renewal.
+        self._judge: Judge | None = None
+        self._paper_judge: Snapshot | None = None
+
+    def learn(self, records: Sequence[TrainingRecord], tokens: Tokens) -> dict[int, BadRecord]:
+        """Teach or retract each record in turn. Returns the refusals, by index."""
+        marked, segments, refused = self.catalog.cut(records, tokens)
+        signs = np.array([-1 if record.retract else 1 for record in records], np.int8)
+        signs[list(refused)] = 0
+        lessons = Lessons(
+            tokens, marked, segments, columns_of(self.catalog.kinds), signs, np.zeros_like(tokens.word)
+        )
+        taught = self.taught + np.r_[0, np.cumsum(signs > 0)]  # Before each record.
+        owner = np.repeat(np.arange(len(records)), np.diff(marked.first))
+        at = 0
+        while at < len(records):
+            if self.taught >= self.renew_at and signs[at] > 0:
+                self._renew()
+            judge = self._current_judge()
+            self._hurry_renewal(
+                judge, marked.label[marked.first[at] :], owner[marked.first[at] :], signs, taught
+            )
+            stop = max(at + 1, min(int(np.searchsorted(taught, self.renew_at)), len(records)))
+            at = self._learn_run(judge, records, lessons, at, stop)
+            self.taught = int(taught[at])
+            if self.table.used[CELLS] > self.options.max_counters:
+                self._spell(records, lessons)
+                self._evict()
+        self._spell(records, lessons)
+        self.retracted += int((signs < 0).sum())
+        self.moved_edges += int(marked.moved @ signs)
+        return {index: refused.get(index) or never_taught() for index in np.flatnonzero(signs == 0).tolist()}
+
+    def _learn_run(
+        self, judge: Judge, records: Sequence[TrainingRecord], lessons: Lessons, start: int, stop: int
+    ) -> int:
+        longest = int(np.diff(lessons.tokens.first[start : stop + 1]).max())
+        knobs = np.array(list(KN.values()), np.float32)
+        work = new_work(self.contexts, judge, OUTSIDE + 1 + len(self.catalog.labels), longest, knobs)
+        if self.options.paper and not self._paper_judge:
+            self._paper_judge = self.snapshot(calibrated=False)
+        self.table, stop = learn(
+            self.table,
+            self.contexts,
+            judge,
+            work,
+            lessons,
+            start,
+            stop,
+            self.taught,
+            self.options.max_counters,
+            self.options.paper,
+            knobs,
+        )
+        if self._paper_judge:  # It makes no corrections, so a whole run can be judged at once.
+            tokens = tokenize([record.string for record in records[start:stop]], self.options.tokens)
+            found = self._paper_judge.find(tokens, confidence=True)
+            tally_batch(self.running, lessons.marked, lessons.signs, start, self.taught, tokens, *found[:3])
+        return stop
+
+    def _renew(self) -> None:
+        self.judged_topology, self._judge, self._paper_judge = self.topology(), None, None
+        wait = max(self.taught // _RENEWAL_GROWTH, 1)
+        self.renewed_at = self.taught
+        self.renew_at = self.taught + (wait if self.options.paper else min(wait, _LONGEST_RENEWAL))
+
+    def _current_judge(self) -> Judge:
+        if not self._judge:
+            graph, _ = estimate_graph(self.catalog.kinds, self.judged_topology, self.options.paper)
+            self._judge = Judge(graph, odds_of(graph), self.trust, self.running)
+        return self._judge
+
+    def _hurry_renewal(
+        self, judge: Judge, labels: np.ndarray, owner: np.ndarray, signs: np.ndarray, taught: np.ndarray
+    ) -> None:
+        """Renew soon after a label that the judge lacks is taught; less soon as a graph gets costly to make."""
+        known = np.zeros(len(self.catalog.labels) + 1, np.bool_)
+        known[judge.graph.stacks] = True
+        news = owner[~known[labels] & (signs[owner] > 0)]
+        if len(news):
+            soonest = max(int(taught[news[0] + 1]), self.renewed_at + len(judge.graph.kinds) // 16)
+            self.renew_at = min(self.renew_at, soonest)
+
+    def _spell(self, records: Sequence[TrainingRecord], lessons: Lessons) -> None:
+        at, tokens = np.flatnonzero(lessons.common), lessons.tokens
+        columns = (
+            lessons.common[at],
+            np.searchsorted(tokens.first, at, "right") - 1,
+            tokens.start[at],
+            tokens.end[at],
+        )
+        for key, r, start, end in zip(*(column.tolist() for column in columns), strict=True):
+            self.spellings.setdefault(key, "".join(records[r].string[start:end])[:40])
+        lessons.common[at] = 0
+
+    def _evict(self) -> None:
+        """Drop the rarest contexts, and among equals the most specific, so that no parent goes before its child."""
+        slots = slots_by_key(self.table)
+        rows = self.table.rows[slots]
+        template = (rows["key"] & TEMPLATE_MASK).astype(np.int64)
+        lasting = (template == 0) | (template > FINGERPRINTS)
+        order = np.lexsort((rows["key"].astype(np.uint32), -template, rows["total"], lasting))
+        order = order[: len(order) - lasting.sum()]
+        excess = self.table.used[CELLS] - _KEPT_BY_EVICTION * self.options.max_counters
+        doomed = order[: np.searchsorted(np.cumsum(rows["size"][order]), excess) + 1]
+        self.evicted += int(rows["size"][doomed].sum())
+        for key in rows["key"][doomed[template[doomed] == self.contexts.word]].tolist():
+            self.spellings.pop(key, None)
+        self.table = unpack(new_table(), pack(self.table, np.delete(slots, doomed), False))
+
+    def _rows_by_kind(self, template: int, kinds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The kind, column and counts of each cell of a template that is not zero."""
+        packed = pack(self.table, find_slots(self.table, kind_keys(template, kinds)), False)
+        used = packed.counts[:, 0] > 0
+        return np.repeat(np.arange(-1, kinds), packed.size)[used], packed.column[used], packed.counts[used]
+
+    def topology(self) -> Topology:
+        source, target, steps = self._rows_by_kind(EDGES, len(self.catalog.kinds))
+        kind, length, sums = self._rows_by_kind(LENGTHS, len(self.catalog.kinds))
+        return Topology(
+            np.column_stack([source, target - 1, steps[:, 0]]), np.column_stack([kind, length, sums[:, :3]])
+        )
+
+    def span_counts(self) -> dict[str, int]:
+        _, numbers, counts = self._rows_by_kind(SPANS, 0)
+        labels = list(self.catalog.labels)
+        return dict(
+            sorted(
+                (labels[n], count) for n, count in zip(numbers.tolist(), counts[:, 0].tolist(), strict=True)
+            )
+        )
+
+    def snapshot(self, calibrated: bool = True) -> Snapshot:
+        topology, slots = self.topology(), slots_by_key(self.table)
+        graph, numbers = estimate_graph(self.catalog.kinds, topology, self.options.paper)
+        if self.options.paper:
+            weights = state_counts(self.table, slots, graph, numbers)
+        else:
+            templates = self.contexts.templates
+            slots = slots[self.table.rows["key"][slots] & TEMPLATE_MASK < len(templates)]
+            weights = Weights(
+                *weigh_all(
+                    self.table,
+                    slots,
+                    templates,
+                    self.trust.average,
+                    OUTSIDE + 1 + len(self.catalog.labels),
+                    len(graph.by_column) - 1,
+                    self.contexts.word,
+                    KN["floor"],
+                    np.array(list(KN.values()), np.float32),
+                )
+            )
+        curve = calibration_curve(self.running.bins * calibrated)
+        return Snapshot(
+            StoredSnapshot(
+                self.options,
+                self.taught - self.retracted,
+                self.paths,
+                list(self.catalog.labels),
+                self.catalog.kinds,
+                StoredTopology.of(topology),
+                Array.of(curve),
+                float(self.running.bonus[0]),
+                *map(Array.of, weights),
+            )
+        )

@@ -1,0 +1,86 @@
+"""Labeling a batch with a snapshot's arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spanwatch.labeling.compiled import kernel
+from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
+from spanwatch.labeling.decoder import Graph, advance, beam_for, new_search, trace, write_spans
+from spanwatch.labeling.posterior import Odds, new_sums, sum_paths, write_certainty
+from spanwatch.labeling.running import calibrate
+from spanwatch.labeling.weights import add_rows
+from spanwatch.tokens import Tokens
+
+
+class Marker(NamedTuple):
+    contexts: Contexts
+    slots: np.ndarray
+    column: np.ndarray
+    weight: np.ndarray
+    graph: Graph
+    odds: Odds
+    curve: np.ndarray  # See `calibration_curve`.
+    bonus: float
+    width: float
+    kinds: int
+
+
+class Found(NamedTuple):
+    """String i owns `spans[first[i]:first[i + 1]]`."""
+
+    first: np.ndarray  # int64[strings + 1]
+    spans: np.ndarray  # int32[spans, 3]; start and end in the string's own offsets, and label number
+    confidence: np.ndarray  # float32[spans], or empty
+    unseen: int  # Tokens whose word the model has not seen.
+
+
+@kernel(allocates=True)
+def mark(
+    marker: Marker, tokens: Tokens, emission: np.ndarray, symbols: np.ndarray, confidence: bool
+) -> Found:
+    """Decode each string. `emission` and `symbols` are empty, or are as `advance` takes them."""
+    graph, templates, strings = marker.graph, marker.contexts.templates, len(tokens.first) - 1
+    longest = 0
+    for s in range(strings):
+        longest = max(longest, tokens.first[s + 1] - tokens.first[s])
+    search = new_search(graph, longest, marker.kinds)
+    sums = new_sums(search, confidence)
+    block = min(longest, BLOCK)
+    keys, slots = np.empty((len(templates), block), np.uint64), np.empty((len(templates), block), np.int64)
+    scores = np.empty((block, len(graph.by_column) - 1, 4), np.float32)
+    room = len(tokens.word) * graph.stacks.shape[1]
+    first, spans = np.zeros(strings + 1, np.int64), np.empty((room, 3), np.int32)
+    chances = np.empty(room if confidence else 0, np.float32)
+    unseen = _mark_strings(
+        marker, tokens, emission, symbols, search, sums, keys, slots, scores, first, spans, chances
+    )
+    return Found(first, spans[: first[-1]], chances[: first[-1]], unseen)
+
+
+@kernel()
+def _mark_strings(
+    marker, tokens, emission, symbols, search, sums, keys, slots, scores, first, spans, chances
+) -> int:
+    graph, templates = marker.graph, marker.contexts.templates
+    unseen = 0
+    for s in range(len(first) - 1):
+        origin, length = tokens.first[s], tokens.first[s + 1] - tokens.first[s]
+        beam = beam_for(length, marker.width, marker.kinds, marker.bonus)
+        for at in range(0, length, BLOCK):
+            block = scores[: length - at]
+            fill_keys(templates, tokens, s, at, len(block), keys)
+            unseen += add_rows(
+                marker.slots, marker.column, marker.weight, keys, marker.contexts.word, slots, block
+            )
+            advance(graph, search, beam, at, block, emission, symbols[origin + at :])
+        segments = trace(graph, search, length)
+        first[s + 1] = write_spans(graph, search, segments, spans, first[s])
+        own = spans[first[s] : first[s + 1]]
+        if len(chances) and len(own):
+            sum_paths(graph, marker.odds, search, sums, length, emission, symbols[origin:])
+            write_certainty(search, sums, segments, own, chances[first[s] :])
+            calibrate(marker.curve, chances[first[s] : first[s + 1]])
+        for n in range(len(own)):
+            own[n, 0], own[n, 1] = tokens.start[origin + own[n, 0]], tokens.end[origin + own[n, 1] - 1]
+    return unseen

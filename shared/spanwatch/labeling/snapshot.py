@@ -1,0 +1,134 @@
+"""A model at one moment, reduced to what labeling needs."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from spanwatch.errors import BadRecord
+from spanwatch.labeling.contexts import Paths, compile_contexts, word_keys
+from spanwatch.labeling.corrections import *
+from spanwatch.labeling.limits import MAX_LENGTH
+from spanwatch.labeling.marking import Found, Marker, mark
+from spanwatch.labeling.options import Options
+from spanwatch.labeling.output import Labeled, span_lists
+from spanwatch.labeling.paper import Emissions
+from spanwatch.labeling.posterior import odds_of
+from spanwatch.labeling.segments import Kind, checked_catalog
+from spanwatch.labeling.storage import Array, checksum, require, seal, unsealed
+from spanwatch.labeling.topology import StoredTopology, estimate_graph
+from spanwatch.labeling.weights import Weights, index_rows
+from spanwatch.records import Span, String, UnlabeledRecord
+from spanwatch.tokens import Tokens, tokenize
+
+_NO_EMISSION, _NO_SYMBOLS = np.empty((0, 0), np.float32), np.empty(0, np.int32)
+_CHUNK = 2_048  # Strings tokenized at once by `label_batch`, which keeps its arrays in the processor's cache.
+KN = dict(K)
+
+
+class StoredSnapshot(msgspec.Struct):
+    options: Options
+    records: int
+    paths: Paths
+    labels: list[str]
+    kinds: list[Kind]
+    topology: StoredTopology
+    curve: Array
+    bonus: float
+    key: Array
+    size: Array
+    column: Array
+    weight: Array
+
+
+class Snapshot:
+    """Immutable, and safe to share between threads. `id` is a hash of its content."""
+
+    def __init__(self, stored: StoredSnapshot, sealed: bytes | None = None) -> None:
+        self._sealed = sealed or seal("snapshot", stored)
+        self.id = checksum(self._sealed)[:16]
+        self.options, self.records, self.labels = stored.options, stored.records, stored.labels
+        catalog = checked_catalog(stored.labels, stored.kinds)
+        graph, _ = estimate_graph(
+            catalog.kinds, stored.topology.read(len(catalog.kinds)), stored.options.paper
+        )
+        columns = len(graph.stay) if stored.options.paper else len(graph.by_column) - 1
+        key = stored.key.read(np.uint64, -1, low=1)
+        size = stored.size.read(np.int32, len(key), low=0, high=1 << 24)
+        column = stored.column.read(np.int32, int(size.sum()), low=0, high=columns - 1)
+        low, high = (0, 1e18) if stored.options.paper else (-1e6, 1e6)
+        weights = Weights(
+            key, size, column, stored.weight.read(np.float32, len(column), 4, low=low, high=high)
+        )
+        self._emissions = Emissions(weights, columns) if stored.options.paper else None
+        if stored.options.paper:
+            weights = weights._replace(
+                size=np.zeros_like(size)
+            )  # Its rows then only tell which words are known.
+        curve = stored.curve.read(np.float64, 2, -1, low=0, high=100)
+        require(curve.size and abs(stored.bonus) < 100)
+        self._marker = Marker(
+            compile_contexts(stored.paths),
+            index_rows(weights),
+            column,
+            weights.weight,
+            graph,
+            odds_of(graph),
+            curve,
+            stored.bonus,
+            KN["lbeam"],
+            int(KN["lkinds"]),
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Snapshot":
+        with unsealed("snapshot", data, StoredSnapshot) as stored:
+            return cls(stored, data)
+
+    def to_bytes(self) -> bytes:
+        return self._sealed
+
+    def label(self, string: String, confidence: bool = False) -> list[Span]:
+        """The spans of a text or of a list of symbols, by start and outermost first."""
+        return self.label_batch([string], confidence)[0]
+
+    def label_batch(self, strings: Sequence[String], confidence: bool = False) -> list[list[Span]]:
+        """The same as `label` for each string, and several times faster."""
+        if isinstance(strings, str):
+            raise TypeError("label_batch takes a list of strings; for one string, use label")
+        strings, spans = list(strings), []
+        for at in range(0, len(strings), _CHUNK):
+            chunk = strings[at : at + _CHUNK]
+            spans += span_lists(self.find(self._tokenize(chunk), confidence), chunk, self.labels)
+        return spans
+
+    def label_records(
+        self,
+        records: Sequence[UnlabeledRecord],
+        confidence: bool = False,
+        fields: bool = False,
+        text: bool = True,
+    ) -> Labeled:
+        """Labeled records. `fields` adds `fields` and `template`; without `text`, nothing added quotes the record."""
+        tokens = self._tokenize([record.string for record in records])
+        return Labeled(
+            records, self.find(tokens, confidence), len(tokens.word), self.labels, self.id, fields, text
+        )
+
+    def find(self, tokens: Tokens, confidence: bool) -> Found:
+        """The spans of tokenized strings, as arrays."""
+        emission, symbols = _NO_EMISSION, _NO_SYMBOLS
+        if self._emissions:
+            emission, symbols = self._emissions.matrix(word_keys(tokens.word))
+        return mark(self._marker, tokens, emission, symbols, bool(confidence))
+
+    def _tokenize(self, strings: Sequence[String]) -> Tokens:
+        if max(map(len, strings), default=0) > MAX_LENGTH:
+            raise too_long()
+        return tokenize(strings, self.options.tokens)
+
+
+def too_long() -> BadRecord:
+    return BadRecord(
+        "too_large", f"the string is longer than the limit of {MAX_LENGTH:,} characters or symbols"
+    )

@@ -1,0 +1,206 @@
+"""The counters: a hash table from a context's key to a short row of cells, sorted by column.
+
+The low bits of a key name its template. Cells sit in one pool; a row has room for the next power of two
+of its size, and moves to the end of the pool when it outgrows that.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spanwatch.labeling.compiled import kernel
+
+TEMPLATE_MASK = np.uint64(63)
+ROW = np.dtype([("key", "u8"), ("parent", "u8"), ("total", "i8"), ("start", "i4"), ("size", "i4")])
+CELL = np.dtype(
+    {
+        "names": ["count", "weight", "squares", "column", "changed"],
+        "formats": [("f8", 4), ("f4", 4), "f4", "i4", "?"],
+        "itemsize": 64,  # A cache line. Counts are whole numbers, exact up to 2 ** 53.
+    }
+)
+ROWS, CELLS, POOL_END = range(3)
+_PRIME = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Table(NamedTuple):
+    rows: np.ndarray  # ROW[2 ** n], at most half full; key 0 marks a free slot
+    changed: np.ndarray  # bool[2 ** n]; whether the row may hold a changed cell
+    cells: np.ndarray  # CELL[pool]
+    used: np.ndarray  # int64[3], indexed by ROWS, CELLS and POOL_END
+
+
+class Packed(NamedTuple):
+    """Rows and their cells with no gaps, as they are stored."""
+
+    key: np.ndarray  # uint64[rows]
+    parent: np.ndarray  # uint64[rows]
+    size: np.ndarray  # int32[rows]
+    column: np.ndarray  # int32[cells]
+    counts: np.ndarray  # int64[cells, 4]
+    weight: np.ndarray  # float32[cells, 4]
+    squares: np.ndarray  # float32[cells]
+
+
+def new_table() -> Table:
+    return Table(np.zeros(1024, ROW), np.zeros(1024, np.bool_), np.zeros(1024, CELL), np.zeros(3, np.int64))
+
+
+@kernel(inline=True)
+def child_key(parent: np.uint64, template: int, value: np.uint64) -> np.uint64:
+    """The key of the context `parent` narrowed by one more fact. Never 0."""
+    key = (parent + np.uint64(value) + (np.uint64(template) << np.uint64(40))) * _PRIME
+    return (key ^ (key >> np.uint64(32))) & ~TEMPLATE_MASK | np.uint64(64) | np.uint64(template)
+
+
+@kernel(inline=True)
+def find_slot(rows: np.ndarray, key: np.uint64) -> int:
+    """The slot that holds `key`, or the free one where it belongs. Slots follow the order of keys."""
+    slot = np.int64(((key >> np.uint64(32)) * np.uint64(len(rows))) >> np.uint64(32))
+    while rows[slot].key != key and rows[slot].key != 0:
+        slot = (slot + 1) & (len(rows) - 1)
+    return slot
+
+
+@kernel(inline=True)
+def find_cell(cells: np.ndarray, start: int, size: int, column: int) -> int:
+    """The first cell of a row whose column is at least `column`, or the row's end."""
+    while size > 0:
+        half = size >> 1
+        if cells[start + half].column < column:
+            start, size = start + half + 1, size - half - 1
+        else:
+            size = half
+    return start
+
+
+@kernel(inline=True)
+def claim_row(table: Table, key: np.uint64, parent: np.uint64) -> int:
+    """The slot of a row, which is made if need be and marked as changed. The caller has made room."""
+    slot = find_slot(table.rows, key)
+    if table.rows[slot].key == 0:
+        table.rows[slot].key, table.rows[slot].parent = key, parent
+        table.used[ROWS] += 1
+    table.changed[slot] = True
+    return slot
+
+
+@kernel()
+def _insert_cell(cells: np.ndarray, used: np.ndarray, row: np.void, at: int, column: int) -> int:
+    start, size = row.start, row.size
+    if size & (size - 1) == 0:
+        row.start = used[POOL_END]
+        used[POOL_END] += max(2 * size, 1)
+        for i in range(size):
+            cells[row.start + i] = cells[start + i]
+    at += row.start - start
+    for i in range(row.start + size, at, -1):
+        cells[i] = cells[i - 1]
+    for lane in range(4):
+        cells[at].count[lane], cells[at].weight[lane] = 0, 0
+    cells[at].squares, cells[at].column = 0, column
+    row.size += 1
+    used[CELLS] += 1
+    return at
+
+
+@kernel(inline=True)
+def claim_cell(table: Table, slot: int, column: int) -> int:
+    """The index of a cell, which is made if need be and marked as changed. The caller has made room."""
+    row = table.rows[slot]
+    at = find_cell(table.cells, row.start, row.size, column)
+    if at == row.start + row.size or table.cells[at].column != column:
+        at = _insert_cell(table.cells, table.used, row, at, column)
+    table.cells[at].changed = True
+    return at
+
+
+@kernel(inline=True)
+def has_room(table: Table, rows: int, cells: int) -> bool:
+    return 2 * (table.used[ROWS] + rows) <= len(table.rows) and table.used[POOL_END] + cells <= len(
+        table.cells
+    )
+
+
+@kernel(allocates=True)
+def with_room(table: Table, rows: int, cells: int) -> Table:
+    """The same counters, in arrays that can take so many more rows and pool cells."""
+    slots = len(table.rows)
+    while 2 * (table.used[ROWS] + rows) > slots:
+        slots *= 2
+    new_rows, changed, pool = table.rows, table.changed, table.cells
+    if slots > len(table.rows):
+        new_rows, changed = np.zeros(slots, ROW), np.zeros(slots, np.bool_)
+        for old in range(len(table.rows)):
+            if table.rows[old].key:
+                slot = find_slot(new_rows, table.rows[old].key)
+                new_rows[slot], changed[slot] = table.rows[old], table.changed[old]
+    if table.used[POOL_END] + cells > len(pool):
+        pool = np.empty(2 * (table.used[POOL_END] + cells), CELL)
+        for i in range(table.used[POOL_END]):
+            pool[i] = table.cells[i]
+    return Table(new_rows, changed, pool, table.used)
+
+
+@kernel(allocates=True)
+def pack(table: Table, slots: np.ndarray, only_changed: bool) -> Packed:
+    """Copy out the given rows: whole, or only their changed cells, which then count as unchanged."""
+    room = 0
+    for slot in slots:
+        room += table.rows[slot].size
+    key, parent = np.empty(len(slots), np.uint64), np.empty(len(slots), np.uint64)
+    size, column = np.zeros(len(slots), np.int32), np.empty(room, np.int32)
+    counts, weight = np.empty((room, 4), np.int64), np.empty((room, 4), np.float32)
+    squares = np.empty(room, np.float32)
+    n = 0
+    for i, slot in enumerate(slots):
+        row = table.rows[slot]
+        key[i], parent[i] = row.key, row.parent
+        for at in range(row.start, row.start + row.size):
+            cell = table.cells[at]
+            if only_changed:
+                if not cell.changed:
+                    continue
+                cell.changed = table.changed[slot] = False
+            column[n], squares[n] = cell.column, cell.squares
+            for lane in range(4):
+                counts[n, lane], weight[n, lane] = cell.count[lane], cell.weight[lane]
+            size[i] += 1
+            n += 1
+    return Packed(key, parent, size, column[:n], counts[:n], weight[:n], squares[:n])
+
+
+@kernel(allocates=True)
+def unpack(table: Table, packed: Packed) -> Table:
+    """Write packed cells over those of `table`, as unchanged. Sizes must add up to the number of cells."""
+    table = with_room(table, len(packed.key), 0)
+    n = 0
+    for i in range(len(packed.key)):
+        slot = claim_row(table, packed.key[i], packed.parent[i])
+        room = 4 * (table.rows[slot].size + packed.size[i])
+        if not has_room(table, 0, room):
+            table = with_room(table, 0, room + len(packed.column) - n)
+        for _ in range(packed.size[i]):
+            cell = table.cells[claim_cell(table, slot, packed.column[n])]
+            for lane in range(4):
+                table.rows[slot].total += packed.counts[n, lane] - np.int64(cell.count[lane])
+                cell.count[lane], cell.weight[lane] = packed.counts[n, lane], packed.weight[n, lane]
+            cell.squares, cell.changed = packed.squares[n], False
+            n += 1
+        table.changed[slot] = False
+    return table
+
+
+@kernel(allocates=True)
+def find_slots(table: Table, keys: np.ndarray) -> np.ndarray:
+    """Each key's slot. A missing key gets a free slot, which reads as an empty row."""
+    slots = np.empty(len(keys), np.int64)
+    for i, key in enumerate(keys):
+        slots[i] = find_slot(table.rows, key)
+    return slots
+
+
+def slots_by_key(table: Table) -> np.ndarray:
+    """The slots in use, in an order that does not depend on the table's history."""
+    slots = np.flatnonzero(table.rows["key"])
+    return slots[np.argsort(table.rows["key"][slots], kind="stable")]  # Nearly sorted, so nearly linear.
