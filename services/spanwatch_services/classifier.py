@@ -5,8 +5,9 @@ from collections.abc import Set
 
 from prometheus_client import Counter
 
-from spanwatch.labeling import Model, Snapshot, warm_up
+from spanwatch.labeling import Labeled, Model, Snapshot
 from spanwatch.parsing import Parser
+from spanwatch.records import UnlabeledRecord
 from spanwatch_services.runtime import follower, health
 from spanwatch_services.runtime.logs import log
 from spanwatch_services.runtime.service import Answers, Batch, Result, Service, parse_all
@@ -23,7 +24,7 @@ REVIEWS = Counter("spanwatch_review_records", "Records copied to the review topi
 class Classifier(Service):
     role = "classifier"
     reads = "test"
-    linger = 0.01
+    linger = 0.02
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -44,7 +45,7 @@ class Classifier(Service):
             following = follower.Follower(store, self._use)
             following.poll()
             health.repeat(following.poll, follower.POLL_SECONDS, stop)
-        warm_up(training=False)
+        self._label(Model().snapshot(), [UnlabeledRecord("warm up", b'{"id":0}')]).values()
 
     def paused(self, partitions: Set[int]) -> Set[int]:
         return partitions if self._snapshot is None else frozenset()
@@ -56,12 +57,7 @@ class Classifier(Service):
         if not records:
             return result
         assert self._snapshot is not None
-        labeled = self._snapshot.label_records(
-            records,
-            confidence=settings.confidence or settings.review_below > 0,
-            fields=settings.fields,
-            text=not settings.redact,
-        )
+        labeled = self._label(self._snapshot, records)
         values = labeled.values()
         result.answers.append(Answers(settings.topic("labeled"), values, sources))
         if settings.review_below:
@@ -77,6 +73,11 @@ class Classifier(Service):
 
     def problem(self) -> str | None:
         return "waiting for a first snapshot" if self._snapshot is None else None
+
+    def _label(self, snapshot: Snapshot, records: list[UnlabeledRecord]) -> Labeled:
+        settings = self.settings
+        confidence = settings.confidence or settings.review_below > 0
+        return snapshot.label_records(records, confidence, fields=settings.fields, text=not settings.redact)
 
     def _use(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot

@@ -9,6 +9,15 @@ class Outage(SpanwatchError):
     cause = "kafka"
 
 
+class Rebalance(Outage):
+    """The group moved on while a batch was under way. This is routine."""
+
+    cause = "rebalance"
+
+    def __init__(self) -> None:
+        super().__init__("the consumer group has been rebalanced")
+
+
 class RedisOutage(Outage):
     """Redis is away, slow or full. A write that raised this may still have landed."""
 

@@ -9,7 +9,7 @@ from typing import Any
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.runtime.errors import Outage
+from spanwatch_services.runtime.errors import Outage, Rebalance
 from spanwatch_services.runtime.kafka import Cluster, Offsets, Topic, attempt, failure
 from spanwatch_services.runtime.logs import log
 
@@ -82,7 +82,7 @@ class Group(Cursor):
     def proof(self) -> Any:
         """Our place in the group when we were last given partitions; a broker refuses it once it is stale."""
         if self._proof is None:
-            raise Outage("this worker has lost its place in the consumer group")
+            raise Rebalance
         return self._proof
 
     def commit(self, topic: Topic, offsets: Offsets) -> bool:
@@ -103,14 +103,18 @@ class Group(Cursor):
         member.pause(added)
         self.partitions |= {partition.partition for partition in added}
         self.joined = True
-        # Not at commit time: an evicted member's metadata is blank, which a broker accepts unchecked.
-        proof = member.consumer_group_metadata()
-        self._proof = proof if member.memberid() else None
+        self._renew_proof()
 
     def _on_revoke(self, member: Consumer, removed: list[TopicPartition]) -> None:
         if self._unconfirmed:
             self.commit(*self._unconfirmed)
         self.partitions -= {partition.partition for partition in removed}
+        self._renew_proof()
+
+    def _renew_proof(self) -> None:
+        """Not at commit time: by then we may be evicted, and a broker accepts blank metadata unchecked."""
+        proof = self._consumer.consumer_group_metadata()
+        self._proof = proof if self._consumer.memberid() else None
 
     def _on_lost(self, member: Consumer, removed: list[TopicPartition]) -> None:
         self.partitions = frozenset()

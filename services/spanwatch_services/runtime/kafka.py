@@ -17,7 +17,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.runtime.errors import Outage
+from spanwatch_services.runtime.errors import Outage, Rebalance
 from spanwatch_services.runtime.logs import kafka_log, log
 from spanwatch_services.runtime.settings import Settings
 
@@ -28,6 +28,11 @@ Client = TypeVar("Client")
 
 DEFAULT_MAX_MESSAGE_BYTES = 1_000_000
 _BATCH_OVERHEAD_BYTES = 1024  # A broker's limit covers the framing of a batch too.
+_STALE_MEMBER = {
+    KafkaError.ILLEGAL_GENERATION,
+    KafkaError.UNKNOWN_MEMBER_ID,
+    KafkaError.REBALANCE_IN_PROGRESS,
+}
 _DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -54,6 +59,8 @@ def failure(error: KafkaError, doing: str) -> SpanwatchError:
     """The exception for a Kafka error. Waiting cures anything but a missing right."""
     if error.code() in _DENIED:
         return SpanwatchError(f"Kafka refused to let us {doing} ({error.name()}); grant this user that right")
+    if error.code() in _STALE_MEMBER:
+        return Rebalance()
     return Outage(f"can't {doing}: {error.str()}")
 
 

@@ -16,7 +16,7 @@ from spanwatch.errors import SpanwatchError
 from spanwatch_services.runtime import health
 from spanwatch_services.runtime.dead_letters import FloodWatch
 from spanwatch_services.runtime.delivery import AtLeastOnce, open_delivery
-from spanwatch_services.runtime.errors import Outage
+from spanwatch_services.runtime.errors import Outage, Rebalance
 from spanwatch_services.runtime.group import Group
 from spanwatch_services.runtime.kafka import Cluster, MissingTopic, Offsets, Topic
 from spanwatch_services.runtime.logs import log
@@ -209,12 +209,15 @@ class Loop:
         return offsets
 
     def _drop_uncommitted(self, outage: Outage) -> None:
-        log.warning("%s; will resume from the last commit", outage)
+        if isinstance(outage, Rebalance):
+            log.info("%s; resuming from the last commit", outage)
+        else:
+            log.warning("%s; will resume from the last commit", outage)
+            self.trouble = str(outage)
+            # In case the batch itself was the trouble, by taking longer than a transaction may.
+            self.batch_size = max(self.batch_size // 2, min(100, self.settings.batch_size))
         self.metrics.recoveries[outage.cause].inc()
-        self.trouble = str(outage)
         self.assignment = None
-        # In case the batch itself was the trouble, by taking longer than a transaction may.
-        self.batch_size = max(self.batch_size // 2, min(100, self.settings.batch_size))
         self._abandon_delivery()
 
     def _abandon_delivery(self) -> None:

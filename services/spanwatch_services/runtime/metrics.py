@@ -50,7 +50,9 @@ class WorkerMetrics:
         self.outputs = {topic: OUTPUTS.labels(role, topic) for topic in topics}
         self.flood = FLOOD.labels(role)
         self.skipped = SKIPPED.labels(role)
-        self.recoveries = {cause: RECOVERIES.labels(role, cause) for cause in ("kafka", "redis", "conflict")}
+        self.recoveries = {
+            cause: RECOVERIES.labels(role, cause) for cause in ("kafka", "rebalance", "redis", "conflict")
+        }
         self.batch = BATCH.labels(role)
         self.latency = LATENCY.labels(role)
         self.last_loop = LAST_LOOP.labels(role)
