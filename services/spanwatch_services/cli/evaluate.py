@@ -1,13 +1,22 @@
 """`spanwatch evaluate`: a model's score on labeled files that it has not learned."""
 
-import gc
 import json
 import sys
 from typing import TYPE_CHECKING, Any
 
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch_services.cli import display
-from spanwatch_services.cli.inputs import Files, HtmlFile, ModelFile, check_output, progress, reads, refuse
+from spanwatch_services.cli.inputs import (
+    Files,
+    HtmlFile,
+    ModelFile,
+    check_output,
+    file_names,
+    load_snapshot,
+    progress,
+    reads,
+    refuse,
+)
 
 if TYPE_CHECKING:
     from spanwatch.formats import ReadOptions
@@ -22,7 +31,6 @@ def evaluate(model: ModelFile, files: Files, reading: "ReadOptions", html: HtmlF
 
     Example: spanwatch evaluate orders.model held-out.jsonl --html errors.html
     """
-    from spanwatch import Model
     from spanwatch.formats import read_batches
     from spanwatch.labeling.scoring import Score
 
@@ -31,9 +39,8 @@ def evaluate(model: ModelFile, files: Files, reading: "ReadOptions", html: HtmlF
         from spanwatch.reports.spans import EvaluationPage
 
         check_output(html, [model, *files])
-        page = EvaluationPage(f"{model} on {', '.join(files)}")
-    snapshot, score = Model.load(model).snapshot(), Score()
-    gc.freeze()
+        page = EvaluationPage(f"{model.name} on {file_names(files)}")
+    snapshot, score = load_snapshot(model), Score()
     with progress(read_batches(files, "training", **reading), files, "Scoring") as batches:
         for batch in batches:
             founds = snapshot.label_batch([record.string for record in batch.records])
@@ -51,7 +58,7 @@ def evaluate(model: ModelFile, files: Files, reading: "ReadOptions", html: HtmlF
         write_page(html, page.html(summary))
         display.note(f"wrote {html}")
     if sys.stdout.isatty():
-        _show(summary)
+        show_score(summary)
     else:
         display.write_output(json.dumps(summary, ensure_ascii=False).encode() + b"\n")
 
@@ -67,7 +74,7 @@ def _flaw(record: "TrainingRecord") -> BadRecord | None:
     return None
 
 
-def _show(summary: dict[str, Any]) -> None:
+def show_score(summary: dict[str, Any]) -> None:
     def cells(row: dict[str, Any]) -> list[str]:
         return [f"{row['true_spans']:,}", *(f"{100 * row[name]:.1f}" for name in _MEASURES)]
 

@@ -1,6 +1,7 @@
 """What every command that reads files shares: its options, its progress bar and its refusals."""
 
 import functools
+import gc
 import inspect
 import os
 import sys
@@ -16,6 +17,7 @@ from spanwatch_services.cli.display import console, note
 
 if TYPE_CHECKING:
     from spanwatch.formats import BadLine, Batch, ReadOptions
+    from spanwatch.labeling import Snapshot
 
 Files = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="Files to read, plain or .gz; - is standard input.")
@@ -141,12 +143,29 @@ def progress(
         yield watched()
 
 
+def file_names(files: list[str]) -> str:
+    """For a page's heading. Pages get shared, so it names no folder."""
+    names = ", ".join("standard input" if file == "-" else os.path.basename(file) for file in files[:3])
+    return names + (f" and {len(files) - 3:,} more" if len(files) > 3 else "")
+
+
+def load_snapshot(model: Path) -> "Snapshot":
+    from spanwatch import Model
+
+    try:
+        snapshot = Model.load(model).snapshot()
+    except OSError as error:
+        raise SpanwatchError(f"can't read the model {model}: {error.strerror}") from None
+    gc.freeze()  # Else each collection walks all that numba has imported.
+    return snapshot
+
+
 def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
     """Refuses, before any work is done, a path that can't be written or would replace an input."""
     if path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
         raise SpanwatchError(f"{path} is also an input; write to another file")
-    if path.is_dir():
-        raise SpanwatchError(f"{path} is a folder; name a file")
+    if path.exists() and not path.is_file():
+        raise SpanwatchError(f"{path} is a folder or a device; name a file")
     if not path.parent.is_dir():
         raise SpanwatchError(f"can't write {path}: there is no folder {path.parent}")
     if not os.access(path if path.exists() else path.parent, os.W_OK):

@@ -1,6 +1,5 @@
 """`spanwatch label`: labeled records from files, in input order."""
 
-import gc
 import os
 import sys
 from collections import deque
@@ -11,7 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from spanwatch_services.cli import display
-from spanwatch_services.cli.inputs import Files, HtmlFile, ModelFile, check_output, progress, reads
+from spanwatch_services.cli.inputs import (
+    Files,
+    HtmlFile,
+    ModelFile,
+    check_output,
+    file_names,
+    load_snapshot,
+    progress,
+    reads,
+)
 
 if TYPE_CHECKING:
     from spanwatch.formats import Batch, ReadOptions
@@ -36,7 +44,6 @@ def label(
 
     Example: spanwatch label orders.model messages.txt > labeled.jsonl
     """
-    from spanwatch import Model
     from spanwatch.formats import read_batches
 
     page = None
@@ -44,9 +51,8 @@ def label(
         from spanwatch.reports.spans import LabelPage
 
         check_output(html, [model, *files])
-        page = LabelPage(f"{', '.join(files)} · labeled by {model}")
-    snapshot = Model.load(model).snapshot()
-    gc.freeze()  # Else each collection walks all that numba has imported.
+        page = LabelPage(f"{file_names(files)} · labeled by {model.name}")
+    snapshot = load_snapshot(model)
     on_terminal = sys.stdout.isatty()
 
     def work(batch: "Batch") -> Any:

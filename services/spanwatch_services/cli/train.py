@@ -1,5 +1,6 @@
 """`spanwatch train`: a model file from labeled files."""
 
+import gc
 import json
 import sys
 from collections.abc import Iterable
@@ -56,8 +57,9 @@ def train(
     check_output(out, files)
     skipped = _Skipped(reading)
     with progress(read_batches(files, "training", **reading), files, "Learning") as batches:
-        unit, batches = (tokens.value, batches) if tokens else _choose_unit(batches)
+        unit, batches = _choose_unit(batches, tokens)
         model = Model(tokens=unit, paper=paper, window=window, max_counters=max_counters)
+        gc.freeze()
         records = 0
         for batch in batches:
             refused = model.learn_batch(batch.records)
@@ -67,7 +69,10 @@ def train(
     summary = model.summary()
     if flaw := _flaw(summary, records, skipped.count, chosen=tokens is not None):
         raise SpanwatchError(f"{flaw}; {out} was not written")
-    model.save(out)
+    try:
+        model.save(out)
+    except OSError as error:
+        raise SpanwatchError(f"can't write {out}: {error.strerror}") from None
     _show({"model": str(out), **summary, "skipped": skipped.count})
 
 
@@ -85,10 +90,12 @@ class _Skipped:
         self._report(error)
 
 
-def _choose_unit(batches: Iterable["Batch"]) -> tuple[Any, Iterable["Batch"]]:
-    """Tries words on the first labeled records. Returns the unit, and all the batches again."""
+def _choose_unit(batches: Iterable["Batch"], asked: Unit | None) -> tuple[Any, Iterable["Batch"]]:
+    """Unless asked for a unit, tries words on the first records. Returns the unit and all the batches."""
     from spanwatch import Model
 
+    if asked:
+        return asked.value, batches
     batches = iter(batches)
     held: list[Batch] = []
     sample: list[TrainingRecord] = []
@@ -98,8 +105,9 @@ def _choose_unit(batches: Iterable["Batch"]) -> tuple[Any, Iterable["Batch"]]:
         if sample or len(held) == 64:
             break
     probe = Model(tokens="words")
-    probe.learn_batch(sample[:_PROBED_RECORDS])
-    if not _cuts_words(probe.summary()):
+    refused = probe.learn_batch(sample[:_PROBED_RECORDS])
+    crowded = sum(cause.reason == "spans_share_token" for _, cause in refused)
+    if crowded <= probe.records and not _cuts_words(probe.summary()):
         return "words", chain(held, batches)
     display.note("most spans begin or end inside a word, so each character is a symbol (--tokens chars)")
     return "chars", chain(held, batches)

@@ -1,6 +1,7 @@
 """The pages of `label` and `evaluate`. Each keeps a bounded sample, however long the input is."""
 
 import heapq
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from spanwatch.formats import Batch
+from spanwatch.labeling.output import Labeled
 from spanwatch.labeling.scoring import Mark, marks
 from spanwatch.nesting import walk
 from spanwatch.records import Span, String
@@ -54,7 +56,7 @@ class LabelPage:
         self._examples: list[_Example] = []
         self._doubtful: list[tuple[float, int, _Example]] = []  # A heap, the surest on top.
 
-    def add(self, batch: Batch, labeled: Any, with_confidence: bool) -> None:
+    def add(self, batch: Batch, labeled: Labeled, with_confidence: bool) -> None:
         """Takes a batch and what `Snapshot.label_records` made of it."""
         self._counts.update(labeled.span_counts())
         self._tokens += labeled.tokens
@@ -95,7 +97,7 @@ class LabelPage:
                 self._examples.append(_labeled_example(batch, index, spans))
                 self._steps += len(self._examples[-1].found)
 
-    def _keep_doubtful(self, batch: Batch, labeled: Any) -> None:
+    def _keep_doubtful(self, batch: Batch, labeled: Labeled) -> None:
         lines = None
         for index in labeled.lowest_confidence.argsort(kind="stable")[:_MAX_DOUBTFUL].tolist():
             doubt = -float(labeled.lowest_confidence[index])
@@ -185,7 +187,7 @@ def _value(string: String, span: Span) -> str:
 
 
 def _where(batch: Batch, index: int) -> str:
-    return f"{batch.file}, line {batch.lines[index]:,}"
+    return f"{os.path.basename(batch.file)}, line {batch.lines[index]:,}"
 
 
 def _colors(labels: Iterable[str]) -> dict[str, int]:
