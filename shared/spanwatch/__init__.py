@@ -7,17 +7,27 @@ if TYPE_CHECKING:
     from spanwatch.errors import BadModel as BadModel
     from spanwatch.errors import BadRecord as BadRecord
     from spanwatch.errors import SpanwatchError as SpanwatchError
+    from spanwatch.events import Detector as Detector
+    from spanwatch.events import detect_events as detect_events
+    from spanwatch.events import find_reuse as find_reuse
+    from spanwatch.events import find_stories as find_stories
     from spanwatch.labeling.model import Model as Model
+    from spanwatch.records import Document as Document
     from spanwatch.records import Span as Span
     from spanwatch.records import TrainingRecord as TrainingRecord
 
 _HOMES = {
     "BadModel": "errors",
     "BadRecord": "errors",
+    "Detector": "events",
+    "Document": "records",
     "Model": "labeling.model",
     "Span": "records",
     "SpanwatchError": "errors",
     "TrainingRecord": "records",
+    "detect_events": "events",
+    "find_reuse": "events",
+    "find_stories": "events",
 }
 __all__ = list(_HOMES)
 

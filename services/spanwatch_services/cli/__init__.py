@@ -4,13 +4,16 @@ Command modules import numpy, numba, pydantic and the clients inside their funct
 `--help` answers at once.
 """
 
+import logging
 import sys
+from typing import Annotated
 
 import typer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli import model
+from spanwatch_services.cli import display, model
 from spanwatch_services.cli.evaluate import evaluate
+from spanwatch_services.cli.events import events, reuse
 from spanwatch_services.cli.label import label
 from spanwatch_services.cli.send import send
 from spanwatch_services.cli.tail import tail
@@ -26,13 +29,42 @@ app = typer.Typer(
 app.command()(train)
 app.command()(label)
 app.command()(evaluate)
+app.command()(events)
+app.command()(reuse)
 for command in (trainer, classifier, topics, send, tail, check):
     app.command(rich_help_panel="Kafka and Redis")(command)
 app.add_typer(model.app, name="model", rich_help_panel="Kafka and Redis")
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"spanwatch {version('spanwatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    pass
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        display.note(record.getMessage())
+
+
 def main() -> None:
+    logging.getLogger("spanwatch").addHandler(_Notes())
     try:
-        app()
+        app(prog_name="spanwatch")
     except SpanwatchError as error:
-        sys.exit(f"spanwatch: {error}")
+        display.note(str(error))
+        for detail in getattr(error, "__notes__", ()):  # Such as the end of another program's log.
+            print(*map(display.harmless, detail.splitlines()), sep="\n", file=sys.stderr)
+        sys.exit(1)

@@ -43,7 +43,7 @@ class Alert(msgspec.Struct, kw_only=True):
 
 
 def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
+    return datetime.fromtimestamp(float(seconds), UTC)
 
 
 def p_value(log_p: float) -> float:

@@ -12,6 +12,7 @@ from spanwatch.events.findings import MAX_PHRASES, Finding, Said, quote_stored, 
 from spanwatch.events.generation import Generation
 from spanwatch.events.index import PhraseIndex
 from spanwatch.events.muting import Muted
+from spanwatch.events.stories import Marks, Stories
 from spanwatch.events.words import occurrences
 
 _MAX_STOPS = 200  # Of one index in one frame; the most significant are kept.
@@ -26,8 +27,8 @@ class _Stop(NamedTuple):
     copies: bool
 
 
-def find_changes(g: Generation, muted: Muted) -> list[Finding]:
-    """One finding for all that stopped in one stream after one frame, which is also what its key says."""
+def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]:
+    """One finding for all that stopped in one stream after one frame, unless that has been reported."""
     correction = math.log(max(sum(index.watched.size for index, _, _ in g.stopped), 1))
     findings = []
     groups: dict[tuple[int, int], list[_Stop]] = {}
@@ -40,6 +41,8 @@ def find_changes(g: Generation, muted: Muted) -> list[Finding]:
     for (seen, stream), stops in groups.items():
         since = int(g.frame_times.data[seen]) + g.options.frame
         key = xxhash.xxh3_64_intdigest(repr((since, list(g.streams)[stream])).encode())
+        if not stories.is_new_stop(key):
+            continue
         stops.sort(key=lambda stop: (stop.log_p, not stop.copies, -stop.length))
         said, text = Said(), g.phrases.tree.text.data
         shown = [stop for stop in stops if said.adds(text[stop.position : stop.position + stop.length])][
@@ -51,9 +54,9 @@ def find_changes(g: Generation, muted: Muted) -> list[Finding]:
             for stop, (words, _) in zip(shown, quoted, strict=True)
         ]
         scope = scope_of(g, [stream], len(g.streams))
-        findings.append(
-            Finding("change", shown[0].log_p, since, shown[0].count, *scope, phrases, [quoted[0][1]], [key])
-        )
+        words = [text[stop.position : stop.position + stop.length] for stop in shown]
+        evidence = (phrases, [quoted[0][1]], Marks([key], [], []), words)
+        findings.append(Finding("change", shown[0].log_p, since, shown[0].count, *scope, *evidence))
     return findings
 
 

@@ -8,6 +8,8 @@ from spanwatch.jit import njit
 
 MAX_PHRASE_WORDS = 12
 JACCARD_DISTANCE = 0.75
+_MAX_CONTEXT = 60
+_CONTEXT_EVIDENCE = 6  # A log likelihood ratio.
 
 
 @njit(cache=True, nogil=True)
@@ -83,7 +85,8 @@ def link_memes(
     """Single linkage: for each meme, the first meme of its event.
 
     Meme i holds `documents[bounds[i]:bounds[i + 1]]`, each weighing its copies, and is joined to meme
-    `twins[i]` whatever they hold. Only pairs that share a document cost anything.
+    `twins[i]` whatever they hold. Then an event joins a stronger one that holds most of the documents of
+    its first meme: it is one of the things that those documents say.
     """
     memes = len(bounds) - 1
     leader, weight, shared = np.arange(memes), np.zeros(memes), np.zeros(memes)
@@ -103,6 +106,22 @@ def link_memes(
             if shared[other] >= (1 - JACCARD_DISTANCE) * (weight[meme] + weight[other] - shared[other]):
                 _merge(leader, meme, other)
             shared[other] = 0
+
+    holder = np.zeros(len(copies), np.int64) - 1  # The first event that holds each document.
+    roots = np.array([_root(leader, meme) for meme in range(memes)])
+    for meme in np.argsort(roots, kind="mergesort"):
+        own = documents[bounds[meme] : bounds[meme + 1]]
+        if roots[meme] == meme:
+            shared[:meme] = 0
+            for document in own:
+                if holder[document] >= 0:
+                    shared[holder[document]] += copies[document]
+            host = shared[: meme + 1].argmax()
+            if 2 * shared[host] > weight[meme]:
+                _merge(leader, meme, host)
+        for document in own:
+            if holder[document] < 0:
+                holder[document] = _root(leader, meme)
     for meme in range(memes):
         leader[meme] = _root(leader, meme)
     return leader
@@ -116,14 +135,16 @@ def find_context(
     first: np.ndarray,
     documents: np.ndarray,
     volume: float,
-) -> tuple:
+) -> np.ndarray:
     """Phrases in a quarter of these documents of the last frame, at twice their long-run rate or more.
 
     `leaf_parent` and `first` are the frame's own; `volume` is the decayed number of all documents.
-    Returns each one's position, words and score, in no order.
+    Returns a row for each, the most telling first: its position, its words, its node, and the fewest
+    words that lead to that node if most of the documents hold it, else 0.
     """
     node, position = np.empty(len(nodes), np.int32), np.empty(len(nodes), np.int32)
     count, last = np.empty(len(nodes), np.int32), np.empty(len(nodes), np.int32)
+    repeats = np.empty(len(nodes), np.int32)
     rows = 0
     for document in documents:
         for leaf in range(first[document], first[document + 1] - 1):
@@ -134,17 +155,23 @@ def find_context(
                     row = nodes[above].mark = rows
                     node[row], position[row], count[row] = above, leaf, 0
                     rows += 1
+                    repeats[row] = 0
                 elif last[row] == document:
+                    repeats[row] += 1
                     break
                 count[row], last[row] = count[row] + 1, document
                 above = nodes[above].parent
-    positions, lengths, scores = np.empty(rows, np.int64), np.empty(rows, np.int64), np.empty(rows)
+    found, scores = np.empty((rows, 4), np.int64), np.empty(rows)
     n = 0
     for row in range(rows):
-        if count[row] >= max(2, len(documents) / 4) and nodes[node[row]].depth <= MAX_PHRASE_WORDS:
+        above = nodes[node[row]]
+        if count[row] >= max(3, len(documents) / 4) and above.depth <= MAX_PHRASE_WORDS:
             lift = count[row] / len(documents) / (tally[node[row]].long / volume)
-            if lift >= 2:
-                positions[n], lengths[n] = position[row], nodes[node[row]].depth
-                scores[n] = count[row] * math.log(lift)
+            evidence = count[row] * (math.log(lift) - 1 + 1 / lift)
+            if lift >= 2 and evidence >= _CONTEXT_EVIDENCE:
+                found[n, 0], found[n, 1], found[n, 2] = position[row], above.depth, node[row]
+                found[n, 3] = nodes[above.parent].depth + 1 if 2 * count[row] > len(documents) else 0
+                # What documents say again and again is their topic. Of equals, the longest is best.
+                scores[n] = evidence * (1 + math.log1p(repeats[row] / count[row])) + above.depth * 1e-6
                 n += 1
-    return positions[:n], lengths[:n], scores[:n]
+    return found[np.argsort(-scores[:n], kind="mergesort")[:_MAX_CONTEXT]]

@@ -11,6 +11,7 @@ class Counts(NamedTuple):
     """The inner nodes above the documents' leaves, parents first. Row 0 is the root, and holds no count."""
 
     node: np.ndarray  # int32[rows]
+    parent: np.ndarray  # int32[rows]; a row
     documents: np.ndarray  # int32[rows]
     first: np.ndarray  # int32[rows]; a row's leaves are `first : first + leaves` of the two arrays below
     leaves: np.ndarray  # int32[rows]
@@ -79,4 +80,4 @@ def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarr
     for row in range(rows - 1, 0, -1):
         documents[up[row]] += documents[row]
     documents[0] = 0
-    return node[:rows], documents, first, leaves, leaf_position, leaf_document
+    return node[:rows], up[:rows], documents, first, leaves, leaf_position, leaf_document

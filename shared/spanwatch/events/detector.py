@@ -15,7 +15,7 @@ from spanwatch.events.generation import WARM_UP_FRAMES, Generation
 from spanwatch.events.memes import Surges, into_events
 from spanwatch.events.muting import Muted
 from spanwatch.events.options import Options
-from spanwatch.events.stories import Stories, Story, make_id
+from spanwatch.events.stories import LiveStory, Stories, make_id
 from spanwatch.records import Document
 
 STATE_VERSION = 1
@@ -39,7 +39,8 @@ class _State(_Version):
     frame: int
     last_frame: int | None
     trees: list[tuple[int, int]]  # When each was born, and its number of frames.
-    stories: list[Story]
+    stories: list[LiveStory]
+    stops: list[int]
 
 
 class Detector:
@@ -54,9 +55,10 @@ class Detector:
         self.options = options or Options(**settings)
         self.last_frame: int | None = None  # The start of the last one that was closed.
         self._generations: list[Generation] = []  # The elder, which raises the alerts, and perhaps a younger.
-        self._stories = Stories([])
+        self._stories = Stories([], [])
         self._muted = Muted(self.options.mute)
         self._surges: Surges | None = None
+        self.findings: list[Finding] = []  # What lies behind each of the last frame's alerts.
 
     def close_frame(self, start: int, documents: Iterable[Document]) -> ClosedFrame:
         """Count the frame that begins at `start`. Frames come in order; empty ones may be left out."""
@@ -67,7 +69,7 @@ class Detector:
             raise ValueError(f"a document's time is outside the frame that starts at {start}")
         known = self._generations[0].streams if self._generations else ()
         frame, documents, refused = screen(start, documents, known, self.options)
-        self.last_frame, self._surges = start, None
+        self.last_frame, self._surges, self.findings = start, None, []
         self._generations = [g for g in self._generations if start - g.born < self.options.history]
         if not frame.documents:
             return ClosedFrame([], documents, refused)
@@ -114,7 +116,9 @@ class Detector:
         """All that `restore` needs beside the frames. It holds no text."""
         trees = [(generation.born, generation.frames) for generation in self._generations]
         stories = list(self._stories.live.values())
-        return msgspec.json.encode(_State(STATE_VERSION, self.options.frame, self.last_frame, trees, stories))
+        return msgspec.json.encode(
+            _State(STATE_VERSION, self.options.frame, self.last_frame, trees, stories, self._stories.stops)
+        )
 
     @classmethod
     def restore(
@@ -126,7 +130,7 @@ class Detector:
         """
         saved = _load(state, options)
         detector = cls(options)
-        detector.last_frame, detector._stories = saved.last_frame, Stories(saved.stories)
+        detector.last_frame, detector._stories = saved.last_frame, Stories(saved.stories, saved.stops)
         detector._generations = generations = [Generation(born, options) for born, _ in saved.trees]
         for start, documents in frames:
             if generations and generations[0].born <= start <= (saved.last_frame or 0):
@@ -147,7 +151,7 @@ class Detector:
         if (
             len(trees) == 2
             and trees[1].frames >= WARM_UP_FRAMES
-            and frame.start - trees[1].born >= history / 4
+            and frame.start - trees[1].born >= history / 8
         ):
             del trees[0]
         while trees and trees[0].nbytes_with(frame) > _ELDER_SHARE * memory:
@@ -156,7 +160,7 @@ class Detector:
         if not trees or (
             len(trees) == 1
             and (
-                frame.start - trees[0].born >= history / 2
+                frame.start - trees[0].born >= history * 2 / 3
                 or trees[0].nbytes > _BIRTH_SHARE * memory
                 or trees[0].nbytes_with(frame) + 2 * frame.cost(trees[0].trees) > _ELDER_SHARE * memory
             )
@@ -167,15 +171,18 @@ class Detector:
         elder = self._generations[0]
         self._surges = surges = Surges(elder)
         memes = surges.memes(math.log(self.options.false_alerts))
-        findings = find_changes(elder, self._muted)
+        findings = find_changes(elder, self._muted, self._stories)
         if events := self._muted.filter(into_events(memes, elder.frame.copies), elder.frame):
             findings += map(Describer(elder, surges.correction, self._muted).describe, events)
         self._stories.expire(before=start - self.options.story_gap)
         alerts: list[Alert] = []
-        for finding in sorted(findings, key=lambda finding: finding.log_p):
-            story, is_new = self._stories.assign(finding.keys, start)
-            if is_new or finding.kind == "event":  # A phrase stops only once.
-                alerts.append(self._alert(finding, start, make_id(start, story, len(alerts)), story, is_new))
+        self.findings = sorted(findings, key=lambda finding: finding.log_p)
+        for finding in self.findings:
+            if finding.kind == "event":
+                story, is_new = self._stories.assign(finding.marks, start)
+            else:
+                story, is_new = make_id(*finding.marks.keys), True
+            alerts.append(self._alert(finding, start, make_id(start, story, len(alerts)), story, is_new))
         return alerts
 
     def _alert(self, finding: Finding, start: int, alert_id: str, story: str, is_new: bool) -> Alert:

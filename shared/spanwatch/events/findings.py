@@ -13,12 +13,14 @@ from spanwatch.events.memes import Meme
 from spanwatch.events.muting import Muted
 from spanwatch.events.quoting import example, quote
 from spanwatch.events.significance import GRADUAL, SUDDEN, log_p_value
-from spanwatch.events.words import occurrences, split
+from spanwatch.events.stories import Marks
+from spanwatch.events.words import digests_of, occurrences, split
 
 MAX_PHRASES = 10
 MAX_EXAMPLES = 3
 _FILL_TO = 5  # Phrases, with context.
 _CONTEXT_DOCUMENTS = 24  # A sample of this size stands for a larger event.
+_NAMES, _NAME_LIFT = 3, 25  # A phrase this many times over its expectation is particular to its story.
 _AFFECTED = math.log(0.05)
 
 
@@ -33,7 +35,8 @@ class Finding(NamedTuple):
     streams: list[str]
     phrases: list[Phrase]
     examples: list[Example]
-    keys: list[int]
+    marks: Marks
+    words: list[np.ndarray]  # Of each phrase that is not context.
 
 
 class Said:
@@ -43,7 +46,7 @@ class Said:
         self._words: set[int] = set()
 
     def adds(self, phrase: np.ndarray) -> bool:
-        words = set(phrase[:MAX_PHRASE_WORDS].tolist())
+        words = set(phrase[: 10 * MAX_PHRASE_WORDS].tolist())
         if 2 * len(words - self._words) < len(words):
             return False
         self._words |= words
@@ -97,10 +100,18 @@ class Describer:
             since = int(g.frame_times.data[self._window])
             wanted = positions[::-1][: MAX_EXAMPLES - len(examples)].tolist()
             examples += [quote_stored(g, position, lead.length)[1] for position in wanted]
+        context = self._context(documents)
         if len(phrases) < _FILL_TO:
-            phrases += self._context(documents, said, _FILL_TO - len(phrases))
-        keys = [key for meme in event for key in meme.keys]
-        return Finding("event", lead.log_p, since, total, *self._scope(event), phrases, examples, keys)
+            phrases += self._context_phrases(context, said, _FILL_TO - len(phrases))
+        marks = Marks(
+            keys=[key for meme in event[:MAX_PHRASES] for key in meme.keys],
+            names=lead.keys[:_NAMES] if lead.count >= _NAME_LIFT * lead.expected else [],
+            mentions=digests_of(self._words.word, context[:, 0], context[:, 3]).tolist(),
+        )
+        words = [self._phrase(meme.position, meme.length) for meme in shown]
+        return Finding(
+            "event", lead.log_p, since, total, *self._scope(event), phrases, examples, marks, words
+        )
 
     def phrase(self, meme: Meme, gradual: bool) -> Phrase:
         """With `gradual`, the counts of a gradual rise are those of its window, and otherwise this frame's."""
@@ -152,37 +163,28 @@ class Describer:
             examples.append(example(g.frame.documents[number], int(at), g.options.redact))
         return examples
 
-    def _context(self, documents: np.ndarray, said: Said, wanted: int) -> list[Phrase]:
+    def _context(self, documents: np.ndarray) -> np.ndarray:
         g, index = self._g, self._g.phrases
-        sample = documents[:: math.ceil(len(documents) / _CONTEXT_DOCUMENTS)]
+        sample = np.ascontiguousarray(documents[:: math.ceil(len(documents) / _CONTEXT_DOCUMENTS)])
         leaf_parent = index.tree.leaf_parent.data[index.frame_starts.data[g.frames - 1] :]
-        positions, lengths, scores = find_context(
-            index.tree.nodes.data,
-            index.tally.data,
-            leaf_parent,
-            self._words.first,
-            sample,
-            g.volumes[-1, LONG],
+        volume = g.volumes[-1, LONG]
+        return find_context(
+            index.tree.nodes.data, index.tally.data, leaf_parent, self._words.first, sample, volume
         )
-        chosen: list[int] = []
-        for i in np.lexsort((-lengths, -scores))[: 20 * wanted].tolist():
-            phrase = self._phrase(positions[i], lengths[i])
+
+    def _context_phrases(self, context: np.ndarray, said: Said, wanted: int) -> list[Phrase]:
+        index = self._g.phrases
+        ratio, phrases = float(index.ratios[0, SUDDEN]), []
+        for position, length, node, _ in context.tolist():
+            phrase = self._phrase(position, length)
             if not self._muted.within(phrase) and said.adds(phrase):
-                chosen.append(i)
-                if len(chosen) == wanted:
+                count, long = index.tally.data[node].item()[:2]
+                log_p = log_p_value(float(count), long - count, ratio, self._g.by_stream.dispersion)
+                expected = round(max(long - count, 0) * ratio, 2)
+                text = self._quote(position, length)
+                phrases.append(Phrase(text, count, expected, p_value(log_p + self._correction), context=True))
+                if len(phrases) == wanted:
                     break
-        ratio = float(g.overall_ratios[0, SUDDEN])
-        sums = index.sums(self._words.word, positions[chosen], lengths[chosen], g.tags[:1])[:, 0].tolist()
-        phrases = [
-            Phrase(
-                self._quote(positions[i], lengths[i]),
-                round(count),
-                round(max(long - count, 0) * ratio, 2),
-                p_value(log_p_value(count, long - count, ratio, SUDDEN) + self._correction),
-                context=True,
-            )
-            for i, (count, _, long) in zip(chosen, sums, strict=True)
-        ]
         return sorted(phrases, key=lambda phrase: phrase.p_value)
 
     def _scope(self, event: list[Meme]) -> tuple[Literal["global", "local"], list[str]]:
@@ -196,7 +198,7 @@ class Describer:
             self._words.word, np.array([lead.position]), np.array([lead.length]), g.tags[present]
         )
         log_p = {
-            row: log_p_value(counts[test], counts[LONG] - counts[test], g.ratios[row, test], test)
+            row: log_p_value(counts[test], counts[LONG] - counts[test], g.by_stream.ratios[row, test], 0.0)
             for row, counts in zip(present.tolist(), sums[0].tolist(), strict=True)
             if counts[test] >= 1
         }

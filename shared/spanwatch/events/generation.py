@@ -32,9 +32,6 @@ class Generation:
 
     frame: Frame  # The last one, and for each of its documents:
     stream: np.ndarray  # the stream's number here.
-    ratios: np.ndarray  # float64[streams, test]: volume now over volume before; 0 while a stream warms up
-    overall_ratios: np.ndarray  # float64[1, test]
-    copy_ratios: np.ndarray  # float64[streams, test]
     stopped: list[tuple[PhraseIndex, np.ndarray, np.ndarray]]  # An index, its nodes, their log p.
 
     def __init__(self, born: int, options: Options) -> None:
@@ -67,10 +64,14 @@ class Generation:
         return 1 if self.by_stream is self.phrases else 2
 
     @property
+    def indexes(self) -> list[PhraseIndex]:
+        return [self.phrases, self.by_stream, self.texts][2 - self.trees :]
+
+    @property
     def nbytes(self) -> int:
-        indexes = {self.phrases, self.by_stream, self.texts}
         return sum(
-            part.nbytes for part in (*indexes, *self._bounds, self._lines, self.frame_times, self._exposure)
+            part.nbytes
+            for part in (*self.indexes, *self._bounds, self._lines, self.frame_times, self._exposure)
         )
 
     def nbytes_with(self, frame: Frame) -> int:
@@ -91,14 +92,16 @@ class Generation:
     def add(self, frame: Frame) -> None:
         """Take in a frame that has at least one document."""
         self.frame, self.stream = frame, self._number_streams(frame.streams)[frame.stream]
-        clock = self._advance_clock()
+        clock, ratios, copy_ratios = self._advance_clock()
         words, tags = frame.words, self.tags[self.stream]
-        self.phrases.add_frame(words.word, words.first, clock)
+        self.phrases.add_frame(words.word, words.first, self.stream, ratios[-1:], clock)
         if self.by_stream is not self.phrases:
-            self.by_stream.add_frame(_tagged(words.word, words.first, tags), words.first, clock)
+            tagged = _tagged(words.word, words.first, tags)
+            self.by_stream.add_frame(tagged, words.first, self.stream, ratios[:-1], clock)
         copies = np.zeros(2 * frame.copies.sum(), np.uint64)
-        copies[::2] = np.repeat((words.digest | np.uint64(1)) ^ tags, frame.copies)
-        self.texts.add_frame(copies, np.arange(0, len(copies) + 1, 2), clock)
+        copies[::2] = ((words.digest | np.uint64(1)) ^ tags).repeat(frame.copies)
+        first, stream = np.arange(0, len(copies) + 1, 2), self.stream.repeat(frame.copies)
+        self.texts.add_frame(copies, first, stream, copy_ratios[:-1], clock)
         self.stopped = [
             (index, *index.stopped(self._exposure.used)) for index in (self.by_stream, self.texts)
         ]
@@ -119,19 +122,18 @@ class Generation:
                 self.by_stream = copy.deepcopy(self.phrases)
         return numbers
 
-    def _advance_clock(self) -> Clock:
+    def _advance_clock(self) -> tuple[Clock, np.ndarray, np.ndarray]:
         long_rate, short_rate = (
             math.log(2) / self.options.long_frames,
             math.log(2) / self.options.short_frames,
         )
-        ratios, self.copy_ratios = _add_volumes(
+        ratios, copy_ratios = _add_volumes(
             self.volumes, self.stream, self.frame.copies, math.exp(-long_rate), math.exp(-short_rate)
         )
-        self.ratios, self.overall_ratios = ratios[:-1], ratios[-1:]
         self._decayed_frames = self._decayed_frames * math.exp(-long_rate) + 1
         busyness = min(1.0, len(self.stream) * self._decayed_frames / float(self.volumes[-1, _LONG]))
         self._exposure.append(self._exposure.data[max(self.frames - 1, 0)] + busyness)
-        return Clock(self.frames, long_rate, short_rate, self._decayed_frames, busyness)
+        return Clock(self.frames, long_rate, short_rate, self._decayed_frames, busyness), ratios, copy_ratios
 
 
 @njit(cache=True, nogil=True)
@@ -147,8 +149,10 @@ def _tagged(word: np.ndarray, first: np.ndarray, tags: np.ndarray) -> np.ndarray
 def _add_volumes(
     volumes: np.ndarray, stream: np.ndarray, copies: np.ndarray, fade: float, short_fade: float
 ) -> tuple:
-    """Add a frame to `volumes`. Returns the ratios for phrases and for whole texts, each [rows, test].
+    """Add a frame to `volumes`. Returns the ratios for phrases and for whole texts, each [rows, 3].
 
+    The columns are this frame over the rest, the short sum over the rest, and this frame over the short sum.
+    They are 0 during warm-up.
     A whole text must stand out both among distinct texts and among all copies, so it gets the larger ratio.
     """
     distinct, copied = np.zeros(len(volumes)), np.zeros(len(volumes))
@@ -156,7 +160,7 @@ def _add_volumes(
         for row in (stream[document], len(volumes) - 1):
             distinct[row] += 1
             copied[row] += copies[document]
-    ratios, copy_ratios = np.zeros((len(volumes), 2)), np.zeros((len(volumes), 2))
+    ratios, copy_ratios = np.zeros((len(volumes), 3)), np.zeros((len(volumes), 3))
     for row, volume in enumerate(volumes):
         past, past_copies = volume[_LONG] * fade, volume[_LONG_COPIES] * fade
         volume[_NOW], volume[_SHORT] = distinct[row], volume[_SHORT] * short_fade + distinct[row]
@@ -168,5 +172,6 @@ def _add_volumes(
             copy_ratios[row, 0] = max(ratios[row, 0], copied[row] / past_copies)
             if volume[_LONG] >= 2 * volume[_SHORT]:
                 ratios[row, 1] = volume[_SHORT] / (volume[_LONG] - volume[_SHORT])
+                ratios[row, 2] = distinct[row] / max(volume[_SHORT], 1)
         volume[_FRAMES] += distinct[row] > 0
     return ratios, copy_ratios

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.events.clustering import document_sets, find_memes, link_memes
+from spanwatch.events.clustering import MAX_PHRASE_WORDS, document_sets, find_memes, link_memes
 from spanwatch.events.generation import Generation
 from spanwatch.events.index import PhraseIndex
-from spanwatch.events.significance import GRADUAL, find_surges, pool
+from spanwatch.events.significance import GRADUAL, STRATA, SUDDEN, find_surges, pool, share_out
 from spanwatch.events.words import digests_of
 
 MAX_NODES = 50_000  # Of one index in one frame; the most significant are kept.
 MAX_MEMES = 1000
 _KEYS = 16
+_POOLED_AT_ONCE = 200_000  # Phrases times streams.
 _POOLING_SLACK = math.log(100)  # Streams' own rates can make a phrase this much more surprising.
 
 
@@ -26,20 +27,23 @@ class Meme(NamedTuple):
     count: float
     expected: float
     gradual: bool
-    copies: bool
     stream: int  # Of all its documents, or -1.
+    copies: bool
     documents: np.ndarray  # In this frame.
     keys: list[int]  # Hashes of its most significant n-grams, which mean the same in any frame or tree.
 
 
-class _Candidates(NamedTuple):
+class _Found(NamedTuple):
     row: np.ndarray  # In the index's `counts`.
     test: np.ndarray
     log_p: np.ndarray
+    count: np.ndarray
     expected: np.ndarray
 
-    def where(self, kept: np.ndarray) -> "_Candidates":
-        return _Candidates(*(column[kept] for column in self))
+    def best(self, log_threshold: float) -> "_Found":
+        kept = min(np.count_nonzero(self.log_p <= log_threshold), MAX_NODES)
+        order = self.log_p.argsort(kind="stable")[:kept]
+        return _Found(*(column[order] for column in self))
 
 
 class Surges:
@@ -47,117 +51,86 @@ class Surges:
 
     def __init__(self, generation: Generation) -> None:
         self._generation = g = generation
-        self._copy_document = np.repeat(np.arange(len(g.stream)), g.frame.copies)
-        searches = {g.phrases: (np.zeros_like(g.stream), g.overall_ratios)}
-        searches[g.by_stream] = (g.stream, g.ratios)
-        searches[g.texts] = (g.stream[self._copy_document], g.copy_ratios)
-        self._candidates: dict[PhraseIndex, _Candidates] = {}
-        tests = 0
-        for index, (stream, ratios) in searches.items():
-            counts = index.counts
-            tested, *found = find_surges(
-                index.tally.data, counts.node, counts.first, counts.leaf_document, stream, ratios
-            )
-            self._candidates[index] = _Candidates(*found)
-            tests += tested
-        self.correction = math.log(max(tests, 1))
+        share, self._worth = g.options.gradual
+        sizes = g.phrases.strata_sizes + g.by_stream.strata_sizes if g.trees == 2 else g.phrases.strata_sizes
+        self._corrections, self.correction = share_out(
+            sizes, g.texts.strata_sizes, g.options.false_alerts, share
+        )
 
     def memes(self, log_threshold: float) -> list[Meme]:
         """Those whose corrected log p is at most the threshold, most significant first."""
-        cutoff = log_threshold - self.correction
-        memes = [meme for index in self._candidates for meme in self._memes_of(index, cutoff)]
+        g = self._generation
+        memes = [meme for index in g.indexes for meme in self._memes_of(index, log_threshold)]
         return sorted(memes, key=lambda meme: meme.log_p)[:MAX_MEMES]
 
-    def _memes_of(self, index: PhraseIndex, cutoff: float) -> list[Meme]:
-        g, counts, found = self._generation, index.counts, self._candidates[index]
-        pooled = index is g.phrases and index is not g.by_stream
-        kept = np.flatnonzero(found.log_p <= cutoff + pooled * _POOLING_SLACK)
-        if not len(kept):
+    def _memes_of(self, index: PhraseIndex, log_threshold: float) -> list[Meme]:
+        g, counts = self._generation, index.counts
+        pooled = index is g.phrases and g.trees == 2
+        corrections = self._corrections[[-1] * STRATA] if index is g.texts else self._corrections
+        dispersion = (index if index is g.texts else g.by_stream).dispersion
+        search = (index.stream, index.ratios, index.stratum, corrections, dispersion, self._worth)
+        found = _Found(
+            *find_surges(index.tally.data, tuple(counts), *search, log_threshold + pooled * _POOLING_SLACK)
+        )
+        if not len(found.row):
             return []
-        found = found.where(kept[np.argsort(found.log_p[kept], kind="stable")[:MAX_NODES]])
-        nodes, node = index.tree.nodes.data, counts.node[found.row]
-        position = counts.leaf_position[counts.first[found.row]].astype(np.int64)
-        length = nodes["depth"][node].astype(np.int64)
-        shortest = nodes["depth"][nodes["parent"][node]].astype(np.int64) + 1
-        count = np.where(found.test == GRADUAL, index.tally.data["short"][node], counts.documents[found.row])
+        found = found.best(math.inf)
         if pooled:
-            live = np.flatnonzero(g.ratios.any(axis=1))
-            log_p, count, expected = _pool(g, position, shortest, found.test, live)
-            order = np.argsort(log_p, kind="stable")[: np.count_nonzero(log_p <= cutoff)]
-            found = _Candidates(found.row, found.test, log_p, expected).where(order)
-            node, position, length, shortest, count = (
-                a[order] for a in (node, position, length, shortest, count)
-            )
+            found = self._pool(found, log_threshold)
 
-        meme_of, chosen = find_memes(nodes, node, found.log_p, count)
+        nodes = index.tree.nodes.data
+        meme_of, chosen = find_memes(nodes, counts.node[found.row], found.log_p, found.count)
         chosen = chosen[:MAX_MEMES]
-        rows = found.row[chosen]
+        position, shortest, length = index.spans(found.row)
         if index is g.texts:
-            documents, bounds = self._copy_document[position // 2], np.arange(len(chosen) + 1)
+            documents = g.frame.copies.cumsum().searchsorted(position // 2, "right")
             position = g.frame.words.first[documents]
             length = shortest = g.frame.words.first[documents + 1] - position - 1
-            documents = documents[chosen]
+            documents, bounds = documents[chosen], np.arange(len(chosen) + 1)
         else:
+            rows = found.row[chosen]
             documents, bounds = document_sets(
                 counts.leaf_document, counts.first[rows], counts.leaves[rows], len(g.stream)
             )
-        keys: list[list[int]] = [[] for _ in range(len(meme_of))]
-        for meme, key in zip(
-            meme_of.tolist(), digests_of(g.frame.words.word, position, shortest).tolist(), strict=True
-        ):
+        keys: list[list[int]] = [[] for _ in range(meme_of.max(initial=0) + 1)]
+        digests = digests_of(g.frame.words.word, position, np.minimum(shortest, MAX_PHRASE_WORDS * 4))
+        for meme, key in zip(meme_of.tolist(), digests.tolist(), strict=True):
             keys[meme].append(key)
 
         streams = np.full(len(chosen), -1) if pooled else g.stream[documents[bounds[:-1]]]
-        columns = (
-            found.log_p + self.correction,
-            position,
-            length,
-            count,
-            found.expected,
-            found.test == GRADUAL,
-        )
+        columns = (found.log_p, position, length, found.count, found.expected, found.test == GRADUAL)
+        values = zip(*(column[chosen].tolist() for column in columns), streams.tolist(), strict=True)
         return [
-            Meme(*values, index is g.texts, stream, documents[bounds[i] : bounds[i + 1]], keys[i][:_KEYS])  # type: ignore[call-arg]
-            for i, (*values, stream) in enumerate(
-                zip(*(c[chosen].tolist() for c in columns), streams.tolist(), strict=True)
-            )
+            Meme._make((*value, index is g.texts, documents[bounds[i] : bounds[i + 1]], keys[i][:_KEYS]))
+            for i, value in enumerate(values)
         ]
 
-
-def _pool(
-    g: Generation, position: np.ndarray, length: np.ndarray, test: np.ndarray, streams: np.ndarray
-) -> list:
-    step = max(1, 200_000 // max(len(streams), 1))  # Phrases times streams could be too many to hold at once.
-    parts = [
-        pool(
-            g.by_stream.sums(
-                g.frame.words.word, position[at : at + step], length[at : at + step], g.tags[streams]
-            ),
-            test[at : at + step],
-            g.ratios[streams],
-            g.volumes[streams],
-        )
-        for at in range(0, len(test), step)
-    ]
-    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+    def _pool(self, found: _Found, log_threshold: float) -> _Found:
+        """Test again what stood out over all streams together, now against each stream's own rate."""
+        g, index = self._generation, self._generation.by_stream
+        streams = np.flatnonzero(index.ratios.any(axis=1))
+        position, shortest, _ = g.phrases.spans(found.row)
+        step = max(1, _POOLED_AT_ONCE // max(len(streams), 1))
+        parts = []
+        for at in range(0, len(position), step):
+            sums = index.sums(
+                g.frame.words.word, position[at : at + step], shortest[at : at + step], g.tags[streams]
+            )
+            parts.append(pool(sums, index.ratios[streams], g.volumes[streams], index.dispersion, self._worth))
+        results = np.concatenate(parts)
+        results[:, :, 0] += self._corrections[g.phrases.stratum[found.row]]
+        test = (results[:, SUDDEN, 0] > log_threshold).astype(np.int64)
+        return _Found(found.row, test, *results[np.arange(len(test)), test].T).best(log_threshold)
 
 
 def into_events(memes: list[Meme], copies: np.ndarray) -> list[list[Meme]]:
     """Cluster memes, keeping the order of significance within and between events."""
     if len(memes) < 2:
         return [memes] if memes else []
-    # The same n-gram, found in two indexes, is one event; and a much-copied text joins the event that it is in.
-    holder = np.full(len(copies), len(memes))
-    for i in range(len(memes) - 1, -1, -1):
-        if not memes[i].copies:
-            holder[memes[i].documents] = i
-    owners: dict[int, int] = {}
-    twins = [min(owners.setdefault(key, i) for key in meme.keys) for i, meme in enumerate(memes)]
-    for i, meme in enumerate(memes):
-        if meme.copies and twins[i] == i and holder[meme.documents[0]] < len(memes):
-            twins[i] = holder[meme.documents[0]]
+    owners: dict[int, int] = {}  # The same n-gram, found in two indexes, is one event.
+    twins = np.array([min([owners.setdefault(key, i) for key in meme.keys]) for i, meme in enumerate(memes)])
     bounds = np.cumsum([0, *(len(meme.documents) for meme in memes)])
-    leaders = link_memes(np.concatenate([meme.documents for meme in memes]), bounds, copies, np.array(twins))
+    leaders = link_memes(np.concatenate([meme.documents for meme in memes]), bounds, copies, twins)
     events: dict[int, list[Meme]] = {}
     for leader, meme in zip(leaders.tolist(), memes, strict=True):
         events.setdefault(leader, []).append(meme)

@@ -37,6 +37,12 @@ def parse_size(value: str | int) -> int:
     return int(float(match[1]) * _BYTES.get(match[2], 1))
 
 
+def parse_memory(value: str | int) -> int:
+    if not _MIN_MEMORY <= (size := parse_size(value)) <= _MAX_MEMORY:
+        raise SpanwatchError("memory must be between 1MB and 64GB")
+    return size
+
+
 @dataclass(frozen=True, init=False)
 class Options:
     """Durations are in seconds and sizes in bytes; the constructor also takes "5m" and "2GB".
@@ -76,7 +82,7 @@ class Options:
             half_life=half_life,
             history=max(12 * half_life, 30 * DAY) if history is None else parse_duration(history),
             false_alerts=min(0.01, frame / (10 * DAY)) if false_alerts is None else false_alerts,
-            memory=parse_size(memory),
+            memory=parse_memory(memory),
             directory=None if directory is None else Path(directory),
             mute=(mute,) if isinstance(mute, str) else tuple(mute),
             redact=redact,
@@ -87,7 +93,6 @@ class Options:
             (self.half_life >= 4 * frame, "half_life must be at least 4 frames"),
             (self.history >= 16 * frame, "history must be at least 16 frames"),
             (0 < self.false_alerts < 1, "false_alerts must be between 0 and 1"),
-            (_MIN_MEMORY <= self.memory <= _MAX_MEMORY, "memory must be between 1MB and 64GB"),
             (
                 min(max_streams, max_frame_documents) >= 1,
                 "max_streams and max_frame_documents must be positive",
@@ -108,7 +113,16 @@ class Options:
     @property
     def short_frames(self) -> float:
         """The short half-life."""
-        return min(max(2, HOUR / 2 / self.frame), self.long_frames / 4)
+        return min(max(2, 3 * HOUR / self.frame), self.long_frames / 4)
+
+    @property
+    def gradual(self) -> tuple[float, float]:
+        """The gradual test's share of `false_alerts`, and what a decayed count is worth in it.
+
+        A sum over many short frames varies about half as much as a plain count of its size. Long frames
+        show most rises by themselves.
+        """
+        return (0.5, 1.5) if self.frame < HOUR else (0.1, 1.0)
 
     @property
     def story_gap(self) -> int:

@@ -14,11 +14,11 @@ from spanwatch.jit import njit
 SUDDEN, GRADUAL = 0, 1  # The two tests: this frame against the rest, and the short average against the rest.
 MIN_DOCUMENTS = 3
 CANDIDATE = math.log(0.01)  # Before correction. Nothing less surprising is looked at again.
+STRATA = 4
+MAX_DISPERSION = 0.1  # However wild a stream is, a phrase that comes ten times as often must stand out.
 
-# A decayed sum varies about half as much as a plain count of its size, so it is worth more than its face.
-import os
-
-_GRADUAL_WORTH = float(os.environ.get("WORTH", 1.5))
+_REACH = 30  # In -log p: beyond any threshold.
+_WELL_KNOWN = 5  # Expected documents: enough to tell a phrase's own swings from chance.
 
 
 @njit(cache=True, nogil=True)
@@ -39,73 +39,147 @@ def _log_beta_tail(a: float, b: float, x: float) -> float:
 
 
 @njit(cache=True, nogil=True)
-def log_p_value(count: float, past: float, ratio: float, test: int) -> float:
-    """The log of the chance of a count at least this high; 0 where there is nothing to test."""
+def log_p_value(count: float, past: float, ratio: float, dispersion: float) -> float:
+    """The log of the chance of a count at least this high; 0 where there is nothing to test.
+
+    `dispersion` is the squared relative amount by which a rate swings on its own. It widens the
+    distribution and keeps its mean, and matters little to a rare phrase.
+    """
     if count <= 0 or ratio <= 0:
         return 0.0
-    worth = _GRADUAL_WORTH if test == GRADUAL else 1.0
-    a, b, x = count * worth, max(past, 0.0) + 0.5, ratio * worth / (1 + ratio * worth)
-    if x < (a + 1) / (a + b + 2):
-        return _log_beta_tail(a, b, x)
-    return math.log1p(-math.exp(_log_beta_tail(b, a, 1 - x)))
+    shape = max(past, 0.0) + 0.5
+    widening = 1 + dispersion * shape
+    shape, x = shape / widening, ratio * widening / (1 + ratio * widening)
+    if x < (count + 1) / (count + shape + 2):
+        return _log_beta_tail(count, shape, x)
+    return math.log1p(-math.exp(_log_beta_tail(shape, count, 1 - x)))
+
+
+@njit(cache=True, nogil=True)
+def survey(tally: np.ndarray, counts: tuple, stream: np.ndarray, ratios: np.ndarray) -> tuple:
+    """Sort the rows of a frame's `Counts` into strata, and measure how far well-known phrases swing.
+
+    A stratum is a kind of phrase: one word or more, and repeated within its documents or not. Returns
+    each row's (-1 if it is not tested); their sizes, by the most surprise that a row could give, which is
+    if all its documents were in this frame; then the sum of the swings, and their number.
+    Only rises count as swings, so that an event which crowds everything else out is not taken for many.
+    """
+    node, parent, documents, first, leaves, _, leaf_document = counts
+    stratum, sizes = np.empty(len(node), np.int8), np.zeros((STRATA, _REACH + 1), np.int64)
+    surprises = np.log1p(1 / np.maximum(ratios[:, SUDDEN], 1e-300))  # Of one document falling in this frame.
+    stratum[0] = -1
+    swings = measured = 0.0
+    for row in range(1, len(node)):
+        count, long = documents[row], tally[node[row]].long
+        stratum[row] = -1
+        if long < MIN_DOCUMENTS:
+            continue
+        group = stream[leaf_document[first[row]]] if len(ratios) > 1 else 0
+        ratio = ratios[group, SUDDEN]
+        if ratio > 0:
+            stratum[row] = (parent[row] == 0) + 2 * (leaves[row] >= 2 * count)
+            sizes[stratum[row], int(min(long * surprises[group], _REACH))] += 1
+            expected = (long - count) * ratio
+            if expected >= _WELL_KNOWN:
+                measured += 1
+                swings += min(2 * max(count / expected - 1, 0) ** 2, 2) - (1 + ratio) / expected
+    return stratum, sizes, swings, measured
+
+
+@njit(cache=True, nogil=True)
+def share_out(phrases: np.ndarray, texts: np.ndarray, false_alerts: float, gradual_share: float) -> tuple:
+    """Correct for the number of tests, given the sizes from `survey` for phrases and for whole texts.
+
+    Phrases too rare to reach the threshold are not counted (Tarone 1990). The chance of a false alert is
+    then shared between the two tests, among the strata, with whole texts as a fifth, and evenly within
+    each. A small stratum gets nearly as much as a large one, so names and topics need less evidence than
+    the many runs of words. Returns what to add to log p: by [stratum, test], and for a phrase of no kind.
+    """
+    sizes = np.empty(STRATA + 1)
+    sizes[:STRATA], sizes[STRATA] = phrases.sum(axis=1), texts.sum()
+    for reach in range(_REACH):
+        if reach + 2 > math.log(max(sizes.sum(), 1) / false_alerts):
+            break
+        sizes[:STRATA] -= phrases[:, reach]
+        sizes[STRATA] -= texts[:, reach].sum()
+    tests = np.maximum(sizes, 1) ** 0.75 * max((sizes**0.25).sum(), 1)
+    corrections = np.empty((STRATA + 1, 2))
+    corrections[:, SUDDEN], corrections[:, GRADUAL] = (
+        np.log(tests / (1 - gradual_share)),
+        np.log(tests / gradual_share),
+    )
+    return corrections, math.log(max(sizes.sum(), 1))
 
 
 @njit(cache=True, nogil=True)
 def find_surges(
     tally: np.ndarray,
-    touched: np.ndarray,
-    first: np.ndarray,
-    leaf_document: np.ndarray,
+    counts: tuple,
     stream: np.ndarray,
     ratios: np.ndarray,
+    stratum: np.ndarray,
+    corrections: np.ndarray,
+    dispersion: float,
+    worth: float,
+    log_threshold: float,
 ) -> tuple:
     """Test the rows of a frame's `Counts`, each against `ratios[its documents' stream, test]`; 0 skips a test.
 
-    Returns the number of tests that could have succeeded, then for each candidate its row, its better
-    test, its log p and its expected count.
+    Returns the rows whose log p plus `corrections[stratum, test]` is at most the threshold, with their
+    test, corrected log p, count and expected count. The gradual test is for what the sudden one misses.
     """
-    rows, tests = np.empty(len(touched), np.int64), np.empty(len(touched), np.int64)
-    log_p, expected = np.empty(len(touched)), np.empty(len(touched))
-    tested = n = 0
-    for row in range(1, len(touched)):
-        node = tally[touched[row]]
-        if node.long < MIN_DOCUMENTS:
+    node, _, documents, first, _, _, leaf_document = counts
+    rows, tests = np.empty(len(node), np.int64), np.empty(len(node), np.int64)
+    log_p, observed, expected = np.empty(len(node)), np.empty(len(node)), np.empty(len(node))
+    n = 0
+    for row in range(1, len(node)):
+        if stratum[row] < 0 or tally[node[row]].short < MIN_DOCUMENTS:
             continue
-        log_p[n], group = 0.0, stream[leaf_document[first[row]]]
+        sums, group = tally[node[row]], stream[leaf_document[first[row]]] if len(ratios) > 1 else 0
         for test in (SUDDEN, GRADUAL):
-            ratio, count = ratios[group, test], np.float64(node.short if test == GRADUAL else node.count)
-            tested += ratio > 0
-            past = max(node.long - count, 0.0)
-            if ratio <= 0 or count < MIN_DOCUMENTS or node.count <= past * ratios[group, SUDDEN]:
-                continue
+            ratio, count = ratios[group, test], np.float64(sums.short if test == GRADUAL else documents[row])
+            past = max(sums.long - count, 0.0)
             excess = count - past * ratio
-            if excess > 0 and excess**2 > 3 * past * ratio:  # Any less can't reach CANDIDATE.
-                surprise = log_p_value(count, past, ratio, test)
-                # A rise that one frame shows well enough is told as that frame's.
-                if surprise < log_p[n] * (1.5 if test == GRADUAL else 1):
-                    rows[n], tests[n], log_p[n], expected[n] = row, test, surprise, past * ratio
-        n += log_p[n] <= CANDIDATE
-    return tested, rows[:n], tests[:n], log_p[:n], expected[:n]
+            if ratio <= 0 or count < MIN_DOCUMENTS or excess <= 0 or excess**2 < 3 * past * ratio:
+                continue  # Far from CANDIDATE.
+            if test == GRADUAL and 2 * documents[row] < ratios[group, 2] * count:
+                continue  # It is falling again.
+            scale = worth if test == GRADUAL else 1.0
+            surprise = log_p_value(count * scale, past, ratio * scale, dispersion)
+            if surprise <= min(CANDIDATE, log_threshold - corrections[stratum[row], test]):
+                rows[n], tests[n], log_p[n] = row, test, surprise + corrections[stratum[row], test]
+                observed[n], expected[n] = count, past * ratio
+                n += 1
+                break
+    return rows[:n], tests[:n], log_p[:n], observed[:n], expected[:n]
 
 
 @njit(cache=True, nogil=True)
-def pool(sums: np.ndarray, tests: np.ndarray, ratios: np.ndarray, volumes: np.ndarray) -> tuple:
+def pool(
+    sums: np.ndarray, ratios: np.ndarray, volumes: np.ndarray, dispersion: float, worth: float
+) -> np.ndarray:
     """Test phrases across streams, expecting of each stream its own rate, so that a new mix is no event.
 
     `sums` is [phrases, streams, (count, short, long)]; `ratios` and `volumes` are [streams, test].
-    A stream whose past is smaller than its present is left out. Returns log p, counts and expected counts.
+    A stream whose past is smaller than its present is left out.
+    Returns float64[phrases, test, (log p, count, expected count)].
     """
-    log_p, counts, expected = np.zeros(len(sums)), np.zeros(len(sums)), np.zeros(len(sums))
-    for phrase, test in enumerate(tests):
-        volume = weighted = 0.0
-        for stream in range(len(ratios)):
-            ratio, count = ratios[stream, test], sums[phrase, stream, test]
-            if 0 < ratio <= 1:
-                volume += volumes[stream, test]
-                weighted += volumes[stream, test] * ratio
-                counts[phrase] += count
-                expected[phrase] += max(sums[phrase, stream, 2] - count, 0.0) * ratio
-        if counts[phrase] >= MIN_DOCUMENTS:
-            ratio = weighted / volume
-            log_p[phrase] = log_p_value(counts[phrase], expected[phrase] / ratio, ratio, test)
-    return log_p, counts, expected
+    results = np.zeros((len(sums), 2, 3))
+    for phrase in range(len(sums)):
+        for test in (SUDDEN, GRADUAL):
+            volume = weighted = total = expected = 0.0
+            for stream in range(len(ratios)):
+                ratio, count = ratios[stream, test], sums[phrase, stream, test]
+                if 0 < ratio <= 1:
+                    volume += volumes[stream, test]
+                    weighted += volumes[stream, test] * ratio
+                    total += count
+                    expected += max(sums[phrase, stream, 2] - count, 0.0) * ratio
+            if total >= MIN_DOCUMENTS:
+                ratio = weighted / volume
+                scale = worth if test == GRADUAL else 1.0
+                results[phrase, test, 0] = log_p_value(
+                    total * scale, expected / ratio, ratio * scale, dispersion
+                )
+                results[phrase, test, 1], results[phrase, test, 2] = total, expected
+    return results

@@ -1,18 +1,29 @@
 """One id for an event over all the frames that it lasts."""
 
 from collections import Counter
+from typing import NamedTuple
 
 import msgspec
 import xxhash
 
 _MAX_STORIES = 500
-_MAX_KEYS = 48
+_MAX_STOPS = 1000
+_KEYS = 24  # A story keeps this many of its first phrases, and as many of its latest.
 
 
-class Story(msgspec.Struct, array_like=True):
+class Marks(NamedTuple):
+    """Hashes of an event's phrases, by which its story is known."""
+
+    keys: list[int]  # Its significant ones, the most significant first.
+    names: list[int]  # The first few of those, if they are rare enough to mean nothing else.
+    mentions: list[int]  # Others that most of its documents hold.
+
+
+class LiveStory(msgspec.Struct, array_like=True):
     id: str
     last: int  # The start of the last frame with an alert of it.
-    keys: list[int]  # Hashes of its phrases, the earliest first.
+    names: list[int]
+    keys: list[int]
 
 
 def make_id(*parts: object) -> str:
@@ -20,10 +31,11 @@ def make_id(*parts: object) -> str:
 
 
 class Stories:
-    """The stories that may still go on. An event belongs to the one with which it shares the most phrases."""
+    """The stories that may still go on, and the stops that have been reported."""
 
-    def __init__(self, stories: list[Story]) -> None:
+    def __init__(self, stories: list[LiveStory], stops: list[int]) -> None:
         self.live = {story.id: story for story in stories}  # The least recently seen first.
+        self.stops = stops
         self._owner = {key: story for story in stories for key in story.keys}
 
     def expire(self, before: int) -> None:
@@ -35,19 +47,30 @@ class Stories:
             for key in oldest.keys:
                 del self._owner[key]
 
-    def assign(self, keys: list[int], start: int) -> tuple[str, bool]:
-        """The story of an event with these keys, most significant first; and whether it is a new one."""
-        votes = Counter(self._owner[key].id for key in keys if key in self._owner)
-        story = (
-            self.live.pop(votes.most_common(1)[0][0]) if votes else Story(make_id(start, keys[0]), start, [])
-        )
+    def assign(self, marks: Marks, start: int) -> tuple[str, bool]:
+        """An event's story, and whether that is new.
+
+        It is the one that shares the most keys with the event, or failing that, one that it names.
+        """
+        owner = self._owner
+        votes = [owner[key].id for key in marks.keys if key in owner]
+        votes = votes or [owner[key].id for key in marks.mentions if key in owner and key in owner[key].names]
+        if votes:
+            story = self.live.pop(Counter(votes).most_common(1)[0][0])
+        else:
+            story = LiveStory(make_id(start, marks.keys[0]), start, marks.names, [])
         self.live[story.id], story.last = story, start
-        fresh = [key for key in dict.fromkeys(keys) if key not in self._owner][: _MAX_KEYS // 2]
-        # A long story keeps its first phrases and its latest ones.
-        excess = max(len(story.keys) + len(fresh) - _MAX_KEYS, 0)
-        for key in story.keys[_MAX_KEYS // 2 : _MAX_KEYS // 2 + excess]:
-            del self._owner[key]
-        del story.keys[_MAX_KEYS // 2 : _MAX_KEYS // 2 + excess]
-        story.keys += fresh
-        self._owner.update(dict.fromkeys(fresh, story))
+        if fresh := [key for key in dict.fromkeys(marks.keys) if key not in owner][:_KEYS]:
+            story.keys += fresh
+            owner.update(dict.fromkeys(fresh, story))
+            for key in story.keys[_KEYS:-_KEYS]:
+                del owner[key]
+            del story.keys[_KEYS:-_KEYS]
         return story.id, not votes
+
+    def is_new_stop(self, key: int) -> bool:
+        """A phrase that has stopped stays significant for many frames, and is reported in the first."""
+        if key in self.stops:
+            return False
+        self.stops = [*self.stops[-_MAX_STOPS:], key]
+        return True
