@@ -174,7 +174,7 @@ def model() -> list[Any]:
         ),
         bars(
             "Labels found",
-            "Spans that the classifiers marked in the time shown. A mix unlike the one taught suggests drift.",
+            "Spans marked in the time shown. A mix unlike the one taught suggests drift.",
             "short",
             "{{label}}",
             "sort_desc(sum by (label) (increase(@spans_total[$__range])))",

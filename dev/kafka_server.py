@@ -14,7 +14,7 @@ from typing import Self
 
 from dev import ROOT, TOOLS
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.local.processes import Process, free_port
+from spanwatch_services.local.processes import Process, failed, free_port
 from spanwatch_services.local.programs import Program
 
 JAVA = Program(("java",), apt="default-jre-headless", brew="openjdk", conda="openjdk>=17")
@@ -88,7 +88,7 @@ def kafka_jars() -> Path:
 def _run(command: list[str], failure: str) -> None:
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if done.returncode:
-        raise SpanwatchError(f"{failure}:\n{done.stdout[-2000:]}")
+        raise failed(failure, done.stdout)
 
 
 class KafkaServer(Process):

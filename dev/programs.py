@@ -44,4 +44,4 @@ if __name__ == "__main__":
     try:
         install_all()
     except SpanwatchError as error:
-        sys.exit(str(error))
+        sys.exit("\n".join([str(error), *getattr(error, "__notes__", ())]))

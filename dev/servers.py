@@ -42,7 +42,7 @@ def main() -> None:
         with contextlib.suppress(KeyboardInterrupt):
             serve(arguments.kafka_port, arguments.redis_port)
     except SpanwatchError as error:
-        sys.exit(str(error))
+        sys.exit("\n".join([str(error), *getattr(error, "__notes__", ())]))
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def test_redis_comes_back_from_a_kill_with_its_data(tmp_path):
 
 
 def test_a_server_that_cannot_start_shows_its_log(tmp_path):
-    with pytest.raises(SpanwatchError, match="no-such-option"):
+    with pytest.raises(SpanwatchError, match=r"(?s)has stopped.*no-such-option"):
         RedisServer(tmp_path, ["no-such-option 1"]).start()
 
 

@@ -53,6 +53,13 @@ def wait_until(condition: Callable[[], T | None], what: str = "a condition", tim
     return result
 
 
+def failed(message: str, output: str) -> SpanwatchError:
+    """An error with the end of another program's output as its note."""
+    error = SpanwatchError(message)
+    error.add_note("\n".join(output.splitlines()[-25:]))
+    return error
+
+
 def _end_with_parent() -> Callable[[], object] | None:
     """On Linux, a hook by which a child is killed even if we are. It is tied to the calling thread."""
     if sys.platform != "linux" or threading.current_thread() is not threading.main_thread():
@@ -109,7 +116,7 @@ class Process:
     def check(self) -> None:
         """Raise, with the end of the log, if the process has ended."""
         if not self.running:
-            raise SpanwatchError(f"{self.title} has stopped (exit {self.wait()}):\n{self._log_tail()}")
+            raise failed(f"{self.title} has stopped with exit code {self.wait()}", self.log)
 
     def wait_until(self, condition: Callable[[], T | None], what: str, timeout: float = 120) -> T:
         """Poll until `condition` gives something true. Fails at once if the process ends."""
@@ -122,9 +129,7 @@ class Process:
         try:
             return wait_until(poll, what, timeout)
         except SpanwatchError as error:
-            if self.running:
-                error.add_note(self._log_tail())
-            raise
+            raise failed(str(error), self.log) from None
 
     def wait(self, timeout: float = 60) -> int:
         """Wait for the process to end, and return its exit code."""
@@ -159,9 +164,6 @@ class Process:
     def restart(self) -> Self:
         self.stop()
         return self.start()
-
-    def _log_tail(self) -> str:
-        return "\n".join(self.log.splitlines()[-25:])
 
     def __enter__(self) -> Self:
         try:

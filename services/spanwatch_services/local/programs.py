@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spanwatch.errors import SpanwatchError
+from spanwatch_services.local.processes import failed
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spanwatch"
 
@@ -47,7 +48,7 @@ class Program(NamedTuple):
                 env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"},
             ).stdout
         if (path := self.find()) is None:
-            raise SpanwatchError(f"could not install {self.names[0]}:\n{output[-2000:]}")
+            raise failed(f"could not install {self.names[0]}", output)
         return path
 
     @property

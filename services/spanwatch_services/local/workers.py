@@ -41,6 +41,7 @@ class Worker(Process):
         directory: Path,
         env: Mapping[str, str] | None = None,
     ) -> None:
+        self.service = service
         self.metrics_port = free_port()
         command = [*SPANWATCH, service, "--metrics-port", self.metrics_port, *arguments]
         log_path = directory / f"{service}-{self.metrics_port}.log"
@@ -51,13 +52,18 @@ class Worker(Process):
 
     def metric(self, name: str, /, **labels: str) -> float:
         """The sum of the series with this name and these labels; 0 if there is none."""
+        lines = [line for line in (self.get("/metrics") or "").split("\n") if line.startswith(name)]
         return sum(
             sample.value
-            for family in text_string_to_metric_families(self.get("/metrics") or "")
+            for family in text_string_to_metric_families("\n".join(lines))
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         )
 
+    @property
+    def ready(self) -> bool:
+        return self.get("/readyz") is not None
+
     def wait_ready(self, timeout: float = 240) -> Self:
-        self.wait_until(lambda: self.get("/readyz") is not None, f"{self.title} to be ready", timeout)
+        self.wait_until(lambda: self.ready, f"{self.title} to be ready", timeout)
         return self
