@@ -49,7 +49,7 @@ def run_python(block, variables, name):
     variables.update(examples.globs)
 
 
-@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run_as_shown(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     variables = {}

@@ -7,6 +7,9 @@ import msgspec
 String = str | list[str]
 """What gets labeled: a text, or a list of symbols."""
 
+Mark = tuple[int, int, str]
+"""A span's start, end and label."""
+
 
 class Span(msgspec.Struct, omit_defaults=True, gc=False):
     """A labeled stretch of a string. Offsets count code points or symbols; `end` is exclusive."""

@@ -119,14 +119,17 @@ def test_evaluate_refuses_truth_that_is_out_of_range(run, orders):
 def test_a_terminal_gets_colors_tables_and_progress_but_no_escape_of_the_user(tmp_path):
     (tmp_path / "in.txt").write_text("\x1b]0;title\x07 [bold] :smile: to [Oslo](city)\n" * 20)
     (tmp_path / "odd.txt").write_text("to [Oslo](ci\x9bty)\n")
-    (tmp_path / "new.txt").write_text("\x1b]0;title\x07 [bold] :smile: to Oslo\n")
+    (tmp_path / "new.txt").write_text("\x1b]0;title\x07 [bold] :smile: to Ås\n", "utf-8")
     trained = run_on_terminal([*SPANWATCH, "train", "in.txt", "--out", "m"], tmp_path, errors_too=True).stdout
-    labeled = run_on_terminal([*SPANWATCH, "label", "m", "new.txt"], tmp_path).stdout
+    labeled = run_on_terminal(
+        [*SPANWATCH, "label", "m", "new.txt", "--fields"], tmp_path, {"PYTHONIOENCODING": "ascii"}
+    ).stdout
     scored = run_on_terminal([*SPANWATCH, "evaluate", "m", "in.txt", "odd.txt"], tmp_path).stdout
     assert "Learning" in trained
     assert "Learned 20 records" in trained
     assert STYLE.search(labeled)
-    assert STYLE.sub("", labeled) == "\\x1b]0;title\\x07 [bold] :smile: to [Oslo](city)\n"
+    start = r"\x1b]0;title\x07 [bold] :smile: to"
+    assert STYLE.sub("", labeled) == f"{start} [\\xc5s](city)\n  {start} <city>\n"
     assert "ci\\x9bty 1 0.0 0.0 0.0 0.0" in " ".join(STYLE.sub("", scored).split())
     assert "\x9b" not in trained + scored
 

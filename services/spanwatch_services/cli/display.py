@@ -1,6 +1,7 @@
 """What commands show on a terminal. Users' text stays text: no markup is read and no escape gets through."""
 
 import functools
+import io
 import itertools
 import re
 import sys
@@ -63,6 +64,8 @@ def console(stderr: bool = False) -> "Console":
     """A console that prints strings as they are."""
     from rich.console import Console
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that is not UTF-8.
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 

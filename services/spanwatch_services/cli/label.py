@@ -64,7 +64,7 @@ def label(
         if not on_terminal:
             display.write_output(labeled.lines)
         elif not page:
-            _show(batch, labeled.values())
+            _show(batch, labeled.values(), fields)
 
     reading["adds_fields"] = fields
     batches = read_batches(files, "unlabeled", **reading)
@@ -99,10 +99,15 @@ def map_in_order(
             delivery.result()
 
 
-def _show(batch: "Batch", lines: list[bytes]) -> None:
+def _show(batch: "Batch", lines: list[bytes], with_template: bool) -> None:
     import msgspec
 
     console = display.console()
     for record, line in zip(batch.records, lines, strict=True):
-        spans = msgspec.json.decode(msgspec.json.decode(line, type=dict[str, msgspec.Raw])["spans"])
-        console.print(display.colored_spans(record.string, spans), soft_wrap=True)
+        members = msgspec.json.decode(line, type=dict[str, msgspec.Raw])
+        console.print(
+            display.colored_spans(record.string, msgspec.json.decode(members["spans"])), soft_wrap=True
+        )
+        if with_template:
+            template = display.colored_spans(msgspec.json.decode(members["template"]), [])
+            console.print(" ", template, style="dim", soft_wrap=True)

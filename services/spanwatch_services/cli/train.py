@@ -41,10 +41,11 @@ def train(
         bool, typer.Option("--paper", help="Use the published estimator, as it stands.")
     ] = False,
     window: Annotated[
-        int | None, typer.Option(min=1, metavar="RECORDS", help="Forget records older than about this many.")
+        int | None,
+        typer.Option(min=2, metavar="RECORDS", help="Count only the latest records, at most this many."),
     ] = None,
     max_counters: Annotated[
-        int, typer.Option(min=1, metavar="N", help="The model's size limit; the rarest counters go first.")
+        int, typer.Option(min=1000, metavar="N", help="The model's size limit; the rarest counters go first.")
     ] = DEFAULT_MAX_COUNTERS,
 ) -> None:
     """Learn a model from labeled files, in one pass.

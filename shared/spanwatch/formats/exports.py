@@ -10,9 +10,10 @@ import msgspec
 
 from spanwatch import _json
 from spanwatch.errors import BadRecord
-from spanwatch.formats.labeled import Mark, message
+from spanwatch.formats.labeled import message
 from spanwatch.formats.source import LeftOut, malformed
 from spanwatch.parsing import Fields, missing_text
+from spanwatch.records import Mark
 
 Record = dict[str, Any]
 Quoted = tuple[int, int, str, str | None]

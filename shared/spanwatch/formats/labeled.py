@@ -6,10 +6,7 @@ from typing import Any
 import msgspec
 
 from spanwatch.parsing import Fields
-from spanwatch.records import Span
-
-Mark = tuple[int, int, str]
-"""A span's start, end and label."""
+from spanwatch.records import Mark, Span
 
 
 def message(fields: Fields, text: str, marks: Iterable[Mark], id: Any = None) -> bytes:

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from spanwatch.errors import BadRecord
-from spanwatch.formats.labeled import Mark, message
+from spanwatch.formats.labeled import message
 from spanwatch.formats.source import Item, Messages, Request, Source, malformed
+from spanwatch.records import Mark
 
 MARKER = re.compile(r"\]\( ?([^\s()\[\]](?:[^()\[\]]{0,200}[^\s()\[\]])?) ?\)")
 _PIECE = re.compile(rf"(?<!\\)(\\++)(?=[\[\]])|{MARKER.pattern}|\]\(|[\[\]]")

@@ -9,9 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from spanwatch.records import Span
-
-Mark = tuple[int, int, str]
+from spanwatch.records import Mark, Span
 
 
 @dataclass(slots=True)

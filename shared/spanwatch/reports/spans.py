@@ -10,9 +10,9 @@ import msgspec
 
 from spanwatch.formats import Batch
 from spanwatch.labeling.output import Labeled
-from spanwatch.labeling.scoring import Mark, marks
+from spanwatch.labeling.scoring import marks
 from spanwatch.nesting import walk
-from spanwatch.records import Span, String
+from spanwatch.records import Mark, Span, String
 from spanwatch.reports.page import render
 
 MAX_EXAMPLES = 300
@@ -42,7 +42,7 @@ class _Spans(msgspec.Struct):
 _decode_labeled = msgspec.json.Decoder(_Spans).decode
 
 
-def found_spans(line: bytes) -> list[Span]:
+def _found_spans(line: bytes) -> list[Span]:
     """The spans of a labeled record."""
     return _decode_labeled(line).spans
 
@@ -88,7 +88,7 @@ class LabelPage:
         for index, record in enumerate(batch.records):
             if not self._is_sampling():
                 return
-            spans = found_spans(lines[index])
+            spans = _found_spans(lines[index])
             self._sampled += 1
             self._sampled_spans += len(spans)
             for span in spans:
@@ -104,7 +104,7 @@ class LabelPage:
             if doubt <= -0.99 or (len(self._doubtful) == _MAX_DOUBTFUL and doubt <= self._doubtful[0][0]):
                 return
             lines = lines or labeled.values()
-            spans = found_spans(lines[index])
+            spans = _found_spans(lines[index])
             focus = min(spans, key=lambda span: span.confidence or 0).start if spans else 0
             heapq.heappush(
                 self._doubtful, (doubt, -self._records - index, _labeled_example(batch, index, spans, focus))
