@@ -30,7 +30,7 @@ x-worker: &worker
 
 services:
   kafka:
-    image: apache/kafka:4.3.1
+    image: apache/kafka:4.1.2  # Not 4.3, which can leave a transaction open after a crash (KAFKA-20734).
     restart: unless-stopped
     ports: ["127.0.0.1:${KAFKA_PORT:-9092}:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]

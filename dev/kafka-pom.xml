@@ -8,7 +8,8 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.3.1</version>
+      <!-- 4.3 can leave a transaction open for ever after a lone broker is killed (KAFKA-20734). -->
+      <version>4.1.2</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
