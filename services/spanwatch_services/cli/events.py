@@ -56,7 +56,7 @@ def events(
         float | None,
         _tuning("CHANCE", "Of a false alert in a frame. By default one in ten days, at most 0.01."),
     ] = None,
-    memory: Memory = "2GB",
+    memory: Memory = "4GB",
     directory: Directory = None,
     max_streams: Annotated[int, _tuning("N", "Refuse input with more streams.")] = 1000,
     max_frame_documents: Annotated[int, _tuning("N", "Refuse a frame with more documents.")] = 1_000_000,
@@ -109,7 +109,7 @@ def reuse(
         str | None,
         typer.Option(metavar="DURATION", help="Compare each document only with those this recent."),
     ] = None,
-    memory: Memory = "2GB",
+    memory: Memory = "4GB",
     directory: Directory = None,
 ) -> None:
     """Find the long passages that documents share, and who had each first.

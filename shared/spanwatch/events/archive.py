@@ -15,7 +15,7 @@ from spanwatch.times import format_time
 
 
 def detect_events(documents: Documents, frame: Any = "5m", **settings: Any) -> list[Alert]:
-    """The alerts that a detector would have raised, each from the past alone. Settings are those of `Options`."""
+    """The alerts that a detector would raise, each from the past alone. Settings are those of `Options`."""
     return list(Archive(documents, Options(frame, **settings)).alerts())
 
 
@@ -37,7 +37,7 @@ class Archive:
         return self._run
 
     def stories(self, curves: bool = False) -> list[Story]:
-        """One entry for each story, in order of onset. With `curves`, each has its phrases' counts over time."""
+        """One entry for each story, in order of onset; with `curves`, its phrases' counts over time too."""
         for _ in self._run:
             pass
         return look_back(self.frames, self._sightings, self._backward(), self.options, curves)
@@ -45,8 +45,8 @@ class Archive:
     def _detect(self) -> Iterator[Alert]:
         detector = Detector(self.options)
         for number, (start, documents) in enumerate(self.frames):
-            self.warm_up_frames += detector.warming_up
             sightings = _sight(detector, number, start, documents)
+            self.warm_up_frames = number + 1 - detector.tested_frames
             self._sightings += sightings
             yield from (sighting.alert for sighting in sightings)
 

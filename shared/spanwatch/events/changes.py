@@ -15,6 +15,7 @@ from spanwatch.events.muting import Muted
 from spanwatch.events.stories import Marks, Stories
 from spanwatch.events.words import occurrences
 
+_STRICTNESS = 10  # Phrases are watched because they have looked steady, which flatters them.
 _MAX_STOPS = 200  # Of one index in one frame; the most significant are kept.
 
 
@@ -29,7 +30,7 @@ class _Stop(NamedTuple):
 
 def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]:
     """One finding for all that stopped in one stream after one frame, unless that has been reported."""
-    correction = math.log(max(sum(index.watched.size for index, _, _ in g.stopped), 1))
+    correction = math.log(_STRICTNESS * max(sum(index.watched.size for index, _, _ in g.stopped), 1))
     findings = []
     groups: dict[tuple[int, int], list[_Stop]] = {}
     for index, nodes, log_p in g.stopped:

@@ -1,5 +1,6 @@
 """The detector: closed frames in, alerts out. It reads no clock and does no input or output."""
 
+import logging
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -20,9 +21,11 @@ from spanwatch.records import Document
 
 STATE_VERSION = 1
 
-# Shares of the memory budget. The elder tree never passes the first; the rest is for the younger one,
-# for the copy that an array makes of itself as it grows, and for work on the frame.
-_ELDER_SHARE, _BIRTH_SHARE = 0.5, 0.375
+log = logging.getLogger(__name__)
+
+# Shares of the memory budget: the elder tree's size when a younger one starts and when that takes over, and
+# the most for both. The rest is for the copy that an array makes as it grows, and for work on the frame.
+_BIRTH, _TAKEOVER, _TREES = 0.35, 0.45, 0.8
 
 
 class ClosedFrame(NamedTuple):
@@ -54,6 +57,7 @@ class Detector:
             raise TypeError("give either Options or their arguments, not both")
         self.options = options or Options(**settings)
         self.last_frame: int | None = None  # The start of the last one that was closed.
+        self.tested_frames = 0  # Those closed by this object that were past warm-up.
         self._generations: list[Generation] = []  # The elder, which raises the alerts, and perhaps a younger.
         self._stories = Stories([], [])
         self._muted = Muted(self.options.mute)
@@ -76,6 +80,7 @@ class Detector:
         self._rotate(frame)
         for generation in self._generations:
             generation.add(frame)
+        self.tested_frames += bool(self._generations[0].by_stream.ratios.any())
         return ClosedFrame(self._alerts(start), documents, refused)
 
     @property
@@ -148,23 +153,28 @@ class Detector:
     def _rotate(self, frame: Frame) -> None:
         """Tandem trees: a younger one starts when the elder grows large or old, and takes over in time."""
         memory, history, trees = self.options.memory, self.options.history, self._generations
-        if (
-            len(trees) == 2
-            and trees[1].frames >= WARM_UP_FRAMES
-            and frame.start - trees[1].born >= history / 8
-        ):
-            del trees[0]
-        while trees and trees[0].nbytes_with(frame) > _ELDER_SHARE * memory:
-            del trees[0]
-        # It starts early enough to see a few frames like this one before the elder is full.
-        if not trees or (
-            len(trees) == 1
-            and (
-                frame.start - trees[0].born >= history * 2 / 3
-                or trees[0].nbytes > _BIRTH_SHARE * memory
-                or trees[0].nbytes_with(frame) + 2 * frame.cost(trees[0].trees) > _ELDER_SHARE * memory
+        cost = frame.cost(2 if len({*frame.streams, *(trees[0].streams if trees else ())}) > 1 else 1)
+
+        def fit(newborn: int = 0) -> bool:
+            return sum(tree.nbytes_with(frame) for tree in trees) + newborn <= _TREES * memory
+
+        if len(trees) == 2:
+            is_due = frame.start - trees[1].born >= history / 8 or trees[0].nbytes > _TAKEOVER * memory
+            if trees[1].frames >= WARM_UP_FRAMES and (is_due or not fit()):
+                del trees[0]
+            elif not fit():  # A burst must not cost the only baseline.
+                del trees[1]
+        if len(trees) == 1 and not fit():
+            log.warning(
+                "Frames this large leave no room for a baseline, so warm-up starts again; raise memory."
             )
-        ):
+            del trees[0]
+        if len(trees) == 1:
+            # In time to see a few frames like this one before it must take over.
+            is_large = trees[0].nbytes > min(_BIRTH * memory, _TAKEOVER * memory - 3 * cost)
+            if (is_large or frame.start - trees[0].born >= history * 2 / 3) and fit(newborn=cost):
+                trees.append(Generation(frame.start, self.options))
+        if not trees:
             trees.append(Generation(frame.start, self.options))
 
     def _alerts(self, start: int) -> list[Alert]:

@@ -114,7 +114,7 @@ class Describer:
         )
 
     def phrase(self, meme: Meme, gradual: bool) -> Phrase:
-        """With `gradual`, the counts of a gradual rise are those of its window, and otherwise this frame's."""
+        """A gradual rise is counted over its window with `gradual`, and otherwise in this frame."""
         count, expected = meme.count, meme.expected
         if meme.gradual:
             count, expected = (

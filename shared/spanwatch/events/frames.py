@@ -1,8 +1,10 @@
 """A frame's documents, reduced to the distinct texts of each stream."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby
-from operator import attrgetter
+from itertools import count
+from operator import attrgetter, eq
 from typing import NamedTuple
 
 import msgspec
@@ -11,20 +13,21 @@ import numpy as np
 from spanwatch.errors import BadRecord
 from spanwatch.events.options import MAX_STREAM_NAME, Options
 from spanwatch.events.words import Words, split
+from spanwatch.jit import njit
 from spanwatch.records import Document
 
 Refusal = tuple[Document, BadRecord]
 
 # The most that a tree grows by, growth of its edge table aside: a word can make a node and two edges.
 _WORD_BYTES = 12 + 24 + 32 + 2 * 18
-_DOCUMENT_BYTES = 200
+_DOCUMENT_BYTES, _COPY_BYTES = 160, 24
 _MAX_ID_BYTES = 1000
-_PRIME = np.uint64(0x9E3779B97F4A7C15)
+_time, _time_and_text = attrgetter("time"), attrgetter("time", "text")
 _encoder = msgspec.json.Encoder()
 
 
 class Frame(NamedTuple):
-    """Texts with the same words are copies, and the first stands for them all. Wordless texts are left out."""
+    """Texts with the same words are copies, and the first stands for all. Wordless texts are left out."""
 
     start: int
     documents: list[Document]  # One for each distinct text of each stream.
@@ -35,42 +38,63 @@ class Frame(NamedTuple):
     stored: bytes  # `documents` as JSON Lines.
 
     def cost(self, trees: int) -> int:
-        """A bound on the bytes that it adds to a generation with this many phrase trees."""
-        return (
-            len(self.words.word) * _WORD_BYTES * trees
-            + len(self.documents) * _DOCUMENT_BYTES
-            + len(self.stored)
-        )
+        """A bound on the bytes that it adds to a generation with this many trees of phrases."""
+        documents = len(self.documents) * _DOCUMENT_BYTES + int(self.copies.sum()) * _COPY_BYTES
+        return len(self.words.word) * _WORD_BYTES * trees + documents + len(self.stored)
 
 
 def in_frames(documents: Iterable[Document], options: Options) -> Iterator[tuple[int, list[Document]]]:
     """The start and the documents of each non-empty frame, in order of time."""
-    ordered, seconds = sorted(documents, key=attrgetter("time")), options.frame
-    for number, group in groupby(ordered, lambda document: document.time // seconds):
-        yield int(number) * seconds, list(group)
+    by_time, low = sorted(documents, key=_time), 0
+    while low < len(by_time):
+        start = options.frame_start(by_time[low].time)
+        high = bisect_left(by_time, start + options.frame, low, key=_time)
+        yield start, by_time[low:high]
+        low = high
 
 
 def ordered(documents: Iterable[Document]) -> list[Document]:
     """By time and text. Stream and id settle ties, so that the order of arrival never shows in an alert."""
-    result = sorted(documents, key=attrgetter("time", "text"))
-    if any(a.time == b.time and a.text == b.text for a, b in zip(result, result[1:], strict=False)):
-        result.sort(key=lambda d: (d.time, d.text, d.stream is None, d.stream or "", repr(d.id)))
+    result = sorted(documents, key=_time)
+    times = list(map(_time, result))
+    if any(map(eq, times, times[1:])):
+        result.sort(key=_time_and_text)
+        keys = list(map(_time_and_text, result))
+        if any(map(eq, keys, keys[1:])):
+            result.sort(key=lambda d: (d.time, d.text, d.stream is None, d.stream or "", repr(d.id)))
     return result
 
 
 def make_frame(start: int, documents: list[Document]) -> Frame:
     words = split([document.text for document in documents])
-    names = [document.stream for document in documents]
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-    stream = np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
-    keys = words.digest + stream.astype(np.uint64) * _PRIME
-    copies = np.zeros(len(documents), np.int64)
-    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-    copies[firsts] = counts
-    kept = np.flatnonzero(copies * (words.digest != 0))
+    numbers: dict[str | None, int] = defaultdict(count().__next__)
+    stream = np.array([numbers[document.stream] for document in documents], np.int64)
+    kept, copies = _distinct(words.digest, stream)
     if len(kept) < len(documents):
-        documents, words = [documents[i] for i in kept.tolist()], words.select(kept)
-    return Frame(start, documents, words, copies[kept], list(numbers), stream[kept], _store(documents))
+        documents, words, stream = [documents[i] for i in kept.tolist()], words.select(kept), stream[kept]
+    return Frame(start, documents, words, copies, list(numbers), stream, _store(documents))
+
+
+@njit(cache=True, nogil=True)
+def _distinct(digest: np.ndarray, stream: np.ndarray) -> tuple:
+    """The first document with each text in each stream, and its number of copies."""
+    kept, copies = np.empty(len(digest), np.int64), np.zeros(len(digest), np.int64)
+    table = np.zeros(2 * len(digest) + 1, np.int64)  # One more than an index into `kept`.
+    n = 0
+    for document in range(len(digest)):
+        if digest[document] == 0:
+            continue
+        slot = (np.int64(digest[document] >> np.uint64(2)) + stream[document]) % len(table)
+        while table[slot]:
+            other = kept[table[slot] - 1]
+            if digest[other] == digest[document] and stream[other] == stream[document]:
+                break
+            slot = (slot + 1) % len(table)
+        else:
+            kept[n], table[slot] = document, n + 1
+            n += 1
+        copies[table[slot] - 1] += 1
+    return kept[:n], copies[:n]
 
 
 def _store(documents: list[Document]) -> bytes:
@@ -112,7 +136,8 @@ def screen(
     if frame.cost(trees) > options.max_frame_bytes:
         # The longest go first, so that one huge document can't push out the rest.
         lengths = np.diff(frame.words.first)
-        costs = lengths * _WORD_BYTES * trees + _DOCUMENT_BYTES + np.diff(line_starts(frame.stored))
+        costs = lengths * _WORD_BYTES * trees + _DOCUMENT_BYTES + frame.copies * _COPY_BYTES
+        costs += np.diff(line_starts(frame.stored))
         order = np.argsort(costs, kind="stable")
         excess = order[np.cumsum(costs[order]) > options.max_frame_bytes].tolist()
         too_much = {(frame.documents[i].stream, int(frame.words.digest[i])) for i in excess}

@@ -1,4 +1,4 @@
-"""All that is known of a stream since one frame. It follows from those frames alone, so it is never stored."""
+"""All that is known since one frame. It follows from those frames alone, so it is never stored."""
 
 import copy
 import math
@@ -38,7 +38,7 @@ class Generation:
         self.born = born
         self.options = options
         self.phrases = self.by_stream = PhraseIndex(options.directory)
-        self.texts = PhraseIndex(options.directory)
+        self.texts = PhraseIndex(options.directory, is_sparse=True)
         self.streams: dict[str | None, int] = {}
         self.tags = np.zeros(0, np.uint64)
         self.volumes = np.zeros((1, _VOLUMES))  # Of each stream, then of all together.

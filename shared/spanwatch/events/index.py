@@ -13,6 +13,9 @@ from spanwatch.events.significance import CANDIDATE, MAX_DISPERSION, survey
 from spanwatch.events.tree import SuffixTree
 
 MAX_WATCHED = 1 << 16
+_ENOUGH_WORDS = (
+    48  # To look a phrase up by. In full, all the phrases of a long passage would take quadratic time.
+)
 _PRIOR_SWINGS = 100  # Imagined measurements of no swing, so that a few real ones decide little.
 
 
@@ -27,7 +30,8 @@ class PhraseIndex:
     strata_sizes: np.ndarray
     dispersion: float  # As the frames before it showed.
 
-    def __init__(self, directory: Path | None = None) -> None:
+    def __init__(self, directory: Path | None = None, is_sparse: bool = False) -> None:
+        self._is_sparse = is_sparse  # A frame touches few of the nodes that it might have.
         self.tree = SuffixTree(directory)
         self.tally = Column(TALLY, directory)
         self.frame_starts = Column(np.int64, directory)
@@ -54,7 +58,9 @@ class PhraseIndex:
             self.watched.extend(steady)
 
         self.dispersion = min(max(self._swings / (self._measured + _PRIOR_SWINGS), 0.0), MAX_DISPERSION)
-        self.stratum, self.strata_sizes, swings, measured = survey(tally, tuple(self.counts), stream, ratios)
+        self.stratum, self.strata_sizes, swings, measured = survey(
+            tally, tuple(self.counts), stream, ratios, self._is_sparse
+        )
         fade = math.exp(-clock.long_rate)
         self._swings, self._measured = self._swings * fade + swings, self._measured * fade + measured
 
@@ -73,7 +79,11 @@ class PhraseIndex:
             counts.node[rows],
             counts.node[counts.parent[rows]],
         )
-        return position.astype(np.int64), depth[parent].astype(np.int64) + 1, depth[node].astype(np.int64)
+        return (
+            position.astype(np.int64),
+            np.minimum(depth[parent].astype(np.int64) + 1, _ENOUGH_WORDS),
+            depth[node].astype(np.int64),
+        )
 
     def sums(
         self, words: np.ndarray, starts: np.ndarray, lengths: np.ndarray, tags: np.ndarray

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.events.clustering import MAX_PHRASE_WORDS, document_sets, find_memes, link_memes
+from spanwatch.events.clustering import document_sets, find_memes, link_memes
 from spanwatch.events.generation import Generation
 from spanwatch.events.index import PhraseIndex
 from spanwatch.events.significance import GRADUAL, STRATA, SUDDEN, find_surges, pool, share_out
@@ -93,7 +93,7 @@ class Surges:
                 counts.leaf_document, counts.first[rows], counts.leaves[rows], len(g.stream)
             )
         keys: list[list[int]] = [[] for _ in range(meme_of.max(initial=0) + 1)]
-        digests = digests_of(g.frame.words.word, position, np.minimum(shortest, MAX_PHRASE_WORDS * 4))
+        digests = digests_of(g.frame.words.word, position, shortest)
         for meme, key in zip(meme_of.tolist(), digests.tolist(), strict=True):
             keys[meme].append(key)
 

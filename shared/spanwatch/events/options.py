@@ -68,7 +68,7 @@ class Options:
         half_life: str | float | timedelta | None = None,
         history: str | float | timedelta | None = None,
         false_alerts: float | None = None,
-        memory: str | int = "2GB",
+        memory: str | int = "4GB",
         directory: str | Path | None = None,
         mute: str | list[str] | tuple[str, ...] = (),
         redact: bool = False,

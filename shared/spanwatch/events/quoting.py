@@ -1,6 +1,7 @@
 """Phrases and examples as their authors wrote them."""
 
 import re
+from itertools import pairwise
 
 from spanwatch.events.alerts import Example
 from spanwatch.events.frames import short_id
@@ -18,7 +19,7 @@ _BRACKET = re.compile(f"[{re.escape(''.join({*_CLOSERS, *_OPENERS}))}]")
 
 
 def quote(text: str, start: int, end: int, cut: bool = False) -> str:
-    """The words at `text[start:end]`, whole ("#tag", "don't"), on one line, with balanced brackets and quotes."""
+    """The words at `text[start:end]`, whole ("#tag", "don't"), on one line, with brackets balanced."""
     if before := _BEFORE.search(text, max(start - 25, 0), start):
         start = before.start()
     if after := _AFTER.match(text, end):
@@ -42,7 +43,7 @@ def _balanced(text: str, start: int, end: int) -> str:
     while unmatched and text[end : end + 1] == _CLOSERS.get(text[unmatched[-1]]):
         end, unmatched = end + 1, unmatched[:-1]
     edges = [start - 1, *unmatched, end]
-    return " ".join(text[a + 1 : b] for a, b in zip(edges, edges[1:], strict=False))
+    return " ".join(text[a + 1 : b] for a, b in pairwise(edges))
 
 
 def example(document: Document, at: int, redact: bool) -> Example:

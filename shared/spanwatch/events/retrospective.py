@@ -105,7 +105,7 @@ def look_back(
     options: Options,
     curves: bool,
 ) -> list[Story]:
-    """Stories claim documents, the most significant first; one that is left with under half of its own is dropped.
+    """Stories claim documents, the most significant first; one left with under half of its own is dropped.
 
     `backward` was found with time reversed. Of those, only stories that reach the first frames are kept.
     """
@@ -199,7 +199,7 @@ def _tell(
 def _widen(
     inside: slice, counts: np.ndarray, baseline: np.ndarray, starts: np.ndarray, max_gap: int
 ) -> slice:
-    """Take in the frames on either side as far as a raised rate explains them better than the baseline does."""
+    """Take in the frames on either side, as far as a raised rate explains them better than the baseline."""
     lift = max(math.sqrt(counts[inside].sum() / max(baseline[inside].sum(), 1e-9)), 3)
     evidence = counts * math.log(lift) - (lift - 1) * baseline
 

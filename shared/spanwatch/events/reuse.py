@@ -57,10 +57,10 @@ def find_reuse(
     min_words: int = 12,
     *,
     window: str | float | timedelta | None = None,
-    memory: str | int = "2GB",
+    memory: str | int = "4GB",
     directory: str | Path | None = None,
 ) -> list[Passage]:
-    """Passages of at least `min_words` that a document shares with an earlier one; the most copied text first.
+    """Passages of at least `min_words` that a document shares with an earlier one, the most copied first.
 
     Case, punctuation and links are ignored. Documents without times are taken in the order given.
     A document is compared with those in the `window` before it, as far as they fit in `memory`.
@@ -84,7 +84,7 @@ def find_reuse(
 def _slide(
     tree: RemovableTree, words: Words, times: np.ndarray, seconds: float, room: int
 ) -> Iterator[tuple[int, int]]:
-    """Runs of documents to add, having removed from the tree those that are too old or leave too little room."""
+    """Runs of documents to add, once those that are too old or leave too little room have been removed."""
     first, oldest, low, warned = words.first, 0, 0, False
     if (longest := int(np.diff(first).max(initial=0))) > room // 2:
         raise BadRecord(

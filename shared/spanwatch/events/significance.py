@@ -17,7 +17,7 @@ CANDIDATE = math.log(0.01)  # Before correction. Nothing less surprising is look
 STRATA = 4
 MAX_DISPERSION = 0.1  # However wild a stream is, a phrase that comes ten times as often must stand out.
 
-_REACH = 30  # In -log p: beyond any threshold.
+_REACH = 40  # In -log p: beyond any threshold.
 _WELL_KNOWN = 5  # Expected documents: enough to tell a phrase's own swings from chance.
 
 
@@ -56,16 +56,20 @@ def log_p_value(count: float, past: float, ratio: float, dispersion: float) -> f
 
 
 @njit(cache=True, nogil=True)
-def survey(tally: np.ndarray, counts: tuple, stream: np.ndarray, ratios: np.ndarray) -> tuple:
+def survey(
+    tally: np.ndarray, counts: tuple, stream: np.ndarray, ratios: np.ndarray, is_sparse: bool
+) -> tuple:
     """Sort the rows of a frame's `Counts` into strata, and measure how far well-known phrases swing.
 
     A stratum is a kind of phrase: one word or more, and repeated within its documents or not. Returns
     each row's (-1 if it is not tested); their sizes, by the most surprise that a row could give, which is
     if all its documents were in this frame; then the sum of the swings, and their number.
+    A rare row also counts for those like it that the frame happened not to touch: for all of them with
+    `is_sparse`, and otherwise for a part, since so many phrases are pieces of one another.
     Only rises count as swings, so that an event which crowds everything else out is not taken for many.
     """
     node, parent, documents, first, leaves, _, leaf_document = counts
-    stratum, sizes = np.empty(len(node), np.int8), np.zeros((STRATA, _REACH + 1), np.int64)
+    stratum, sizes = np.empty(len(node), np.int8), np.zeros((STRATA, _REACH + 1))
     surprises = np.log1p(1 / np.maximum(ratios[:, SUDDEN], 1e-300))  # Of one document falling in this frame.
     stratum[0] = -1
     swings = measured = 0.0
@@ -78,7 +82,9 @@ def survey(tally: np.ndarray, counts: tuple, stream: np.ndarray, ratios: np.ndar
         ratio = ratios[group, SUDDEN]
         if ratio > 0:
             stratum[row] = (parent[row] == 0) + 2 * (leaves[row] >= 2 * count)
-            sizes[stratum[row], int(min(long * surprises[group], _REACH))] += 1
+            usual = long * ratio
+            stands_for = 1 / -math.expm1(-usual) if is_sparse else 1 / math.sqrt(min(4 * usual, 1))
+            sizes[stratum[row], int(min(long * surprises[group], _REACH))] += stands_for
             expected = (long - count) * ratio
             if expected >= _WELL_KNOWN:
                 measured += 1
@@ -95,18 +101,18 @@ def share_out(phrases: np.ndarray, texts: np.ndarray, false_alerts: float, gradu
     each. A small stratum gets nearly as much as a large one, so names and topics need less evidence than
     the many runs of words. Returns what to add to log p: by [stratum, test], and for a phrase of no kind.
     """
-    sizes = np.empty(STRATA + 1)
-    sizes[:STRATA], sizes[STRATA] = phrases.sum(axis=1), texts.sum()
-    for reach in range(_REACH):
-        if reach + 2 > math.log(max(sizes.sum(), 1) / false_alerts):
+    sizes = np.zeros(STRATA + 1)
+    for reach in range(_REACH, -1, -1):  # From the largest phrases down to those that fall short.
+        tests = sizes.sum() + phrases[:, reach].sum() + texts[:, reach].sum()
+        if reach + 2 <= math.log(max(tests, 1) / false_alerts):
             break
-        sizes[:STRATA] -= phrases[:, reach]
-        sizes[STRATA] -= texts[:, reach].sum()
-    tests = np.maximum(sizes, 1) ** 0.75 * max((sizes**0.25).sum(), 1)
+        sizes[:STRATA] += phrases[:, reach]
+        sizes[STRATA] += texts[:, reach].sum()
+    costs = np.maximum(sizes, 1) ** 0.75 * max((sizes**0.25).sum(), 1)
     corrections = np.empty((STRATA + 1, 2))
     corrections[:, SUDDEN], corrections[:, GRADUAL] = (
-        np.log(tests / (1 - gradual_share)),
-        np.log(tests / gradual_share),
+        np.log(costs / (1 - gradual_share)),
+        np.log(costs / gradual_share),
     )
     return corrections, math.log(max(sizes.sum(), 1))
 
@@ -123,7 +129,7 @@ def find_surges(
     worth: float,
     log_threshold: float,
 ) -> tuple:
-    """Test the rows of a frame's `Counts`, each against `ratios[its documents' stream, test]`; 0 skips a test.
+    """Test the rows of a frame's `Counts`, each against `ratios[its stream, test]`; 0 skips a test.
 
     Returns the rows whose log p plus `corrections[stratum, test]` is at most the threshold, with their
     test, corrected log p, count and expected count. The gradual test is for what the sudden one misses.

@@ -1,5 +1,6 @@
 """A generalized suffix tree over words, and one that can also forget documents."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ class SuffixTree:
         return Counts(*count_documents(self.nodes.data, self.leaf_parent.data, bounds))
 
     def locate(self, phrase: np.ndarray) -> int:
-        """The node (positive) or leaf (negative) whose edge this phrase ends on; 0 if no document holds it."""
+        """The node (positive) or leaf (negative) whose edge this phrase ends on; 0 if it is absent."""
         return int(kernels.locate(self.arrays, phrase, np.array([0]), np.array([len(phrase)]), _NO_TAG)[0, 0])
 
     def _add(self, word: np.ndarray, first: np.ndarray, attached: np.ndarray) -> np.ndarray:
@@ -101,7 +102,7 @@ class RemovableTree(SuffixTree):
         self._kin.resize(2 * max(self.text.size, self.nodes.size) + 2 * len(word))
         attached = np.zeros(len(word), np.int32)
         bounds = self._add(word, first, attached).tolist()
-        self.bounds.update(enumerate(zip(bounds, bounds[1:], strict=False), self._added))
+        self.bounds.update(enumerate(pairwise(bounds), self._added))
         self._added += len(bounds) - 1
         self.positions += len(word)
         return self.nodes.data["depth"][attached], self._kin.data["origin"][::2][attached]

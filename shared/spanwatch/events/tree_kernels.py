@@ -204,7 +204,7 @@ def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
 
 @njit(cache=True, nogil=True)
 def remove(tree: Tree, start: int, end: int) -> None:
-    """Take out the document whose words are `text[start:end]`, leaving the tree of the others. Needs `kin`."""
+    """Take out the document at `text[start:end]`, leaving the tree of the others. Needs `kin`."""
     text, leaf_parent, nodes, edges, kin, totals = tree
     for suffix in range(start, end):
         node = leaf_parent[suffix]

@@ -151,14 +151,23 @@ def occurrences(word: np.ndarray, first: np.ndarray, phrase: np.ndarray) -> tupl
     `first` may be any run of `Words.first`; texts are numbered from the start of that run.
     """
     texts, positions = np.empty(len(first), np.int64), np.empty(len(first), np.int64)
+    fallback = np.zeros(len(phrase) + 1, np.int64) - 1  # Knuth, Morris and Pratt's, for repetitive texts.
+    for i in range(len(phrase)):
+        matched = fallback[i]
+        while matched >= 0 and phrase[matched] != phrase[i]:
+            matched = fallback[matched]
+        fallback[i + 1] = matched + 1
     n = 0
     for text in range(len(first) - 1):
-        for position in range(first[text], first[text + 1] - len(phrase)):
-            matched = 0
-            while matched < len(phrase) and word[position + matched] == phrase[matched]:
-                matched += 1
+        matched = 0
+        for position in range(first[text], first[text + 1] - 1):
+            while matched > 0 and phrase[matched] != word[position]:
+                matched = fallback[matched]
+            if phrase[matched] != word[position]:
+                continue
+            matched += 1
             if matched == len(phrase):
-                texts[n], positions[n] = text, position
+                texts[n], positions[n] = text, position + 1 - matched
                 n += 1
                 break
     return texts[:n], positions[:n]

@@ -1,0 +1,90 @@
+"""P-values and clustering against slow, obvious versions; words and how they are quoted."""
+
+import itertools
+import math
+import random
+
+import numpy as np
+import pytest
+from scipy.special import betainc
+
+from spanwatch.events.clustering import link_memes
+from spanwatch.events.quoting import quote
+from spanwatch.events.significance import log_p_value
+from spanwatch.events.words import split
+
+
+def test_a_p_value_is_the_incomplete_beta_function():
+    for count, past, ratio in itertools.product([1, 3, 7.5, 60, 5000], [0, 2.5, 400, 1e5], [0.002, 0.05, 3]):
+        wanted = betainc(count, past + 0.5, ratio / (1 + ratio))
+        if wanted > 1e-300:
+            found = log_p_value(float(count), float(past), float(ratio), 0.0)
+            assert found == pytest.approx(math.log(wanted), rel=1e-6, abs=1e-6)
+
+
+def test_p_values_keep_their_order_where_p_underflows():
+    assert -math.inf < log_p_value(9000.0, 1.0, 0.02, 0.0) < log_p_value(8000.0, 1.0, 0.02, 0.0) < -30_000
+
+
+def test_dispersion_excuses_a_common_phrase_but_not_a_new_one():
+    assert log_p_value(200.0, 5000.0, 0.02, 0.0) < -35 < -6 < log_p_value(200.0, 5000.0, 0.02, 0.1)
+    assert log_p_value(8.0, 0.0, 0.02, 0.1) == pytest.approx(log_p_value(8.0, 0.0, 0.02, 0.0), rel=0.02)
+
+
+def link(sets, documents):
+    bounds = np.cumsum([0, *map(len, sets)])
+    members = np.array([document for own in sets for document in own])
+    return link_memes(members, bounds, np.ones(documents, np.int64), np.arange(len(sets))).tolist()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_memes_join_by_single_linkage_then_by_containment(seed):
+    rng = random.Random(seed)
+    sets = [set(rng.sample(range(30), rng.randint(1, 9))) for _ in range(9)]
+    event = list(range(9))
+    for _, (a, b) in itertools.product(range(9), itertools.combinations(range(9), 2)):
+        if 1 - len(sets[a] & sets[b]) / len(sets[a] | sets[b]) <= 0.75:
+            event[a] = event[b] = min(event[a], event[b])
+    holder = {}
+    for first in sorted(set(event)):
+        hosts = [holder[document] for document in sets[first] if document in holder]
+        host = next((host for host in hosts if 2 * hosts.count(host) > len(sets[first])), first)
+        for meme in [meme for meme in range(9) if event[meme] == first]:
+            event[meme] = host
+            holder = dict.fromkeys(sets[meme], host) | holder
+    assert link(sets, 30) == event
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("App is DOWN!!! https://t.co/x1?a=b&c www.x.org/y ok", ["App", "is", "DOWN", "ok"]),
+        ("B737 costs 1,200.50 at 10:30, 3.", ["B737", "costs", "1,200.50", "at", "10:30", "3"]),
+        ("地震http://t.cn/A1了 iPhone14发布", ["地", "震", "了", "iPhone14", "发", "布"]),
+        ("😡 ... ", []),
+    ],
+)
+def test_words_leave_out_punctuation_and_links(text, words):
+    found = split([text])
+    assert [text[a:b] for a, b in zip(found.start[:-1], found.end[:-1], strict=True)] == words
+
+
+def test_a_large_batch_is_split_as_its_texts_are_one_by_one():
+    texts = [f"text {n} " * 3000 for n in range(30)]
+    words = split(texts)
+    assert [words.of(n).tolist() for n in range(30)] == [split([text]).of(0).tolist() for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("marked", "quoted"),
+    [
+        ("the #|oscars| tonight", "#oscars"),
+        ("it doesn'|t\n load http://a.b/c isn|'t it", "doesn't load isn't"),
+        ("|barrels per day (bpd|) now", "barrels per day (bpd)"),
+        ('he said "|no way" today|', '"no way" today'),
+        ("|error (code| 7) again", "error code"),
+    ],
+)
+def test_phrases_are_quoted_whole_and_balanced(marked, quoted):
+    before, inside, after = marked.split("|")
+    assert quote(before + inside + after, len(before), len(before + inside)) == quoted

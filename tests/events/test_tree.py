@@ -1,0 +1,139 @@
+"""The tree and its averages against a plain Counter of n-grams."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from spanwatch.events import Detector, Options
+from spanwatch.events.frames import make_frame
+from spanwatch.events.generation import Generation
+from spanwatch.events.tree import RemovableTree, SuffixTree
+from spanwatch.events.words import occurrences, split
+from spanwatch.records import Document
+
+
+def random_texts(rng, count, letters="abc", longest=12):
+    return [" ".join(rng.choices(letters, k=rng.randint(0, longest))) for _ in range(count)]
+
+
+def grams(words):
+    return {tuple(words[i:j]) for i in range(len(words)) for j in range(i + 1, len(words) + 1)}
+
+
+def frequencies(texts):
+    words = split(texts)
+    return Counter(gram for i in range(len(texts)) for gram in grams(words.of(i).tolist()))
+
+
+def add(tree, texts):
+    words = split(texts)
+    return tree.add(words.word, words.first)
+
+
+def counted(tree, bounds):
+    counts = tree.count(np.array(bounds))
+    return Counter(dict(zip(counts.node.tolist(), counts.documents.tolist(), strict=True)))
+
+
+def check(tree, by_node, expected, absent=()):
+    for gram, frequency in expected.items():
+        ref = tree.locate(np.array(gram, np.uint64))
+        assert (by_node[ref] if ref > 0 else int(ref < 0)) == frequency
+    assert not any(tree.locate(np.array(gram, np.uint64)) for gram in absent if gram not in expected)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_each_batch_has_the_document_frequency_of_every_n_gram(seed):
+    rng, tree, seen = random.Random(seed), SuffixTree(), []
+    for _ in range(5):
+        texts = random_texts(rng, rng.randint(1, 8), "abc"[: 1 + seed % 3])
+        seen += texts
+        by_node = counted(tree, add(tree, texts))
+        check(tree, by_node, frequencies(texts))
+    assert not any(
+        tree.locate(np.array(g, np.uint64)) for g in frequencies(random_texts(rng, 9)) - frequencies(seen * 9)
+    )
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_removal_leaves_the_tree_of_the_other_documents(seed):
+    rng, tree, held, ever = random.Random(seed), RemovableTree(), {}, []
+    for _ in range(25):
+        texts = random_texts(rng, rng.randint(1, 3), "abcd"[: 1 + seed % 4], 8)
+        held.update(enumerate(texts, len(ever)))
+        ever += texts
+        add(tree, texts)
+        for number in rng.sample(sorted(held), rng.randint(0, len(held))):
+            tree.remove(number)
+            del held[number]
+        by_node = sum((counted(tree, bounds) for bounds in tree.bounds.values()), Counter())
+        check(tree, by_node, frequencies(list(held.values())), absent=frequencies(ever[-9:]))
+
+
+def test_removed_documents_give_their_space_back():
+    rng, tree, sizes = random.Random(0), RemovableTree(), []
+    for step in range(300):
+        add(tree, [" ".join(f"{step}x{rng.randrange(9)}" for _ in range(30))])  # Ever new words.
+        if step >= 10:
+            tree.remove(step - 10)
+        sizes.append(tree.nbytes)
+    assert max(sizes[100:]) <= 1.1 * max(sizes[:100])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_averages_survive_splits_and_a_second_stream(seed):
+    rng, options = random.Random(seed), Options("1d", half_life="8d")
+    generation, frames = Generation(0, options), []
+    for number in range(8):
+        texts = {s: sorted({*random_texts(rng, 4, longest=6), "a"} - {""}) for s in "xy"[: 1 + (number > 3)]}
+        frames.append({stream: frequencies(own) for stream, own in texts.items()})
+        generation.add(make_frame(number, [Document(t, number, None, s) for s in texts for t in texts[s]]))
+    fades = np.array([0, 0.5 ** (1 / options.short_frames), 0.5 ** (1 / 8)])
+    for gram in {gram for frame in frames for own in frame.values() for gram in own}:
+        phrase = (np.array(gram, np.uint64), np.array([0]), np.array([len(gram)]))
+        wanted = [
+            sum(f.get(s, {}).get(gram, 0) * fades**age for age, f in enumerate(frames[::-1])) for s in "xy"
+        ]
+        assert generation.by_stream.sums(*phrase, generation.tags)[0] == pytest.approx(
+            np.array(wanted), rel=1e-5
+        )
+        assert generation.phrases.sums(*phrase, generation.tags[:1])[0, 0] == pytest.approx(
+            sum(wanted), rel=1e-5
+        )
+
+
+def test_after_a_takeover_the_averages_are_those_of_the_frames_since_its_birth():
+    rng, detector, frames = random.Random(0), Detector(frame=1, half_life=4, history=16), []
+    for number in range(60):
+        texts = sorted({*random_texts(rng, 4, longest=5), "a"} - {""})
+        frames.append(frequencies(texts))
+        detector.close_frame(number, [Document(text, number) for text in texts])
+    elder = detector._generations[0]
+    assert 44 <= elder.born == detector.oldest_frame
+    for gram in {gram for frame in frames for gram in frame}:
+        sums = elder.phrases.sums(np.array(gram, np.uint64), np.array([0]), np.array([len(gram)]), elder.tags)
+        wanted = sum(frame[gram] * 0.5 ** (age / 4) for age, frame in enumerate(frames[elder.born :][::-1]))
+        assert sums[0, 0, 2] == pytest.approx(wanted, rel=1e-5)
+
+
+def test_one_word_repeated_and_near_copies_touch_each_node_once():
+    tree = SuffixTree()
+    assert tree.count(add(tree, ["spam " * 200_000] * 2)).documents[1:].tolist() == [2] * 200_000
+
+    base, tree = [f"w{n}" for n in range(200)], SuffixTree()
+    texts = [" ".join([*base[: n % 200], f"x{n}", *base[n % 200 + 1 :]]) for n in range(2000)]
+    counts = tree.count(add(tree, texts))
+    assert len(counts.node) == tree.nodes.size
+    assert counts.documents.max() == 1990
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_scan_finds_the_first_place_of_a_phrase(seed):
+    rng = random.Random(seed)
+    texts, phrase = random_texts(rng, 20, "ab"), " ".join(rng.choices("ab", k=1 + seed % 5))
+    words = split(texts)
+    found, positions = occurrences(words.word, words.first, split([phrase]).of(0))
+    wanted = [(i, text.index(phrase)) for i, text in enumerate(texts) if phrase in text]
+    assert list(zip(found.tolist(), words.start[positions].tolist(), strict=True)) == wanted
