@@ -8,6 +8,7 @@ from prometheus_client import Counter
 from spanwatch.labeling import Labeled, Model, Snapshot
 from spanwatch.parsing import Parser
 from spanwatch.records import UnlabeledRecord
+from spanwatch_services.model_files import load_model
 from spanwatch_services.runtime import follower, health
 from spanwatch_services.runtime.logs import log
 from spanwatch_services.runtime.service import Answers, Batch, Result, Service, parse_all
@@ -36,7 +37,7 @@ class Classifier(Service):
 
     def start(self, stop: threading.Event) -> None:
         if path := self.settings.model:
-            self._snapshot = Model.load(path).snapshot()
+            self._snapshot = load_model(path).snapshot()
             follower.report(self._snapshot, path.stat().st_mtime)
         else:
             store = SnapshotStore(Storage(self.settings))

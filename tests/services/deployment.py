@@ -43,7 +43,7 @@ class Deployment:
         def newest():
             return next((e for e in self.snapshots.catalog().entries[-1:] if e.records == records), None)
 
-        return wait_until(newest, f"a snapshot of {records} records", timeout=240)
+        return wait_until(newest, f"a snapshot of {records} records", timeout=120)
 
     def teach(self, records, total=None):
         self.topics.send("training", records)

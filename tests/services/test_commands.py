@@ -94,6 +94,7 @@ def test_an_imported_model_is_served_trained_further_and_exported(site, orders_m
         (["classifier", "--redis", "redis://127.0.0.1:{port}"], "can't reach Redis at 127.0.0.1:{port}"),
         (["classifier", "--labeled-topic", "misspelled"], "misspelled does not exist; create it with"),
         (["classifier", "--model", __file__], "model"),
+        (["classifier", "--model", "absent.model"], "can't read the model absent.model"),
         (["trainer", "--metrics-port", "{taken}"], "choose another --metrics-port"),
         (["tail", "misspelled"], "misspelled does not exist"),
         (["topics", "-X", "no.such=1"], "no.such"),

@@ -99,9 +99,11 @@ def test_a_commit_whose_reply_is_lost_counts_once(site, redis):
         learn(site, 0, 20)
         for stop, request in ((40, b"EVALSHA"), (60, b"PERSIST")):
             proxy.lose_reply_to = request
-            recovers(trainer, lambda stop=stop: site.topics.send("training", RECORDS[stop - 20 : stop]))
-            assert proxy.lose_reply_to is None
+            site.topics.send("training", RECORDS[stop - 20 : stop])
+            wait_until(lambda: proxy.lose_reply_to is None, "a lost reply")
             assert_learned(site, stop)
+        assert trainer.metric("spanwatch_recoveries_total", cause="redis") == 1
+        assert site.snapshots.load(learn(site, 60, 80)).records == 80
 
 
 @pytest.mark.parametrize("cause", ["emptied", "damaged"])

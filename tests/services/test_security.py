@@ -77,7 +77,7 @@ def grant(site, *rights):
     """Each right is a kind of resource, the end of its name, and an operation."""
     bindings = [
         AclBinding(kind, f"{site.topics.name}.{suffix}", "prefixed", "User:worker", "*", operation, "allow")
-        for kind, suffix, operation in map(str.split, rights)
+        for kind, suffix, operation in map(str.split, set(rights))
     ]
     for answer in site.topics.admin.create_acls(bindings).values():
         answer.result()

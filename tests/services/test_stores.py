@@ -13,6 +13,7 @@ from spanwatch_services.runtime.snapshot_store import Entry, SnapshotStore, thin
 from spanwatch_services.runtime.state_store import Progress, StateStore
 from spanwatch_services.runtime.storage import Blob, Storage
 from tests.services.examples import orders, teach, trained
+from tests.services.stored_sample import SAMPLES, restore
 
 
 @pytest.fixture
@@ -155,3 +156,18 @@ def test_a_classifier_keeps_its_snapshot_rather_than_take_a_damaged_or_an_older_
     publish(redis, teach(model, orders(1, 3)))
     follower.poll()
     assert used == [31, 33]
+
+
+@pytest.mark.parametrize("number", range(1, storage.FORMAT + 1))
+def test_the_sample_of_every_format_opens_whole_and_can_be_trained_further(redis, number):
+    facts = restore(SAMPLES / f"redis-{number}.msgpack.xz", redis)
+    store, snapshots = StateStore(redis), SnapshotStore(redis)
+    assert store.claim().progress == Progress("topic-id", {0: 6})
+    model = store.load()
+    assert (model.summary()["labels"], model.counts_digest()) == (facts["labels"], facts["digest"])
+    catalog = snapshots.catalog()
+    older, newer = map(snapshots.load, catalog.entries)
+    assert (older.records, newer.records, catalog.pinned) == (4, 6, older.id)
+    assert [[span.start, span.end, span.label] for span in newer.label(facts["text"])] == facts["spans"]
+    commit(store, model, 1)
+    assert StateStore(redis).read().records == 16

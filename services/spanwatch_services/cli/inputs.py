@@ -150,12 +150,9 @@ def file_names(files: list[str]) -> str:
 
 
 def load_snapshot(model: Path) -> "Snapshot":
-    from spanwatch import Model
+    from spanwatch_services.model_files import load_model
 
-    try:
-        snapshot = Model.load(model).snapshot()
-    except OSError as error:
-        raise SpanwatchError(f"can't read the model {model}: {error.strerror}") from None
+    snapshot = load_model(model).snapshot()
     gc.freeze()  # Else each collection walks all that numba has imported.
     return snapshot
 

@@ -14,7 +14,6 @@ from spanwatch_services.cli.options import with_settings
 from spanwatch_services.runtime.settings import Settings
 
 if TYPE_CHECKING:
-    from spanwatch.labeling import Model
     from spanwatch_services.runtime.snapshot_store import SnapshotStore
     from spanwatch_services.runtime.state_store import Head, StateStore
 
@@ -39,8 +38,9 @@ def show(
     Example: spanwatch model show addresses.model
     """
     from spanwatch.labeling import Model
+    from spanwatch_services.model_files import load_model
 
-    model = Model.load(file) if file else _state(settings).read()
+    model = load_model(file) if file else _state(settings).read()
     summary = (Model() if model is None else model).summary(details=True)
     if sys.stdout.isatty():
         print_summary(summary)
@@ -55,8 +55,11 @@ def export(settings: Settings, file: ModelFile) -> None:
 
     Example: spanwatch model export backup.model
     """
-    model = _stored_model(settings)
-    model.save(file)
+    from spanwatch_services.model_files import save_model
+
+    if (model := _state(settings).read()) is None:
+        raise SpanwatchError(f"Redis holds no model named {settings.name}; check --name and --redis")
+    save_model(model, file)
     note(f"saved a model of {model.records:,} records as {file}")
 
 
@@ -73,10 +76,10 @@ def import_(
     """
     from msgspec.structs import asdict
 
-    from spanwatch.labeling import Model
+    from spanwatch_services.model_files import load_model
     from spanwatch_services.runtime.state_store import Progress
 
-    model, state = Model.load(file), _state(settings)
+    model, state = load_model(file), _state(settings)
     if not force and (old := state.read()) is not None and old.records:
         raise SpanwatchError(f"Redis holds a model of {old.records:,} records; export it, then use --force")
     was = head.progress if (head := _head_if_readable(state)) else Progress()
@@ -189,12 +192,6 @@ def _snapshots(settings: Settings) -> "SnapshotStore":
     from spanwatch_services.runtime.storage import Storage
 
     return SnapshotStore(Storage(settings))
-
-
-def _stored_model(settings: Settings) -> "Model":
-    if (model := _state(settings).read()) is None:
-        raise SpanwatchError(f"Redis holds no model named {settings.name}; check --name and --redis")
-    return model
 
 
 def _head_if_readable(state: "StateStore") -> "Head | None":

@@ -29,15 +29,15 @@ def tail(
 
     Example: spanwatch tail labeled --from latest
     """
-    name = settings.topic(topic)
-    line = _dead_letter if settings.role(name) == "dead-letters" else _line
+    name, role = settings.topic(topic), settings.role(topic)
+    line = _dead_letter if role == "dead-letters" else _line
     terminal = console() if sys.stdout.isatty() else None
     left = count or sys.maxsize
     for messages in _batches(settings, name, follow):
         lines = [line(message) for message in messages[:left]]
         if terminal is not None:
             for each in lines:
-                terminal.print(_readable(each, settings), soft_wrap=True)
+                terminal.print(_readable(each, role, settings), soft_wrap=True)
         elif lines:
             write_output(b"\n".join(lines) + b"\n")
         if not (left := left - len(lines)):
@@ -75,13 +75,15 @@ def _dead_letter(message: "Message") -> bytes:
     return json.dumps(facts, ensure_ascii=False).encode()
 
 
-def _readable(line: bytes, settings: Settings) -> "Text | str":
-    """A record with sound spans is shown with them in color, and anything else as it is."""
-    from spanwatch.errors import BadRecord
+def _readable(line: bytes, role: str | None, settings: Settings) -> "Text | str":
+    """An alert in words, a labeled record with its spans in color, and anything else as it is."""
     from spanwatch.parsing import Parser
+    from spanwatch_services.cli.event_display import alert
 
     try:
+        if role == "events":
+            return alert(json.loads(line))
         record = Parser(settings.input_fields()).training(line)
-    except BadRecord:
+        return colored_spans(record.string, record.spans)
+    except (ValueError, LookupError, TypeError):  # Anyone can write to a topic.
         return harmless(line.decode(errors="backslashreplace"))
-    return colored_spans(record.string, record.spans)

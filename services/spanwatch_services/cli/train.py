@@ -54,6 +54,7 @@ def train(
     """
     from spanwatch import Model
     from spanwatch.formats import read_batches
+    from spanwatch_services.model_files import save_model
 
     check_output(out, files)
     skipped = _Skipped(reading)
@@ -70,10 +71,7 @@ def train(
     summary = model.summary()
     if flaw := _flaw(summary, records, skipped.count, chosen=tokens is not None):
         raise SpanwatchError(f"{flaw}; {out} was not written")
-    try:
-        model.save(out)
-    except OSError as error:
-        raise SpanwatchError(f"can't write {out}: {error.strerror}") from None
+    save_model(model, out)
     _show({"model": str(out), **summary, "skipped": skipped.count})
 
 

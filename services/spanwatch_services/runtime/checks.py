@@ -9,7 +9,7 @@ from confluent_kafka import TopicCollection
 from confluent_kafka.admin import AclOperation
 
 from spanwatch.errors import SpanwatchError
-from spanwatch.labeling import Model
+from spanwatch_services.model_files import load_model
 from spanwatch_services.runtime.delivery import Transactions
 from spanwatch_services.runtime.group import Cursor
 from spanwatch_services.runtime.kafka import Cluster, attempt
@@ -55,8 +55,8 @@ def _kafka(cluster: Cluster, services: list[str]) -> Iterator[Finding]:
         yield from _guarded(_topic, cluster, role, {right for right in needed if needed[right]})
     for service in services:
         yield from _guarded(_group, cluster, service)
-    if settings.delivery == "exactly-once" and services != ["trainer"]:
-        yield from _guarded(_transactions, cluster)
+        if settings.delivery == "exactly-once" and service != "trainer":
+            yield from _guarded(_transactions, cluster, service)
 
 
 def _topic(cluster: Cluster, role: str, needed: set[AclOperation]) -> Iterator[Finding]:
@@ -101,18 +101,18 @@ def _group(cluster: Cluster, service: str) -> Iterator[Finding]:
     yield Finding("ok", f"the group {group} is {f'{lag:,} offsets behind' if done else 'new'}")
 
 
-def _transactions(cluster: Cluster) -> Iterator[Finding]:
+def _transactions(cluster: Cluster, service: str) -> Iterator[Finding]:
     metadata = cluster.metadata()
     if metadata.controller_id not in metadata.brokers:
         raise SpanwatchError("this broker has no real transactions; use --delivery at-least-once")
     # An id of our own, which fences no worker. The broker forgets it in time.
-    Transactions(cluster, "check", [], f"{cluster.settings.name}.check")
-    yield Finding("ok", "transactions work")
+    Transactions(cluster, service, [], f"{cluster.settings.name}.{service}.check")
+    yield Finding("ok", f"transactions work for the {service}")
 
 
 def _model_file(settings: Settings) -> Iterator[Finding]:
     assert settings.model is not None
-    yield Finding("ok", f"{settings.model} holds a model of {Model.load(settings.model).records:,} records")
+    yield Finding("ok", f"{settings.model} holds a model of {load_model(settings.model).records:,} records")
 
 
 def _redis(settings: Settings, services: list[str]) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ between batches, and do nothing but take note.
 
 from typing import Any
 
-from confluent_kafka import OFFSET_END, Consumer, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.runtime.errors import Outage, Rebalance
@@ -26,12 +26,27 @@ class Cursor:
         self._timeout = cluster.timeout
         self._consumer = cluster.consumer(group, **overrides)
 
+    def poll(self) -> None:
+        while (event := self._consumer.poll(0)) is not None:
+            if (error := event.error()) is None:
+                continue
+            if error.fatal():
+                raise SpanwatchError(f"Kafka put this worker out of its group: {error.str()}")
+            if not isinstance(problem := failure(error, "use the consumer group"), Outage):
+                raise problem
+            if error.code() != error._PARTITION_EOF:
+                log.warning("consumer group: %s", error.str())
+
     def committed(self, topic: Topic, partitions: set[int]) -> Offsets:
         """Waits for any open transaction that holds offsets of these partitions."""
-        with attempt("read the group's offsets"):
+        try:
             found = self._consumer.committed(
                 [TopicPartition(topic.name, p) for p in partitions], self._timeout
             )
+        except KafkaException as error:
+            self.poll()  # A missing right shows only there.
+            doing = "read the group's offsets (an open transaction holds them up until it ends)"
+            raise failure(error.args[0], doing) from None
         for entry in found:
             if entry.error is not None:
                 raise failure(entry.error, "read the group's offsets")
@@ -67,17 +82,6 @@ class Group(Cursor):
         self._consumer.subscribe(
             [topic], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_lost
         )
-
-    def poll(self) -> None:
-        while (event := self._consumer.poll(0)) is not None:
-            if (error := event.error()) is None:
-                continue
-            if error.fatal():
-                raise SpanwatchError(f"Kafka put this worker out of its group: {error.str()}")
-            if not isinstance(problem := failure(error, "join the consumer group"), Outage):
-                raise problem
-            if error.code() != error._PARTITION_EOF:
-                log.warning("consumer group: %s", error.str())
 
     def proof(self) -> Any:
         """Our place in the group when we were last given partitions; a broker refuses it once it is stale."""

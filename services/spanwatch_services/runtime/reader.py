@@ -8,6 +8,7 @@ from spanwatch_services.runtime.errors import Outage
 from spanwatch_services.runtime.kafka import Cluster, Offsets, attempt, failure
 
 IDLE_SECONDS = 0.1
+BATCH_BYTES = 32 * 2**20  # Roughly: the first record stands for the others.
 
 
 class Reader:
@@ -29,8 +30,8 @@ class Reader:
         self._fetch(self.positions.keys() - paused)
         with attempt(f"read {self.topic}"):
             events = self._consumer.consume(1, IDLE_SECONDS)
-            if events and limit > 1:
-                events += self._consumer.consume(limit - 1, linger)
+            if events and (more := min(limit - 1, BATCH_BYTES // (len(events[0]) + 1))):
+                events += self._consumer.consume(more, linger)
         messages = [event for event in events if event.error() is None]
         for partition, last in {message.partition(): message for message in messages}.items():
             self.positions[partition] = last.offset() + 1  # type: ignore[index, operator]

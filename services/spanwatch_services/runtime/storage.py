@@ -99,6 +99,8 @@ class Storage:
                 raise Damaged(
                     f"another program uses the keys {self._prefix}*; choose another --name"
                 ) from None
+            # After a failover, our connections may lead to what is now a replica.
+            self.client.connection_pool.disconnect(inuse_connections=False)
             raise RedisOutage(f"{server} failed: {error}") from None
 
     def get(self, suffix: str) -> bytes | None:
