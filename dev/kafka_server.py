@@ -3,6 +3,7 @@
 import base64
 import fcntl
 import hashlib
+import os
 import re
 import subprocess
 import sys
@@ -86,7 +87,10 @@ def kafka_jars() -> Path:
 
 
 def _run(command: list[str], failure: str) -> None:
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    env = os.environ | {
+        "PATH": os.pathsep.join([str(Path(java()).parent), *os.get_exec_path()])
+    }  # For Maven.
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env)
     if done.returncode:
         raise failed(failure, done.stdout)
 

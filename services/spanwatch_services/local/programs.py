@@ -24,7 +24,9 @@ class Program(NamedTuple):
     apt_starts_service: bool = False
 
     def find(self) -> str | None:
-        folders = [*map(str, self._prefix.glob("bin")), *os.get_exec_path()]
+        folders = [str(self._prefix / "bin"), *os.get_exec_path()]
+        if self.brew and (brew := shutil.which("brew")):  # Homebrew keeps some programs, like Java, off PATH.
+            folders.insert(0, str(Path(brew).parent.parent / "opt" / self.brew / "bin"))
         found = (shutil.which(name, path=os.pathsep.join(folders)) for name in self.names)
         return next(filter(None, found), None)
 
