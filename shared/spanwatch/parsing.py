@@ -5,7 +5,8 @@ Services and file commands share this module. Its errors never quote a record's 
 
 import codecs
 from collections.abc import Callable
-from typing import Any, TypeVar
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Raw
@@ -19,6 +20,10 @@ from spanwatch.records import Document, Span, String, TrainingRecord, UnlabeledR
 from spanwatch.times import check_time_format, format_time, parse_time
 
 MAX_RECORD_BYTES = 16 * 2**20
+_PLAIN_TIMES_FROM, _PLAIN_TIMES_TO = (
+    1e8,
+    1e10,
+)  # 1973 to 2286. Any other number needs `parse_time` to judge it.
 
 T = TypeVar("T")
 
@@ -75,6 +80,7 @@ class Parser:
         self._ordinary = None
         if keep_text and not fields.raw:
             self._ordinary = _ordinary_decoder(fields.text, self._added)
+        self._ordinary_document = _ordinary_document_decoder(fields)
 
     def training(self, value: bytes | None) -> TrainingRecord:
         record = _json.members(self._checked(value))
@@ -105,7 +111,22 @@ class Parser:
         return self._any_unlabeled(value)
 
     def document(self, value: bytes | None, fallback_time: float | None = None) -> Document:
-        value, fields = self._checked(value), self.fields
+        value = self._checked(value)
+        if self._ordinary_document is not None:
+            if len(value) > 2 * MAX_JSON_DEPTH:
+                _json.check_depth(value)
+            try:
+                found = self._ordinary_document(value)
+            except (msgspec.DecodeError, RecursionError):
+                pass
+            else:
+                time = found.time.timestamp() if isinstance(found.time, datetime) else found.time
+                if _PLAIN_TIMES_FROM < time < _PLAIN_TIMES_TO:
+                    return Document(found.text, float(time), found.id, found.stream.strip() or None)
+        return self._any_document(value, fallback_time)
+
+    def _any_document(self, value: bytes, fallback_time: float | None) -> Document:
+        fields = self.fields
         record = {"text": Raw(_encode(_whole(value)))} if fields.raw else _json.members(value)
         text = _field(record, "text" if fields.raw else fields.text, _text)
         if text is None:
@@ -181,6 +202,16 @@ def _ordinary_decoder(text: str, added: tuple[str, ...]) -> Callable[[bytes], An
     layout += [("spans", Raw, Raw())]
     layout += [(name, _Refused, None) for name in (*added, "input_spans") if name != "spans"]
     return Decoder(msgspec.defstruct("Ordinary", layout, rename={"text": text}, gc=False)).decode
+
+
+def _ordinary_document_decoder(fields: Fields) -> Callable[[bytes], Any] | None:
+    """The same for documents: flat fields, and a time in RFC 3339 or in seconds."""
+    names = {"text": fields.text, "time": fields.time, "id": fields.id, "stream": fields.stream}
+    if fields.raw or fields.time_format or len(set(filter(str.isidentifier, names.values()))) < len(names):
+        return None
+    layout: list[Any] = [("text", str), ("time", Annotated[datetime, msgspec.Meta(tz=True)] | float)]
+    layout += [("id", Any, None), ("stream", str, "")]
+    return Decoder(msgspec.defstruct("OrdinaryDocument", layout, rename=names, gc=False)).decode
 
 
 def _with_input_spans(value: bytes) -> bytes | None:

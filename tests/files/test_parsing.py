@@ -265,3 +265,18 @@ def test_a_time_is_never_guessed(value):
 def test_a_time_format_needs_a_year():
     with pytest.raises(SpanwatchError, match="no year"):
         Fields(time_format="%b %d %H:%M:%S")
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "2024-03-07T09:05:01.25+05:30",
+        "1969-01-01T00:00:00Z",
+        "2024-03-07T09:05:01",
+        1700000000,
+        1700000000123,
+    ],
+)
+def test_the_shortcut_for_documents_agrees_with_the_long_way(time):
+    value = json.dumps({"text": "up", "time": time, "id": {"n": 1}, "stream": " web "}).encode()
+    assert PARSER.document(value) == PARSER._any_document(value, None)

@@ -57,7 +57,7 @@ def _body(record: Record, badge: str) -> Text:
 
 
 def _counts(record: Record) -> str:
-    lead, since = record["phrases"][0], record.get("since", record["start"])
+    lead, since = record["phrases"][0], str(record.get("since", record["start"]))
     if record["kind"] == "change" and "since" in record:
         return (
             f"{lead['documents']:,} documents, usually {lead['expected']:,.1f} a frame until {_time(since)}"

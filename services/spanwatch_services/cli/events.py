@@ -2,7 +2,6 @@
 
 import gc
 import sys
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -87,9 +86,9 @@ def events(
         _deliver("story", (story.without_curves() for story in stories))
         outcome = _count(len(stories), "story", "stories")
     else:
-        statuses: Counter[str] = Counter()
-        _deliver("alert", (statuses.update([alert.status]) or alert for alert in archive.alerts()))  # type: ignore[func-returns-value]
-        outcome = f"{_count(statuses.total(), 'alert')} of {_count(statuses['new'], 'story', 'stories')}"
+        _deliver("alert", archive.alerts())
+        statuses = [sighting.alert.status for sighting in archive.sightings]
+        outcome = f"{_count(len(statuses), 'alert')} of {_count(statuses.count('new'), 'story', 'stories')}"
         stories = archive.stories(curves=True) if html else []
     _summarize(archive, outcome)
     if html:

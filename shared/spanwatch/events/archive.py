@@ -29,7 +29,7 @@ class Archive:
         self.options = options
         self.frames = list(in_frames(as_documents(documents), options))
         self.warm_up_frames = 0  # Those that could raise no alert, so far.
-        self._sightings: list[Sighting] = []
+        self.sightings: list[Sighting] = []  # The alerts so far.
         self._run = self._detect()
 
     def alerts(self) -> Iterator[Alert]:
@@ -40,14 +40,14 @@ class Archive:
         """One entry for each story, in order of onset; with `curves`, its phrases' counts over time too."""
         for _ in self._run:
             pass
-        return look_back(self.frames, self._sightings, self._backward(), self.options, curves)
+        return look_back(self.frames, self.sightings, self._backward(), self.options, curves)
 
     def _detect(self) -> Iterator[Alert]:
         detector = Detector(self.options)
         for number, (start, documents) in enumerate(self.frames):
             sightings = _sight(detector, number, start, documents)
             self.warm_up_frames = number + 1 - detector.tested_frames
-            self._sightings += sightings
+            self.sightings += sightings
             yield from (sighting.alert for sighting in sightings)
 
     def _backward(self) -> list[Sighting]:

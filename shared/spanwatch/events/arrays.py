@@ -48,7 +48,8 @@ class Column:
         return self.data
 
     def resize(self, size: int) -> np.ndarray:
-        self.reserve(size)
+        if size > len(self.data):
+            self.reserve(size)
         self.size = size
         return self.data
 

@@ -23,7 +23,7 @@ class _Stop(NamedTuple):
     log_p: float
     position: int  # In the last frame that held it.
     length: int
-    count: int  # In this frame.
+    observed: int  # In this frame.
     usual: float  # Documents a frame.
     copies: bool
 
@@ -51,13 +51,15 @@ def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]
         ]
         quoted = [quote_stored(g, stop.position, stop.length) for stop in shown]
         phrases = [
-            Phrase(words, stop.count, round(stop.usual, 2), p_value(stop.log_p), copies=stop.copies)
+            Phrase(words, stop.observed, round(stop.usual, 2), p_value(stop.log_p), copies=stop.copies)
             for stop, (words, _) in zip(shown, quoted, strict=True)
         ]
         scope = scope_of(g, [stream], len(g.streams))
         words = [text[stop.position : stop.position + stop.length] for stop in shown]
-        evidence = (phrases, [quoted[0][1]], Marks([key], [], []), words)
-        findings.append(Finding("change", shown[0].log_p, since, shown[0].count, *scope, *evidence))
+        lead, examples, marks = shown[0], [quoted[0][1]], Marks([key], [], [])
+        findings.append(
+            Finding("change", lead.log_p, since, lead.observed, *scope, phrases, examples, marks, words)
+        )
     return findings
 
 

@@ -128,6 +128,18 @@ def link_memes(
 
 
 @njit(cache=True, nogil=True)
+def rank_documents(entries: np.ndarray, leading: int, documents: int) -> tuple:
+    """From the documents of an event's memes, end to end, the first `leading` being its first meme's:
+    all the distinct ones; and that meme's, those that hold the most of the others first, then in order.
+    """
+    held = np.zeros(documents, np.int64)
+    for document in entries:
+        held[document] += 1
+    first = entries[:leading]
+    return np.flatnonzero(held), first[np.argsort(first - held[first] * documents, kind="mergesort")]
+
+
+@njit(cache=True, nogil=True)
 def find_context(
     nodes: np.ndarray,
     tally: np.ndarray,

@@ -7,11 +7,11 @@ import numpy as np
 
 from spanwatch.events.alerts import Example, Phrase, p_value
 from spanwatch.events.averages import LONG
-from spanwatch.events.clustering import MAX_PHRASE_WORDS, find_context
+from spanwatch.events.clustering import MAX_PHRASE_WORDS, find_context, rank_documents
 from spanwatch.events.generation import Generation
 from spanwatch.events.memes import Meme
 from spanwatch.events.muting import Muted
-from spanwatch.events.quoting import example, quote
+from spanwatch.events.quoting import MAX_EXAMPLE_CHARACTERS, example, quote
 from spanwatch.events.significance import GRADUAL, SUDDEN, log_p_value
 from spanwatch.events.stories import Marks
 from spanwatch.events.words import digests_of, occurrences, split
@@ -80,20 +80,19 @@ class Describer:
         self._correction = correction
         self._muted = muted
         self._first_document = int(g.frame_documents.data[g.frames - 1])
-        self._window = max(
-            g.frames - math.ceil(2 * g.options.short_frames), 0
-        )  # A gradual rise's first frame.
+        # A gradual rise is counted from this frame on: two short half-lives ago.
+        self._window = max(g.frames - math.ceil(2 * g.options.short_frames), 0)
+        self._leaf_parent = g.phrases.tree.leaf_parent.data[g.phrases.frame_starts.data[g.frames - 1] :]
 
     def describe(self, event: list[Meme]) -> Finding:
         g, lead, said = self._g, event[0], Said()
-        shown = []
-        for meme in event:
-            if len(shown) < MAX_PHRASES and said.adds(self._phrase(meme.position, meme.length)):
-                shown.append(meme)
-        documents = np.unique(np.concatenate([meme.documents for meme in event]))
+        shown = [meme for meme in event[: 10 * MAX_PHRASES] if said.adds(self._words_of(meme))][:MAX_PHRASES]
+        documents, best = rank_documents(
+            np.concatenate([meme.documents for meme in event]), len(lead.documents), len(g.stream)
+        )
         total, since = int(g.frame.copies[documents].sum()), g.frame.start
         phrases = [self.phrase(meme, gradual=lead.gradual) for meme in shown]
-        examples = self._examples(shown)
+        examples = [self._example(number, lead) for number in best[:MAX_EXAMPLES].tolist()]
         if lead.gradual:
             earlier, positions = self._earlier(lead)
             total += int((g.copy_starts.data[earlier + 1] - g.copy_starts.data[earlier]).sum())
@@ -105,36 +104,31 @@ class Describer:
             phrases += self._context_phrases(context, said, _FILL_TO - len(phrases))
         marks = Marks(
             keys=[key for meme in event[:MAX_PHRASES] for key in meme.keys],
-            names=lead.keys[:_NAMES] if lead.count >= _NAME_LIFT * lead.expected else [],
-            mentions=digests_of(self._words.word, context[:, 0], context[:, 3]).tolist(),
+            names=lead.keys[:_NAMES] if lead.observed >= _NAME_LIFT * lead.expected else [],
+            mentions=digests_of(self._words.word, context[:, 0].copy(), context[:, 3].copy()).tolist(),
         )
-        words = [self._phrase(meme.position, meme.length) for meme in shown]
+        words = [self._words_of(meme) for meme in shown]
         return Finding(
             "event", lead.log_p, since, total, *self._scope(event), phrases, examples, marks, words
         )
 
     def phrase(self, meme: Meme, gradual: bool) -> Phrase:
         """A gradual rise is counted over its window with `gradual`, and otherwise in this frame."""
-        count, expected = meme.count, meme.expected
+        g, count, expected = self._g, meme.observed, meme.expected
         if meme.gradual:
-            count, expected = (
-                len(meme.documents),
-                expected / self._volume(meme, GRADUAL) * self._volume(meme, SUDDEN),
-            )
+            rate = expected / g.volumes[meme.stream, GRADUAL]
+            count, expected = len(meme.documents), rate * g.volumes[meme.stream, SUDDEN]
             if gradual:
+                streams = g.document_streams.used[g.frame_documents.data[self._window] :]
                 count += len(self._earlier(meme)[0])
-                window = (
-                    self._g.frame_documents.data[self._g.frames] - self._g.frame_documents.data[self._window]
+                expected = rate * (
+                    len(streams) if meme.stream < 0 else np.count_nonzero(streams == meme.stream)
                 )
-                expected = meme.expected * int(window) / self._g.volumes[-1, GRADUAL]
         text = self._quote(meme.position, meme.length)
         return Phrase(text, round(count), round(float(expected), 2), p_value(meme.log_p), copies=meme.copies)
 
-    def _volume(self, meme: Meme, test: int) -> float:
-        return float(self._g.volumes[meme.stream, test])
-
-    def _phrase(self, position: int, length: int) -> np.ndarray:
-        return self._words.word[position : position + length]
+    def _words_of(self, meme: Meme) -> np.ndarray:
+        return self._words.word[meme.position : meme.position + meme.length]
 
     def _quote(self, position: int, length: int) -> str:
         words = self._words
@@ -144,39 +138,32 @@ class Describer:
 
     def _earlier(self, meme: Meme) -> tuple[np.ndarray, np.ndarray]:
         """The documents of the window, before this frame, that hold a meme; and its position in each."""
-        g, phrase = self._g, self._phrase(meme.position, meme.length)
+        g, phrase = self._g, self._words_of(meme)
         text = g.phrases.tree.text.data if meme.stream < 0 else g.by_stream.tree.text.data
         first = g.frame_documents.data[self._window]
         bounds = g.document_starts.data[first : self._first_document + 1]
         found, positions = occurrences(text, bounds, phrase ^ g.tags[max(meme.stream, 0)])
         return found + first, positions
 
-    def _examples(self, memes: list[Meme]) -> list[Example]:
-        """The documents of the first meme that hold the most of the others, earliest first among equals."""
-        g, lead = self._g, memes[0]
-        held = np.bincount(np.concatenate([meme.documents for meme in memes]))
-        candidates = np.sort(lead.documents)
-        examples = []
-        for number in candidates[np.argsort(-held[candidates], kind="stable")[:MAX_EXAMPLES]].tolist():
-            bounds, phrase = self._words.first[number : number + 2], self._phrase(lead.position, lead.length)
-            at = self._words.start[occurrences(self._words.word, bounds, phrase)[1][0]]
-            examples.append(example(g.frame.documents[number], int(at), g.options.redact))
-        return examples
+    def _example(self, number: int, meme: Meme) -> Example:
+        document, words, at = self._g.frame.documents[number], self._words, 0
+        if len(document.text) > MAX_EXAMPLE_CHARACTERS:
+            _, positions = occurrences(words.word, words.first[number : number + 2], self._words_of(meme))
+            at = int(words.start[positions[0]])
+        return example(document, at, self._g.options.redact)
 
     def _context(self, documents: np.ndarray) -> np.ndarray:
-        g, index = self._g, self._g.phrases
-        sample = np.ascontiguousarray(documents[:: math.ceil(len(documents) / _CONTEXT_DOCUMENTS)])
-        leaf_parent = index.tree.leaf_parent.data[index.frame_starts.data[g.frames - 1] :]
-        volume = g.volumes[-1, LONG]
+        index, volume = self._g.phrases, self._g.volumes[-1, LONG]
+        sample = documents[:: math.ceil(len(documents) / _CONTEXT_DOCUMENTS)].copy()
         return find_context(
-            index.tree.nodes.data, index.tally.data, leaf_parent, self._words.first, sample, volume
+            index.tree.nodes.data, index.tally.data, self._leaf_parent, self._words.first, sample, volume
         )
 
     def _context_phrases(self, context: np.ndarray, said: Said, wanted: int) -> list[Phrase]:
         index = self._g.phrases
         ratio, phrases = float(index.ratios[0, SUDDEN]), []
         for position, length, node, _ in context.tolist():
-            phrase = self._phrase(position, length)
+            phrase = self._words.word[position : position + length]
             if not self._muted.within(phrase) and said.adds(phrase):
                 count, long = index.tally.data[node].item()[:2]
                 log_p = log_p_value(float(count), long - count, ratio, self._g.by_stream.dispersion)

@@ -48,6 +48,8 @@ class Generation:
         self.copy_starts = Column(np.int64, options.directory)  # copies
         self._line_starts = Column(np.int64, options.directory)  # and stored bytes in the same way.
         self._lines = Column(np.uint8, options.directory)
+        self.document_streams = Column(np.int32, options.directory)
+        self.nbytes = 0
         self._exposure = Column(np.float64)
         self._decayed_frames = 0.0
         self._bounds = (self.frame_documents, self.document_starts, self.copy_starts, self._line_starts)
@@ -66,13 +68,6 @@ class Generation:
     @property
     def indexes(self) -> list[PhraseIndex]:
         return [self.phrases, self.by_stream, self.texts][2 - self.trees :]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(
-            part.nbytes
-            for part in (*self.indexes, *self._bounds, self._lines, self.frame_times, self._exposure)
-        )
 
     def nbytes_with(self, frame: Frame) -> int:
         """About the most that `nbytes` can be once this frame is added."""
@@ -111,6 +106,9 @@ class Generation:
         for bounds, new in zip(self._bounds, ends, strict=True):
             bounds.extend(new + bounds.data[bounds.size - 1])
         self._lines.extend(np.frombuffer(frame.stored, np.uint8))
+        self.document_streams.extend(self.stream)
+        columns = (*self._bounds, self._lines, self.document_streams, self.frame_times, self._exposure)
+        self.nbytes = sum([index.nbytes for index in self.indexes] + [column.nbytes for column in columns])
 
     def _number_streams(self, names: list[str | None]) -> np.ndarray:
         numbers = np.array([self.streams.setdefault(name, len(self.streams)) for name in names])

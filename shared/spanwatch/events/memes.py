@@ -24,7 +24,7 @@ class Meme(NamedTuple):
     log_p: float  # Corrected.
     position: int  # In the frame's words.
     length: int
-    count: float
+    observed: float
     expected: float
     gradual: bool
     stream: int  # Of all its documents, or -1.
@@ -37,7 +37,7 @@ class _Found(NamedTuple):
     row: np.ndarray  # In the index's `counts`.
     test: np.ndarray
     log_p: np.ndarray
-    count: np.ndarray
+    observed: np.ndarray
     expected: np.ndarray
 
     def best(self, log_threshold: float) -> "_Found":
@@ -79,7 +79,7 @@ class Surges:
             found = self._pool(found, log_threshold)
 
         nodes = index.tree.nodes.data
-        meme_of, chosen = find_memes(nodes, counts.node[found.row], found.log_p, found.count)
+        meme_of, chosen = find_memes(nodes, counts.node[found.row], found.log_p, found.observed)
         chosen = chosen[:MAX_MEMES]
         position, shortest, length = index.spans(found.row)
         if index is g.texts:
@@ -98,7 +98,7 @@ class Surges:
             keys[meme].append(key)
 
         streams = np.full(len(chosen), -1) if pooled else g.stream[documents[bounds[:-1]]]
-        columns = (found.log_p, position, length, found.count, found.expected, found.test == GRADUAL)
+        columns = (found.log_p, position, length, found.observed, found.expected, found.test == GRADUAL)
         values = zip(*(column[chosen].tolist() for column in columns), streams.tolist(), strict=True)
         return [
             Meme._make((*value, index is g.texts, documents[bounds[i] : bounds[i + 1]], keys[i][:_KEYS]))

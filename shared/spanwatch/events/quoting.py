@@ -11,6 +11,7 @@ MAX_PHRASE_CHARACTERS = 200
 MAX_EXAMPLE_CHARACTERS = 280
 
 _LINK = re.compile(r"(?:\b\w+://|\bwww\.)[!-~]*", re.ASCII | re.IGNORECASE)
+_JOINS = frozenset("'’#@$€£")
 _BEFORE = re.compile(r"(?:[^\W\d_]{1,24}['’]|(?<!\w)[#@$€£])\Z")
 _AFTER = re.compile(r"['’][^\W\d_]{1,3}\b|%")
 _CLOSERS = dict(zip("([{<“«（【《「『", ")]}>”»）】》」』", strict=True)) | {'"': '"'}
@@ -20,7 +21,7 @@ _BRACKET = re.compile(f"[{re.escape(''.join({*_CLOSERS, *_OPENERS}))}]")
 
 def quote(text: str, start: int, end: int, cut: bool = False) -> str:
     """The words at `text[start:end]`, whole ("#tag", "don't"), on one line, with brackets balanced."""
-    if before := _BEFORE.search(text, max(start - 25, 0), start):
+    if text[start - 1 : start] in _JOINS and (before := _BEFORE.search(text, max(start - 25, 0), start)):
         start = before.start()
     if after := _AFTER.match(text, end):
         end = after.end()
@@ -32,6 +33,8 @@ def quote(text: str, start: int, end: int, cut: bool = False) -> str:
 
 def _balanced(text: str, start: int, end: int) -> str:
     """A bracket takes in its partner if that is just outside the phrase, and is otherwise left out."""
+    if not _BRACKET.search(text, start, end):
+        return text[start:end]
     unmatched: list[int] = []
     for match in _BRACKET.finditer(text, start, end):
         if unmatched and _CLOSERS.get(text[unmatched[-1]]) == match[0]:

@@ -83,7 +83,9 @@ class _View:
             wanted = [corpus.streams[name] for name in alert.streams]
             self._included = np.isin(corpus.stream[self._first : self._last], wanted)
         self.starts = corpus.starts[low:high]
-        self.volumes = self.by_frame(self._first + np.flatnonzero(self._included))
+        self._volumes = self.by_frame(self._first + np.flatnonzero(self._included))
+        if alert.kind == "change":  # What is steady comes by the clock, however busy the stream is.
+            self._volumes = np.ones(self.frames)
 
     def holders(self, phrase: np.ndarray) -> np.ndarray:
         words = self._corpus.words
@@ -94,8 +96,8 @@ class _View:
         return np.bincount(self._corpus.frame[documents] - self.low, minlength=self.frames)
 
     def baseline(self, counts: np.ndarray, inside: slice) -> np.ndarray:
-        volume = self.volumes.sum() - self.volumes[inside].sum()
-        return self.volumes * (counts.sum() - counts[inside].sum() + 0.5) / (volume + 1)
+        volume = self._volumes.sum() - self._volumes[inside].sum()
+        return self._volumes * (counts.sum() - counts[inside].sum() + 0.5) / (volume + 1)
 
 
 def look_back(
@@ -186,12 +188,14 @@ def _tell(
         documents=len(free),
         scope=best.scope,
         streams=best.streams,
-        phrases=phrases,
+        phrases=[p for p in phrases if not p.context or p.documents >= 2 * p.expected],
         examples=best.examples,
         document_ids=[corpus.documents[number].id for number in free.tolist()],
         curves=[
             Curve(phrase.text, view.starts.tolist(), count.tolist(), baseline.round(3).tolist())
-            for phrase, count, baseline in zip(phrases[: _CURVES * curves], counts, baselines, strict=False)
+            for phrase, count, baseline in zip(
+                phrases[: min(_CURVES, significant) * curves], counts, baselines, strict=False
+            )
         ],
     )
 

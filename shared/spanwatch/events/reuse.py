@@ -63,7 +63,8 @@ def find_reuse(
     """Passages of at least `min_words` that a document shares with an earlier one, the most copied first.
 
     Case, punctuation and links are ignored. Documents without times are taken in the order given.
-    A document is compared with those in the `window` before it, as far as they fit in `memory`.
+    A document is compared with those in the `window` before it (or up to a sixteenth more), as far as they
+    fit in `memory`.
     """
     if min_words < 2:
         raise SpanwatchError("a passage must have at least 2 words")
@@ -100,7 +101,7 @@ def _slide(
                 warned = True
             tree.remove(oldest)
             oldest += 1
-        high = min(high, int(times.searchsorted(times[oldest] + seconds, "right")))
+        high = min(high, int(times.searchsorted(times[low] + seconds / 16, "right")))
         yield low, high
         low = high
 

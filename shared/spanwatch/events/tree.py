@@ -31,7 +31,13 @@ class SuffixTree:
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in (self.text, self.leaf_parent, self.nodes, self._edges, self._kin))
+        return (
+            self.text.nbytes
+            + self.leaf_parent.nbytes
+            + self.nodes.nbytes
+            + self._edges.nbytes
+            + self._kin.nbytes
+        )
 
     @property
     def arrays(self) -> Tree:

@@ -27,7 +27,7 @@ class Words(NamedTuple):
     digest: np.ndarray  # uint64[texts]; of all the words of a text; 0 if it has none
 
     def select(self, texts: np.ndarray) -> "Words":
-        return Words(*_gather(self.word, self.start, self.end, self.first, texts), self.digest[texts])
+        return Words._make((*_gather(self.word, self.start, self.end, self.first, texts), self.digest[texts]))
 
     def of(self, text: int) -> np.ndarray:
         return self.word[self.first[text] : self.first[text + 1] - 1]
@@ -39,7 +39,9 @@ def split(texts: Sequence[str]) -> Words:
         return parts[0]
     word, start, end, firsts, digest = zip(*parts, strict=True)
     first = np.cumsum(np.concatenate([[0], *map(np.diff, firsts)]))
-    return Words(*map(np.concatenate, (word, start, end)), first, np.concatenate(digest))  # type: ignore[call-arg]
+    return Words(
+        np.concatenate(word), np.concatenate(start), np.concatenate(end), first, np.concatenate(digest)
+    )
 
 
 def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
