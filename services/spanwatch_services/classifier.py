@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Set
 
+from confluent_kafka import Message
 from prometheus_client import Counter
 
 from spanwatch.labeling import Labeled, Model, Snapshot
@@ -26,6 +27,7 @@ class Classifier(Service):
     role = "classifier"
     reads = "test"
     linger = 0.02
+    batch_seconds = 0.5
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -52,24 +54,13 @@ class Classifier(Service):
         return partitions if self._snapshot is None else frozenset()
 
     def process(self, batch: Batch) -> Result:
-        settings, parse = self.settings, self._parser.unlabeled
-        records, sources, dead_letters = parse_all(batch.messages, lambda message: parse(message.value()))
-        result = Result(dead_letters=dead_letters)
-        if not records:
-            return result
-        assert self._snapshot is not None
-        labeled = self._label(self._snapshot, records)
-        values = labeled.values()
-        result.answers.append(Answers(settings.topic("labeled"), values, sources))
-        if settings.review_below:
-            doubtful = (labeled.lowest_confidence < settings.review_below).nonzero()[0].tolist()
-            copies = [values[index] for index in doubtful]
-            result.answers.append(Answers(settings.topic("review"), copies, [sources[i] for i in doubtful]))
-            REVIEWS.inc(len(doubtful))
-        for label, count in labeled.span_counts().items():
-            SPANS.labels(label).inc(count)
-        TOKENS.inc(labeled.tokens)
-        UNSEEN_TOKENS.inc(labeled.unseen_tokens)
+        result, snapshot, parse = Result(), self._snapshot, self._parser.unlabeled
+        for messages in batch.slices():
+            assert snapshot is not None
+            records, sources, dead_letters = parse_all(messages, lambda message: parse(message.value()))
+            result.dead_letters += dead_letters
+            if records:
+                result.answers += self._answers(self._label(snapshot, records), sources)
         return result
 
     def problem(self) -> str | None:
@@ -79,6 +70,20 @@ class Classifier(Service):
         settings = self.settings
         confidence = settings.confidence or settings.review_below > 0
         return snapshot.label_records(records, confidence, fields=settings.fields, text=not settings.redact)
+
+    def _answers(self, labeled: Labeled, sources: list[Message]) -> list[Answers]:
+        for label, count in labeled.span_counts().items():
+            SPANS.labels(label).inc(count)
+        TOKENS.inc(labeled.tokens)
+        UNSEEN_TOKENS.inc(labeled.unseen_tokens)
+        settings, values = self.settings, labeled.values()
+        answers = [Answers(settings.topic("labeled"), values, sources)]
+        if settings.review_below:
+            doubtful = (labeled.lowest_confidence < settings.review_below).nonzero()[0].tolist()
+            copies = [values[index] for index in doubtful]
+            answers.append(Answers(settings.topic("review"), copies, [sources[index] for index in doubtful]))
+            REVIEWS.inc(len(doubtful))
+        return answers
 
     def _use(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot

@@ -56,8 +56,7 @@ class Trainer(Service):
         in_memory = None if self._uncommitted else self._learned
         self._learned = recover(self._state, self._snapshots, takeover, in_memory)
         self._uncommitted = False
-        self._publisher.forget()
-        self._publisher.note_change()
+        self._publisher.begin(backlog=takeover.topic.ends)
         return self._learned.progress.offsets
 
     def stand_by(self) -> None:
@@ -68,13 +67,14 @@ class Trainer(Service):
         assert self._learned is not None
         model, progress = self._learned
         parse = self._parser.training
-        records, sources, dead_letters = parse_all(batch.messages, lambda message: parse(message.value()))
-        if records:
-            self._uncommitted = True
-            dead_letters += [DeadLetter(sources[index], error) for index, error in model.learn_batch(records)]
-        return Result(
-            dead_letters=[letter for letter in dead_letters if not letter.is_before(progress.reported)]
-        )
+        refused = []
+        for messages in batch.slices():
+            records, sources, unreadable = parse_all(messages, lambda message: parse(message.value()))
+            refused += unreadable
+            if records:
+                self._uncommitted = True
+                refused += [DeadLetter(sources[index], error) for index, error in model.learn_batch(records)]
+        return Result(dead_letters=[letter for letter in refused if not letter.is_before(progress.reported)])
 
     def store(self, offsets: Offsets) -> None:
         assert self._learned is not None

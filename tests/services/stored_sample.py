@@ -47,7 +47,7 @@ def make(storage):
         key.decode().partition(":")[2]: client.hgetall(key)
         if client.type(key) == b"hash"
         else client.get(key)
-        for key in client.keys()
+        for key in client.keys("*")
     }
     text = records[0]["text"]
     spans = [[span.start, span.end, span.label] for span in model.label(text)]

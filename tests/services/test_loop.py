@@ -10,6 +10,7 @@ from confluent_kafka import Producer
 from spanwatch_services.local.processes import wait_until
 from spanwatch_services.runtime.errors import Outage
 from spanwatch_services.runtime.loop import Loop
+from spanwatch_services.runtime.pace import Pace
 from spanwatch_services.runtime.service import Answers, Result, Service
 from spanwatch_services.runtime.settings import Settings
 
@@ -110,6 +111,28 @@ def test_a_failure_in_mid_transaction_is_redone_and_not_repeated(start, topics):
     assert service.failures == 0
 
 
+@pytest.mark.parametrize("kind", [Copier, OnlyCopier])
+def test_a_worker_that_wakes_after_its_eviction_cannot_commit_its_batch(start, topics, kind):
+    asleep, wake = threading.Event(), threading.Event()
+
+    class Sleeper(kind):
+        def process(self, batch):
+            if batch.messages:
+                asleep.set()
+                wake.wait(60)
+            return super().process(batch)
+
+    sleeper = start(Sleeper, librdkafka={"session.timeout.ms": 2000, "max.poll.interval.ms": 2000})
+    topics.send("test", numbers(0, 100))
+    assert asleep.wait(30)
+    start(kind)
+    copied(topics, 100)
+    wake.set()
+    wait_until(lambda: sleeper.loop.group.losses)
+    topics.send("test", numbers(100, 200))
+    assert copied(topics, 200) == list(range(200))
+
+
 def test_a_paused_partition_waits_and_then_goes_on_where_it_was(start, topics):
     service = start(OnlyCopier)
     topics.send("test", numbers(0, 4))
@@ -188,3 +211,13 @@ def test_a_tiny_producer_queue_only_slows_the_worker(start, topics, delivery):
     topics.send("test", numbers(0, 500))
     start(delivery=delivery, librdkafka={"queue.buffering.max.messages": 10})
     assert copied(topics, 500) == list(range(500))
+
+
+@pytest.mark.parametrize(
+    ("seconds_each", "settles_at"), [(1e-6, 50_000), (1e-4, 8000), (5e-3, 250), (1, 100)]
+)
+def test_batches_under_a_backlog_settle_near_their_time(seconds_each, settles_at):
+    pace = Pace(most_records=50_000, seconds=1)
+    for _ in range(20):
+        pace.note(pace.records, pace.records * seconds_each)
+    assert pace.records == settles_at

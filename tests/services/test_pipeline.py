@@ -16,8 +16,9 @@ def spans_of(records):
 def test_a_stream_is_learned_as_a_file_is_and_each_test_record_comes_back_once(site):
     training, test = orders(600), orders(400, seed=1)
     site.topics.send("training", training[:300])
-    trainer, classifiers = site.start("trainer"), [site.start("classifier"), site.start("classifier")]
-    site.published(300)
+    trainer = site.start("trainer", "--batch-size", 50, "--snapshot-interval", 0)
+    classifiers = [site.start("classifier"), site.start("classifier")]
+    assert site.published(300) == site.snapshots.catalog().entries[0], "the first waits for the backlog"
     assert trainer.stop() == 0
     trainer.start()
     for start in range(300, 600, 100):

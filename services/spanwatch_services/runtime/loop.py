@@ -21,6 +21,7 @@ from spanwatch_services.runtime.group import Group
 from spanwatch_services.runtime.kafka import Cluster, MissingTopic, Offsets, Topic
 from spanwatch_services.runtime.logs import log
 from spanwatch_services.runtime.metrics import WorkerMetrics
+from spanwatch_services.runtime.pace import Pace
 from spanwatch_services.runtime.reader import Reader
 from spanwatch_services.runtime.service import Batch, Result, Service, Takeover
 
@@ -62,7 +63,7 @@ class Loop:
         self.delivery: AtLeastOnce | None = None
         self.committed: Offsets = {}
         self.id_trusted_until = 0.0
-        self.batch_size = settings.batch_size
+        self.pace = Pace(settings.batch_size, service.batch_seconds)
         self.trouble: str | None = "starting"
         self.kafka_trouble: Exception | None = None
 
@@ -92,7 +93,7 @@ class Loop:
         self._keep_alive()
         self._follow_assignment()
         messages = self.reader.read(
-            self.batch_size, self.service.linger, self.service.paused(self.reader.positions.keys())
+            self.pace.records, self.service.linger, self.service.paused(self.reader.positions.keys())
         )
         if messages:
             self._check_topic_id()
@@ -101,10 +102,10 @@ class Loop:
             batch = Batch(messages, dict(self.reader.positions), self._caught_up_at())
             result = self.service.process(batch)
             self.commit(result, batch.offsets if result.offsets is None else result.offsets)
-            self._count(batch, result, time.monotonic() - began)
+            seconds = time.monotonic() - began
+            self._count(batch, result, seconds)
+            self.pace.note(len(messages), seconds)
             self.service.finish_batch()
-        if messages:
-            self.batch_size = min(2 * self.batch_size, self.settings.batch_size)
         if self.trouble and self.group.joined:
             log.info("running")
             self.trouble = None
@@ -214,8 +215,7 @@ class Loop:
         else:
             log.warning("%s; will resume from the last commit", outage)
             self.trouble = str(outage)
-            # In case the batch itself was the trouble, by taking longer than a transaction may.
-            self.batch_size = max(self.batch_size // 2, min(100, self.settings.batch_size))
+            self.pace.slow_down()  # In case the batch itself was the trouble, by outlasting a transaction.
         self.metrics.recoveries[outage.cause].inc()
         self.assignment = None
         self._abandon_delivery()

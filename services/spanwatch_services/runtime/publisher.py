@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from spanwatch.labeling import Model
+from spanwatch_services.runtime.kafka import Offsets
 from spanwatch_services.runtime.logs import log
 from spanwatch_services.runtime.settings import Settings
 from spanwatch_services.runtime.snapshot_store import Entry, SnapshotStore
@@ -16,6 +17,7 @@ from spanwatch_services.runtime.storage import Damaged
 
 REST_RATIO = 3  # Rest this many times as long as the last snapshot took: most time goes to learning.
 CHECK_SECONDS = 1
+FIRST_SNAPSHOT_SECONDS = 10
 MEASURES = ("precision", "recall", "f1")
 
 
@@ -26,6 +28,7 @@ class Publisher(Collector):
         self._snapshots = snapshots
         self._cost = 0.0
         self._next_check = 0.0
+        self._backlog: Offsets = {}
         self.forget()
 
     def forget(self) -> None:
@@ -33,6 +36,12 @@ class Publisher(Collector):
         self._published: Entry | None = None
         self._changed_at: float | None = None
         self._due = 0.0
+
+    def begin(self, backlog: Offsets) -> None:
+        """A model has been loaded, and has the topic to learn up to these offsets."""
+        self.forget()
+        self.note_change()
+        self._backlog = backlog
 
     def note_change(self) -> None:
         """The committed counts are ahead of the last snapshot."""
@@ -48,6 +57,8 @@ class Publisher(Collector):
             return
         self._summary = model.summary()
         if not self._rebuilding():
+            if not hurry and self._is_premature(began - self._changed_at):
+                return
             self._publish(model)
             self._changed_at = None
         self._cost = time.monotonic() - began
@@ -56,6 +67,14 @@ class Publisher(Collector):
     def _rebuilding(self) -> bool:
         head = self._state.head
         return head is not None and bool(head.progress.rebuild_until)
+
+    def _is_premature(self, waited: float) -> bool:
+        """Waiting classifiers label their backlog with the very first snapshot, so make it a good one."""
+        head = self._state.head
+        if self._published or head is None or waited > FIRST_SNAPSHOT_SECONDS:
+            return False
+        behind = any(head.progress.offsets.get(p, 0) < end for p, end in self._backlog.items())
+        return behind and self._newest() is None
 
     def _newest(self) -> Entry | None:
         try:

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
@@ -24,6 +24,10 @@ class Batch(NamedTuple):
     # When the broker last confirmed that a partition holds nothing past `offsets` (seconds since the epoch).
     # Only partitions read to their end appear, and the times stand still in an outage.
     caught_up_at: dict[int, float]
+
+    def slices(self, size: int = 1024) -> Iterator[list[Message]]:
+        """The messages, a few at a time, so that what is made of them stays in the processor's cache."""
+        return (self.messages[at : at + size] for at in range(0, len(self.messages), size))
 
 
 class Output(NamedTuple):
@@ -70,6 +74,7 @@ class Service(ABC):
     single: ClassVar[bool] = False  # One member reads all partitions, and the others stand by.
     transactional: ClassVar[bool] = True  # False if the service keeps its offsets itself, in `store`.
     linger: ClassVar[float] = 0.1  # Seconds to wait for a batch to fill.
+    batch_seconds: ClassVar[float] = 2.0  # Under a backlog, batches are sized to take about this long.
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
