@@ -206,3 +206,11 @@ def test_nothing_and_wordless_texts_give_no_alerts():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(SpanwatchError):
         Detector(**settings)
+
+
+def test_context_is_whole_phrases_and_never_scraps():
+    usual = [d for n in range(20) for text in ("Hong Kong Airport", "de") for d in planted(n, text, 2)]
+    rng = random.Random(0)
+    texts = [f"typhoon {chatter(rng, 2)} Hong Kong Airport {chatter(rng, 2)} de" for _ in range(9)]
+    (alert,) = detect_events(background(21, 100) + usual + frame_of(20, texts), "1d")
+    assert [(p.text, p.context) for p in alert.phrases] == [("typhoon", False), ("Hong Kong Airport", True)]

@@ -61,6 +61,7 @@ def test_memes_join_by_single_linkage_then_by_containment(seed):
         ("App is DOWN!!! https://t.co/x1?a=b&c www.x.org/y ok", ["App", "is", "DOWN", "ok"]),
         ("B737 costs 1,200.50 at 10:30, 3.", ["B737", "costs", "1,200.50", "at", "10:30", "3"]),
         ("地震http://t.cn/A1了 iPhone14发布", ["地", "震", "了", "iPhone14", "发", "布"]),
+        ("U.S. user_id done.Next a-b", ["U.S", "user_id", "done", "Next", "a", "b"]),
         ("😡 ... ", []),
     ],
 )
@@ -82,6 +83,7 @@ def test_a_large_batch_is_split_as_its_texts_are_one_by_one():
         ("it doesn'|t\n load http://a.b/c isn|'t it", "doesn't load isn't"),
         ("|barrels per day (bpd|) now", "barrels per day (bpd)"),
         ('he said "|no way" today|', '"no way" today'),
+        ("near |Lac|-Mégantic now", "Lac-Mégantic"),
         ("|error (code| 7) again", "error code"),
     ],
 )

@@ -8,8 +8,13 @@ from spanwatch.jit import njit
 
 MAX_PHRASE_WORDS = 12
 JACCARD_DISTANCE = 0.75
-_MAX_CONTEXT = 60
+_MAX_CONTEXT = 100
 _CONTEXT_EVIDENCE = 6  # A log likelihood ratio.
+_VISIT = np.dtype(
+    [("before", np.uint64)]  # The word before it, while that has always been the same; else 0.
+    + [(name, np.int32) for name in ("node", "position", "documents", "repeats", "last")],
+    align=True,
+)
 
 
 @njit(cache=True, nogil=True)
@@ -144,46 +149,48 @@ def find_context(
     nodes: np.ndarray,
     tally: np.ndarray,
     leaf_parent: np.ndarray,
+    word: np.ndarray,
     first: np.ndarray,
     documents: np.ndarray,
     volume: float,
 ) -> np.ndarray:
     """Phrases in a quarter of these documents of the last frame, at twice their long-run rate or more.
 
-    `leaf_parent` and `first` are the frame's own; `volume` is the decayed number of all documents.
-    Returns a row for each, the most telling first: its position, its words, its node, and the fewest
-    words that lead to that node if most of the documents hold it, else 0.
+    `leaf_parent`, `word` and `first` are the frame's own; `volume` is the decayed number of all documents.
+    Returns a row for each, the most telling first: its position; its words, or 0 if it is only ever the
+    end of a longer phrase; its node; and the fewest words that lead there if most documents hold it, or 0.
     """
-    node, position = np.empty(len(nodes), np.int32), np.empty(len(nodes), np.int32)
-    count, last = np.empty(len(nodes), np.int32), np.empty(len(nodes), np.int32)
-    repeats = np.empty(len(nodes), np.int32)
-    rows = 0
+    visits, rows = np.empty(len(nodes), _VISIT), 0
     for document in documents:
         for leaf in range(first[document], first[document + 1] - 1):
-            above = leaf_parent[leaf]
+            above, before = leaf_parent[leaf], word[leaf - 1]  # The last word is a 0, like any text's end.
             while above != 0:
-                row = nodes[above].mark
-                if row >= rows or node[row] != above:
-                    row = nodes[above].mark = rows
-                    node[row], position[row], count[row] = above, leaf, 0
+                if nodes[above].mark >= rows or visits[nodes[above].mark].node != above:
+                    new, nodes[above].mark = visits[rows], rows
+                    new.node, new.position, new.before = above, leaf, before
+                    new.documents, new.repeats, new.last = 0, 0, -1
                     rows += 1
-                    repeats[row] = 0
-                elif last[row] == document:
-                    repeats[row] += 1
+                visit = visits[nodes[above].mark]
+                if visit.before != before:
+                    visit.before = 0
+                if visit.last == document:
+                    visit.repeats += 1
                     break
-                count[row], last[row] = count[row] + 1, document
+                visit.documents, visit.last = visit.documents + 1, document
                 above = nodes[above].parent
     found, scores = np.empty((rows, 4), np.int64), np.empty(rows)
     n = 0
     for row in range(rows):
-        above = nodes[node[row]]
-        if count[row] >= max(3, len(documents) / 4) and above.depth <= MAX_PHRASE_WORDS:
-            lift = count[row] / len(documents) / (tally[node[row]].long / volume)
-            evidence = count[row] * (math.log(lift) - 1 + 1 / lift)
+        visit = visits[row]
+        node, count = nodes[visit.node], visit.documents
+        if count >= max(3, len(documents) / 4) and node.depth <= MAX_PHRASE_WORDS:
+            lift = count / len(documents) / (tally[visit.node].long / volume)
+            evidence = count * (math.log(lift) - 1 + 1 / lift)
             if lift >= 2 and evidence >= _CONTEXT_EVIDENCE:
-                found[n, 0], found[n, 1], found[n, 2] = position[row], above.depth, node[row]
-                found[n, 3] = nodes[above.parent].depth + 1 if 2 * count[row] > len(documents) else 0
+                found[n, 0], found[n, 1] = visit.position, node.depth if visit.before == 0 else 0
+                found[n, 2] = visit.node
+                found[n, 3] = nodes[node.parent].depth + 1 if 2 * count > len(documents) else 0
                 # What documents say again and again is their topic. Of equals, the longest is best.
-                scores[n] = evidence * (1 + math.log1p(repeats[row] / count[row])) + above.depth * 1e-6
+                scores[n] = evidence * (1 + math.log1p(visit.repeats / count)) + node.depth * 1e-6
                 n += 1
     return found[np.argsort(-scores[:n], kind="mergesort")[:_MAX_CONTEXT]]

@@ -109,7 +109,8 @@ class Detector:
             return []
         elder = self._generations[0]
         describer = Describer(elder, self._surges.correction, self._muted)
-        events = self._muted.filter([[meme] for meme in self._surges.memes(math.inf)], elder.frame)
+        memes = self._surges.memes(math.log(self.options.false_alerts)) + self._surges.memes(math.inf)
+        events = self._muted.filter([[meme] for meme in memes if meme.observed > meme.expected], elder.frame)
         phrases: dict[str, Phrase] = {}
         for (meme,) in events:
             if len(phrases) < limit:
@@ -239,7 +240,7 @@ def warm_up() -> None:
     """Compile or load every kernel, so that no frame waits for one."""
     detector = Detector(frame=1, mute="muted")
     for second in range(40):
-        texts = [f"{'steady' if second < 20 else 'sudden news'} {n}" for n in range(20)] + ["copy"] * 2
+        texts = [f"{'steady' if second < 20 else 'sudden news'} {n}" for n in range(20)] + ["copy"] * 3
         detector.close_frame(
             second, [Document(text, second, None, "ab"[n % 2]) for n, text in enumerate(texts)]
         )

@@ -45,9 +45,10 @@ class Said:
     def __init__(self) -> None:
         self._words: set[int] = set()
 
-    def adds(self, phrase: np.ndarray) -> bool:
+    def adds(self, phrase: np.ndarray, is_context: bool = False) -> bool:
+        """Whether half its words are new, or for context, more than half. If so, they are now used."""
         words = set(phrase[: 10 * MAX_PHRASE_WORDS].tolist())
-        if 2 * len(words - self._words) < len(words):
+        if 2 * len(words - self._words) < len(words) + is_context:
             return False
         self._words |= words
         return True
@@ -86,7 +87,10 @@ class Describer:
 
     def describe(self, event: list[Meme]) -> Finding:
         g, lead, said = self._g, event[0], Said()
-        shown = [meme for meme in event[: 10 * MAX_PHRASES] if said.adds(self._words_of(meme))][:MAX_PHRASES]
+        others = [
+            meme for meme in event[1 : 10 * MAX_PHRASES] if not self._is_scrap(meme.position, meme.length)
+        ]
+        shown = [meme for meme in (lead, *others) if said.adds(self._words_of(meme))][:MAX_PHRASES]
         documents, best = rank_documents(
             np.concatenate([meme.documents for meme in event]), len(lead.documents), len(g.stream)
         )
@@ -130,6 +134,13 @@ class Describer:
     def _words_of(self, meme: Meme) -> np.ndarray:
         return self._words.word[meme.position : meme.position + meme.length]
 
+    def _is_scrap(self, position: int, length: int) -> bool:
+        """Whether a phrase is one word too short to tell a reader anything, unlike "BP" or "503"."""
+        if length > 1 or (size := self._words.end[position] - self._words.start[position]) > 3:
+            return False
+        text = self._quote(position, 1)
+        return not ((size > 1 and text.isupper()) or (size > 2 and not text.isalpha()))
+
     def _quote(self, position: int, length: int) -> str:
         words = self._words
         text = self._g.frame.documents[words.first.searchsorted(position, "right") - 1].text
@@ -156,7 +167,13 @@ class Describer:
         index, volume = self._g.phrases, self._g.volumes[-1, LONG]
         sample = documents[:: math.ceil(len(documents) / _CONTEXT_DOCUMENTS)].copy()
         return find_context(
-            index.tree.nodes.data, index.tally.data, self._leaf_parent, self._words.first, sample, volume
+            index.tree.nodes.data,
+            index.tally.data,
+            self._leaf_parent,
+            self._words.word,
+            self._words.first,
+            sample,
+            volume,
         )
 
     def _context_phrases(self, context: np.ndarray, said: Said, wanted: int) -> list[Phrase]:
@@ -164,7 +181,12 @@ class Describer:
         ratio, phrases = float(index.ratios[0, SUDDEN]), []
         for position, length, node, _ in context.tolist():
             phrase = self._words.word[position : position + length]
-            if not self._muted.within(phrase) and said.adds(phrase):
+            if (
+                length
+                and not self._is_scrap(position, length)
+                and not self._muted.within(phrase)
+                and said.adds(phrase, is_context=True)
+            ):
                 count, long = index.tally.data[node].item()[:2]
                 log_p = log_p_value(float(count), long - count, ratio, self._g.by_stream.dispersion)
                 expected = round(max(long - count, 0) * ratio, 2)

@@ -103,7 +103,9 @@ def _store(documents: list[Document]) -> bytes:
     except UnicodeEncodeError:
         raise BadRecord("lone_surrogate", "a document holds a lone surrogate, which is not text") from None
     except TypeError:
-        raise BadRecord("wrong_type", "a document's id must be a string, a number or other JSON") from None
+        raise BadRecord(
+            "wrong_type", "a document's fields must be plain strings, numbers or other JSON"
+        ) from None
 
 
 def short_id(document: Document) -> object:

@@ -13,7 +13,7 @@ from spanwatch.events.significance import CANDIDATE, MAX_DISPERSION, survey
 from spanwatch.events.tree import SuffixTree
 
 MAX_WATCHED = 1 << 16
-_ENOUGH_WORDS = (
+ENOUGH_WORDS = (
     48  # To look a phrase up by. In full, all the phrases of a long passage would take quadratic time.
 )
 _PRIOR_SWINGS = 100  # Imagined measurements of no swing, so that a few real ones decide little.
@@ -81,7 +81,7 @@ class PhraseIndex:
         )
         return (
             position.astype(np.int64),
-            np.minimum(depth[parent].astype(np.int64) + 1, _ENOUGH_WORDS),
+            np.minimum(depth[parent].astype(np.int64) + 1, ENOUGH_WORDS),
             depth[node].astype(np.int64),
         )
 

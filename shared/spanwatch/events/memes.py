@@ -7,7 +7,7 @@ import numpy as np
 
 from spanwatch.events.clustering import document_sets, find_memes, link_memes
 from spanwatch.events.generation import Generation
-from spanwatch.events.index import PhraseIndex
+from spanwatch.events.index import ENOUGH_WORDS, PhraseIndex
 from spanwatch.events.significance import GRADUAL, STRATA, SUDDEN, find_surges, pool, share_out
 from spanwatch.events.words import digests_of
 
@@ -41,7 +41,7 @@ class _Found(NamedTuple):
     expected: np.ndarray
 
     def best(self, log_threshold: float) -> "_Found":
-        kept = min(np.count_nonzero(self.log_p <= log_threshold), MAX_NODES)
+        kept = min(np.count_nonzero(self.log_p < log_threshold), MAX_NODES)
         order = self.log_p.argsort(kind="stable")[:kept]
         return _Found(*(column[order] for column in self))
 
@@ -119,6 +119,9 @@ class Surges:
             parts.append(pool(sums, index.ratios[streams], g.volumes[streams], index.dispersion, self._worth))
         results = np.concatenate(parts)
         results[:, :, 0] += self._corrections[g.phrases.stratum[found.row]]
+        results[shortest >= ENOUGH_WORDS, :, 0] = (
+            math.inf
+        )  # Only its start was looked up. Its parts stand for it.
         test = (results[:, SUDDEN, 0] > log_threshold).astype(np.int64)
         return _Found(found.row, test, *results[np.arange(len(test)), test].T).best(log_threshold)
 

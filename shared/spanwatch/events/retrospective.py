@@ -150,7 +150,9 @@ def _tell(
     shown = [(phrase, words) for phrase, words in ranked if said.adds(words)][:MAX_PHRASES]
     context = [(phrase, split([phrase.text]).of(0)) for phrase in best.phrases if phrase.context]
     significant = len(shown)
-    shown += [(phrase, words) for phrase, words in context if said.adds(words)][: MAX_PHRASES - significant]
+    shown += [(phrase, words) for phrase, words in context if said.adds(words, is_context=True)][
+        : MAX_PHRASES - significant
+    ]
     holders = [view.holders(words) for _, words in shown]
     counts = [view.by_frame(documents) for documents in holders]
     inside = slice(first - view.low, last + 1 - view.low)

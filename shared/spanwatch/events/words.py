@@ -1,7 +1,8 @@
 """Texts as the words that phrases are made of.
 
-Punctuation and links are left out. Letters and digits that touch make one word ("B737"), and so does
-a number with separators ("3.5", "10:30"). A word is known by a 64-bit hash, so there is no vocabulary.
+Punctuation and links are left out. Letters and digits that touch make one word ("B737"), and so do a
+number with separators ("10:30"), initials ("U.S") and a name with underscores. A word is known by a
+64-bit hash, so there is no vocabulary.
 """
 
 from collections.abc import Iterator, Sequence
@@ -56,7 +57,7 @@ def _split_chunk(texts: Sequence[str]) -> Words:
 
 @cache
 def _marks() -> np.ndarray:
-    return tokenize([". , : / www"]).word
+    return tokenize([". , : / _ www"]).word
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -74,8 +75,8 @@ def _join(
     category: np.ndarray,
     marks: np.ndarray,
 ) -> tuple:
-    """The fields of `Words`, from those of `Tokens`. `marks` holds the hashes of . , : / and www."""
-    dot, comma, colon, slash, www = marks[0], marks[1], marks[2], marks[3], marks[4]
+    """The fields of `Words`, from those of `Tokens`. `marks` holds the hashes of . , : / _ and www."""
+    dot, comma, colon, slash, underscore, www = marks
     texts = len(firsts) - 1
     word = np.empty(len(tokens) + texts, np.uint64)
     start, end = np.empty(len(word), np.int32), np.empty(len(word), np.int32)
@@ -96,13 +97,17 @@ def _join(
                     i = j
                     continue
             while category[i] != UNSPACED and j < stop and starts[j] == ends[j - 1]:
-                if category[j] > DIGIT and not (
-                    (tokens[j] == dot or tokens[j] == comma or tokens[j] == colon)
-                    and j + 1 < stop
-                    and category[j - 1] == category[j + 1] == DIGIT
-                    and starts[j + 1] == ends[j]
-                ):
-                    break
+                if category[j] > DIGIT:
+                    if j + 1 == stop or category[j + 1] > DIGIT or starts[j + 1] != ends[j]:
+                        break
+                    in_number = category[j - 1] == category[j + 1] == DIGIT
+                    by_initial = min(ends[j - 1] - starts[j - 1], ends[j + 1] - starts[j + 1]) == 1
+                    if not (
+                        tokens[j] == underscore
+                        or (tokens[j] == dot and (in_number or by_initial))
+                        or (in_number and (tokens[j] == comma or tokens[j] == colon))
+                    ):
+                        break
                 value = _combine(value, tokens[j])
                 j += 1
             word[n], start[n], end[n] = value | np.uint64(1), starts[i], ends[j - 1]
