@@ -59,7 +59,7 @@ def train(
     check_output(out, files)
     skipped = _Skipped(reading)
     with progress(read_batches(files, "training", **reading), files, "Learning") as batches:
-        unit, batches = _choose_unit(batches, tokens)
+        unit, batches = choose_unit(batches, tokens)
         model = Model(tokens=unit, paper=paper, window=window, max_counters=max_counters)
         gc.freeze()
         records = 0
@@ -89,7 +89,7 @@ class _Skipped:
         self._report(error)
 
 
-def _choose_unit(batches: Iterable["Batch"], asked: Unit | None) -> tuple[Any, Iterable["Batch"]]:
+def choose_unit(batches: Iterable["Batch"], asked: Unit | None) -> tuple[Any, Iterable["Batch"]]:
     """Unless asked for a unit, tries words on the first records. Returns the unit and all the batches."""
     from spanwatch import Model
 
