@@ -44,6 +44,8 @@ _REQUESTS = [
     "(swap|exchange) the {product} for (a|the) {product}",
     "is the {product} (in stock|on sale|under {amount})( in {city}|)?",
     "leave it (with {person}|at the door|in locker {~number})( until {date}|)",
+    "(it is going to|this one is for|it came from|any word from) ({person}|{city})",
+    "(I am away|hold it|nobody is home) (until {date}|in {city}|with {person})",
     "(only|just) {~number} of the {~number} boxes (came|arrived)",
     "(thanks, all sorted|no change needed|you may close this ticket|I will mark it as done)",
 ]
@@ -126,12 +128,17 @@ def fill(template: str, rng: random.Random, offset: int = 0) -> tuple[str, list[
     return text, spans
 
 
+def _typed(letter: str, rng: random.Random) -> str:
+    return rng.choice("aeinorst") if rng.random() < 0.008 else letter
+
+
 def order_messages(seed: int = 0, coupons: bool = True) -> Iterator[dict[str, Any]]:
     """Endless training records, the same for the same seed. An address holds a street, a city and a zip."""
     rng = random.Random(seed)
     requests = _REQUESTS + _COUPON_REQUESTS * coupons
     for number in count():
         text, spans = fill(rng.choice(_OPENINGS) + rng.choice(requests) + rng.choice(_CLOSINGS), rng)
+        text = re.sub(r"(?<=[a-z])[a-z]", lambda letter: _typed(letter[0], rng), text)
         # Some people type in one case, so capitals alone give nothing away.
         text = rng.choices([text, text.lower(), text.upper()], weights=[85, 12, 3])[0]
         yield {"id": f"m{seed}-{number}", "text": text, "spans": spans}

@@ -1,0 +1,194 @@
+"""The servers and workers that the demo runs on, and their removal afterwards."""
+
+import bisect
+import dataclasses
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from confluent_kafka import Producer
+
+from spanwatch.errors import SpanwatchError
+from spanwatch_services.cli.display import note
+from spanwatch_services.local.redis_server import RedisServer
+from spanwatch_services.local.workers import Worker
+from spanwatch_services.runtime import topics
+from spanwatch_services.runtime.dead_letters import explanation_of
+from spanwatch_services.runtime.delivery import Sender
+from spanwatch_services.runtime.kafka import Cluster, MissingTopic, attempt
+from spanwatch_services.runtime.logs import kafka_log
+from spanwatch_services.runtime.reader import Reader
+from spanwatch_services.runtime.settings import KEYS, TOPIC_ROLES, Settings
+from spanwatch_services.runtime.storage import Storage
+
+# The built-in broker makes a second member of a group wait out most of a session timeout.
+_BUILT_IN_VARIABLES = {"SPANWATCH_LIBRDKAFKA_SESSION_TIMEOUT_MS": "3000"}
+# It keeps 5 MiB a partition, and a labeled record can be many times the size of its text.
+_BYTES_AHEAD = 400_000
+
+
+class Stage(ExitStack):
+    """A deployment that lasts as long as the `with` block."""
+
+    def __init__(self, settings: Settings, skip_bad: bool) -> None:
+        super().__init__()
+        self.settings = settings
+        self._skip_bad = skip_bad
+        self.refused = 0
+        self.workers: list[Worker] = []
+        self.built_in_broker = False
+        self._directory = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="spanwatch-demo-")))
+
+    def start_redis(self) -> None:
+        server = self.enter_context(RedisServer(self._directory / "redis"))
+        self.settings = dataclasses.replace(self.settings, redis=server.url)
+
+    def borrow_redis(self, keep: bool) -> None:
+        storage = Storage(self.settings)
+
+        def keys() -> list[bytes]:
+            with storage.attempt():
+                return list(storage.client.scan_iter(storage.key("*"), 1000))
+
+        def delete_keys() -> None:
+            with storage.attempt():
+                for key in keys():
+                    storage.client.unlink(key)
+
+        if keys():
+            raise self._name_taken("Redis")
+        if not keep:
+            self.callback(delete_keys)
+
+    def start_broker(self) -> None:
+        """librdkafka's own broker, inside this process. It has no real transactions, and drops old data."""
+        host = Producer({"test.mock.num.brokers": 1, "logger": kafka_log})
+        self.callback(host.poll, 0)  # The broker lives as long as its host.
+        for role in TOPIC_ROLES:
+            metadata = host.list_topics(self.settings.topic(role), timeout=10)  # Asking creates the topic.
+        (broker,) = metadata.brokers.values()
+        self.built_in_broker = True
+        self.settings = dataclasses.replace(
+            self.settings,
+            kafka=f"{broker.host}:{broker.port}",
+            delivery="at-least-once",
+            librdkafka={},
+            oauth_callback=None,
+        )
+        self._connect(Cluster(self.settings))
+
+    def borrow_kafka(self, keep: bool) -> None:
+        cluster, created = Cluster(self.settings), []
+
+        def delete_topics() -> None:
+            with attempt("delete the demo's topics"):
+                for answer in cluster.admin.delete_topics(created).values() if created else ():
+                    answer.result()
+
+        if any(holds_records(cluster, role) for role in TOPIC_ROLES):
+            raise self._name_taken("Kafka")
+        if not keep:
+            self.callback(delete_topics)
+        for role in TOPIC_ROLES:
+            if topics.create(cluster, role, partitions=4):
+                created.append(self.settings.topic(role))
+        self._connect(cluster)
+
+    def _connect(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.sender = Sender(
+            cluster, [self.settings.topic(role) for role in ("training", "test", "documents")]
+        )
+        self._dead_letters = self.follow("dead-letters")
+
+    def _name_taken(self, server: str) -> SpanwatchError:
+        return SpanwatchError(
+            f"{server} already holds data named {self.settings.name}, which the demo would add to;"
+            " give another --name, or none"
+        )
+
+    def start_worker(self, service: str) -> Worker:
+        variables = _as_variables(self.settings) | (_BUILT_IN_VARIABLES if self.built_in_broker else {})
+        worker = Worker(service, [], self._directory, variables)
+        self.workers.append(worker)
+        self.callback(worker.kill)
+        return worker.start()
+
+    def check(self) -> None:
+        """Raise if a worker has died, or a message was not delivered or was refused."""
+        for worker in self.workers:
+            worker.check()
+        self.sender.poll()
+        if sum(worker.metric("spanwatch_dead_letters_total") for worker in self.workers) > self.refused:
+            for letter in self._dead_letters.read(1000):
+                self.refused += 1
+                self._on_refusal(explanation_of(letter))
+
+    def _on_refusal(self, facts: dict[str, str]) -> None:
+        which = f"training record {int(facts['offset']) + 1}" if facts["service"] == "trainer" else "a record"
+        message = f"the {facts['service']} refused {which}: {facts['message']}"
+        if not self._skip_bad or facts["service"] == "classifier":  # No score is right without that record.
+            raise SpanwatchError(message)
+        note(message)
+
+    def follow(self, role: str) -> Reader:
+        name = self.settings.topic(role)
+        reader = self.enter_context(closing(Reader(self.cluster, "demo", name)))
+        reader.seek(dict.fromkeys(self.cluster.partitions(name), 0))
+        return reader
+
+    def is_read(self, reader: Reader) -> bool:
+        """Whether the reader has had everything that is committed to its topic by now."""
+        ends = self.cluster.describe(reader.topic).ends
+        return all(reader.positions[partition] >= end for partition, end in ends.items())
+
+
+class Feed:
+    """Sends to one topic, never so far ahead of its reader that the built-in broker would drop anything."""
+
+    def __init__(self, stage: Stage, role: str, partitions: int | None = None) -> None:
+        self._stage, self._topic = stage, stage.settings.topic(role)
+        self._partitions = partitions or len(stage.cluster.partitions(self._topic))
+        self._values: list[bytes] = []
+        self._bytes_before = [0]
+        self.sent = 0
+        self.done = 0
+
+    @property
+    def queued(self) -> int:
+        return len(self._values)
+
+    def add(self, values: Iterable[bytes]) -> None:
+        for value in values:
+            self._values.append(value)
+            self._bytes_before.append(self._bytes_before[-1] + len(value))
+
+    def pump(self, done: int) -> None:
+        """`done` says how many of the values have been consumed."""
+        self.done = done = min(done, self.sent)
+        fitting = bisect.bisect(self._bytes_before, self._bytes_before[done] + _BYTES_AHEAD) - 1
+        end = max(fitting, self.sent, min(done + 1, self.queued))
+        for place in range(self.sent, end):
+            self._stage.sender.produce(self._topic, self._values[place], partition=place % self._partitions)
+        self.sent = end
+
+
+def holds_records(cluster: Cluster, role: str) -> bool:
+    try:
+        return any(cluster.describe(cluster.settings.topic(role)).ends.values())
+    except MissingTopic:
+        return False
+
+
+def _as_variables(settings: Settings) -> dict[str, str]:
+    """Settings as a worker's environment: unlike its arguments, other users can't read that."""
+    values = {key: getattr(settings, field.name) for key, field in KEYS.items()}
+    values |= {
+        f"librdkafka_{name.replace('.', '_')}": value for name, value in values.pop("librdkafka").items()
+    }
+    return {
+        f"SPANWATCH_{key.upper()}": str(value).lower() if isinstance(value, bool) else str(value)
+        for key, value in values.items()
+        if value != getattr(KEYS.get(key), "default", None) and value not in ([], ())
+    }
