@@ -31,7 +31,7 @@ def test_a_stream_is_learned_as_a_file_is_and_each_test_record_comes_back_once(s
         uses(classifier, entry)
         classifier.wait_until(lambda c=classifier: c.metric("spanwatch_active"), "partitions")
     labeled = site.label(unlabeled(test))
-    assert score(spans_of(test), spans_of(labeled)).summary()["f1"] > 0.9
+    assert score(spans_of(test), spans_of(labeled))["f1"] > 0.9
     assert {record["snapshot"] for record in labeled} == {entry.id}
     wait_until(lambda: sum(c.metric("spanwatch_records_total") for c in classifiers) == 400)
     assert all(c.metric("spanwatch_spans_total", label="address") for c in classifiers)

@@ -131,6 +131,7 @@ def test_missing_rights_are_named_by_check_and_stop_a_worker(site):
     grant(
         site, "topic training read", "topic test describe", "topic labeled write", "topic dead-letters write"
     )
+    site.env["SPANWATCH_CONNECT_TIMEOUT"] = "4"
     read_only = ["--redis", site.redis_as("classifier")]
     report = site.run("check", "trainer", "classifier", *read_only, check=False).stdout
     problems = "\n".join(line for line in report.splitlines() if line.startswith("problem"))
