@@ -34,8 +34,8 @@ _BLOCK = 256
 _traits = np.zeros(0x110000, np.uint8)
 _folded = np.zeros(0x110000, np.uint64)  # Up to three code points of 21 bits, the first one lowest.
 
-# The columns of `Tokens.facets`.
-SHAPE, OUTLINE, PREFIX, SUFFIX1, SUFFIX2, SUFFIX3, FACETS = range(7)
+# The columns of `Tokens.facets`. A shape is an outline with a length; affixes are three characters.
+SHAPE, OUTLINE, PREFIX, SUFFIX, FACETS = range(5)
 
 
 class Tokens(NamedTuple):
@@ -218,9 +218,7 @@ def _scan(
             facets[n, OUTLINE] = outline
             facets[n, SHAPE] = outline | (min(j - i, 7) << 8 if kind == LETTER else 0)
             facets[n, PREFIX] = prefix >> np.uint64(32)
-            facets[n, SUFFIX1] = tail & np.uint64(0x1FFFFF)
-            facets[n, SUFFIX2] = ((tail << np.uint64(22) >> np.uint64(22)) * _PRIME) >> np.uint64(32)
-            facets[n, SUFFIX3] = ((tail << np.uint64(1) >> np.uint64(1)) * _PRIME) >> np.uint64(32)
+            facets[n, SUFFIX] = ((tail << np.uint64(1) >> np.uint64(1)) * _PRIME) >> np.uint64(32)
             n += 1
             i = j + symbolic
         first[s + 1] = n

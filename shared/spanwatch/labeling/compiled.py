@@ -24,10 +24,7 @@ def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Functi
 
     def decorate(function: Function) -> Function:
         options = {"_nrt": allocates, "forceinline": inline, "no_cfunc_wrapper": True}
-        compiled = njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-        if isinstance(compiled._cache, FunctionCache):  # A read-only install has none.
-            compiled._cache = _Cache(function)
-        return compiled
+        return njit(cache=_Cache, nogil=True, error_model="numpy", **options)(function)
 
     return decorate
 

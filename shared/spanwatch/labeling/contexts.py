@@ -5,64 +5,54 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.labeling.compiled import kernel
-
+from spanwatch.labeling.storage import require
 from spanwatch.labeling.table import child_key
-from spanwatch.tokens import FACETS, OUTLINE, PREFIX, SHAPE, SUFFIX1, SUFFIX2, SUFFIX3, Tokens
+from spanwatch.tokens import FACETS, OUTLINE, PREFIX, SHAPE, SUFFIX, Tokens
 
-WORD, PLACE, OPENING = range(FACETS, FACETS + 3)
+WORD, OPENING = FACETS, FACETS + 1
 FACTS = {
     "word": WORD,
     "shape": SHAPE,
     "outline": OUTLINE,
     "prefix": PREFIX,
-    "suffix1": SUFFIX1,
-    "suffix2": SUFFIX2,
-    "suffix3": SUFFIX3,
-    "place": PLACE,  # Which eighth of the string the token is in.
+    "suffix": SUFFIX,
     "opening": OPENING,  # The word at this offset from the string's start.
 }
-TEMPLATE = np.dtype([("parent", "i4"), ("offset", "i4"), ("fact", "i4"), ("trust", "f4")])
+TEMPLATE = np.dtype(
+    [("parent", "i4"), ("offset", "i4"), ("fact", "i4"), ("trust", "f4"), ("smoothing", "f4")]
+)
 BLOCK = 128  # Tokens whose keys and scores are held at once.
 _BEYOND = np.uint64(1 << 32)
 
 # Rows that describe no token take the templates from the top down.
 EDGES, LENGTHS, SPANS, FINGERPRINTS, STATES = range(63, 58, -1)
 
-Paths = dict[str, float]
-"""Templates, each a path of `fact@offset` steps, with the trust that its counts start with.
-
-A model keeps the paths that it was made with, so these defaults can change without a new format.
+Paths = dict[str, tuple[float, float]]
+"""Templates, each a path of `fact@offset` steps, with the trust that its counts start with and the number of
+tokens that its parent's estimate is worth. A model keeps its own, so the defaults can change freely.
 """
 WORD_PATHS: Paths = {
-    "suffix2": 0.5,
-    "suffix2 suffix3": 0.5,
-    "suffix2 suffix3 word": 0.5,
-    "suffix2 suffix3 word word@-1": 0.4,
-    "suffix2 suffix3 word word@1": 0.15,
-    "outline": 0.3,
-    "outline shape": 0.2,
-    "outline outline@-1": 0.2,
-    "outline outline@1": 0.1,
-    "prefix": 0,
-    "word@-1": 0.1,
-    "word@1": 0.1,
-    "word@-2": 0,
-    "word@2": 0,
-    "outline@-1": 0,
-    "outline@-1 outline@-2": 0,
-    "outline@1": 0,
-    "outline@1 outline@2": 0,
-    "place": 0,
-    "opening": 0,
+    "suffix": (0.5, 1.0),
+    "suffix word": (0.5, 1.0),
+    "suffix word word@-1": (0.4, 1.0),
+    "suffix word word@-1 word@1": (0.1, 1.0),
+    "suffix word word@1": (0.15, 1.0),
+    "prefix": (0.0, 1.0),
+    "outline": (0.3, 1.0),
+    "outline shape": (0.2, 1.0),
+    "outline outline@-1": (0.2, 1.0),
+    "outline outline@1": (0.1, 1.0),
+    "word@-1": (0.1, 1.0),
+    "word@-1 word@-2": (0.0, 1.0),
+    "word@1": (0.1, 1.0),
+    "opening": (0.0, 1.0),
 }
-CHARACTER_PATHS: Paths = {
-    "word": 1,
-    "word word@-1": 1,
-    "word word@-1 word@-2": 1,
-    "word@-1": -1,
-    "word@-1 word@-2": -1,
+# A character given the zero to five before it. Heavy smoothing silences the orders that the data can't fill.
+_BEFORE = [[f"word@-{distance}" for distance in range(1, order + 1)] for order in range(6)]
+CHARACTER_PATHS: Paths = {" ".join(steps): (0.0, 40.0) for steps in _BEFORE[1:]} | {
+    " ".join([*steps, "word"]): (0.4, 40.0) for steps in _BEFORE
 }
-PAPER_PATHS: Paths = {"word": 0}
+PAPER_PATHS: Paths = {"word": (0.0, 1.0)}
 
 
 class Contexts(NamedTuple):
@@ -73,12 +63,12 @@ class Contexts(NamedTuple):
 def compile_contexts(paths: Paths) -> Contexts:
     names = ["", *paths]
     templates = np.zeros(len(names), TEMPLATE)
-    for i, (path, trust) in enumerate(paths.items(), 1):
+    templates["smoothing"] = 1
+    for i, (path, (trust, smoothing)) in enumerate(paths.items(), 1):
         parent, _, step = path.rpartition(" ")
         fact, _, offset = step.partition("@")
-        templates[i] = names.index(parent, 0, i), int(offset or 0), FACTS[fact], trust
-    if len(names) > STATES:
-        raise ValueError("too many templates")
+        templates[i] = names.index(parent, 0, i), int(offset or 0), FACTS[fact], trust, smoothing
+        require(i < STATES and abs(trust) < 100 and 0.01 < smoothing < 1e6)
     return Contexts(templates, [name.rpartition(" ")[2] for name in names].index("word"))
 
 
@@ -100,8 +90,6 @@ def fill_keys(
                 value = _BEYOND
             elif fact < WORD:
                 value = np.uint64(facets[t, fact])
-            elif fact == PLACE:
-                value = np.uint64(8 * t // length)
             else:
                 value = word[t]
             keys[f, i] = child_key(parents[i], f, value)

@@ -1,7 +1,7 @@
 """Learning from mistakes: one AdaGrad step on each record's likelihood, before the record is counted.
 
-The step moves the corrections of each doubtful token's contexts, and the trust in each template's counts
-and corrections. Since the counts have not seen the record yet, trust measures what they are worth on new text.
+The step moves the corrections of each doubtful token's contexts, and the trust in each template's counts and
+corrections. The counts have not seen the record yet, so trust measures what they are worth on new text.
 """
 
 from typing import NamedTuple
@@ -17,64 +17,20 @@ from spanwatch.labeling.evidence import (
     PARTS,
     SIZES,
     believe,
+    new_trust,
     seen,
     size_class,
 )
-from spanwatch.labeling.lanes import load, store, total
+from spanwatch.labeling.lanes import MIDDLE, load, short_loops, store, total
 from spanwatch.labeling.table import Table, claim_cell, claim_row, find_cell, find_slot
 
-K = dict(
-    alpha=1.0,
-    beta=2.0,
-    lr=0.05,
-    eps=0.1,
-    tlr=0.04,
-    teps=1.0,
-    glr=0.02,
-    pool=1.0,
-    share=1.0,
-    thr=0.05,
-    pa=8.0,
-    margin=2.0,
-    beam=10.0,
-    kinds=24.0,
-    blr=0.01,
-    sh=1.0,
-    avg=0.002,
-    mincell=0.1,
-    floor=0.02,
-    lbeam=8.0,
-    lkinds=16.0,
-    tpa=2.0,
-    om=2.0,
-    oe=2.0,
-)
-(
-    ALPHA,
-    BETA,
-    LR,
-    EPS,
-    TLR,
-    TEPS,
-    GLR,
-    POOL,
-    SHARE,
-    THR,
-    PA,
-    MARGIN,
-    BEAM,
-    KINDS,
-    BLR,
-    SH,
-    AVG,
-    MINCELL,
-    FLOOR,
-    LBEAM,
-    LKINDS,
-    TPA,
-    OM,
-    OE,
-) = range(len(K))
+_EDGE_MARGIN, _MIDDLE_MARGIN, _SEGMENT_MARGIN = 2.0, 0.4, 8.0  # In nats; the last bounds a segment's middles.
+_DOUBT = 0.07  # A token or column whose probability is nearer than this to the truth is left alone.
+_RIVAL = 0.1  # A wrong column gets corrections of its own from this probability up.
+_CORRECTION_RATE, _COUNT_TRUST_RATE, _CORRECTION_TRUST_RATE = 0.03, 0.06, 0.02
+_FULL_STEP_TOKENS, _FULL_STEP_RUN = 6.0, 10.0
+_AVERAGED_RECORDS = 500
+WRONG, RUNS, LATEST = range(3)
 
 
 class Trust(NamedTuple):
@@ -82,58 +38,65 @@ class Trust(NamedTuple):
     average: np.ndarray  # The same shape; what snapshots use.
     squares: np.ndarray  # float32[templates, SIZES + 1, 2, PARTS]; the last size is for all sizes at once
 
+    @classmethod
+    def initial(cls, templates: np.ndarray) -> "Trust":
+        now = new_trust(templates)
+        return cls(now, now.copy(), np.zeros((len(templates), SIZES + 1, 2, PARTS), np.float32))
+
 
 class Slopes(NamedTuple):
-    """Scratch for the gradient."""
+    """A decoded record, and scratch for its gradient."""
 
+    graph: Graph
+    search: Search
+    posterior: np.ndarray
+    truth: np.ndarray  # TRUTH[tokens]
     by_column: np.ndarray  # float32[columns, 4]; of one token
-    columns: np.ndarray  # int64[columns]; those where it is steep
-    by_trust: np.ndarray  # Shaped as `Trust.now`; summed over a record.
+    steep: np.ndarray  # uint32[columns]; the columns where that is worth a step
+    by_trust: np.ndarray  # Shaped as `Trust.now`; summed over the record.
+    errors: np.ndarray  # float64[3]; expected WRONG tokens, RUNS of them, and the LATEST token's share
 
 
 @kernel()
-def handicap(graph: Graph, search: Search, truth: np.ndarray, knobs) -> None:
+def handicap(slopes: Slopes, tokens: int) -> None:
     """Lower the right answers' scores, so that learning goes on until they win by a margin."""
-    for t in range(len(truth)):
+    search = slopes.search
+    for t in range(tokens):
+        truth = slopes.truth[t]
+        margin = min(_MIDDLE_MARGIN, _SEGMENT_MARGIN / truth.length) if truth.lane == MIDDLE else _EDGE_MARGIN
         for e in range(search.first[t], search.first[t + 1]):
-            if graph.kinds[search.entries[e].kind].label == truth[t].label:
-                search.entries[e].lanes[truth[t].lane] -= (
-                    knobs[TPA if truth[t].lane == 1 else MARGIN]
-                    if truth[t].label > NESTINGS
-                    else knobs[OM if truth[t].lane == 1 else OE]
-                )
+            if slopes.graph.kinds[search.entries[e].kind].label == truth.label:
+                search.entries[e].lanes[truth.lane] -= margin
+    slopes.errors[:] = 0
 
 
 @kernel(inline=True)
-def _token_slopes(
-    graph: Graph,
-    search: Search,
-    posterior: np.ndarray,
-    t: int,
-    truth: np.void,
-    nested: bool,
-    slopes: Slopes,
-    knobs,
-) -> int:
+def _token_slopes(slopes: Slopes, t: int) -> int:
     """Truth less expectation for token `t`. Returns how many columns are steep."""
-    slope, steep = slopes.by_column, 0
+    kinds, search, posterior, truth = slopes.graph.kinds, slopes.search, slopes.posterior, slopes.truth[t]
     label_right = nesting_right = np.float32(0)
     for e in range(search.first[t], search.first[t + 1]):
-        kind = graph.kinds[search.entries[e].kind]
+        kind = kinds[search.entries[e].kind]
         label_right += posterior[e, truth.lane] if kind.label == truth.label else np.float32(0)
         nesting_right += posterior[e, truth.lane] if kind.nesting == truth.nesting else np.float32(0)
-    if min(label_right, nesting_right) > 1 - knobs[THR]:
+    if min(label_right, nesting_right) > 1 - _DOUBT:
         return 0
+    slope, steep = slopes.by_column, 0
     for c in range(len(slope)):
-        store(slope[c], 0)
+        store(slope, c, 0)
     slope[truth.label, truth.lane] = slope[truth.nesting, truth.lane] = 1
     for e in range(search.first[t], search.first[t + 1]):
-        kind = graph.kinds[search.entries[e].kind]
-        store(slope[kind.label], load(slope[kind.label]) - load(posterior[e]))
-        store(slope[kind.nesting], load(slope[kind.nesting]) - load(posterior[e]))
-    for c in range(0 if nested else NESTINGS, len(slope)):
-        if total(load(slope[c]) * load(slope[c])) >= knobs[THR] ** 2:
-            slopes.columns[steep], steep = c, steep + 1
+        kind = kinds[search.entries[e].kind]
+        store(slope, kind.label, load(slope, kind.label) - load(posterior, e))
+        store(slope, kind.nesting, load(slope, kind.nesting) - load(posterior, e))
+    for c in range(0 if slopes.graph.stacks.shape[1] > 1 else NESTINGS, len(slope)):
+        right, expected = truth.label if c >= NESTINGS else truth.nesting, -total(load(slope, c))
+        if c == right or expected >= _DOUBT:
+            slopes.steep[steep], steep = c, steep + 1
+        elif (
+            expected
+        ):  # Left out, so given to the truth: slopes that did not add up to zero would make trust drift.
+            slope[right, truth.lane] -= expected
     return steep
 
 
@@ -143,91 +106,88 @@ def measure_slopes(
     templates: np.ndarray,
     beliefs: np.ndarray,
     keys: np.ndarray,
-    graph: Graph,
-    search: Search,
-    posterior: np.ndarray,
+    slopes: Slopes,
     at: int,
-    truth: np.ndarray,
-    slopes: Slopes,
-    knobs,
-) -> float:
-    """Add a block's share to `slopes.by_trust`. Returns how many of its tokens are expected to be wrong."""
-    cells, wrong = table.cells, 0.0
-    for i in range(len(truth)):
-        steep = _token_slopes(
-            graph, search, posterior, at + i, truth[i], graph.stacks.shape[1] > 1, slopes, knobs
-        )
-        wrong += slopes.by_column[truth[i].label, truth[i].lane] if steep else 0.0
-        for f in range(len(templates) if steep else 0):
-            row, parents = (
-                table.rows[find_slot(table.rows, keys[f, i])],
-                beliefs[templates[f].parent if f else -1],
-            )
-            nested, tokens = seen(cells, row)
-            for c in slopes.columns[:steep]:
-                cell = find_cell(cells, row.start, row.size, c)
-                if cell < row.start + row.size and cells[cell].column == c:
-                    group = np.int64(c >= NESTINGS)
-                    column, lanes = believe(
-                        cells[cell], tokens if group else nested, parents[c], beliefs[f, c], knobs
-                    )
-                    slope, parts = load(slopes.by_column[c]), slopes.by_trust[f, size_class(tokens), group]
-                    parts[COLUMN_PART] += total(slope * column)
-                    parts[LANE_PART] += total(slope * lanes)
-                    parts[CORRECTION_PART] += total(slope * load(cells[cell].weight))
-    return wrong
-
-
-@kernel()
-def correct_token(
-    table: Table,
-    templates: np.ndarray,
-    keys: np.ndarray,
-    graph: Graph,
-    search: Search,
-    posterior: np.ndarray,
-    t: int,
-    truth: np.void,
-    slopes: Slopes,
-    wrong: float,
-    knobs,
+    count: int,
 ) -> None:
-    """Step the corrections of one token's contexts. A record with many wrong tokens shares out its step."""
-    damping = np.float32(min(1.0, knobs[PA] / max(wrong, 1.0)))
-    steep = _token_slopes(graph, search, posterior, t, truth, graph.stacks.shape[1] > 1, slopes, knobs)
-    for c in slopes.columns[:steep]:
-        slope = load(slopes.by_column[c])
-        squares, step = (
-            total(slope * slope) * damping,
-            (slope + total(slope) * knobs[SHARE]) * (damping * knobs[LR]),
-        )
-        if c != truth.label and c != truth.nesting and -total(slope) < knobs[MINCELL]:
-            continue
-        for f in range(len(templates)):
-            cell = table.cells[claim_cell(table, claim_row(table, keys[f], keys[templates[f].parent]), c)]
-            cell.squares += squares
-            store(cell.weight, load(cell.weight) + step / np.sqrt(cell.squares + knobs[EPS]))
+    """Add the share of a block of tokens to `slopes.by_trust` and `slopes.errors`."""
+    short_loops()
+    cells, errors = table.cells, slopes.errors
+    for i in range(count):
+        steep, truth = _token_slopes(slopes, at + i), slopes.truth[at + i]
+        error = slopes.by_column[truth.label, truth.lane] if steep else 0.0
+        errors[WRONG] += error
+        errors[RUNS] += max(error - errors[LATEST], 0.0)
+        errors[LATEST] = error
+        for f in range(len(templates) if steep else 0):
+            row, template = table.rows[find_slot(table.rows, keys[f, i])], templates[f]
+            nested, tokens = seen(cells, row)
+            for c in slopes.steep[:steep]:
+                cell = find_cell(cells, row.start, row.size, c)
+                if cell == row.start + row.size or cells[cell].column != c:
+                    continue
+                group, parent = np.int64(c >= NESTINGS), beliefs[template.parent if f else -1, c]
+                column, lanes = believe(
+                    cells[cell], tokens if group else nested, template.smoothing, parent, beliefs[f, c]
+                )
+                slope, parts = load(slopes.by_column, c), slopes.by_trust[f, size_class(tokens), group]
+                parts[COLUMN_PART] += total(slope * column)
+                parts[LANE_PART] += total(slope * lanes)
+                parts[CORRECTION_PART] += total(slope * load(cells[cell].weight, 0))
 
 
 @kernel()
-def step_trust(trust: Trust, slopes: np.ndarray, nested: bool, records: int, knobs) -> None:
-    """Apply and clear a record's slopes. Each size takes its own step, and one that all sizes share."""
-    fresh = np.float32(max(knobs[AVG], 8 / (records + 8)))
-    for f in range(len(slopes)):
-        for group in range(0 if nested else 1, 2):
+def correct(
+    table: Table, templates: np.ndarray, keys: np.ndarray, slopes: Slopes, at: int, count: int
+) -> None:
+    """Step the corrections of a block of tokens. The caller has made room.
+
+    A record with many wrong tokens shares out its step. One whose errors come in long runs, as in DNA, hardly
+    steps at all: a small change to every token of a run would swamp their faint evidence.
+    """
+    short_loops()
+    wrong = max(slopes.errors[WRONG], 1.0)
+    run = wrong / max(slopes.errors[RUNS], 1.0)
+    damping = np.float32(min(1.0, _FULL_STEP_TOKENS / wrong) * min(1.0, _FULL_STEP_RUN / run) ** 2)
+    for i in range(count):
+        truth = slopes.truth[at + i]
+        for c in slopes.steep[: _token_slopes(slopes, at + i)]:
+            slope = load(slopes.by_column, c)
+            if c != truth.label and c != truth.nesting and -total(slope) < _RIVAL:
+                continue
+            squares = total(slope * slope) * damping
+            step = (slope + total(slope)) * (
+                damping * _CORRECTION_RATE
+            )  # Half is shared by the column's lanes.
+            for f in range(len(templates)):
+                cell = table.cells[
+                    claim_cell(table, claim_row(table, keys[f, i], keys[templates[f].parent, i]), c)
+                ]
+                cell.squares += squares
+                store(cell.weight, 0, load(cell.weight, 0) + step / np.sqrt(cell.squares + np.float32(0.1)))
+
+
+@kernel()
+def step_trust(trust: Trust, slopes: Slopes, records: int) -> None:
+    """Apply and clear a record's slopes. Each size takes its own step, and one that all sizes share.
+
+    The empty context keeps its trust: its counts are only the prior that the transitions hold already.
+    """
+    by_trust, one = slopes.by_trust, np.float32(1)
+    fresh = np.float32(max(1 / _AVERAGED_RECORDS, 8 / (records + 8)))
+    for f in range(1, len(by_trust)):
+        for group in range(0 if slopes.graph.stacks.shape[1] > 1 else 1, 2):
             for part in range(PARTS):
-                rate, slope = knobs[GLR] if part == CORRECTION_PART else knobs[TLR], np.float32(0)
+                rate = np.float32(_CORRECTION_TRUST_RATE if part == CORRECTION_PART else _COUNT_TRUST_RATE)
+                slope = np.float32(0)
                 for size in range(SIZES):
-                    slope += slopes[f, size, group, part]
+                    slope += by_trust[f, size, group, part]
                 trust.squares[f, SIZES, group, part] += slope * slope
-                shared = slope / np.sqrt(trust.squares[f, SIZES, group, part] + knobs[TEPS])
+                shared = slope / np.sqrt(trust.squares[f, SIZES, group, part] + one)
                 for size in range(SIZES):
-                    at, step = (f, size, group, part), shared
-                    if slopes[at]:
-                        trust.squares[at] += slopes[at] * slopes[at]
-                        step += knobs[POOL] * slopes[at] / np.sqrt(trust.squares[at] + knobs[TEPS])
-                    trust.now[at] += rate * step
-                    if part == CORRECTION_PART:
-                        trust.now[at] = max(trust.now[at], np.float32(0))
+                    at = f, size, group, part
+                    trust.squares[at] += by_trust[at] * by_trust[at]
+                    now = trust.now[at] + rate * (shared + by_trust[at] / np.sqrt(trust.squares[at] + one))
+                    trust.now[at] = max(now, np.float32(0)) if part == CORRECTION_PART else now
                     trust.average[at] += fresh * (trust.now[at] - trust.average[at])
-                    slopes[at] = 0
+                    by_trust[at] = 0

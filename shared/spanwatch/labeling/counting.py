@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.labeling.compiled import kernel
-from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, STATES
+from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, STATES, Contexts
+from spanwatch.labeling.lanes import short_loops
 from spanwatch.labeling.posterior import lane_of
 from spanwatch.labeling.segments import Marked, Segments
 from spanwatch.labeling.table import Table, child_key, claim_cell, claim_row
 from spanwatch.labeling.topology import POSITIONS
 from spanwatch.tokens import Tokens
 
-TRUTH = np.dtype([("label", "i4"), ("nesting", "i4"), ("lane", "i4"), ("state", "i4")])
+TRUTH = np.dtype([("label", "i4"), ("nesting", "i4"), ("lane", "i4"), ("state", "i4"), ("length", "i4")])
 _ROOT = np.uint64(0)
 
 
@@ -37,7 +38,7 @@ def fill_truth(lessons: Lessons, r: int, truth: np.ndarray) -> bool:
         nested |= nesting > 2
         for position in range(length):
             truth[t].label, truth[t].nesting, truth[t].lane = label, nesting, lane_of(position, length)
-            truth[t].state = kind * POSITIONS + min(position, POSITIONS - 1)
+            truth[t].state, truth[t].length = kind * POSITIONS + min(position, POSITIONS - 1), length
             t += 1
     return nested
 
@@ -54,8 +55,7 @@ def _add(table: Table, slot: int, column: int, lane: int, amount: int) -> bool:
 @kernel()
 def count_tokens(
     table: Table,
-    templates: np.ndarray,
-    word: int,
+    contexts: Contexts,
     keys: np.ndarray,
     truth: np.ndarray,
     common: np.ndarray,
@@ -67,7 +67,8 @@ def count_tokens(
 
     Returns whether a count fell below zero. Leaving nesting out of flat records halves a flat model.
     """
-    negative = False
+    short_loops()
+    templates, word, negative = contexts.templates, contexts.word, False
     for f in range(len(templates)):
         for i in range(len(truth)):
             slot = claim_row(table, keys[f, i], keys[templates[f].parent, i])
@@ -84,28 +85,26 @@ def count_tokens(
 
 
 @kernel()
-def count_segment(table: Table, segments: Segments, r: int, s: int, sign: int) -> None:
-    """Count a segment's length, the step into it and, if it is the last, the step to the string's end."""
-    kind, length = segments.kind[s], np.int64(segments.length[s])
-    slot = claim_row(table, kind_key(LENGTHS, kind), _ROOT)
-    for power in range(3):
-        _add(table, slot, min(length, POSITIONS), power, sign * length**power)
-    before = segments.kind[s - 1] if s > segments.first[r] else -1
-    _add(table, claim_row(table, kind_key(EDGES, before), _ROOT), kind + 1, 0, sign)
-    if s + 1 == segments.first[r + 1]:
-        _add(table, claim_row(table, kind_key(EDGES, kind), _ROOT), 0, 0, sign)
-
-
-@kernel()
-def count_record(table: Table, marked: Marked, r: int, key: np.uint64, sign: int) -> None:
-    """Count a record's spans by label, and the record itself, so that only what was taught is retracted."""
-    _add(table, claim_row(table, key, _ROOT), 0, 0, sign)
+def count_record(table: Table, lessons: Lessons, r: int, key: np.uint64, sign: int) -> None:
+    """Count segments' lengths, the steps between their kinds, spans by label, and the fingerprint."""
+    segments, marked, before = lessons.segments, lessons.marked, -1
+    for s in range(segments.first[r], segments.first[r + 1]):
+        kind, length = np.int64(segments.kind[s]), np.int64(segments.length[s])
+        slot = claim_row(table, kind_key(LENGTHS, kind), _ROOT)
+        for power, amount in enumerate((sign, sign * length, sign * length * length)):
+            _add(table, slot, min(length, POSITIONS), power, amount)
+        _add(table, claim_row(table, kind_key(EDGES, before), _ROOT), kind + 1, 0, sign)
+        before = kind
+    if before >= 0:
+        _add(table, claim_row(table, kind_key(EDGES, before), _ROOT), 0, 0, sign)
     for span in range(marked.first[r], marked.first[r + 1]):
         _add(table, claim_row(table, kind_key(SPANS, -1), _ROOT), marked.label[span], 0, sign)
+    _add(table, claim_row(table, key, _ROOT), 0, 0, sign)
 
 
 @kernel()
 def fingerprint(lessons: Lessons, r: int) -> np.uint64:
+    """Counted like all else, so that only a record that was taught can be retracted."""
     key = _ROOT
     for t in range(lessons.tokens.first[r], lessons.tokens.first[r + 1]):
         key = child_key(key, FINGERPRINTS, lessons.tokens.word[t])

@@ -1,8 +1,9 @@
 """Marker insertion: Viterbi over position chains, with the markers folded into the transitions.
 
-The decoder knows scores and nothing of words. A token's score in a segment is the sum of two columns of
-its score row (the kind's label and its nesting), each at the lane that says where in the segment the token
-stands, plus, if there is one, the state's entry in a classic emission matrix.
+The decoder knows scores and nothing of words. A token's score in a segment is the sum of two columns of its
+score row (the kind's label and its nesting), each at the lane that says where in the segment the token
+stands, plus, if there is one, the state's entry in a classic emission matrix. Indexes are unsigned where they
+can be, which spares numba's check for negative ones.
 """
 
 from typing import NamedTuple
@@ -10,33 +11,31 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.labeling.compiled import kernel
-
-from spanwatch.labeling.lanes import FIRST, LAST, MIDDLE, ONLY, load, store
+from spanwatch.labeling.lanes import FIRST, LAST, MIDDLE, ONLY, larger, load, short_loops, store
 
 NESTINGS = 6  # The first score columns describe nesting; the rest are labels.
 IMPOSSIBLE = np.float32(-1e30)
 _ROOMY_ENTRIES, _FEWEST_KINDS = 4_000_000, 4
-ENTRY = np.dtype(
-    [
-        ("kind", "i4"),
-        ("length", "i4"),  # Of the best segment of this kind that ends at this token.
-        ("previous", "i4"),  # The entry whose segment ends just before that one starts, or -1.
-        ("exit", "f4"),  # The score of the best path that ends that segment here.
-        ("lanes", "f4", 4),
-    ]
-)
 KIND = np.dtype(
     [
-        ("chain", "i4"),  # Its first state.
-        ("last", "i4"),  # Its last state, which loops. Never the first.
-        ("label", "i4"),  # Its two score columns.
-        ("nesting", "i4"),
-        ("opened", "i4"),
-        ("depth", "i4"),
+        ("chain", "u4"),  # Its first state.
+        ("last", "u4"),  # Its last state, which loops. Never the first.
+        ("label", "u4"),  # Its two score columns.
+        ("nesting", "u4"),
+        ("opened", "u4"),
+        ("depth", "u4"),
     ]
 )
-STATE = np.dtype([("score", "f4"), ("start", "i4"), ("previous", "i4")])
-REACH = np.dtype([("low", "i4"), ("high", "i4"), ("entry", "i4")])
+ENTRY = np.dtype(
+    [
+        ("lanes", "f4", 4),
+        ("kind", "u4"),
+        ("length", "u4"),  # Of the best segment of this kind that ends at this token.
+        ("exit", "f4"),  # The score of the best path that ends that segment here.
+        ("best", "f4"),  # The same, or that of a better path on which the segment goes on.
+    ]
+)
+REACH = np.dtype([("low", "u4"), ("high", "u4"), ("entry", "u4"), ("loop_start", "u4")])
 
 
 class Graph(NamedTuple):
@@ -44,8 +43,8 @@ class Graph(NamedTuple):
 
     kinds: np.ndarray  # KIND[K]
     stacks: np.ndarray  # int32[K, deepest]; label numbers, outermost first
-    by_column: np.ndarray  # int32[columns + 1]; the kinds of each label column
-    follow: np.ndarray  # float32[K + 1, K + 1]; log probability, indexed [to, from]
+    by_column: np.ndarray  # uint32[columns + 1]; the kinds of each label column
+    follow: np.ndarray  # float32[K + 1, K + 1 padded to a multiple of 4]; log probability, indexed [from, to]
     stay: np.ndarray  # float32[states]; log probability that the segment goes on after this position
     leave: np.ndarray  # float32[states]
 
@@ -54,39 +53,39 @@ class Search(NamedTuple):
     """Working memory for strings up to a set length. Token t owns `entries[first[t]:first[t + 1]]`."""
 
     entries: np.ndarray  # ENTRY[]; the kinds that were within the beam at each token
-    first: np.ndarray  # int32[tokens + 1]
-    states: np.ndarray  # STATE[states]; the best path that reads the next token in each state
-    reach: np.ndarray  # REACH[K]; the states of the kind that are alive, and its latest entry
-    best: np.ndarray  # float32[K + 1]; each live entry's best score, then scratch
-    path: np.ndarray  # int32[tokens]; the entries that end the best path's segments, last first
+    first: np.ndarray  # uint32[tokens + 1]
+    states: np.ndarray  # float32[states]; the best score of a path that reads the next token in each state
+    reach: np.ndarray  # REACH[K]; a kind's live states, latest entry, and where its loop's segment began
+    scratch: np.ndarray  # float32[K + 1]
+    path: np.ndarray  # uint32[tokens]; the entries that end the best path's segments, last first
 
 
 class Beam(NamedTuple):
     width: float  # Paths this far below the best are dropped. Infinity makes the search exact.
     kinds: int  # The most kinds alive at one token.
-    bonus: float  # Added for each span.
+    bonus: float  # Added wherever a span opens.
 
 
 @kernel(inline=True)
-def beam_for(tokens: int, width: float, kinds: int, bonus: float) -> Beam:
+def beam_for(tokens: int, beam: Beam) -> Beam:
     """A very long string keeps fewer kinds alive, which bounds the memory of its search."""
-    return Beam(
-        np.float64(width), min(kinds, max(_ROOMY_ENTRIES // max(tokens, 1), _FEWEST_KINDS)), np.float64(bonus)
-    )
+    if tokens * beam.kinds <= _ROOMY_ENTRIES:
+        return beam
+    return Beam(beam.width, min(beam.kinds, max(_ROOMY_ENTRIES // tokens, _FEWEST_KINDS)), beam.bonus)
 
 
 @kernel(allocates=True)
-def new_search(graph: Graph, tokens: int, beam_kinds: int) -> Search:
-    """For strings of up to so many tokens, each decoded with `beam_for` and at most `beam_kinds`."""
+def new_search(graph: Graph, tokens: int, beam: Beam) -> Search:
+    """For strings of up to so many tokens, each decoded with `beam_for` of this beam."""
     kinds = len(graph.kinds)
-    entries = min(tokens * min(beam_kinds, kinds), max(_ROOMY_ENTRIES, tokens * _FEWEST_KINDS))
+    entries = min(tokens * min(beam.kinds, kinds), max(_ROOMY_ENTRIES, tokens * _FEWEST_KINDS))
     return Search(
-        np.empty(entries + kinds, ENTRY),
-        np.zeros(tokens + 1, np.int32),
-        np.empty(len(graph.stay) + 1, STATE),
+        np.empty(entries + kinds + 1, ENTRY),
+        np.zeros(tokens + 1, np.uint32),
+        np.empty(len(graph.stay), np.float32),
         np.zeros(kinds, REACH),
-        np.empty(2 * kinds + 1, np.float32),
-        np.empty(tokens, np.int32),
+        np.empty(graph.follow.shape[1] + min(beam.kinds, kinds), np.float32),
+        np.empty(tokens, np.uint32),
     )
 
 
@@ -103,151 +102,193 @@ def advance(
     """Read tokens `at` to `at + len(scores)` of a string; calls for one string come in order from 0.
 
     `scores` is float32[tokens, columns, 4]. `emission` is float32[symbols, states] with a row number in
-    `symbols` for each of these tokens, or is empty. A token costs O(columns + live states + beam.kinds *
-    kinds entered), which is linear in the size of the graph. Ties go to the shorter last segment.
+    `symbols` for each of these tokens, or is empty. A token costs O(live states + beam.kinds * K), which is
+    linear in the size of the graph. Ties go to the shorter last segment. Scores are measured from the best of
+    the token before, so float32 stays precise at any length.
     """
-    kinds, states, reach, entries, best = (
-        graph.kinds,
-        search.states,
-        search.reach,
-        search.entries,
-        search.best,
-    )
-    follow, stay, leave = graph.follow, graph.stay, graph.leave
-    width, bonus = np.float32(beam.width), np.float32(beam.bonus)
-    positional = len(emission) > 0
+    short_loops()
+    entries, first = search.entries, search.first
     for i in range(len(scores)):
-        t, row = at + i, scores[i]
-        symbol = symbols[i] if positional else 0
-        before, here = search.first[max(t - 1, 0)], search.first[t]
-        n, top, top_exit, top_nesting = here, IMPOSSIBLE, IMPOSSIBLE if t else np.float32(0), IMPOSSIBLE
-
-        # Segments that go on: each live state takes the token and hands over to the next.
+        t = at + i
+        before, here, carry = first[max(t - 1, 0)], first[t], IMPOSSIBLE if t else np.float32(0)
         for e in range(before, here):
-            k = entries[e].kind
-            top_exit = max(top_exit, entries[e].exit)
-            kind, alive, entry = kinds[k], reach[k], entries[n]
-            if alive.low > alive.high:
-                continue
-            store(entry.lanes, load(row[kind.label]) + load(row[kind.nesting]))
-            middle, leaving, staying = entry.lanes[MIDDLE], IMPOSSIBLE, IMPOSSIBLE
-            start = previous = 0
-            if alive.high < kind.last:
-                states[alive.high + 1].score = IMPOSSIBLE
-            for s in range(alive.high, alive.low - 1, -1):
-                score = states[s].score + emission[symbol, s] if positional else states[s].score
-                if score + leave[s] >= leaving:
-                    leaving, start, previous = score + leave[s], states[s].start, states[s].previous
-                score += stay[s] + middle
-                staying = max(staying, score)
-                if s == kind.last:
-                    states[s].score = score
-                elif s + 1 < kind.last or score >= states[s + 1].score:
-                    states[s + 1].score = score
-                    states[s + 1].start, states[s + 1].previous = states[s].start, states[s].previous
-            alive.low, alive.high, alive.entry = (
-                min(alive.low + 1, kind.last),
-                min(alive.high + 1, kind.last),
-                n,
-            )
-            entry.kind, entry.length, entry.previous = k, t + 1 - start, previous
-            entry.exit = leaving + entry.lanes[LAST]
-            best[n - here] = max(entry.exit, staying)
-            top = max(top, best[n - here])
-            n += 1
+            carry = larger(carry, entries[e].best)
+        emitted = emission[symbols[i]] if len(emission) else graph.stay[:0]
+        n, top = _go_on(graph, search, t, scores[i], emitted, carry)
+        n, top = _start_segments(graph, search, beam, t, scores[i], emitted, carry, n, top)
+        first[t + 1] = _prune(search, beam, here, n, top)
 
-        # Segments that start here. The likeliest column goes first, which lets the beam skip most others.
-        columns, likeliest, likeliest_score = len(graph.by_column) - 1, 0, IMPOSSIBLE
-        for c in range(columns):
-            opening = max(row[c, FIRST], row[c, ONLY])
-            if graph.by_column[c] == graph.by_column[c + 1]:
-                top_nesting = max(top_nesting, opening) if c < NESTINGS else top_nesting
-            elif opening > likeliest_score:
-                likeliest, likeliest_score = c, opening
-        ceiling = top_exit + top_nesting + max(bonus, np.float32(0))
-        for turn in range(columns):
-            c = likeliest if turn == 0 else 0 if turn == likeliest else turn
-            if ceiling + max(row[c, FIRST], row[c, ONLY]) < top - width:
-                continue
-            for k in range(graph.by_column[c], graph.by_column[c + 1]):
-                kind, alive = kinds[k], reach[k]
-                score, previous = IMPOSSIBLE if t else follow[k, len(kinds)], -1
-                for e in range(before, here):
-                    if entries[e].exit + follow[k, entries[e].kind] > score:
-                        score, previous = entries[e].exit + follow[k, entries[e].kind], e
-                score += bonus if kind.opened else np.float32(0)
-                score += emission[symbol, kind.chain] if positional else np.float32(0)
-                leaving = score + leave[kind.chain] + row[c, ONLY] + row[kind.nesting, ONLY]
-                staying = score + stay[kind.chain] + row[c, FIRST] + row[kind.nesting, FIRST]
-                if max(leaving, staying) < max(top - width, IMPOSSIBLE / 2):
-                    continue
-                second = kind.chain + 1
-                if not (here <= alive.entry < n and entries[alive.entry].kind == k):
-                    alive.low, alive.high, alive.entry = second, second, n
-                    entries[n].kind, entries[n].exit, best[n - here] = k, IMPOSSIBLE, IMPOSSIBLE
-                    store(entries[n].lanes, load(row[c]) + load(row[kind.nesting]))
-                    states[second].score = IMPOSSIBLE
-                    n += 1
-                for s in range(second, alive.low):
-                    states[s].score = IMPOSSIBLE
-                alive.low, entry = second, entries[alive.entry]
-                if staying >= states[second].score:
-                    states[second].score, states[second].start, states[second].previous = staying, t, previous
-                if leaving >= entry.exit:
-                    entry.exit, entry.length, entry.previous = leaving, 1, previous
-                best[alive.entry - here] = max(best[alive.entry - here], leaving, staying)
-                top = max(top, leaving, staying)
 
-        # Prune, and measure scores from the best so that float32 stays precise on any length.
-        floor = top - width
-        if n - here > beam.kinds:
-            floor = max(floor, _nth_largest(best, n - here, beam.kinds))
-        kept = here
-        for e in range(here, n):
-            if best[e - here] < floor or (kept - here == beam.kinds):
+@kernel(inline=True)
+def _go_on(
+    graph: Graph, search: Search, t: int, row: np.ndarray, emitted: np.ndarray, carry: np.float32
+) -> tuple:
+    """Each live state reads the token and hands over. Returns the next entry and the top score."""
+    entries, states, stay, leave = search.entries, search.states, graph.stay, graph.leave
+    n, top = np.uint64(search.first[t]), IMPOSSIBLE
+    for e in range(search.first[max(t - 1, 0)], search.first[t]):
+        k = entries[e].kind
+        kind, alive, entry = graph.kinds[k], search.reach[k], entries[n]
+        low, high, last = np.int64(alive.low), np.int64(alive.high), np.int64(kind.last)
+        if low > high:
+            continue
+        for s in range(low, high + 1 if len(emitted) else low):
+            states[s] += emitted[s]
+        store(entry.lanes, 0, load(row, kind.label) + load(row, kind.nesting))
+        middle, looping = entry.lanes[MIDDLE] - carry, IMPOSSIBLE
+        leaving, length, staying = IMPOSSIBLE, 0, IMPOSSIBLE
+        if high == last:
+            leaving, length = states[kind.last] + leave[kind.last], t - alive.loop_start
+            staying = looping = states[kind.last] + stay[kind.last] + middle
+        chain = np.int64(kind.chain)
+        for position in range(min(high, last - 1) - chain, low - chain - 1, -1):
+            s = np.uint64(chain + position)
+            length = position if states[s] + leave[s] >= leaving else length
+            leaving = larger(states[s] + leave[s], leaving)
+            states[s + np.uint64(1)] = score = states[s] + stay[s] + middle
+            staying = larger(score, staying)
+        if low < last <= high + 1 and states[kind.last] >= looping:
+            alive.loop_start = t + 1 - (last - chain)
+        elif high == last:
+            states[kind.last] = looping
+        alive.low, alive.high, alive.entry = min(low + 1, last), min(high + 1, last), n
+        entry.kind, entry.length, entry.exit = k, length + 1, leaving + entry.lanes[LAST] - carry
+        entry.best = larger(entry.exit, staying)
+        n, top = n + np.uint64(1), larger(top, entry.best)
+    return n, top
+
+
+@kernel(inline=True)
+def _start_segments(
+    graph: Graph,
+    search: Search,
+    beam: Beam,
+    t: int,
+    row: np.ndarray,
+    emitted: np.ndarray,
+    carry: np.float32,
+    n: np.uint64,
+    top: np.float32,
+) -> tuple:
+    """Let each kind begin at this token, after the best segment that can end before it."""
+    entries, states, follow, by_column = search.entries, search.states, graph.follow, graph.by_column
+    here, kinds = search.first[t], len(graph.kinds)
+    width, bonus = np.float32(beam.width), np.float32(beam.bonus)
+
+    # The likeliest column goes first, which lets the beam skip most others.
+    nesting, likeliest, opening = (
+        IMPOSSIBLE if graph.stacks.shape[1] > 1 else np.float32(0),
+        NESTINGS,
+        IMPOSSIBLE,
+    )
+    for c in range(NESTINGS if graph.stacks.shape[1] > 1 else 0):
+        nesting = larger(nesting, larger(row[c, FIRST], row[c, ONLY]))
+    for c in range(NESTINGS, len(by_column) - 1):
+        score = larger(row[c, FIRST], row[c, ONLY])
+        likeliest, opening = c if score > opening else likeliest, larger(score, opening)
+    headroom, floor = (
+        nesting + larger(bonus, np.float32(0)) - carry,
+        larger(top - width, IMPOSSIBLE / np.float32(2)),
+    )
+
+    arriving, ceiling = search.scratch, IMPOSSIBLE if t else np.float32(0)
+    for group in range(follow.shape[1] // 4):
+        store(arriving, group, load(follow[kinds], group) + (IMPOSSIBLE if t else np.float32(0)))
+    for e in range(search.first[max(t - 1, 0)], here):
+        leaving, onward = entries[e].exit, follow[entries[e].kind]
+        if leaving + headroom + opening >= floor:
+            ceiling = larger(ceiling, leaving)
+            for group in range(len(onward) // 4):
+                store(arriving, group, larger(load(onward, group) + leaving, load(arriving, group)))
+    if ceiling == IMPOSSIBLE:
+        return n, top
+
+    crowd = 2 * beam.kinds
+    for turn in range(NESTINGS, len(by_column) - 1):
+        c = np.uint32(likeliest if turn == NESTINGS else NESTINGS if turn == likeliest else turn)
+        hope = headroom + larger(row[c, FIRST], row[c, ONLY])
+        if ceiling + hope < floor:
+            continue
+        for k in range(by_column[c], by_column[c + 1]):
+            if arriving[k] + hope < floor:
                 continue
+            kind, alive = graph.kinds[k], search.reach[k]
+            score = arriving[k] - carry + (bonus if kind.opened else np.float32(0))
+            score += emitted[kind.chain] if len(emitted) else np.float32(0)
+            leaving = score + graph.leave[kind.chain] + row[c, ONLY] + row[kind.nesting, ONLY]
+            staying = score + graph.stay[kind.chain] + row[c, FIRST] + row[kind.nesting, FIRST]
+            best, second = larger(leaving, staying), np.uint32(kind.chain + 1)
+            if best < floor:
+                continue
+            if not (here <= alive.entry < n and entries[alive.entry].kind == k):
+                alive.low, alive.high, alive.entry, states[second] = second, second, n, IMPOSSIBLE
+                entries[n].kind, entries[n].exit, entries[n].best = k, IMPOSSIBLE, IMPOSSIBLE
+                store(entries[n].lanes, 0, load(row, c) + load(row, kind.nesting))
+                n += np.uint64(1)
+            for s in range(second, alive.low):
+                states[s] = IMPOSSIBLE
+            alive.low, entry = second, entries[alive.entry]
+            if staying >= states[second]:
+                states[second], alive.loop_start = staying, t if second == kind.last else alive.loop_start
+            if leaving >= entry.exit:
+                entry.exit, entry.length = leaving, 1
+            entry.best, top = larger(entry.best, best), larger(top, best)
+            floor = larger(floor, top - width)
+            if np.int64(n - here) >= crowd:
+                floor, crowd = larger(floor, _least_kept(search, beam, here, n)), crowd + beam.kinds
+    return n, top
+
+
+@kernel(inline=True)
+def _prune(search: Search, beam: Beam, here: np.uint32, n: np.uint64, top: np.float32) -> np.uint64:
+    """Keep the entries and states that are within the beam, and return the next free entry."""
+    entries, states = search.entries, search.states
+    floor = least = top - np.float32(beam.width)
+    if np.int64(n - here) > beam.kinds:
+        least = larger(floor, _least_kept(search, beam, here, n))
+    kept = np.uint64(here)
+    for e in range(np.uint64(here), n):
+        if entries[e].best >= least and np.int64(kept - here) < beam.kinds:
             entries[kept] = entries[e]
-            entries[kept].exit -= top
-            alive = reach[entries[kept].kind]
-            while alive.low <= alive.high and states[alive.high].score < top - width:
+            alive = search.reach[entries[kept].kind]
+            while alive.low <= alive.high and states[alive.high] < floor:
                 alive.high -= 1
-            while alive.low <= alive.high and states[alive.low].score < top - width:
+            while alive.low <= alive.high and states[alive.low] < floor:
                 alive.low += 1
-            for s in range(alive.low, alive.high + 1):
-                states[s].score -= top
-            kept += 1
-        search.first[t + 1] = kept
+            kept += np.uint64(1)
+    return kept
 
 
 @kernel()
-def _nth_largest(values: np.ndarray, count: int, n: int) -> float:
-    """Of `values[:count]`, using the next `n` places as scratch."""
-    largest = values[count : count + n]
-    largest[:] = IMPOSSIBLE
-    for value in values[:count]:
-        at = n - 1
-        if value > largest[at]:
-            while at and largest[at - 1] < value:
-                largest[at] = largest[at - 1]
-                at -= 1
-            largest[at] = value
-    return largest[n - 1]
+def _least_kept(search: Search, beam: Beam, here: np.uint32, n: np.uint64) -> np.float32:
+    """The score of the last entry that a full beam has room for."""
+    largest = search.scratch[-beam.kinds :]
+    for at in range(len(largest)):
+        largest[at] = IMPOSSIBLE
+    for e in range(np.uint64(here), n):
+        score = search.entries[e].best
+        if score > largest[-1]:
+            for at in range(len(largest)):
+                largest[at], score = larger(score, largest[at]), score if score < largest[at] else largest[at]
+    return largest[-1]
 
 
 @kernel()
 def trace(graph: Graph, search: Search, tokens: int) -> int:
     """Fill `search.path` after the string's last token, and return the number of segments."""
-    if tokens == 0:
-        return 0
-    entry, best = -1, -np.inf
-    for e in range(search.first[tokens - 1], search.first[tokens]):
-        score = search.entries[e].exit + graph.follow[len(graph.kinds), search.entries[e].kind]
-        if score > best:
-            entry, best = e, score
-    segments = 0
-    while entry >= 0:
+    entries, segments, following = search.entries, 0, len(graph.kinds)
+    while tokens > 0:
+        entry, best = np.int64(search.first[tokens - 1]), -np.inf
+        for e in range(search.first[tokens - 1], search.first[tokens]):
+            score = entries[e].exit + graph.follow[entries[e].kind, following]
+            if score > best:
+                entry, best = np.int64(e), score
         search.path[segments] = entry
-        entry, segments = search.entries[entry].previous, segments + 1
+        segments, tokens, following = (
+            segments + 1,
+            tokens - entries[entry].length,
+            np.int64(entries[entry].kind),
+        )
     return segments
 
 
@@ -261,8 +302,8 @@ def write_spans(graph: Graph, search: Search, segments: int, spans: np.ndarray, 
     for i in range(segments - 1, -2, -1):
         kept = opened = k = 0
         if i >= 0:
-            k = search.entries[search.path[i]].kind
-            opened = graph.kinds[k].opened
+            k = np.int64(search.entries[search.path[i]].kind)
+            opened = np.int64(graph.kinds[k].opened)
             kept = graph.kinds[k].depth - opened
         for _ in range(depth - kept):
             outer = spans[innermost, 1]

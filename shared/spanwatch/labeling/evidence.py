@@ -10,14 +10,17 @@ import numpy as np
 
 from spanwatch.labeling.compiled import kernel
 from spanwatch.labeling.decoder import NESTINGS
-from spanwatch.labeling.lanes import load, log, store, total
-from spanwatch.labeling.table import TEMPLATE_MASK, Table, find_slot
+from spanwatch.labeling.lanes import load, log, prefetch, short_loops, store, total
+from spanwatch.labeling.table import TEMPLATE_MASK, Table, find_slot, home_slot
 
 # Trust is float32[templates, SIZES, 2, PARTS]: by how often the context was seen, and by nesting or label.
 COLUMN_PART, LANE_PART, CORRECTION_PART, PARTS = range(4)
 SIZES = 6
 BELIEF = np.dtype([("lanes", "f4", 4), ("column", "f4"), ("unused", "f4", 3)])  # A cell's smoothed chances.
 _TINY = np.float32(1e-9)
+_NEGLIGIBLE = (
+    0.04  # Nats, for a template of smoothing 1. More smoothing means fainter evidence, so less is dropped.
+)
 
 
 def new_trust(templates: np.ndarray) -> np.ndarray:
@@ -34,7 +37,7 @@ def new_beliefs(templates: int, columns: int) -> np.ndarray:
     for f in range(templates + 1):
         for column in range(columns):
             beliefs[f, column].column = 0.1
-            store(beliefs[f, column].lanes, 0.25)
+            store(beliefs[f, column].lanes, 0, 0.25)
     return beliefs
 
 
@@ -45,7 +48,7 @@ def seen(cells: np.ndarray, row: np.void) -> tuple[np.float32, np.float32]:
     for at in range(row.start, row.start + row.size):
         if cells[at].column >= NESTINGS:
             break
-        nested += total(load(cells[at].count))
+        nested += total(load(cells[at].count, 0))
     return nested, np.float32(row.total) - nested
 
 
@@ -55,40 +58,44 @@ def size_class(tokens: np.float32) -> int:
 
 
 @kernel(inline=True)
-def believe(cell: np.void, tokens: np.float32, parent: np.void, belief: np.void, knobs) -> tuple:
+def believe(
+    cell: np.void, tokens: np.float32, smoothing: np.float32, parent: np.void, belief: np.void
+) -> tuple:
     """Write a cell's belief, and return its log ratios to its parent's: the column's, and each lane's.
 
-    A parent has counted whatever its child has. So if its belief was not written, the cell has no counts,
-    and both ratios are 1 whatever was read.
+    A parent has counted whatever its child has. So if its belief was not written, the cell has no counts, and
+    both ratios are exactly 1 whatever was read. A lane is judged by its count against the count expected,
+    which keeps one sighting of a rare lane from saying too much.
     """
-    counts = load(cell.count)
-    count, expected, before = total(counts), knobs[0] * parent.column + _TINY, load(parent.lanes) + _TINY
-    lanes = (counts + before * knobs[1]) / (count + knobs[1])
-    store(belief.lanes, lanes)
-    belief.column = (count + expected) / (tokens + knobs[0])
-    return log((count + expected) / expected), log(lanes / before)
+    counts, before, lane_smoothing = load(cell.count, 0), load(parent.lanes, 0), smoothing * np.float32(0.25)
+    count, expected = total(counts), smoothing * parent.column + _TINY
+    lane_ratios = (counts + lane_smoothing) / (before * count + lane_smoothing)
+    store(belief.lanes, 0, before * lane_ratios)
+    belief.column = (count + expected) / (tokens + smoothing)
+    return log((count + expected) / expected), log(lane_ratios)
 
 
 @kernel(inline=True)
 def weigh(
     cells: np.ndarray,
     row: np.void,
+    templates: np.ndarray,
+    f: int,
     trust: np.ndarray,
-    parents: np.ndarray,
     beliefs: np.ndarray,
     scores: np.ndarray,
-    knobs,
 ) -> None:
-    """Add a row to `scores` (float32[columns, 4]), given its template's trust and its parent's beliefs."""
+    """Add a row of template `f` to `scores` (float32[columns, 4]), once its parent's beliefs are written."""
+    smoothing, parents, own = templates[f].smoothing, beliefs[templates[f].parent if f else -1], beliefs[f]
     nested, tokens = seen(cells, row)
-    parts = trust[size_class(tokens)]
-    for at in range(row.start, row.start + row.size):
+    parts = trust[f, size_class(tokens)]
+    for at in range(np.uint32(row.start), np.uint32(row.start + row.size)):
         cell = cells[at]
         c = np.uint32(cell.column)
         group = np.uint32(c >= NESTINGS)
-        column, lanes = believe(cell, tokens if group else nested, parents[c], beliefs[c], knobs)
+        column, lanes = believe(cell, tokens if group else nested, smoothing, parents[c], own[c])
         counted = column * parts[group, COLUMN_PART] + lanes * parts[group, LANE_PART]
-        store(scores[c], load(scores[c]) + counted + load(cell.weight) * parts[group, CORRECTION_PART])
+        store(scores, c, load(scores, c) + counted + load(cell.weight, 0) * parts[group, CORRECTION_PART])
 
 
 @kernel()
@@ -100,18 +107,21 @@ def score_tokens(
     keys: np.ndarray,
     slots: np.ndarray,
     scores: np.ndarray,
-    knobs,
 ) -> None:
     """Write `scores` (float32[tokens, columns, 4]) straight from the counters."""
+    short_loops()
     for f in range(len(templates)):
         for i in range(len(scores)):
-            slots[f, i] = find_slot(table.rows, keys[f, i])
+            prefetch(table.rows, home_slot(table.rows, keys[f, i]))
+    for f in range(len(templates)):
+        for i in range(len(scores)):
+            slots[f, i] = slot = find_slot(table.rows, keys[f, i])
+            prefetch(table.cells, table.rows[slot].start)
     for i in range(len(scores)):
         for column in range(scores.shape[1]):
-            store(scores[i, column], 0)
+            store(scores[i], column, 0)
         for f in range(len(templates)):
-            parents = beliefs[templates[f].parent if f else len(templates)]
-            weigh(table.cells, table.rows[slots[f, i]], trust[f], parents, beliefs[f], scores[i], knobs)
+            weigh(table.cells, table.rows[slots[f, i]], templates, f, trust, beliefs, scores[i])
 
 
 @kernel(allocates=True)
@@ -123,23 +133,22 @@ def weigh_all(
     columns: int,
     kept_columns: int,
     word: int,
-    floor: float,
-    knobs,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each row's share of `score_tokens`, as (key, size, column, weight) in the order of `slots`.
 
-    Cells that add less than `floor` to every lane are left out, and so are rows with no cell left, except
-    those of the template `word`. Rows are visited depth first, so that each meets its parent's beliefs.
+    Cells that add next to nothing, or lie past `kept_columns`, are left out. So are rows with no cell left,
+    except those of the template `word`. Rows are visited depth first, so that each meets its parent's
+    beliefs.
     """
     rows, cells = table.rows, table.cells
     child, sibling = np.full(len(rows), -1, np.int32), np.full(len(rows), -1, np.int32)
     start, room, slot = np.empty(len(rows), np.int32), 0, -1
     for s in slots:
         start[s], room = room, room + rows[s].size
-        if rows[s].key & TEMPLATE_MASK == 0:
+        f, parent = rows[s].key & TEMPLATE_MASK, find_slot(rows, rows[s].parent)
+        if f == 0:
             slot = s
-        else:
-            parent = find_slot(rows, rows[s].parent)
+        elif rows[parent].key & TEMPLATE_MASK == templates[f].parent:
             sibling[s], child[parent] = child[parent], s
 
     weight, column = np.zeros((room, 4), np.float32), np.zeros(room, np.int32)
@@ -151,32 +160,20 @@ def weigh_all(
             slot = pending[depth]
             continue
         row = rows[slot]
-        f = np.int64(row.key & TEMPLATE_MASK)
-        weigh(
-            cells,
-            row,
-            trust[f],
-            beliefs[templates[f].parent if f else len(templates)],
-            beliefs[f],
-            scores,
-            knobs,
-        )
+        weigh(cells, row, templates, np.int64(row.key & TEMPLATE_MASK), trust, beliefs, scores)
         for i in range(row.size):
             c = column[start[slot] + i] = cells[row.start + i].column
-            store(weight[start[slot] + i], load(scores[c]))
-            store(scores[c], 0)
+            store(weight, start[slot] + i, load(scores, c))
+            store(scores, c, 0)
         pending[depth], slot, depth = sibling[slot], child[slot], depth + 1
 
     key, size = np.empty(len(slots), np.uint64), np.empty(len(slots), np.int32)
     kept_rows = kept = 0
     for s in slots:
-        before = kept
+        before, floor = kept, _NEGLIGIBLE / templates[rows[s].key & TEMPLATE_MASK].smoothing
         for at in range(start[s], start[s] + rows[s].size):
-            if (
-                max(abs(weight[at, 0]), abs(weight[at, 1]), abs(weight[at, 2]), abs(weight[at, 3])) >= floor
-                and column[at] < kept_columns
-            ):
-                store(weight[kept], load(weight[at]))
+            if column[at] < kept_columns and total(load(weight, at) * load(weight, at)) >= 2 * floor**2:
+                store(weight, kept, load(weight, at))
                 column[kept], kept = column[at], kept + 1
         if kept > before or (rows[s].key & TEMPLATE_MASK == word and rows[s].total):
             key[kept_rows], size[kept_rows], kept_rows = rows[s].key, kept - before, kept_rows + 1

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from spanwatch.errors import BadRecord
-from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, STATES, Paths, compile_contexts
-from spanwatch.labeling.corrections import *
+from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, Paths, compile_contexts
+from spanwatch.labeling.corrections import Trust
 from spanwatch.labeling.counting import Lessons, kind_keys
-from spanwatch.labeling.evidence import SIZES, new_trust, weigh_all
+from spanwatch.labeling.evidence import weigh_all
 from spanwatch.labeling.learning import Judge, learn, new_work
+from spanwatch.labeling.limits import MAX_LABELS
 from spanwatch.labeling.options import Options
 from spanwatch.labeling.paper import state_counts
 from spanwatch.labeling.posterior import odds_of
@@ -17,45 +18,38 @@ from spanwatch.labeling.running import calibration_curve, new_running, tally_bat
 from spanwatch.labeling.segments import Catalog, never_taught
 from spanwatch.labeling.snapshot import Snapshot, StoredSnapshot
 from spanwatch.labeling.storage import Array
-from spanwatch.labeling.table import (
-    CELLS,
-    TEMPLATE_MASK,
-    Packed,
-    find_slots,
-    new_table,
-    pack,
-    slots_by_key,
-    unpack,
+from spanwatch.labeling.table import CELLS, TEMPLATE_MASK, find_slots, new_table, pack, slots_by_key, unpack
+from spanwatch.labeling.topology import (
+    OUTSIDE,
+    StoredTopology,
+    Topology,
+    choose_beam,
+    columns_of,
+    estimate_graph,
 )
-from spanwatch.labeling.topology import OUTSIDE, StoredTopology, Topology, columns_of, estimate_graph
 from spanwatch.labeling.weights import Weights
 from spanwatch.records import TrainingRecord
 from spanwatch.tokens import Tokens, tokenize
-from spanwatch.labeling.snapshot import KN
 
-_RENEWAL_GROWTH, _LONGEST_RENEWAL = (
-    8,
-    4_000,
-)  # The judge is renewed after an eighth more records, or this many.
+# The judge is renewed after an eighth more records, or after this many.
+_RENEWAL_GROWTH, _LONGEST_RENEWAL = 8, 4_000
 _KEPT_BY_EVICTION = 0.75
 
 
 class Generation:
-    """Everything here happens at set record counts, so the result never depends on how a stream is batched."""
+    """All here happens at set record counts, so the result never depends on how a stream is batched."""
 
     def __init__(self, options: Options, paths: Paths, born: int) -> None:
         self.options, self.paths, self.born = options, paths, born
         self.contexts = compile_contexts(paths)
         self.catalog, self.table, self.running = Catalog(), new_table(), new_running()
-        trust = new_trust(self.contexts.templates)
-        self.trust = Trust(
-            trust, trust.copy(), np.zeros((len(trust), SIZES + 1, *trust.shape[2:]), np.float32)
-        )
+        self.trust = Trust.initial(self.contexts.templates)
         self.spellings: dict[int, str] = {}  # Of words seen more than once, by key, for people to read.
         self.taught = self.retracted = self.moved_edges = self.evicted = 0
         self.renewed_at = self.renew_at = 0
         self.judged_topology = self.topology()  # As of the last renewal.
         self._judge: Judge | None = None
+        self._judged_labels = np.zeros(MAX_LABELS, np.bool_)
         self._paper_judge: Snapshot | None = None
 
     def learn(self, records: Sequence[TrainingRecord], tokens: Tokens) -> dict[int, BadRecord]:
@@ -91,8 +85,7 @@ class Generation:
         self, judge: Judge, records: Sequence[TrainingRecord], lessons: Lessons, start: int, stop: int
     ) -> int:
         longest = int(np.diff(lessons.tokens.first[start : stop + 1]).max())
-        knobs = np.array(list(KN.values()), np.float32)
-        work = new_work(self.contexts, judge, OUTSIDE + 1 + len(self.catalog.labels), longest, knobs)
+        work = new_work(self.contexts, judge, OUTSIDE + 1 + len(self.catalog.labels), longest)
         if self.options.paper and not self._paper_judge:
             self._paper_judge = self.snapshot(calibrated=False)
         self.table, stop = learn(
@@ -101,12 +94,10 @@ class Generation:
             judge,
             work,
             lessons,
-            start,
-            stop,
+            range(start, stop),
             self.taught,
             self.options.max_counters,
             self.options.paper,
-            knobs,
         )
         if self._paper_judge:  # It makes no corrections, so a whole run can be judged at once.
             tokens = tokenize([record.string for record in records[start:stop]], self.options.tokens)
@@ -123,16 +114,19 @@ class Generation:
     def _current_judge(self) -> Judge:
         if not self._judge:
             graph, _ = estimate_graph(self.catalog.kinds, self.judged_topology, self.options.paper)
-            self._judge = Judge(graph, odds_of(graph), self.trust, self.running)
+            kinds = [self.catalog.kinds[n] for n in np.unique(self.judged_topology.lengths[:, 0]).tolist()]
+            self._judged_labels = np.isin(
+                np.arange(MAX_LABELS), [label for kind in kinds for label in kind.stack]
+            )
+            beam = choose_beam(graph, self.options.tokens == "chars", 0.0, learning=True)
+            self._judge = Judge(graph, odds_of(graph), beam, self.trust, self.running)
         return self._judge
 
     def _hurry_renewal(
         self, judge: Judge, labels: np.ndarray, owner: np.ndarray, signs: np.ndarray, taught: np.ndarray
     ) -> None:
-        """Renew soon after a label that the judge lacks is taught; less soon as a graph gets costly to make."""
-        known = np.zeros(len(self.catalog.labels) + 1, np.bool_)
-        known[judge.graph.stacks] = True
-        news = owner[~known[labels] & (signs[owner] > 0)]
+        """Renew soon after a label that the judge lacks is taught; less soon as the graph grows."""
+        news = owner[~self._judged_labels[labels] & (signs[owner] > 0)]
         if len(news):
             soonest = max(int(taught[news[0] + 1]), self.renewed_at + len(judge.graph.kinds) // 16)
             self.renew_at = min(self.renew_at, soonest)
@@ -146,11 +140,13 @@ class Generation:
             tokens.end[at],
         )
         for key, r, start, end in zip(*(column.tolist() for column in columns), strict=True):
-            self.spellings.setdefault(key, "".join(records[r].string[start:end])[:40])
+            self.spellings.setdefault(
+                key, "".join(records[r].string[start:end])[:40].encode(errors="replace").decode()
+            )
         lessons.common[at] = 0
 
     def _evict(self) -> None:
-        """Drop the rarest contexts, and among equals the most specific, so that no parent goes before its child."""
+        """Drop the rarest contexts, and of equals the most specific, so that a parent outlives its child."""
         slots = slots_by_key(self.table)
         rows = self.table.rows[slots]
         template = (rows["key"] & TEMPLATE_MASK).astype(np.int64)
@@ -203,8 +199,6 @@ class Generation:
                     OUTSIDE + 1 + len(self.catalog.labels),
                     len(graph.by_column) - 1,
                     self.contexts.word,
-                    KN["floor"],
-                    np.array(list(KN.values()), np.float32),
                 )
             )
         curve = calibration_curve(self.running.bins * calibrated)

@@ -60,7 +60,7 @@ def whole_entry(generation: Generation) -> Entry:
 def changes_entry(generation: Generation, since: Bookmark | None) -> Entry:
     """What changed since the bookmark, which then counts as unchanged. Cells can't be taken away, so an
     eviction makes the next entry whole."""
-    changed = pack(generation.table, np.flatnonzero(generation.table.changed), True)
+    changed = pack(generation.table, slots_by_key(generation.table, only_changed=True), True)
     if since is None or since.evicted != generation.evicted:
         return whole_entry(generation)
     return _entry(generation, since, changed)
@@ -119,7 +119,7 @@ def _checked_cells(generation: Generation, entry: Entry) -> Packed:
     stored_key, parent, stored_size, stored_column, counts, weight, squares = entry.cells
     key = stored_key.read(np.uint64, -1, low=1)
     size = stored_size.read(np.int32, len(key), low=0, high=1 << 24)
-    column = stored_column.read(np.int32, int(size.sum()), low=0, high=1 << 24)
+    column = stored_column.read(np.int32, int(size.sum()), low=0, high=(1 << 24) - 1)
     labels, kinds = len(generation.catalog.labels), len(generation.catalog.kinds)
     widths = np.zeros(int(TEMPLATE_MASK) + 1, np.int32)
     widths[: len(generation.contexts.templates)] = OUTSIDE + 1 + labels
@@ -133,6 +133,8 @@ def _checked_cells(generation: Generation, entry: Entry) -> Packed:
     require(
         (column < np.repeat(widths[key & TEMPLATE_MASK], size)).all() and widths[key & TEMPLATE_MASK].all()
     )
+    row = np.repeat(np.arange(len(key), dtype=np.int64), size)
+    require((np.diff(row << 24 | column) > 0).all() and (key[1:] > key[:-1]).all())
     return Packed(
         key,
         parent.read(np.uint64, len(key)),

@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 FIRST, MIDDLE, LAST, ONLY = range(4)
@@ -29,9 +30,15 @@ class _Model(models.PrimitiveModel):
 _LANES = _Lanes()
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(data, ir.VectorType(context.get_value_type(kind.dtype), 4).as_pointer())
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = signature.args[0]
+    array, group = context.make_array(kind)(context, builder, arguments[0]), arguments[1]
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, group, builder.sdiv(array.nitems, group.type(4)))
+    return builder.gep(
+        builder.bitcast(array.data, ir.VectorType(context.get_value_type(kind.dtype), 4).as_pointer()),
+        [group],
+    )
 
 
 def _spread(context: Any, builder: Any, kind: Any, value: Any) -> Any:
@@ -43,26 +50,72 @@ def _spread(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 
 
 @intrinsic
-def load(_: Any, array: Any) -> Any:
-    """The first four of a contiguous array of float32 or float64."""
+def load(_: Any, array: Any, group: Any) -> Any:
+    """A group of four from a contiguous array of float32 or float64, whatever its shape."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = builder.load(_pointer(context, builder, array, arguments[0]), align=4)
+        value = builder.load(_pointer(context, builder, signature, arguments), align=4)
         return value if array.dtype == types.float32 else builder.fptrunc(value, _FLOATS)
 
-    return _LANES(array), build
+    return _LANES(array, types.intp), build
 
 
 @intrinsic
-def store(_: Any, array: Any, value: Any) -> Any:
-    """Write lanes, or one number four times, over the first four of a contiguous array of float32."""
+def store(_: Any, array: Any, group: Any, value: Any) -> Any:
+    """Write lanes, or one number four times, over a group of four in a contiguous array of float32."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = _spread(context, builder, value, arguments[1])
-        builder.store(lanes, _pointer(context, builder, array, arguments[0]), align=4)
+        lanes = _spread(context, builder, value, arguments[2])
+        builder.store(lanes, _pointer(context, builder, signature, arguments), align=4)
         return context.get_dummy_value()
 
-    return types.none(array, value), build
+    return types.none(array, types.intp, value), build
+
+
+@intrinsic
+def short_loops(_: Any) -> Any:
+    """Say that the calling kernel's loops make few turns. Unrolling them costs more than it saves."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.function.attributes.add("optsize")
+        return context.get_dummy_value()
+
+    return types.none(), build
+
+
+@intrinsic
+def larger(_: Any, left: Any, right: Any) -> Any:
+    """Of two lanes or two numbers. One instruction, where `max` also looks for NaN."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    kind = _LANES if left == _LANES else types.float32
+    return kind(kind, kind), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask the processor to start loading `array[index]`. An index out of range does no harm."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view, byte, word = (
+            context.make_array(array)(context, builder, arguments[0]),
+            ir.IntType(8),
+            ir.IntType(32),
+        )
+        offset = builder.mul(
+            context.cast(builder, arguments[1], index, types.intp), builder.extract_value(view.strides, 0)
+        )
+        address = builder.gep(builder.bitcast(view.data, byte.as_pointer()), [offset])
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [address, word(0), word(3), word(1)],
+        )
+        return context.get_dummy_value()
+
+    return types.none(array, index), build
 
 
 @intrinsic
@@ -78,19 +131,21 @@ def total(_: Any, lanes: Any) -> Any:
 
 @intrinsic
 def log(_: Any, value: Any) -> Any:
-    """Within 0.006 of the logarithm of positive lanes or one positive number, and exact at 1.
+    """Within 0.0002 of the logarithm of positive lanes or one positive number, and exact at 1.
 
-    A float's bits, read as an integer, are nearly its logarithm; a parabola in the mantissa mends the rest.
+    A float's bits, read as an integer, are nearly its logarithm; a polynomial in the mantissa mends the rest.
     """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits = builder.bitcast(_spread(context, builder, value, arguments[0]), _INTEGERS)
         rough = builder.sitofp(builder.sub(bits, _INTEGERS([0x3F800000] * 4)), _FLOATS)
         mantissa = builder.sitofp(builder.and_(bits, _INTEGERS([0x7FFFFF] * 4)), _FLOATS)
-        parabola = builder.fmul(mantissa, builder.fsub(_FLOATS([2.0**23] * 4), mantissa))
+        bend = builder.fmul(mantissa, builder.fsub(_FLOATS([2.0**23] * 4), mantissa))
+        factor = _FLOATS([0.05570 * 2.0**-92] * 4)
+        for coefficient in (-0.16422 * 2.0**-69, 0.30373 * 2.0**-46):
+            factor = builder.fadd(builder.fmul(factor, mantissa), _FLOATS([coefficient] * 4))
         return builder.fadd(
-            builder.fmul(rough, _FLOATS([0.69314718 * 2.0**-23] * 4)),
-            builder.fmul(parabola, _FLOATS([0.2401 * 2.0**-46] * 4)),
+            builder.fmul(rough, _FLOATS([0.69314718 * 2.0**-23] * 4)), builder.fmul(bend, factor)
         )
 
     return _LANES(value), build

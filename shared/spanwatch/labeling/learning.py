@@ -6,21 +6,13 @@ import numpy as np
 
 from spanwatch.labeling.compiled import kernel
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
-from spanwatch.labeling.corrections import *
-from spanwatch.labeling.counting import (
-    TRUTH,
-    Lessons,
-    count_record,
-    count_segment,
-    count_tokens,
-    fill_truth,
-    fingerprint,
-)
-from spanwatch.labeling.decoder import Beam, Graph, Search, advance, beam_for, new_search, trace, write_spans
+from spanwatch.labeling.corrections import WRONG, Slopes, Trust, correct, handicap, measure_slopes, step_trust
+from spanwatch.labeling.counting import TRUTH, Lessons, count_record, count_tokens, fill_truth, fingerprint
+from spanwatch.labeling.decoder import Beam, Graph, advance, beam_for, new_search, trace, write_spans
 from spanwatch.labeling.evidence import new_beliefs, score_tokens
 from spanwatch.labeling.limits import MAX_LABELS
 from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths, write_certainty
-from spanwatch.labeling.running import Running, tally
+from spanwatch.labeling.running import Running, adjust_bonus, tally
 from spanwatch.labeling.table import CELLS, Table, find_slot, has_room, with_room
 from spanwatch.labeling.topology import POSITIONS
 
@@ -30,92 +22,167 @@ class Judge(NamedTuple):
 
     graph: Graph
     odds: Odds
+    beam: Beam  # Its bonus is taken from `running`.
     trust: Trust
     running: Running
 
 
 class Work(NamedTuple):
     keys: np.ndarray  # uint64[templates, BLOCK]
-    slots: np.ndarray  # int64[templates, BLOCK]
+    slots: np.ndarray  # uint32[templates, BLOCK]
     scores: np.ndarray  # float32[BLOCK, columns, 4]
     beliefs: np.ndarray
-    truth: np.ndarray  # TRUTH[tokens]
     spans: np.ndarray  # int32[spans, 3]
     certainty: np.ndarray  # float32[spans]
     no_emission: np.ndarray
     no_symbols: np.ndarray
-    search: Search
     sums: Sums
     slopes: Slopes
 
 
-def new_work(contexts: Contexts, judge: Judge, columns: int, longest: int, knobs) -> Work:
+def new_work(contexts: Contexts, judge: Judge, columns: int, longest: int) -> Work:
     """Scratch for records of up to `longest` tokens."""
     templates, spans = len(contexts.templates), longest * judge.graph.stacks.shape[1]
-    search = new_search(judge.graph, longest, int(knobs[KINDS]))
+    search = new_search(judge.graph, longest, judge.beam)
+    sums = new_sums(search, True)
     return Work(
         np.empty((templates, BLOCK), np.uint64),
-        np.empty((templates, BLOCK), np.int64),
+        np.empty((templates, BLOCK), np.uint32),
         np.empty((BLOCK, columns, 4), np.float32),
         new_beliefs(templates, columns),
-        np.empty(longest, TRUTH),
         np.empty((spans, 3), np.int32),
         np.empty(spans, np.float32),
         np.empty((0, 0), np.float32),
         np.empty(0, np.int32),
-        search,
-        new_sums(search, True),
+        sums,
         Slopes(
-            np.empty((columns, 4), np.float32), np.empty(columns, np.int64), np.zeros_like(judge.trust.now)
+            judge.graph,
+            search,
+            sums.posterior,
+            np.empty(longest, TRUTH),
+            np.empty((columns, 4), np.float32),
+            np.empty(columns, np.uint32),
+            np.zeros_like(judge.trust.now),
+            np.zeros(3),
         ),
     )
 
 
-@kernel(allocates=True)
 def learn(
     table: Table,
     contexts: Contexts,
     judge: Judge,
     work: Work,
     lessons: Lessons,
-    start: int,
-    stop: int,
+    records: range,
     taught: int,
     max_cells: int,
     paper: bool,
-    knobs,
 ) -> tuple[Table, int]:
-    """Learn records `start:stop`, after `taught` others, or stop early once the table is over `max_cells`.
+    """Learn `records`, after `taught` others, or stop early once the table is over `max_cells`.
 
     Returns the table and the next record. A retraction that is refused has its sign set to 0.
     """
-    for r in range(start, stop):
-        sign, length = lessons.signs[r], lessons.tokens.first[r + 1] - lessons.tokens.first[r]
+    progress = np.array([records.start, taught, _LOOKING, 0, 0], np.int64)
+    while True:
+        rows, cells = _learn(table, contexts, judge, work, lessons, progress, records.stop, max_cells, paper)
+        if not rows:
+            return table, int(progress[_RECORD])
+        table = with_room(table, rows, cells)
+
+
+# Where the pass stands. The kernel can't allocate, so it returns when the table must grow, and goes on after.
+_RECORD, _TAUGHT, _PHASE, _TOKEN, _NEGATIVE = range(5)
+_LOOKING, _CORRECTING, _COUNTING, _UNDOING = range(4)
+
+
+@kernel()
+def _learn(
+    table: Table,
+    contexts: Contexts,
+    judge: Judge,
+    work: Work,
+    lessons: Lessons,
+    progress: np.ndarray,
+    stop: int,
+    max_cells: int,
+    paper: bool,
+) -> tuple[int, int]:
+    """Returns the rows and pool cells that it needs room for, or zeros when it is done."""
+    templates, tokens, slopes, kinds = contexts.templates, lessons.tokens, work.slopes, len(lessons.columns)
+    for r in range(progress[_RECORD], stop):
+        progress[_RECORD], sign = r, np.int64(lessons.signs[r])
         if sign == 0:
             continue
-        nested, key = fill_truth(lessons, r, work.truth), fingerprint(lessons, r)
-        fill_keys(contexts.templates, lessons.tokens, r, 0, min(length, BLOCK), work.keys)
-        if sign < 0 and table.rows[find_slot(table.rows, key)].total == 0:
+        length, key = tokens.first[r + 1] - tokens.first[r], fingerprint(lessons, r)
+        nested = fill_truth(lessons, r, slopes.truth)
+        fill_keys(templates, tokens, r, 0, min(length, BLOCK), work.keys)
+
+        if progress[_PHASE] == _LOOKING:
+            if sign < 0 and table.rows[find_slot(table.rows, key)].total == 0:
+                lessons.signs[r] = 0
+                continue
+            progress[_PHASE] = _COUNTING
+            if sign > 0 and length and not paper and len(judge.graph.kinds) > 1:
+                _first_look(table, templates, judge, work, lessons, r, progress[_TAUGHT])
+                if slopes.errors[WRONG] > 0 or slopes.graph.stacks.shape[1] > 1:
+                    step_trust(judge.trust, slopes, progress[_TAUGHT])
+                    progress[_PHASE] = _CORRECTING
+
+        while True:
+            at, phase = progress[_TOKEN], progress[_PHASE]
+            if at < length:
+                size = _next_block(templates, work, lessons, r, at)
+                rows, columns = (len(templates) + 1) * size, kinds * POSITIONS if paper else len(slopes.steep)
+                cells = _pool_needed(table, rows, columns, 32 * rows)
+                if not has_room(table, rows, cells):
+                    return rows, cells
+                if phase == _CORRECTING:
+                    correct(table, templates, work.keys, slopes, at, size)
+                else:
+                    truth, common = slopes.truth[at : at + size], lessons.common[tokens.first[r] + at :]
+                    amount = sign if phase == _COUNTING else 1
+                    progress[_NEGATIVE] |= count_tokens(
+                        table, contexts, work.keys, truth, common, nested, paper, amount
+                    )
+                progress[_TOKEN] += size
+            elif phase == _CORRECTING:
+                progress[_PHASE], progress[_TOKEN] = _COUNTING, 0
+            elif phase == _COUNTING and progress[_NEGATIVE]:  # Some of its contexts have been evicted since.
+                progress[_PHASE], progress[_TOKEN] = _UNDOING, 0
+            else:
+                break
+
+        if progress[_PHASE] == _UNDOING:
             lessons.signs[r] = 0
-            continue
-        if sign > 0 and length and not paper and len(judge.graph.kinds) > 1:
-            wrong = _first_look(table, contexts.templates, judge, work, lessons, r, taught, knobs)
-            if wrong > 0:
-                table = _correct(table, contexts.templates, judge, work, lessons, r, wrong, knobs)
-                step_trust(judge.trust, work.slopes.by_trust, judge.graph.stacks.shape[1] > 1, taught, knobs)
-        table, negative = _count(table, contexts, work, lessons, r, key, nested, paper, np.int64(sign))
-        if negative:  # Some of its contexts have been evicted since.
-            table, _ = _count(table, contexts, work, lessons, r, key, nested, paper, np.int64(1))
-            lessons.signs[r] = 0
-        taught += sign > 0
+        else:
+            steps = lessons.segments.first[r + 1] - lessons.segments.first[r]
+            rows = 2 * min(steps, kinds) + 3
+            cells = _pool_needed(table, rows, kinds + POSITIONS + MAX_LABELS, 2 * steps + MAX_LABELS)
+            if not has_room(table, rows, cells):
+                return rows, cells
+            count_record(table, lessons, r, key, sign)
+        progress[_TAUGHT] += sign > 0
+        progress[_PHASE] = progress[_TOKEN] = progress[_NEGATIVE] = 0
         if table.used[CELLS] > max_cells:
-            return table, r + 1
-    return table, stop
+            stop = r + 1
+            break
+    progress[_RECORD] = stop
+    return 0, 0
+
+
+@kernel(inline=True)
+def _pool_needed(table: Table, rows: int, columns: int, new_cells: int) -> int:
+    """For so many rows to grow, each up to so many columns, by `new_cells` in all.
+
+    A row moves each time that it doubles, so its moves add up to less than four times its final size.
+    """
+    return 4 * min(rows * columns, table.used[CELLS] + new_cells)
 
 
 @kernel(inline=True)
 def _next_block(templates: np.ndarray, work: Work, lessons: Lessons, r: int, at: int) -> int:
-    """Make `work.keys` those of the block at `at`, and return its size. A short record's are there already."""
+    """Make `work.keys` those of the block at `at`, and return its size. A short record's stay put."""
     length = lessons.tokens.first[r + 1] - lessons.tokens.first[r]
     if length > BLOCK:
         fill_keys(templates, lessons.tokens, r, at, min(length - at, BLOCK), work.keys)
@@ -124,22 +191,15 @@ def _next_block(templates: np.ndarray, work: Work, lessons: Lessons, r: int, at:
 
 @kernel()
 def _first_look(
-    table: Table,
-    templates: np.ndarray,
-    judge: Judge,
-    work: Work,
-    lessons: Lessons,
-    r: int,
-    taught: int,
-    knobs,
-) -> float:
-    """Label a record, note how that went, and measure the slopes. Returns the expected wrong tokens."""
-    graph, search, sums, running = judge.graph, work.search, work.sums, judge.running
+    table: Table, templates: np.ndarray, judge: Judge, work: Work, lessons: Lessons, r: int, taught: int
+) -> None:
+    """Label a record, note how that went, and measure its slopes."""
+    graph, search, sums, running = judge.graph, work.slopes.search, work.sums, judge.running
     length = lessons.tokens.first[r + 1] - lessons.tokens.first[r]
-    beam = beam_for(length, knobs[BEAM], int(knobs[KINDS]), running.bonus[0])
+    beam = beam_for(length, Beam(judge.beam.width, judge.beam.kinds, running.bonus[0]))
     for at in range(0, length, BLOCK):
         scores = work.scores[: _next_block(templates, work, lessons, r, at)]
-        score_tokens(table, templates, judge.trust.now, work.beliefs, work.keys, work.slots, scores, knobs)
+        score_tokens(table, templates, judge.trust.now, work.beliefs, work.keys, work.slots, scores)
         advance(graph, search, beam, at, scores, work.no_emission, work.no_symbols)
     segments = trace(graph, search, length)
     found = work.spans[: write_spans(graph, search, segments, work.spans, np.int64(0))]
@@ -150,105 +210,10 @@ def _first_look(
         sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
         write_certainty(search, sums, segments, found, certainty)
     tally(running, lessons.marked, r, taught, found, certainty)
-    spans = lessons.marked.first[r + 1] - lessons.marked.first[r]
-    surplus = (len(found) - spans) / np.sqrt(max(len(found) + spans, 1))
-    running.bonus[0] = min(max(running.bonus[0] - knobs[BLR] * surplus, -1.0), 4.0)
+    adjust_bonus(running, lessons.marked.first[r + 1] - lessons.marked.first[r], len(found), taught)
 
-    handicap(graph, search, work.truth[:length], knobs)
+    handicap(work.slopes, length)
     sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
-    wrong = 0.0
     for at in range(0, length, BLOCK):
-        truth = work.truth[at : at + _next_block(templates, work, lessons, r, at)]
-        wrong += measure_slopes(
-            table,
-            templates,
-            work.beliefs,
-            work.keys,
-            graph,
-            search,
-            sums.posterior,
-            at,
-            truth,
-            work.slopes,
-            knobs,
-        )
-    return wrong
-
-
-@kernel(allocates=True)
-def _correct(
-    table: Table,
-    templates: np.ndarray,
-    judge: Judge,
-    work: Work,
-    lessons: Lessons,
-    r: int,
-    wrong: float,
-    knobs,
-) -> Table:
-    for at in range(0, lessons.tokens.first[r + 1] - lessons.tokens.first[r], BLOCK):
         size = _next_block(templates, work, lessons, r, at)
-        table = _make_room(table, len(templates) * size, len(work.slopes.columns), 32 * len(templates) * size)
-        _correct_block(table, templates, judge, work, at, size, wrong, knobs)
-    return table
-
-
-@kernel()
-def _correct_block(
-    table: Table, templates: np.ndarray, judge: Judge, work: Work, at: int, size: int, wrong: float, knobs
-) -> None:
-    for i in range(size):
-        correct_token(
-            table,
-            templates,
-            work.keys[:, i],
-            judge.graph,
-            work.search,
-            work.sums.posterior,
-            at + i,
-            work.truth[at + i],
-            work.slopes,
-            wrong,
-            knobs,
-        )
-
-
-@kernel(allocates=True)
-def _count(
-    table: Table,
-    contexts: Contexts,
-    work: Work,
-    lessons: Lessons,
-    r: int,
-    key: np.uint64,
-    nested: bool,
-    paper: bool,
-    sign: int,
-) -> tuple[Table, bool]:
-    templates, first, segments = contexts.templates, lessons.tokens.first[r], lessons.segments
-    states = len(lessons.columns) * POSITIONS
-    negative = False
-    for at in range(0, lessons.tokens.first[r + 1] - first, BLOCK):
-        size = _next_block(templates, work, lessons, r, at)
-        rows = (len(templates) + 1) * size
-        table = _make_room(table, rows, states if paper else len(work.slopes.columns), 2 * rows)
-        truth, common = work.truth[at : at + size], lessons.common[first + at :]
-        negative |= count_tokens(
-            table, templates, contexts.word, work.keys, truth, common, nested, paper, sign
-        )
-    steps, kinds = segments.first[r + 1] - segments.first[r], len(lessons.columns)
-    table = _make_room(
-        table, 2 * min(steps, kinds) + 3, kinds + POSITIONS + MAX_LABELS, 2 * steps + MAX_LABELS
-    )
-    for s in range(segments.first[r], segments.first[r + 1]):
-        count_segment(table, segments, r, s, sign)
-    count_record(table, lessons.marked, r, key, sign)
-    return table, negative
-
-
-@kernel(allocates=True)
-def _make_room(table: Table, rows: int, columns: int, new_cells: int) -> Table:
-    """Room for so many rows to be made or to grow, each up to so many columns, by `new_cells` in all."""
-    # A row moves each time that it doubles, so its moves add up to less than four times its final size.
-    cells = 4 * min(rows * columns, table.used[CELLS] + new_cells)
-    return table if has_room(table, rows, cells) else with_room(table, rows, cells)
+        measure_slopes(table, templates, work.beliefs, work.keys, work.slopes, at, size)

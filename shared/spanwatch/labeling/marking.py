@@ -6,24 +6,20 @@ import numpy as np
 
 from spanwatch.labeling.compiled import kernel
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
-from spanwatch.labeling.decoder import Graph, advance, beam_for, new_search, trace, write_spans
-from spanwatch.labeling.posterior import Odds, new_sums, sum_paths, write_certainty
+from spanwatch.labeling.decoder import Beam, Graph, Search, advance, beam_for, new_search, trace, write_spans
+from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths, write_certainty
 from spanwatch.labeling.running import calibrate
-from spanwatch.labeling.weights import add_rows
+from spanwatch.labeling.weights import Gather, Index, add_rows, new_gather
 from spanwatch.tokens import Tokens
 
 
 class Marker(NamedTuple):
     contexts: Contexts
-    slots: np.ndarray
-    column: np.ndarray
-    weight: np.ndarray
+    index: Index
     graph: Graph
     odds: Odds
     curve: np.ndarray  # See `calibration_curve`.
-    bonus: float
-    width: float
-    kinds: int
+    beam: Beam
 
 
 class Found(NamedTuple):
@@ -44,35 +40,47 @@ def mark(
     longest = 0
     for s in range(strings):
         longest = max(longest, tokens.first[s + 1] - tokens.first[s])
-    search = new_search(graph, longest, marker.kinds)
+    search = new_search(graph, longest, marker.beam)
     sums = new_sums(search, confidence)
     block = min(longest, BLOCK)
-    keys, slots = np.empty((len(templates), block), np.uint64), np.empty((len(templates), block), np.int64)
-    scores = np.empty((block, len(graph.by_column) - 1, 4), np.float32)
+    keys, gather = (
+        np.empty((len(templates), block), np.uint64),
+        new_gather(marker.index, len(templates), block),
+    )
+    scores = np.zeros((block, len(graph.by_column) - 1, 4), np.float32)
     room = len(tokens.word) * graph.stacks.shape[1]
     first, spans = np.zeros(strings + 1, np.int64), np.empty((room, 3), np.int32)
     chances = np.empty(room if confidence else 0, np.float32)
     unseen = _mark_strings(
-        marker, tokens, emission, symbols, search, sums, keys, slots, scores, first, spans, chances
+        marker, tokens, emission, symbols, search, sums, keys, gather, scores, first, spans, chances
     )
     return Found(first, spans[: first[-1]], chances[: first[-1]], unseen)
 
 
 @kernel()
 def _mark_strings(
-    marker, tokens, emission, symbols, search, sums, keys, slots, scores, first, spans, chances
+    marker: Marker,
+    tokens: Tokens,
+    emission: np.ndarray,
+    symbols: np.ndarray,
+    search: Search,
+    sums: Sums,
+    keys: np.ndarray,
+    gather: Gather,
+    scores: np.ndarray,
+    first: np.ndarray,
+    spans: np.ndarray,
+    chances: np.ndarray,
 ) -> int:
     graph, templates = marker.graph, marker.contexts.templates
     unseen = 0
     for s in range(len(first) - 1):
         origin, length = tokens.first[s], tokens.first[s + 1] - tokens.first[s]
-        beam = beam_for(length, marker.width, marker.kinds, marker.bonus)
+        beam = beam_for(length, marker.beam)
         for at in range(0, length, BLOCK):
             block = scores[: length - at]
             fill_keys(templates, tokens, s, at, len(block), keys)
-            unseen += add_rows(
-                marker.slots, marker.column, marker.weight, keys, marker.contexts.word, slots, block
-            )
+            unseen += add_rows(marker.index, keys, marker.contexts.word, gather, block)
             advance(graph, search, beam, at, block, emission, symbols[origin + at :])
         segments = trace(graph, search, length)
         first[s + 1] = write_spans(graph, search, segments, spans, first[s])

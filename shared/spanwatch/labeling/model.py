@@ -38,10 +38,10 @@ class Model:
     >>> [span.text for span in model.label("ship to 9 Elm St")]
     ['9 Elm St']
 
-    `tokens` is "words", or "chars" for strings such as proteins and DNA. `paper` picks the published estimator.
-    With `window`, only the latest records count: never more than that many, nor fewer than half as many.
-    Past `max_counters`, the rarest contexts are dropped. The same records in the same order give the same
-    model, however they are batched. Not for use from several threads: share a `snapshot()`.
+    `tokens` is "words", or "chars" for strings such as proteins and DNA. `paper` picks the published
+    estimator. With `window`, only the latest records count: never more than that many, nor fewer than half as
+    many. Past `max_counters`, the rarest contexts are dropped. The same records in the same order give the
+    same model, however they are batched. Not for use from several threads: share a `snapshot()`.
     """
 
     def __init__(
@@ -71,11 +71,11 @@ class Model:
         return int(self._generations[0].table.used[CELLS])
 
     def learn(self, string: String, spans: Iterable[SpanLike]) -> None:
-        """Teach a text or a list of symbols, with all of its spans. Raises BadRecord and learns nothing if unfit."""
+        """Teach a text or a list of symbols with all of its spans, or raise BadRecord."""
         self._learn_one(TrainingRecord(string, list(map(_span, spans))))
 
     def retract(self, string: String, spans: Iterable[SpanLike]) -> None:
-        """Subtract the counts of an earlier `learn`. Its corrections stay until right labels outweigh them."""
+        """Subtract the counts of an earlier `learn`. Its corrections stay until others outweigh them."""
         self._learn_one(TrainingRecord(string, list(map(_span, spans)), retract=True))
 
     def _learn_one(self, record: TrainingRecord) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise, repeat
-from operator import getitem
 
 import msgspec
 import numpy as np

@@ -10,7 +10,7 @@ from spanwatch.labeling.weights import Weights
 
 
 def state_counts(table: Table, slots: np.ndarray, graph: Graph, numbers: np.ndarray) -> Weights:
-    """Each word's counts by state of `graph`, in lane 0. `numbers` gives its kinds' numbers in the catalog."""
+    """Each word's counts by state of `graph`, in lane 0. `numbers` has its kinds' catalog numbers."""
     packed = pack(table, slots[table.rows["key"][slots] & TEMPLATE_MASK == STATES], False)
     kind, position = np.divmod(packed.column, POSITIONS)
     index = np.full(max(kind.max(initial=0), numbers.max()) + 2, -1)

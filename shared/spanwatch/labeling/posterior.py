@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.labeling.compiled import kernel
-
 from spanwatch.labeling.decoder import Graph, Search
-from spanwatch.labeling.lanes import FIRST, LAST, MIDDLE, ONLY
+from spanwatch.labeling.lanes import FIRST, LAST, MIDDLE, ONLY, short_loops
 
 MASS = np.dtype([("entering", "f8"), ("leaving", "f8"), ("odds", "f4", 4), ("reach", "i4"), ("next", "i4")])
 _TINY = 1e-200  # Keeps a division finite if every path underflows.
@@ -62,6 +61,7 @@ def sum_paths(
     Probabilities are rescaled at each token. The beam's bonus plays no part. Costs O(entries * chain length).
     """
     entries, first, mass, chain, edge = search.entries, search.first, sums.mass, sums.chain, len(graph.kinds)
+    short_loops()
     positional = len(emission) > 0
     for t in range(tokens):
         before, here = first[max(t - 1, 0)], first[t]
@@ -72,12 +72,12 @@ def sum_paths(
         carried = sums.scale[t - 1] if t else 1.0
         for e in range(here, first[t + 1]):
             k, now = entries[e].kind, mass[e]
-            head, last = graph.kinds[k].chain, graph.kinds[k].last
+            head, last = np.int64(graph.kinds[k].chain), np.int64(graph.kinds[k].last)
             for lane in range(4):
                 now.odds[lane] = np.exp(max(entries[e].lanes[lane] - peak, np.float32(-60)))
-            entering = 0.0 if t else odds.follow[k, edge]
+            entering = 0.0 if t else odds.follow[edge, k]
             for p in range(before, here):
-                entering += mass[p].leaving * odds.follow[k, entries[p].kind]
+                entering += mass[p].leaving * odds.follow[entries[p].kind, k]
             earlier, now.reach, now.next = sums.latest[k], head, -1
             if before <= earlier < here and entries[earlier].kind == k:
                 now.reach, mass[earlier].next = min(mass[earlier].reach + 1, last), e
@@ -100,17 +100,17 @@ def sum_paths(
 
     ending = _TINY
     for e in range(first[max(tokens - 1, 0)], first[tokens]):
-        ending += mass[e].leaving * sums.scale[tokens - 1] * odds.follow[edge, entries[e].kind]
+        ending += mass[e].leaving * sums.scale[tokens - 1] * odds.follow[entries[e].kind, edge]
     # Going back, `chain` holds the worth of reading the next token in each state, and `entering` is replaced
     # by that of the first state.
     for t in range(tokens - 1, -1, -1):
         scale = sums.scale[t]
         for e in range(first[t], first[t + 1]):
             k, now, result = entries[e].kind, mass[e], sums.posterior[e]
-            head, last = graph.kinds[k].chain, graph.kinds[k].last
-            after = odds.follow[edge, k] / ending if t == tokens - 1 else 0.0
+            head, last = np.int64(graph.kinds[k].chain), np.int64(graph.kinds[k].last)
+            after = odds.follow[k, edge] / ending if t == tokens - 1 else 0.0
             for p in range(first[t + 1], first[min(t + 2, tokens)]):
-                after += mass[p].entering * odds.follow[entries[p].kind, k]
+                after += mass[p].entering * odds.follow[k, entries[p].kind]
             only = 0.0
             for s in range(head, now.reach + 1):
                 gain = scale * np.exp(emission[symbols[t], s]) if positional else scale
@@ -148,7 +148,7 @@ def write_certainty(
         least, j, t = np.float32(1), i, at
         while t < spans[n, 1]:
             k, length = entries[path[j]].kind, entries[path[j]].length
-            e = search.first[t]
+            e = np.int64(search.first[t])
             while entries[e].kind != k:
                 e += 1
             for position in range(length):

@@ -60,6 +60,15 @@ def tally(
         _scale(bins, min(1.0, _REMEMBERED_SPANS / (bins[:, 0].sum() + 1)))
 
 
+@kernel()
+def adjust_bonus(running: Running, taught: int, found: int, records: int) -> None:
+    """Viterbi misses spans whose edges are unsure. Finding as many as there are is close to the best F1."""
+    surplus = (found - taught) / np.sqrt(max(found + taught, 1))
+    running.bonus[0] = min(
+        max(running.bonus[0] - 0.6 * surplus / np.sqrt(min(records, 10_000) + 30), -2.0), 4.0
+    )
+
+
 @kernel(allocates=True)
 def tally_batch(
     running: Running,
@@ -72,7 +81,7 @@ def tally_batch(
     found: np.ndarray,
     certainty: np.ndarray,
 ) -> None:
-    """`tally` for the records from `start` on, whose tokens and spans (with offsets, not positions) are given."""
+    """`tally` for the records from `start` on, given their tokens and the spans found, in offsets."""
     for s in range(len(first) - 1):
         own, a, b = found[first[s] : first[s + 1]], tokens.first[s], tokens.first[s + 1]
         for n in range(len(own)):

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
-
 from spanwatch.errors import BadRecord
+from spanwatch.labeling.compiled import kernel
 from spanwatch.labeling.limits import MAX_DEPTH, MAX_LABEL_LENGTH, MAX_LABELS
 from spanwatch.labeling.storage import require
 from spanwatch.records import TrainingRecord
@@ -58,7 +57,7 @@ class Segments(NamedTuple):
 class Catalog:
     """Labels and kinds, numbered in order of first sight.
 
-    Kind 0 is the unlabeled start of a string. Each label brings two more: its span, and what follows it.
+    Kind 0 is the unlabeled start of a string.
     """
 
     def __init__(self, labels: Sequence[str] = (), kinds: Sequence[Kind] = (Kind((), 0, -1),)) -> None:
@@ -183,7 +182,7 @@ def _snap(
     end: np.ndarray,
     label: np.ndarray,
 ) -> tuple[Marked, np.ndarray]:
-    """Move sorted spans out to token edges and drop repeats. Also gives each record's (problem, span, span)."""
+    """Move sorted spans out to token edges and drop repeats. Also gives each (problem, span, span)."""
     records, room = len(lengths), len(start)
     out = Marked(
         np.zeros(records + 1, np.int64),

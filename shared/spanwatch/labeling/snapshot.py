@@ -7,7 +7,6 @@ import numpy as np
 
 from spanwatch.errors import BadRecord
 from spanwatch.labeling.contexts import Paths, compile_contexts, word_keys
-from spanwatch.labeling.corrections import *
 from spanwatch.labeling.limits import MAX_LENGTH
 from spanwatch.labeling.marking import Found, Marker, mark
 from spanwatch.labeling.options import Options
@@ -16,14 +15,13 @@ from spanwatch.labeling.paper import Emissions
 from spanwatch.labeling.posterior import odds_of
 from spanwatch.labeling.segments import Kind, checked_catalog
 from spanwatch.labeling.storage import Array, checksum, require, seal, unsealed
-from spanwatch.labeling.topology import StoredTopology, estimate_graph
+from spanwatch.labeling.topology import StoredTopology, choose_beam, estimate_graph
 from spanwatch.labeling.weights import Weights, index_rows
 from spanwatch.records import Span, String, UnlabeledRecord
 from spanwatch.tokens import Tokens, tokenize
 
 _NO_EMISSION, _NO_SYMBOLS = np.empty((0, 0), np.float32), np.empty(0, np.int32)
 _CHUNK = 2_048  # Strings tokenized at once by `label_batch`, which keeps its arrays in the processor's cache.
-KN = dict(K)
 
 
 class StoredSnapshot(msgspec.Struct):
@@ -54,30 +52,24 @@ class Snapshot:
         )
         columns = len(graph.stay) if stored.options.paper else len(graph.by_column) - 1
         key = stored.key.read(np.uint64, -1, low=1)
-        size = stored.size.read(np.int32, len(key), low=0, high=1 << 24)
+        size = stored.size.read(np.int32, len(key), low=0, high=1 << 24 if stored.options.paper else columns)
         column = stored.column.read(np.int32, int(size.sum()), low=0, high=columns - 1)
         low, high = (0, 1e18) if stored.options.paper else (-1e6, 1e6)
         weights = Weights(
             key, size, column, stored.weight.read(np.float32, len(column), 4, low=low, high=high)
         )
         self._emissions = Emissions(weights, columns) if stored.options.paper else None
-        if stored.options.paper:
-            weights = weights._replace(
-                size=np.zeros_like(size)
-            )  # Its rows then only tell which words are known.
+        if stored.options.paper:  # Its rows then only tell which words are known.
+            weights = weights._replace(size=np.zeros_like(size), column=column[:0])
         curve = stored.curve.read(np.float64, 2, -1, low=0, high=100)
         require(curve.size and abs(stored.bonus) < 100)
         self._marker = Marker(
             compile_contexts(stored.paths),
-            index_rows(weights),
-            column,
-            weights.weight,
+            index_rows(weights, len(graph.by_column) - 1),
             graph,
             odds_of(graph),
             curve,
-            stored.bonus,
-            KN["lbeam"],
-            int(KN["lkinds"]),
+            choose_beam(graph, stored.options.tokens == "chars", stored.bonus),
         )
 
     @classmethod
@@ -109,7 +101,7 @@ class Snapshot:
         fields: bool = False,
         text: bool = True,
     ) -> Labeled:
-        """Labeled records. `fields` adds `fields` and `template`; without `text`, nothing added quotes the record."""
+        """`fields` adds `fields` and `template`. Without `text`, nothing that is added quotes the record."""
         tokens = self._tokenize([record.string for record in records])
         return Labeled(
             records, self.find(tokens, confidence), len(tokens.word), self.labels, self.id, fields, text

@@ -27,7 +27,7 @@ def running_scores(generation: Generation) -> dict[str, Any]:
 
 
 def label_details(generation: Generation) -> dict[str, dict[str, Any]]:
-    """By label: the length in tokens of its unbroken stretches, its typical words, and the labels that open next."""
+    """By label: the tokens in its unbroken stretches, its typical words, and the labels that open next."""
     kinds, labels, topology = generation.catalog.kinds, list(generation.catalog.labels), generation.topology()
     sums = np.zeros((len(labels), 3))
     for kind, _, *moments in topology.lengths.tolist():
@@ -79,7 +79,7 @@ def _typical_words(generation: Generation) -> dict[int, list[str]]:
 
 
 def counts_digest(generation: Generation) -> str:
-    """A hash of the counts alone, with labels and kinds by name, so the order of the records does not show."""
+    """A hash of the counts alone, with labels and kinds by name, so the records' order does not show."""
     labels, topology = list(generation.catalog.labels), generation.topology()
     kinds = [
         repr(([labels[n] for n in stack], opened, labels[closed] if closed >= 0 else None))

@@ -54,11 +54,17 @@ def child_key(parent: np.uint64, template: int, value: np.uint64) -> np.uint64:
 
 
 @kernel(inline=True)
-def find_slot(rows: np.ndarray, key: np.uint64) -> int:
-    """The slot that holds `key`, or the free one where it belongs. Slots follow the order of keys."""
-    slot = np.int64(((key >> np.uint64(32)) * np.uint64(len(rows))) >> np.uint64(32))
-    while rows[slot].key != key and rows[slot].key != 0:
-        slot = (slot + 1) & (len(rows) - 1)
+def home_slot(rows: np.ndarray, key: np.uint64) -> np.uint32:
+    """Where the search for a key starts. Slots follow the order of keys."""
+    return np.uint32(((key >> np.uint64(32)) * np.uint64(len(rows))) >> np.uint64(32))
+
+
+@kernel(inline=True)
+def find_slot(rows: np.ndarray, key: np.uint64) -> np.uint32:
+    """The slot that holds `key`, or the free one where it belongs."""
+    slot = home_slot(rows, key)
+    while min(rows[slot].key, rows[slot].key ^ key):  # One branch, which is the same for hits and misses.
+        slot = np.uint32((slot + 1) & (len(rows) - 1))
     return slot
 
 
@@ -67,10 +73,8 @@ def find_cell(cells: np.ndarray, start: int, size: int, column: int) -> int:
     """The first cell of a row whose column is at least `column`, or the row's end."""
     while size > 0:
         half = size >> 1
-        if cells[start + half].column < column:
-            start, size = start + half + 1, size - half - 1
-        else:
-            size = half
+        later = cells[np.uint32(start + half)].column < column
+        start, size = start + later * (half + 1), (size - later) >> 1
     return start
 
 
@@ -85,6 +89,13 @@ def claim_row(table: Table, key: np.uint64, parent: np.uint64) -> int:
     return slot
 
 
+@kernel(inline=True)
+def _clear(cell: np.void, column: int) -> None:
+    for lane in range(4):
+        cell.count[lane], cell.weight[lane] = 0, 0
+    cell.squares, cell.column = 0, column
+
+
 @kernel()
 def _insert_cell(cells: np.ndarray, used: np.ndarray, row: np.void, at: int, column: int) -> int:
     start, size = row.start, row.size
@@ -96,9 +107,7 @@ def _insert_cell(cells: np.ndarray, used: np.ndarray, row: np.void, at: int, col
     at += row.start - start
     for i in range(row.start + size, at, -1):
         cells[i] = cells[i - 1]
-    for lane in range(4):
-        cells[at].count[lane], cells[at].weight[lane] = 0, 0
-    cells[at].squares, cells[at].column = 0, column
+    _clear(cells[at], column)
     row.size += 1
     used[CELLS] += 1
     return at
@@ -122,24 +131,29 @@ def has_room(table: Table, rows: int, cells: int) -> bool:
     )
 
 
-@kernel(allocates=True)
 def with_room(table: Table, rows: int, cells: int) -> Table:
-    """The same counters, in arrays that can take so many more rows and pool cells."""
-    slots = len(table.rows)
-    while 2 * (table.used[ROWS] + rows) > slots:
-        slots *= 2
-    new_rows, changed, pool = table.rows, table.changed, table.cells
+    """The same counters, in arrays that can take so many more rows and pool cells.
+
+    Allocated by numpy and not in a kernel, because it asks for huge pages.
+    """
+    slots, used = 1 << int(2 * (table.used[ROWS] + rows) - 1).bit_length(), table.used[POOL_END]
     if slots > len(table.rows):
-        new_rows, changed = np.zeros(slots, ROW), np.zeros(slots, np.bool_)
-        for old in range(len(table.rows)):
-            if table.rows[old].key:
-                slot = find_slot(new_rows, table.rows[old].key)
-                new_rows[slot], changed[slot] = table.rows[old], table.changed[old]
-    if table.used[POOL_END] + cells > len(pool):
-        pool = np.empty(2 * (table.used[POOL_END] + cells), CELL)
-        for i in range(table.used[POOL_END]):
-            pool[i] = table.cells[i]
-    return Table(new_rows, changed, pool, table.used)
+        old, table = table, table._replace(rows=np.zeros(slots, ROW), changed=np.zeros(slots, np.bool_))
+        _move_rows(old, table)
+    if used + cells > len(table.cells):
+        pool = np.empty(2 * used + cells + 1, CELL).view(np.uint8)
+        pool = pool[-pool.ctypes.data % CELL.itemsize :][: len(pool) - CELL.itemsize]  # On cache lines.
+        pool[: used * CELL.itemsize] = table.cells[:used].view(np.uint8)
+        table = table._replace(cells=pool.view(CELL))
+    return table
+
+
+@kernel()
+def _move_rows(old: Table, new: Table) -> None:
+    for at in range(len(old.rows)):
+        if old.rows[at].key:
+            slot = find_slot(new.rows, old.rows[at].key)
+            new.rows[slot], new.changed[slot] = old.rows[at], old.changed[at]
 
 
 @kernel(allocates=True)
@@ -170,16 +184,30 @@ def pack(table: Table, slots: np.ndarray, only_changed: bool) -> Packed:
     return Packed(key, parent, size, column[:n], counts[:n], weight[:n], squares[:n])
 
 
-@kernel(allocates=True)
 def unpack(table: Table, packed: Packed) -> Table:
-    """Write packed cells over those of `table`, as unchanged. Sizes must add up to the number of cells."""
-    table = with_room(table, len(packed.key), 0)
+    """Write packed cells over those of `table`, as unchanged. Keys are distinct, and a row's columns rise."""
+    sizes = table.rows["size"][find_slots(table, packed.key)] if table.used[ROWS] else 0
+    table = with_room(
+        table, len(packed.key), int(np.where(sizes, 4 * (sizes + packed.size), 2 * packed.size).sum())
+    )
+    _unpack(table, packed)
+    return table
+
+
+@kernel()
+def _unpack(table: Table, packed: Packed) -> None:
     n = 0
     for i in range(len(packed.key)):
         slot = claim_row(table, packed.key[i], packed.parent[i])
-        room = 4 * (table.rows[slot].size + packed.size[i])
-        if not has_room(table, 0, room):
-            table = with_room(table, 0, room + len(packed.column) - n)
+        row, room = table.rows[slot], 1
+        if row.size == 0 < packed.size[i]:  # Lay a new row out at once, in place of moving it as it grows.
+            while room < packed.size[i]:
+                room *= 2
+            row.start, row.size = table.used[POOL_END], packed.size[i]
+            table.used[POOL_END] += room
+            table.used[CELLS] += row.size
+            for j in range(row.size):
+                _clear(table.cells[row.start + j], packed.column[n + j])
         for _ in range(packed.size[i]):
             cell = table.cells[claim_cell(table, slot, packed.column[n])]
             for lane in range(4):
@@ -188,7 +216,6 @@ def unpack(table: Table, packed: Packed) -> Table:
             cell.squares, cell.changed = packed.squares[n], False
             n += 1
         table.changed[slot] = False
-    return table
 
 
 @kernel(allocates=True)
@@ -200,7 +227,7 @@ def find_slots(table: Table, keys: np.ndarray) -> np.ndarray:
     return slots
 
 
-def slots_by_key(table: Table) -> np.ndarray:
+def slots_by_key(table: Table, only_changed: bool = False) -> np.ndarray:
     """The slots in use, in an order that does not depend on the table's history."""
-    slots = np.flatnonzero(table.rows["key"])
+    slots = np.flatnonzero(table.changed if only_changed else table.rows["key"] != 0)
     return slots[np.argsort(table.rows["key"][slots], kind="stable")]  # Nearly sorted, so nearly linear.

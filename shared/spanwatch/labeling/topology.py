@@ -6,15 +6,15 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from spanwatch.labeling.decoder import IMPOSSIBLE, KIND, NESTINGS, Graph
+from spanwatch.labeling.decoder import IMPOSSIBLE, KIND, NESTINGS, Beam, Graph
 from spanwatch.labeling.segments import Kind
 from spanwatch.labeling.storage import Array, require
 
 POSITIONS = 64  # The longest chain.
 DEVIATIONS = 3  # A chain covers the mean length plus this many standard deviations.
-MAX_NESTED_KINDS = 1_000  # The commonest ones; a graph always has each label's own two kinds too.
+MAX_NESTED_KINDS = 200  # The commonest ones. Five times as many gain a point of F1 at under half the speed.
 OUTSIDE = NESTINGS  # The label column of unlabeled tokens. Label i has column OUTSIDE + 1 + i.
-KNOBS = {"hazard": 4.0, "follow": 1.0}
+_LENGTH_SMOOTHING = 4  # Segments that a kind's mean length is worth at each position.
 
 
 class Topology(NamedTuple):
@@ -72,9 +72,17 @@ def estimate_graph(catalog: Sequence[Kind], topology: Topology, paper: bool) -> 
     table["depth"] = [len(kind.stack) for kind in kinds]
     deepest = int(table["depth"].max())
     stacks = np.array([kind.stack + (-1,) * (deepest - len(kind.stack)) for kind in kinds], np.int32)
-    by_column = np.searchsorted(columns[:, 0], np.arange(columns[-1, 0] + 2)).astype(np.int32)
+    by_column = np.searchsorted(columns[:, 0], np.arange(columns[-1, 0] + 2)).astype(np.uint32)
     follow = _follow(edges[:-1, :-1], _possible(kinds, deepest), paper)
-    return Graph(table, stacks, by_column, follow, stay, leave), numbers
+    padded = np.full((size + 1, size // 4 * 4 + 4), IMPOSSIBLE)
+    padded[:, : size + 1] = follow.T
+    return Graph(table, stacks, by_column, padded, stay, leave), numbers
+
+
+def choose_beam(graph: Graph, by_character: bool, bonus: float, learning: bool = False) -> Beam:
+    """Wide where that is cheap, or where evidence comes a little at a time. Learning looks further."""
+    width = 18.0 if by_character or len(graph.kinds) <= 8 else 9.0 if learning else 7.0
+    return Beam(width, 8 if learning or by_character else 6, bonus)
 
 
 def _choose_kinds(catalog: Sequence[Kind], topology: Topology) -> tuple[list[Kind], np.ndarray]:
@@ -82,12 +90,9 @@ def _choose_kinds(catalog: Sequence[Kind], topology: Topology) -> tuple[list[Kin
     seen = np.bincount(topology.lengths[:, 0], topology.lengths[:, 2], len(catalog))
     numbers = {catalog[number]: number for number in np.flatnonzero(seen).tolist()}
     nested = [kind for kind in numbers if kind.stack and (len(kind.stack), kind.opened) != (1, 1)]
-    chosen = {
-        Kind((), 0, -1),
-        *sorted(nested, key=lambda kind: (-seen[numbers[kind]], kind))[:MAX_NESTED_KINDS],
-    }
-    for label in {label for kind in numbers for label in kind.stack}:
-        chosen |= {Kind((label,), 1, -1), Kind((), 0, label)}
+    rare = sorted(nested, key=lambda kind: (-seen[numbers[kind]], kind))[MAX_NESTED_KINDS:]
+    chosen = numbers.keys() - rare
+    chosen |= {Kind((), 0, -1), *(Kind((), 0, kind.stack[0]) for kind in chosen if kind.stack)}
     kinds = sorted(chosen, key=lambda kind: (kind.stack[-1:], kind))
     return kinds, np.array([numbers.get(kind, -1) for kind in kinds])
 
@@ -117,7 +122,7 @@ def _follow(edges: np.ndarray, possible: np.ndarray, paper: bool) -> np.ndarray:
         prior, weight = possible.astype(np.float32), paper_weight(totals)
     else:
         prior = possible * (edges.sum(1, keepdims=True) + 0.5)
-        weight = totals / (totals + KNOBS["follow"] * (1 + np.count_nonzero(edges, 0)))
+        weight = totals / (totals + 1 + np.count_nonzero(edges, 0))
     chance = edges * (weight / np.maximum(totals, 1)) + prior * ((1 - weight) / prior.sum(0))
     return np.log(chance, out=np.full(chance.shape, IMPOSSIBLE, chance.dtype), where=possible).astype(
         np.float32
@@ -146,7 +151,7 @@ def _chains(
         group = columns[:, 0] * NESTINGS + columns[:, 1]
         usual = ((np.bincount(group, count) + 1) / (np.bincount(group, total) + 2))[group]
         rate = (count + usual * 2) / (total + 2)
-        leave = (ends + KNOBS["hazard"] * rate[:, None]) / (visits + KNOBS["hazard"])
+        leave = (ends + _LENGTH_SMOOTHING * rate[:, None]) / (visits + _LENGTH_SMOOTHING)
     return chains, np.log1p(-leave[live]).astype(np.float32), np.log(leave[live]).astype(np.float32)
 
 
