@@ -12,6 +12,7 @@ import typer
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli import display, model
+from spanwatch_services.cli.demo import demo
 from spanwatch_services.cli.evaluate import evaluate
 from spanwatch_services.cli.events import events, reuse
 from spanwatch_services.cli.label import label
@@ -19,19 +20,20 @@ from spanwatch_services.cli.send import send
 from spanwatch_services.cli.tail import tail
 from spanwatch_services.cli.topics import topics
 from spanwatch_services.cli.train import train
-from spanwatch_services.cli.workers import check, classifier, trainer
+from spanwatch_services.cli.workers import check, classifier, detector, trainer
 
 app = typer.Typer(
     help="Learn to label substrings, and detect surging phrases, in streams of strings.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.command()(demo)
 app.command()(train)
 app.command()(label)
 app.command()(evaluate)
 app.command()(events)
 app.command()(reuse)
-for command in (trainer, classifier, topics, send, tail, check):
+for command in (trainer, classifier, detector, topics, send, tail, check):
     app.command(rich_help_panel="Kafka and Redis")(command)
 app.add_typer(model.app, name="model", rich_help_panel="Kafka and Redis")
 

@@ -1,4 +1,4 @@
-"""`spanwatch trainer`, `classifier` and `check`."""
+"""`spanwatch trainer`, `classifier`, `detector` and `check`."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.runtime.settings import CLASSIFIER, TOPICS, TRAINER, WORKER, Settings
+from spanwatch_services.runtime.settings import CLASSIFIER, DETECTOR, INPUT, TOPICS, TRAINER, WORKER, Settings
 
 
 class ServiceName(StrEnum):
@@ -46,6 +46,20 @@ def classifier(settings: Settings) -> None:
     from spanwatch_services.runtime.loop import run
 
     run(Classifier(settings))
+
+
+@with_settings(
+    WORKER, DETECTOR, INPUT, "documents_topic", "events_topic", "frames_topic", "dead_letters_topic"
+)
+def detector(settings: Settings) -> None:
+    """Watch the documents topic, and publish alerts as frames close. A second detector stands by.
+
+    Example: spanwatch detector --frame 5m --documents-topic tickets --text-field body
+    """
+    from spanwatch_services.detector import Detector
+    from spanwatch_services.runtime.loop import run
+
+    run(Detector(settings))
 
 
 @with_settings(TOPICS, TRAINER, "delivery", "model", "review_below")

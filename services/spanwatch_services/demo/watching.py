@@ -18,6 +18,8 @@ from spanwatch_services.cli.display import harmless
 from spanwatch_services.demo import screen
 from spanwatch_services.demo.stage import Feed, Stage
 from spanwatch_services.demo.support import COMPLAINTS, support_messages
+from spanwatch_services.runtime.clocks import WITNESSES
+from spanwatch_services.runtime.clocks import WITNESSES
 
 REPORTED_STORIES = 10
 
@@ -54,7 +56,15 @@ class Watching:
         self._frames = {start: list(documents) for start, documents in frames}
         self._places = {start: index / len(self._frames) for index, start in enumerate(self._frames)}
         self._unsent = deque(self._frames)
-        self._frame = frame
+        # A frame can't close before its end, and the detector takes the last few documents for strays.
+        ended = [
+            start
+            for start, documents in self._frames.items()
+            for _ in documents
+            if start + frame < time.time()
+        ]
+        self._last_to_close = ended[-WITNESSES] if len(ended) >= WITNESSES else -1
+        self._unended = len(in_order) - len(ended)
         self._alerts: dict[str, Alert] = {}
         self._shown: deque[Text] = deque(maxlen=50)
         self._warming_up = True
@@ -65,17 +75,22 @@ class Watching:
     def step(self, progress: float) -> bool:
         while self._unsent and self._places[self._unsent[0]] <= progress:
             documents = self._frames[self._unsent.popleft()]
-            self._feed.add(map(encode, documents))
+            self._feed.add([list(map(encode, documents))])  # A pause inside a frame would close it.
             self._shown.append(_document_line(documents[len(documents) // 2]))
         self._feed.pump(done=int(self._detector.metric("spanwatch_records_total")))
         self._warming_up = bool(self._detector.metric("spanwatch_warming_up"))
-        closed = not self._unsent and self._detector.metric("spanwatch_frame_end_timestamp_seconds") > max(
-            self._frames
-        )
+        closed_until = self._detector.metric("spanwatch_frame_end_timestamp_seconds")
+        closed = self._feed.done == len(self._archive.documents) and closed_until > self._last_to_close
         for message in self._output.read(10_000):
             alert = msgspec.json.decode(message.value() or b"", type=Alert)
             self._alerts[alert.id] = alert
         return closed and self._stage.is_read(self._output)
+
+    def _has_closed_all(self) -> bool:
+        """All but a last document or two on their own, which the detector can't tell from a wrong clock."""
+        end = self._detector.metric("spanwatch_frame_end_timestamp_seconds")
+        left = sum(len(documents) for start, documents in self._frames.items() if start >= end)
+        return left < WITNESSES and self._feed.done == len(self._archive.documents)
 
     def _stories(self) -> list[Alert]:
         new = (alert for alert in self._alerts.values() if alert.status == "new")
@@ -110,6 +125,10 @@ class Watching:
         console.print(
             f"{_count(len(stories))} in {documents:,} documents and {len(self._frames):,} frames{shown}."
         )
+        if self._unended:
+            console.print(
+                f"The last {self._unended:,} documents were not judged, as their frame has not ended."
+            )
         if planted:
             if not any(planted in phrase.text.lower() for alert in stories for phrase in alert.phrases):
                 raise SpanwatchError(f'the detector missed the planted complaint, "{planted}"')

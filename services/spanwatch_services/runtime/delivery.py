@@ -10,7 +10,7 @@ from spanwatch_services.runtime.dead_letters import PREFIX, DeadLetter, Headers,
 from spanwatch_services.runtime.errors import Outage
 from spanwatch_services.runtime.group import Cursor, stamped
 from spanwatch_services.runtime.kafka import Cluster, Offsets, Topic, attempt, failure
-from spanwatch_services.runtime.service import Answers, Result
+from spanwatch_services.runtime.service import Answers, Output, Result
 
 DELIVERY_SECONDS = 20
 _DELIVERY_TIMEOUT = {"message.timeout.ms": DELIVERY_SECONDS * 1000}  # A transaction has its own.
@@ -104,6 +104,8 @@ class AtLeastOnce(Sender):
             self.produce(*output)
         for letter in result.dead_letters:
             self._send_dead_letter(letter)
+        if result.checkpoint:
+            self._send_last(result.checkpoint)
 
     def confirm(self, group: Cursor, topic: Topic, offsets: Offsets) -> None:
         self.flush()
@@ -116,6 +118,10 @@ class AtLeastOnce(Sender):
         with contextlib.suppress(KafkaException):
             self._producer.purge(blocking=False)
             self._producer.poll(0)
+
+    def _send_last(self, output: Output) -> None:
+        self.flush()
+        self.produce(*output)
 
     def _send_answers(self, answers: Answers, oversized: dict[int, DeadLetter]) -> None:
         topic, produce = answers.topic, self._producer.produce
@@ -178,6 +184,9 @@ class Transactions(AtLeastOnce):
         with contextlib.suppress(KafkaException):  # The broker aborts it in time if we can't.
             self._producer.abort_transaction(2)
         super().abandon()
+
+    def _send_last(self, output: Output) -> None:
+        self.produce(*output)
 
 
 def open_delivery(

@@ -113,7 +113,8 @@ class Loop:
     def commit(self, result: Result, offsets: Offsets) -> None:
         """The commit order of every service. docs/architecture.md covers a crash after each step."""
         assert self.delivery is not None
-        if offsets == self.committed and not (result.answers or result.outputs or result.dead_letters):
+        has_output = result.answers or result.outputs or result.dead_letters or result.checkpoint
+        if offsets == self.committed and not has_output:
             self.delivery.poll()
             return
         self.delivery.send(result)  # 1

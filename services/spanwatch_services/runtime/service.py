@@ -49,6 +49,7 @@ class Result:
     answers: list[Answers] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
+    checkpoint: Output | None = None  # Never lands unless all the rest has.
     offsets: Offsets | None = None  # What to commit, if not the batch's own offsets.
 
 

@@ -19,6 +19,7 @@ from urllib.parse import unquote
 from spanwatch.errors import SpanwatchError
 
 if TYPE_CHECKING:
+    from spanwatch.events import Options
     from spanwatch.parsing import Fields
 
 CONNECTION = "Connection"
@@ -27,6 +28,7 @@ WORKER = "Worker"
 INPUT = "Input fields"
 TRAINER = "Trainer"
 CLASSIFIER = "Classifier"
+DETECTOR = "Detector"
 
 TOPIC_ROLES = ("training", "test", "labeled", "review", "dead-letters", "documents", "events", "frames")
 
@@ -151,6 +153,32 @@ class Settings:
         False, CLASSIFIER, "Add `fields` (label to values) and `template` (the text with spans masked)."
     )
 
+    frame: str = setting("5m", DETECTOR, "Length of a frame, such as 30s, 5m, 3h or 1d.")
+    grace: str = setting("30s", DETECTOR, "How long a frame waits for documents that come out of order.")
+    max_clock_skew: str = setting("1h", DETECTOR, "A document further in the future is a dead letter.")
+    half_life: str | None = setting(
+        None, DETECTOR, "Half-life of the baselines. Unset: 30 frames, and at least a day."
+    )
+    history: str | None = setting(
+        None, DETECTOR, "How far back a tree may reach. Unset: 12 half-lives, and at least 30 days."
+    )
+    false_alerts: float | None = setting(
+        None,
+        DETECTOR,
+        "Chance of an alert in a quiet frame. Unset: one in ten days, at most 0.01.",
+        gt=0,
+        lt=1,
+    )
+    mute: str | list[str] | None = setting(
+        None, DETECTOR, "Phrases to raise no alert for: one a line, or a list in the TOML file."
+    )
+    memory: str | None = setting(None, DETECTOR, "Budget of the suffix trees, such as 512MB. Unset: 4GB.")
+    directory: Path | None = setting(None, DETECTOR, "Keep the trees in files here, and not in memory.")
+    max_streams: int | None = setting(None, DETECTOR, "The most sources. Unset: 1,000.", ge=1)
+    max_frame_documents: int | None = setting(
+        None, DETECTOR, "The most documents in a frame. Unset: 1,000,000.", ge=1
+    )
+
     def __post_init__(self) -> None:
         self.start_time()
         if reserved := _RESERVED_PROPERTIES & self.librdkafka.keys():
@@ -159,6 +187,8 @@ class Settings:
             raise SpanwatchError("fields and review_below write record text, which redact forbids; drop one")
         if len({self.topic(role) for role in TOPIC_ROLES[:5]}) < 5:
             raise SpanwatchError("the training, test, labeled, review and dead-letter topics must all differ")
+        if len({self.topic(role) for role in TOPIC_ROLES[4:]}) < 4:
+            raise SpanwatchError("the documents, events, frames and dead-letter topics must all differ")
 
     def topic(self, role_or_name: str) -> str:
         """The name of the topic that has this role. Anything else is taken to be a name already."""
@@ -193,6 +223,22 @@ class Settings:
             raw=self.raw,
             time_format=self.time_format,
         )
+
+    def detector_options(self) -> "Options":
+        from spanwatch.events import Options
+
+        names = (
+            "half_life",
+            "history",
+            "false_alerts",
+            "memory",
+            "directory",
+            "max_streams",
+            "max_frame_documents",
+        )
+        chosen = {name: value for name in names if (value := getattr(self, name)) is not None}
+        mute = self.mute.splitlines() if isinstance(self.mute, str) else self.mute or []
+        return Options(self.frame, mute=list(filter(str.strip, mute)), redact=self.redact, **chosen)
 
     def conceal(self, text: str) -> str:
         """`text` without any of the passwords and keys in these settings."""
