@@ -1,0 +1,1 @@
+"""spanwatch beside its peers: `python -m benchmarks --help`. They need Linux."""

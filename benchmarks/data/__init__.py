@@ -1,0 +1,1 @@
+"""Inputs: generated, or read from a folder."""

@@ -1,0 +1,1 @@
+"""What spanwatch is measured against."""

@@ -1,0 +1,1 @@
+"""Each public function here is one section of the report."""

@@ -1,0 +1,88 @@
+"""The decoder alone, on the graph and emissions of a `--paper` model, which hmmlearn can run too."""
+
+import numpy as np
+from numba import njit
+
+from benchmarks.bench import Bench, trained
+from benchmarks.data.records import LabeledSet, recombined, strings
+from benchmarks.measure import cpu_seconds, header, median, ratios, row, spread
+from benchmarks.peers.hmm import DenseHmm
+from spanwatch.labeling.contexts import word_keys
+from spanwatch.labeling.decoder import Beam, Graph, advance, new_search, trace
+from spanwatch.tokens import tokenize
+
+_LENGTH = 1_000_000
+_MOST_STATES = 2_000
+_PEER_STEPS = 1e9  # Tokens times states squared.
+
+
+def decoder(bench: Bench) -> None:
+    """The decoder beside hmmlearn's Viterbi, on the same states."""
+    header(
+        "Decoding, in tokens per CPU second. Target: 100x. The exact search always equals hmmlearn's score.",
+        *(
+            "Set",
+            "States",
+            "hmmlearn",
+            "Exact search",
+            "Ratio",
+            "With the model's beam",
+            "Ratio",
+            "Equally good",
+        ),
+    )
+    for data in bench.sets:
+        _compare(bench, data)
+
+
+def _compare(bench: Bench, data: LabeledSet) -> None:
+    snapshot = trained(data, paper=True).snapshot()
+    graph, beam = snapshot._marker.graph, snapshot._marker.beam._replace(bonus=0.0)
+    states, exact = len(graph.stay), Beam(np.inf, len(graph.kinds), 0.0)
+    if states > _MOST_STATES:
+        row(data.name, states, "too many for a dense matrix", *[""] * 5)
+        return
+    tokens = tokenize(strings(recombined(data.test, _LENGTH)), data.tokens)
+    assert snapshot._emissions
+    emission, symbols = snapshot._emissions.matrix(word_keys(tokens.word))
+    few = tokens.first[: 1 + max(20, int(np.searchsorted(tokens.first, _PEER_STEPS / states**2)))]
+    peer, sample = DenseHmm(graph, emission), symbols[: few[-1]]
+
+    best = peer.log_probabilities(sample, few, peer.paths(sample, few))
+    exactly, narrowly = (
+        np.isclose(
+            peer.log_probabilities(sample, few, _paths(graph, b, emission, sample, few)), best, rtol=1e-5
+        )
+        for b in (exact, beam)
+    )
+    if not exactly.all():
+        raise RuntimeError(f"on {data.name}, the decoder and hmmlearn disagree on {(~exactly).sum()} strings")
+    theirs, ours, pruned = bench.in_turn(
+        lambda: len(sample) / cpu_seconds(peer.paths, sample, few),
+        lambda: len(symbols) / cpu_seconds(_paths, graph, exact, emission, symbols, tokens.first),
+        lambda: len(symbols) / cpu_seconds(_paths, graph, beam, emission, symbols, tokens.first),
+    )
+    row(
+        *(data.name, states, median(theirs), median(ours), spread(ratios(ours, theirs), "x")),
+        *(median(pruned), spread(ratios(pruned, theirs), "x"), f"{narrowly.sum():,} of {len(narrowly):,}"),
+    )
+
+
+@njit
+def _paths(
+    graph: Graph, beam: Beam, emission: np.ndarray, symbols: np.ndarray, first: np.ndarray
+) -> np.ndarray:
+    """Each token's state on its string's best path."""
+    longest = np.diff(first).max()
+    search, path = new_search(graph, longest, beam), np.empty(len(symbols), np.int64)
+    no_scores = np.zeros((longest, len(graph.by_column) - 1, 4), np.float32)
+    for s in range(len(first) - 1):
+        at, length = first[s], first[s + 1] - first[s]
+        advance(graph, search, beam, 0, no_scores[:length], emission, symbols[at:])
+        for segment in range(trace(graph, search, length) - 1, -1, -1):
+            entry = search.entries[search.path[segment]]
+            kind = graph.kinds[entry.kind]
+            for position in range(entry.length):
+                path[at] = min(kind.chain + position, kind.last)
+                at += 1
+    return path

@@ -1,0 +1,213 @@
+"""How cost grows with the input, and the cost of small jobs and of the other commands."""
+
+import os
+import subprocess
+import time
+import timeit
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from benchmarks.bench import Bench, scores, take, trained
+from benchmarks.cluster import Deployment
+from benchmarks.data import texts
+from benchmarks.data.dna import Genome
+from benchmarks.data.formats import in_every_format
+from benchmarks.data.records import LabeledSet, Records, messages, recombined, strings
+from benchmarks.measure import (
+    command_cost,
+    cpu_seconds,
+    header,
+    median,
+    output_of,
+    percent,
+    ratios,
+    row,
+    spread,
+)
+from benchmarks.sections.live import large_model
+from spanwatch import Model
+from spanwatch.formats import read_batches
+from spanwatch.labeling import Snapshot
+from spanwatch_services.local.workers import SPANWATCH, clean_environment
+
+
+def _orders(train: int = 3_000, test: int = 5_000) -> LabeledSet:
+    stream = texts.orders()
+    return LabeledSet("orders", take(stream, train), take(stream, test))
+
+
+def growth(bench: Bench) -> None:
+    """Cost at 1x and 10x the record length, the stream length and the frame size."""
+    header("CPU seconds at two sizes. Linear cost is 10x.", "What grows", "Command", "1x", "10x", "Ratio")
+
+    def compare(what: str, arguments: list[Any], small: list[bytes], large: list[bytes]) -> None:
+        files = bench.file("small.jsonl", small), bench.file("large.jsonl", large)
+        costs = bench.in_turn(*(partial(command_cost, arguments, file) for file in files))
+        once, tenfold = ([cost.cpu for cost in runs] for runs in costs)
+        name = " ".join(a for a in arguments if a in ("train", "label", "events", "reuse", "--confidence"))
+        row(what, f"`{name}`", median(once), median(tenfold), spread(ratios(tenfold, once), "x"))
+
+    def compare_labeling(what: str, data: LabeledSet, small: Records, large: Records) -> None:
+        train = ["train", "--tokens", data.tokens, "--out", bench.scratch / "trained.model"]
+        label = ["label", bench.saved(trained(data))]
+        for arguments in (train, label, [*label, "--confidence"]):
+            compare(what, arguments, *(list(messages(part, arguments is train)) for part in (small, large)))
+
+    genome = Genome(3)
+    dna = LabeledSet("dna", [genome.record(5_000) for _ in range(40)], [])
+    short, long = ([*dna.train[:10], genome.record(length)] for length in (100_000, 1_000_000))
+    compare_labeling("One record: 100,000 letters, then 1M", dna, short, long)
+    orders = _orders()
+    stream = recombined(orders.test, 10_000_000)[:150_000]
+    compare_labeling("Stream: 15,000 records, then 150,000", orders, stream[:15_000], stream)
+    events = ["events", "--frame", "1d"]
+    month = texts.documents(30_000, 15, days=30)
+    compare(
+        "Stream: 30 frames of 1,000 documents, then 300", events, month, texts.documents(300_000, 15, 300)
+    )
+    compare("Frame: 30 of 1,000 documents, then of 10,000", events, month, texts.documents(300_000, 15, 30))
+    compare(
+        "Stream: 1,000 long documents, then 10,000",
+        ["reuse"],
+        *(texts.documents(n, 250, 30) for n in (1_000, 10_000)),
+    )
+
+
+def labels(bench: Bench) -> None:
+    """Cost with 3, 30 and 300 labels, and with deep nesting."""
+    header("CPU microseconds per token, through the library.", "Records", "Learning", "Labeling", "F1")
+    streams = [(f"{count} labels", texts.many_labels(count), 15_000) for count in (3, 30, 300)]
+    streams += [(f"Nested {depth} deep", texts.nested(depth), 30_000 // depth) for depth in (2, 8, 32)]
+    trained(_orders(100, 0)).label("warm up")
+    for name, stream, size in streams:
+        data = LabeledSet(name, take(stream, size), take(stream, size))
+        model, inputs = trained(data), strings(data.test)
+        f1, tokens = scores(model, data.test[:1_000])["f1"], size * len(str(inputs[0]).split())
+        runs = bench.in_turn(
+            partial(cpu_seconds, trained, data), partial(cpu_seconds, model.label_batch, inputs)
+        )
+        row(name, *(spread(1e6 * seconds / tokens for seconds in run) for run in runs), percent(f1))
+
+
+def cores(bench: Bench) -> None:
+    """`spanwatch label` on all cores: its gain, its order and its memory."""
+    header(
+        f"`label` on one core and on {len(os.sched_getaffinity(0))}, in records per second of the clock.",
+        *("Set", "Records", "One core", "All cores", "Gain", "Peak memory", "With a tenth of the records"),
+    )
+    for data in bench.text_sets:
+        records, arguments = recombined(data.test, 12_000_000), ["label", bench.saved(trained(data))]
+        file = bench.records_file("large", records, labeled=False)
+        tenth = bench.records_file("small", records[: len(records) // 10], labeled=False)
+        one, every = bench.in_turn(
+            *(partial(command_cost, arguments, file, alone) for alone in (True, False))
+        )
+        with output_of(file).open("rb") as lines:
+            if [msgspec.json.decode(line)["id"] for line in lines] != list(range(len(records))):
+                raise RuntimeError("the output is out of order")
+        slow, fast = ([len(records) / cost.wall for cost in costs] for costs in (one, every))
+        row(
+            *(data.name, len(records), median(slow), median(fast), spread(ratios(fast, slow), "x")),
+            *(median([c.peak_bytes / 1e6], " MB") for c in (every[0], command_cost(arguments, tenth, False))),
+        )
+
+
+def small_jobs(bench: Bench) -> None:
+    """One short string, `--help`, a small `label`, and loading a model."""
+    header("Small jobs, by the clock.", "", "Measured", "Target")
+
+    def report(name: str, job: Callable[[], object], unit: str, target: str = "", calls: int = 1) -> None:
+        job()
+        scale = {"s": 1, "ms": 1e3, "µs": 1e6}[unit] / calls
+        times = timeit.repeat(job, "gc.enable()", number=1, repeat=2 * bench.runs + 1)
+        row(name, spread((scale * seconds for seconds in times), f" {unit}"), target)
+
+    data = _orders()
+    model, inputs = trained(data), strings(data.test)
+    name = f"`model.label` of one string of {sum(map(len, inputs)) // len(inputs)} characters"
+    report(name, lambda: sum(len(model.label(text)) for text in inputs), "µs", "50 µs", len(inputs))
+    report("`spanwatch --help`", partial(_run, "--help"), "s", "0.3 s")
+    file = bench.records_file("few", data.test[:10], labeled=False)
+    report("`spanwatch label` of 10 records", partial(_run, "label", bench.saved(model), file), "s", "1.5 s")
+    for loaded in (model, large_model()):
+        path, snapshot, size = (
+            bench.saved(loaded),
+            loaded.snapshot().to_bytes(),
+            f"{loaded.counters:,} counters",
+        )
+        report(f"`Model.load`, {size}", partial(Model.load, path), "ms")
+        report(f"`Model.load` and a first label, {size}", partial(_load_and_label, path), "ms")
+        report(f"`Snapshot.from_bytes`, {size}", partial(Snapshot.from_bytes, snapshot), "ms")
+
+
+def _load_and_label(path: Path) -> None:
+    Model.load(path).label("a")
+
+
+def first_run(bench: Bench) -> None:
+    """Compiling the kernels, with an empty cache."""
+    header("The first runs after installing, one after another.", "Command", "Seconds", "It says")
+    model, data = bench.scratch / "first.model", _orders(100, 0)
+    records = bench.records_file("few", data.train, labeled=True)
+    documents = bench.file("documents.jsonl", texts.documents(3_000, 15, days=6))
+    for arguments in (
+        ["train", records, "--out", model],
+        ["label", model, records],
+        ["events", documents, "--frame", "1d"],
+    ):
+        began = time.monotonic()
+        notes = _run(*arguments, NUMBA_CACHE_DIR=str(bench.scratch / "kernels")).splitlines()
+        row(
+            f"`{arguments[0]}`",
+            round(time.monotonic() - began),
+            next((n for n in notes if "ompiling" in n), ""),
+        )
+
+
+def _run(*arguments: object, **env: str) -> str:
+    command = [*SPANWATCH, *map(str, arguments)]
+    return subprocess.run(
+        command, env=clean_environment(env), check=True, capture_output=True, text=True
+    ).stderr
+
+
+def commands(bench: Bench) -> None:
+    """`evaluate`, `send`, `reuse` and each reader."""
+    header("Other commands and the readers, per CPU second.", "", "Records", "Megabytes")
+
+    def report(name: str, file: Path, records: int, measure: Callable[[], float]) -> None:
+        (runs,) = bench.in_turn(measure)
+        megabytes = file.stat().st_size / 1e6
+        row(
+            name,
+            spread(records / seconds for seconds in runs),
+            median(megabytes / seconds for seconds in runs),
+        )
+
+    def command(name: str, arguments: list[Any], file: Path, records: int) -> None:
+        report(name, file, records, lambda: command_cost(arguments, file).net_cpu)
+
+    data = _orders()
+    records = recombined(data.test, 2_500_000)
+    labeled = bench.records_file("labeled", records, labeled=True)
+    command("`evaluate`", ["evaluate", bench.saved(trained(data))], labeled, len(records))
+    with Deployment(bench.servers) as site:
+        command("`send training`", ["send", *site.flags, "training"], labeled, len(records))
+        unlabeled = bench.records_file("unlabeled", records, labeled=False)
+        command("`send test`", ["send", *site.flags, "test"], unlabeled, len(records))
+    articles = texts.documents(4_000, 250, days=30)
+    command(
+        "`reuse`, documents of 250 words", ["reuse"], bench.file("articles.jsonl", articles), len(articles)
+    )
+    for name, kind, suffix, options, content in in_every_format(records):
+        (file := bench.scratch / f"input{suffix}").write_bytes(content)
+        read = partial(_read, file, kind, options)
+        report(f"Reading {name}", file, read(), partial(cpu_seconds, read))
+
+
+def _read(file: Path, kind: Any, options: dict[str, Any]) -> int:
+    return sum(len(batch.records) for batch in read_batches([str(file)], kind, **options))
