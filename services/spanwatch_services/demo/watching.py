@@ -19,7 +19,6 @@ from spanwatch_services.demo import screen
 from spanwatch_services.demo.stage import Feed, Stage
 from spanwatch_services.demo.support import COMPLAINTS, support_messages
 from spanwatch_services.runtime.clocks import WITNESSES
-from spanwatch_services.runtime.clocks import WITNESSES
 
 REPORTED_STORIES = 10
 
@@ -33,7 +32,7 @@ def generated_archive(frame: int) -> Archive:
     """Forty frames of a support desk, up to now. Customers start to complain in the 29th."""
     first, complaint, parser = (int(time.time()) // frame - 40) * frame, COMPLAINTS[0], Parser()
     shares = dict(zip(itertools.count(28), [0.12, 0.25, 0.3, 0.2, 0.1]))
-    documents = []
+    documents: list[Document] = []
     for index in range(40):
         share = shares.get(index, 0)
         # The texts depend on the seed alone, so that every run tells the same story.
