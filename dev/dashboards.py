@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from typing import Any
 
 from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, table, timeseries
@@ -249,14 +248,13 @@ def _dashboard(name: str, panels: list[Any]) -> models.Dashboard:
     others = (
         dashboard.DashboardLink("spanwatch").type(models.DashboardLinkType.DASHBOARDS).tags(["spanwatch"])
     )
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        board = dashboard.Dashboard(f"spanwatch: {name}")  # Older Grafanas can't read the newer schema.
-        board.uid(f"spanwatch-{name}").tags(["spanwatch"]).refresh("10s").time("now-30m", "now")
-        board.tooltip(models.DashboardCursorSync.CROSSHAIR).with_variable(deployment)
-        board.link(others.keep_time(True).include_vars(True))
-        for panel_id, panel in enumerate(panels, 1):
-            board.with_panel(panel.id(panel_id))
-        return board.build()
+    board = dashboard.Dashboard(f"spanwatch: {name}")
+    board.uid(f"spanwatch-{name}").tags(["spanwatch"]).refresh("10s").time("now-30m", "now")
+    board.tooltip(models.DashboardCursorSync.CROSSHAIR).with_variable(deployment)
+    board.link(others.keep_time(True).include_vars(True))
+    for panel_id, panel in enumerate(panels, 1):
+        board.with_panel(panel.id(panel_id))
+    return board.build()
 
 
 def dashboards() -> dict[str, str]:

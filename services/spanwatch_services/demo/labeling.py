@@ -99,7 +99,7 @@ class Labeling:
 
     def _teach(self, count: int) -> None:
         records = self._lesson.training[self._training.queued : count]
-        self._training.add(map(encode, records))
+        self._training.add([encode(record)] for record in records)
         if not self._late_taught_at and any(self._has_late_label(record.spans) for record in records):
             self._late_taught_at = time.monotonic()
         self._training.pump(done=int(self._trainer.metric("spanwatch_records_total")))
@@ -117,7 +117,11 @@ class Labeling:
 
     def _ask(self, records: list[TrainingRecord]) -> None:
         self._test.add(
-            json.dumps({"id": number, "text" if isinstance(r.string, str) else "symbols": r.string}).encode()
+            [
+                json.dumps(
+                    {"id": number, "text" if isinstance(r.string, str) else "symbols": r.string}
+                ).encode()
+            ]
             for number, r in enumerate(records, len(self._truths))
         )
         self._truths += records
@@ -189,6 +193,8 @@ class Labeling:
         console.print(f"All {len(self._truths):,} records came back, {how}, from two classifiers ({shares}).")
         if self._late_seconds:
             console.print(self._late_news())
+        if self._lesson.late_label:
+            console.print("Generated text is easy. To score yours, give --train and --test.", style="dim")
 
 
 def _line(truth: TrainingRecord, found: list[Span]) -> Text:

@@ -1,8 +1,8 @@
 """The servers and workers that the demo runs on, and their removal afterwards."""
 
-import bisect
 import dataclasses
 import tempfile
+from collections import deque
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -79,7 +79,8 @@ class Stage(ExitStack):
         self._connect(Cluster(self.settings))
 
     def borrow_kafka(self, keep: bool) -> None:
-        cluster, created = Cluster(self.settings), []
+        cluster = Cluster(self.settings)
+        created: list[str] = []
 
         def delete_topics() -> None:
             with attempt("delete the demo's topics"):
@@ -119,6 +120,10 @@ class Stage(ExitStack):
         """Raise if a worker has died, or a message was not delivered or was refused."""
         for worker in self.workers:
             worker.check()
+            if worker.metric("spanwatch_skipped_records_total"):
+                raise SpanwatchError(
+                    "the broker dropped records; for this much data, give --kafka a real one"
+                )
         self.sender.poll()
         if sum(worker.metric("spanwatch_dead_letters_total") for worker in self.workers) > self.refused:
             for letter in self._dead_letters.read(1000):
@@ -150,28 +155,25 @@ class Feed:
     def __init__(self, stage: Stage, role: str, partitions: int | None = None) -> None:
         self._stage, self._topic = stage, stage.settings.topic(role)
         self._partitions = partitions or len(stage.cluster.partitions(self._topic))
-        self._values: list[bytes] = []
-        self._bytes_before = [0]
-        self.sent = 0
+        self._unsent: deque[list[bytes]] = deque()
+        self._bytes_before = [0]  # Each value that was sent, and the next.
+        self.queued = 0
         self.done = 0
 
-    @property
-    def queued(self) -> int:
-        return len(self._values)
-
-    def add(self, values: Iterable[bytes]) -> None:
-        for value in values:
-            self._values.append(value)
-            self._bytes_before.append(self._bytes_before[-1] + len(value))
+    def add(self, parcels: Iterable[list[bytes]]) -> None:
+        """The values of one parcel are sent together."""
+        for parcel in parcels:
+            self._unsent.append(parcel)
+            self.queued += len(parcel)
 
     def pump(self, done: int) -> None:
         """`done` says how many of the values have been consumed."""
-        self.done = done = min(done, self.sent)
-        fitting = bisect.bisect(self._bytes_before, self._bytes_before[done] + _BYTES_AHEAD) - 1
-        end = max(fitting, self.sent, min(done + 1, self.queued))
-        for place in range(self.sent, end):
-            self._stage.sender.produce(self._topic, self._values[place], partition=place % self._partitions)
-        self.sent = end
+        before = self._bytes_before
+        self.done = min(done, len(before) - 1)
+        while self._unsent and before[-1] - before[self.done] < _BYTES_AHEAD:
+            for value in self._unsent.popleft():
+                self._stage.sender.produce(self._topic, value, partition=(len(before) - 1) % self._partitions)
+                before.append(before[-1] + len(value))
 
 
 def holds_records(cluster: Cluster, role: str) -> bool:

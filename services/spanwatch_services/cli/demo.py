@@ -1,0 +1,91 @@
+"""`spanwatch demo`."""
+
+import dataclasses
+import os
+import uuid
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spanwatch.errors import SpanwatchError
+from spanwatch_services.cli.inputs import reads
+from spanwatch_services.cli.options import with_settings
+from spanwatch_services.cli.train import Unit, choose_unit
+from spanwatch_services.runtime.settings import KEYS, Settings
+
+if TYPE_CHECKING:
+    from spanwatch.formats import Batch, ReadOptions
+
+# The others could point the demo at a real deployment's topics, or change the records that it expects.
+_KEPT = ("name", "kafka", "redis", "librdkafka", "oauth_callback", "connect_timeout", "delivery")
+_SHOWN = ("tokens", "paper", "frame")
+
+
+def _file(help: str) -> Any:
+    return typer.Option(metavar="FILE", help=help)
+
+
+@with_settings(*_SHOWN, "delivery")
+@reads("training", "documents")
+def demo(
+    settings: Settings,
+    reading: "ReadOptions",
+    context: typer.Context,
+    train: Annotated[str | None, _file("Labeled records to teach, in place of generated ones.")] = None,
+    test: Annotated[str | None, _file("Labeled records to score on.")] = None,
+    documents: Annotated[str | None, _file("Documents to watch, in place of generated ones.")] = None,
+    seconds: Annotated[float, typer.Option(min=0, help="Spread the input over this long.")] = 20,
+    feed: Annotated[
+        bool, typer.Option("--feed", help="Start nothing: send generated data to your workers until stopped.")
+    ] = False,
+) -> None:
+    """Watch everything work, live, and get a score. It starts its own servers unless you name yours.
+
+    On your servers it works under a name of its own, and removes its topics and keys unless you give --name.
+
+    Example: spanwatch demo --train train.jsonl --test test.jsonl
+    """
+    from spanwatch.formats import read_batches
+    from spanwatch_services.demo import show, traffic
+    from spanwatch_services.demo.labeling import Labeling, Lesson, generated_lesson
+    from spanwatch_services.demo.stage import Stage
+    from spanwatch_services.demo.watching import Archive, Watching, generated_archive
+
+    frame = settings.detector_options().frame
+    if bool(train) != bool(test):
+        raise SpanwatchError("give --train and --test together")
+    if feed and (train or documents):
+        raise SpanwatchError("--feed sends generated data; to send a file, use `spanwatch send`")
+    if feed:
+        return traffic.feed(settings, frame)
+
+    def chosen(key: str) -> bool:
+        given = context.params[key] or os.environ.get(f"SPANWATCH_{key.upper()}")
+        return bool(given) or getattr(settings, key) != KEYS[key].default
+
+    venue = show.Venue(*map(chosen, show.Venue._fields))
+    ours = Settings(**{key: getattr(settings, key) for key in _KEPT + _SHOWN}, grace="2s")
+    if not venue.name:
+        ours = dataclasses.replace(ours, name=f"spanwatch-demo-{uuid.uuid4().hex[:8]}")
+    acts: list[Callable[[Stage], show.Act]] = []
+    if train and test:
+        unit = Unit(settings.tokens) if settings.tokens else None
+        tokens, batches = choose_unit(read_batches([train], "training", **reading), unit)
+        ours = dataclasses.replace(ours, tokens=tokens)
+        lesson = Lesson(_records(batches, train), _records(read_batches([test], "training", **reading), test))
+        acts.append(partial(Labeling, lesson=lesson))
+    if documents:
+        archive = Archive(_records(read_batches([documents], "documents", **reading), documents))
+        acts.append(partial(Watching, archive=archive, frame=frame))
+    if not acts:
+        acts.append(partial(Labeling, lesson=generated_lesson()))
+        acts.append(partial(Watching, archive=generated_archive(frame), frame=frame))
+    return show.run(ours, venue, acts, seconds, skip_bad=bool(reading["on_bad"]))
+
+
+def _records(batches: Iterable["Batch"], path: str) -> list[Any]:
+    if not (records := [record for batch in batches for record in batch.records]):
+        raise SpanwatchError(f"{path} holds no record")
+    return records
