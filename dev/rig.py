@@ -10,6 +10,7 @@ from spanwatch_services.local.redis_server import RedisServer
 from spanwatch_services.local.workers import Worker
 from spanwatch_services.runtime import topics
 from spanwatch_services.runtime.kafka import Cluster
+from spanwatch_services.runtime.logs import kafka_log
 from spanwatch_services.runtime.settings import TOPIC_ROLES, Settings
 
 SERVICES = ("trainer", "classifier", "detector")
@@ -38,7 +39,9 @@ def open_rig(
     directory: Path, redis_config: Iterable[str] = (), kafka: KafkaServer | None = None, name: str = "rig"
 ) -> Iterator[Rig]:
     """Starts Redis and, unless one is given, Kafka; and creates the topics."""
+    kafka_log.disabled = True  # Our own clients' complaints; the workers have their logs.
     with ExitStack() as stack:
+        stack.callback(setattr, kafka_log, "disabled", False)
         kafka = kafka or stack.enter_context(KafkaServer(directory / "kafka"))
         redis = stack.enter_context(RedisServer(directory / "redis", list(redis_config)))
         cluster = Cluster(Settings(name=name, kafka=kafka.address, redis=redis.url))

@@ -78,6 +78,10 @@ def _topic(cluster: Cluster, role: str, needed: set[AclOperation]) -> Iterator[F
         yield Finding(
             "problem", f"{name} is compacted, so it refuses records without a key; use another topic"
         )
+    elif role == "frames" and expires and "delete" in config.get("cleanup.policy", ""):
+        yield Finding(
+            "problem", f"{name} drops old records, which a restart needs; set cleanup.policy=compact"
+        )
     elif role == "training" and (compacted or expires):
         yield Finding(
             "warning", f"{name} drops old records, so a lost model can't be relearned whole from it"

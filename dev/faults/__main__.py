@@ -1,0 +1,34 @@
+"""Does seeded faults to all three services under load, and checks that nothing is lost or counted twice.
+
+python -m dev.faults --faults 200 --seed 1
+python -m dev.faults kill_after_confirm --sabotage transaction    # must fail
+"""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from dev.faults.kinds import KINDS
+from dev.faults.run import plan, run
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("kinds", nargs="*", help=f"these faults, in this order, from: {', '.join(KINDS)}")
+parser.add_argument("--faults", type=int, default=len(KINDS), help="how many to draw, if none is named")
+parser.add_argument("--seed", type=int, default=0)
+parser.add_argument("--sabotage", action="append", default=[], choices=["offset-check", "transaction"])
+arguments = parser.parse_args()
+if unknown := set(arguments.kinds) - KINDS.keys():
+    parser.error(f"there is no fault {min(unknown)}")
+
+kinds = arguments.kinds or plan(arguments.faults, arguments.seed)
+directory = Path(tempfile.mkdtemp(prefix="spanwatch-faults-"))
+print(f"Logs and data are in {directory}, which is removed if all goes well.")
+report = run(directory, kinds, arguments.seed, arguments.sabotage)
+totals = ", ".join(f"{count:,} {what}" for what, count in report.totals.items())
+print(f"{len(kinds)} faults of {len(set(kinds))} kinds; {totals}.")
+print(*report.problems or ["Nothing was lost, repeated or changed."], sep="\n")
+if report.problems:
+    sys.exit(1)
+shutil.rmtree(directory)

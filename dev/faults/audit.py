@@ -1,0 +1,102 @@
+"""Compares what the services wrote with what the library makes of the same records, with no fault at all."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import msgspec
+from confluent_kafka import Message
+
+from dev.faults.harness import DETECTOR, Harness
+from dev.faults.load import INPUTS
+from dev.faults.worker import SNAPSHOTS
+from spanwatch.errors import BadModel
+from spanwatch.events import detect_events
+from spanwatch.labeling import Model
+from spanwatch.parsing import Parser
+from spanwatch_services.runtime.dead_letters import explanation_of
+from spanwatch_services.runtime.reader import Reader
+from spanwatch_services.runtime.state_store import StateStore
+
+
+class Audit:
+    def __init__(self, harness: Harness) -> None:
+        self._harness, self._load = harness, harness.load
+        self._model = Model()
+        self.totals: dict[str, int] = {}
+        self.problems = [*self._outputs(), *self._counts(), *self._alerts(), *self._dead_letters()]
+
+    def _outputs(self) -> Iterator[str]:
+        """Each snapshot is made again from the records that it says it has learned, and labels again."""
+        outputs = self._records("labeled")
+        yield from _differences(
+            "outputs", [r["id"] for r in outputs], [r["id"] for r in self._load.good["test"]]
+        )
+        by_snapshot = defaultdict(list)
+        for output in outputs:
+            by_snapshot[output["snapshot"]].append(output)
+        self.totals |= {"labeled records": len(outputs), "snapshots": len(by_snapshot)}
+        published = dict(map(str.split, (self._harness.traps / SNAPSHOTS).read_text().splitlines()))
+        for name in sorted(by_snapshot, key=lambda name: int(published[name])):
+            snapshot = self._taught(int(published[name])).snapshot()
+            if snapshot.id != name:
+                yield f"snapshots: {name} is not the model of the first {published[name]} records"
+                continue
+            right = snapshot.label_batch([output["text"] for output in by_snapshot[name]])
+            for output, spans in zip(by_snapshot[name], right, strict=True):
+                if output["spans"] != msgspec.to_builtins(spans):
+                    yield f"spans: {output['id']} is not labeled as snapshot {name} labels it"
+
+    def _counts(self) -> Iterator[str]:
+        right = self._taught(len(self._load.good["training"]))
+        self.totals["training records"] = right.records
+        try:
+            stored = StateStore(self._harness.storage).read()
+        except BadModel as error:
+            yield f"counts: {error}"
+            return
+        if stored is None or stored.counts_digest() != right.counts_digest():
+            yield f"counts: those of {stored and stored.records} records differ from those of {right.records}"
+        elif stored.snapshot().id != right.snapshot().id:
+            yield "counts: the counts are right, but not the corrections"
+
+    def _alerts(self) -> Iterator[str]:
+        documents = self._load.good["documents"]
+        right = [msgspec.json.encode(alert) for alert in detect_events(documents, **DETECTOR)]
+        found = [message.value() for message in self._messages("events")]
+        self.totals |= {"documents": len(documents), "alerts": len(found)}
+        yield from _differences("alerts", found, right)
+        if found != right and Counter(found) == Counter(right):
+            yield "alerts: they are out of order"
+
+    def _dead_letters(self) -> Iterator[str]:
+        keys = defaultdict(list)
+        for letter in self._messages("dead-letters"):
+            keys[explanation_of(letter)["service"]].append(letter.key())
+        self.totals["dead letters"] = sum(map(len, keys.values()))
+        keys["trainer"] = list(set(keys["trainer"]))  # These are promised at least once.
+        for service, role in INPUTS.items():
+            yield from _differences(f"dead letters of the {service}", keys[service], self._load.bad[role])
+
+    def _taught(self, records: int) -> Model:
+        lessons = self._load.good["training"][self._model.records : records]
+        self._model.learn_batch(list(map(Parser().training, map(msgspec.json.encode, lessons))))
+        return self._model
+
+    def _records(self, role: str) -> list[dict[str, Any]]:
+        return [msgspec.json.decode(message.value() or b"") for message in self._messages(role)]
+
+    def _messages(self, role: str) -> list[Message]:
+        cluster = self._harness.rig.cluster
+        topic = cluster.describe(cluster.settings.topic(role))
+        with closing(Reader(cluster, "audit", topic.name)) as reader:
+            reader.seek(cluster.beginnings(topic))
+            return [message for batch in reader.read_to(cluster.high_watermarks(topic)) for message in batch]
+
+
+def _differences(what: str, found: list[Any], right: list[Any]) -> Iterator[str]:
+    if missing := Counter(right) - Counter(found):
+        yield f"{what}: {missing.total()} missing, such as {next(iter(missing))!r:.300}"
+    if extra := Counter(found) - Counter(right):
+        yield f"{what}: {extra.total()} repeated or wrong, such as {next(iter(extra))!r:.300}"

@@ -1,0 +1,155 @@
+"""Keeps two workers of each service alive under load, while faults are done to them."""
+
+import os
+import random
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import partial
+
+from dev import ROOT
+from dev.faults.load import FRAME, INPUTS, Load
+from dev.rig import SERVICES, Rig
+from spanwatch.errors import BadModel, SpanwatchError
+from spanwatch_services.local.workers import SPANWATCH, Worker
+from spanwatch_services.runtime.errors import Outage
+from spanwatch_services.runtime.group import Cursor
+from spanwatch_services.runtime.kafka import Topic
+from spanwatch_services.runtime.state_store import StateStore
+from spanwatch_services.runtime.storage import Storage
+
+TICK_SECONDS = 0.25
+PATIENCE_SECONDS = 240  # It covers compiling the kernels.
+SESSION_SECONDS, ANSWER_SECONDS, DELIVERY_SECONDS = 2, 3, 4
+# Trees take over, and frames are deleted, every few dozen frames.
+DETECTOR = {"frame": f"{FRAME}s", "half_life": "8h", "history": "48h"}
+SETTINGS = DETECTOR | {
+    "grace": "2s",
+    "snapshot_interval": 0.5,
+    "connect_timeout": ANSWER_SECONDS,
+    "librdkafka_session_timeout_ms": SESSION_SECONDS * 1000,
+    "librdkafka_message_timeout_ms": DELIVERY_SECONDS * 1000,
+    "librdkafka_transaction_timeout_ms": DELIVERY_SECONDS * 1000,
+}
+
+
+class Harness:
+    def __init__(self, rig: Rig, seed: int, sabotage: Sequence[str] = ()) -> None:
+        self.rig = rig
+        self.random = random.Random(seed)
+        self.load = Load(rig, seed)
+        self.storage = Storage(rig.settings)
+        self.traps = rig.directory / "traps"
+        self.traps.mkdir()
+        self.problems: list[str] = []
+        self.is_replayable = True  # Whether the training topic still holds every record, in order.
+        self.workers: dict[str, list[Worker]] = {service: [] for service in SERVICES}
+        self._sabotage = sabotage
+        self._ticked = 0.0
+        for service in SERVICES:
+            self.add_worker(service)
+        self.settle()  # The first three fill numba's cache, if it is cold.
+        for service in SERVICES:
+            self.add_worker(service)
+
+    def add_worker(self, service: str) -> Worker:
+        worker = self.rig.worker(service, SETTINGS)
+        worker.command[: len(SPANWATCH)] = [sys.executable, "-m", "dev.faults.worker"]
+        worker.env = {
+            **(worker.env or {}),
+            "FAULT_TRAPS": str(self.traps),
+            "FAULT_SABOTAGE": " ".join(self._sabotage),
+            "PYTHONPATH": os.pathsep.join([str(ROOT), *filter(None, sys.path)]),
+        }
+        self.workers[service].append(worker.start())
+        return worker
+
+    def active(self, service: str) -> Worker:
+        def find() -> list[Worker]:
+            return [worker for worker in self.workers[service] if worker.metric("spanwatch_active")]
+
+        self.wait(find, f"an active {service}")
+        return self.random.choice(find() or self.workers[service])
+
+    def wait(self, condition: Callable[[], object], what: str, *, load: bool = True) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            if time.monotonic() > deadline:
+                raise SpanwatchError(f"gave up waiting for {what}")
+            self._restart_the_dead()
+            time.sleep(max(0.0, self._ticked + TICK_SECONDS - time.monotonic()))
+            self._ticked = time.monotonic()
+            if load:
+                self.load.tick()
+
+    def pass_time(self, seconds: float, *, load: bool = True) -> None:
+        until = time.monotonic() + seconds
+        self.wait(lambda: time.monotonic() >= until, "time to pass", load=load)
+
+    def settle(self, services: Iterable[str] = SERVICES, *, load: bool = True) -> None:
+        """Wait until these services have committed all that has been sent so far."""
+        if load:
+            self.load.tick()
+        ends = {service: self.input_of(service) for service in services}
+        for service, topic in ends.items():
+            self.wait(partial(self._has_committed, service, topic), f"the {service} to catch up", load=load)
+
+    def input_of(self, service: str) -> Topic:
+        return self.rig.cluster.describe(self.rig.settings.topic(INPUTS[service]))
+
+    def check_stored_model(self) -> None:
+        """Now, since the next folding of the journal would hide damage."""
+        try:
+            StateStore(self.storage).read()
+        except BadModel as error:
+            self.problems.append(f"counts: {error}")
+
+    def finish(self) -> None:
+        self.settle()
+        self.settle(load=False)
+        self.wait(self._has_closed_all, "the last frame to close", load=False)
+        self.retire(self._all_workers())
+
+    def retire(self, workers: Sequence[Worker]) -> None:
+        """Stop them for good, with SIGTERM."""
+        workers = list(workers)
+        for worker in workers:
+            self.workers[worker.service].remove(worker)
+            worker.signal(signal.SIGTERM)
+        for worker in workers:
+            worker.wait()
+            self._judge_exit(worker)
+
+    def _all_workers(self) -> list[Worker]:
+        return [worker for workers in self.workers.values() for worker in workers]
+
+    def _has_closed_all(self) -> bool:
+        ends = (worker.metric("spanwatch_frame_end_timestamp_seconds") for worker in self.workers["detector"])
+        return self.load.end in ends
+
+    def _has_committed(self, service: str, topic: Topic) -> bool:
+        try:
+            if service == "trainer":
+                head = StateStore(self.storage).refresh()
+                done = head.progress.offsets if head and head.progress.topic_id == topic.id else {}
+            else:
+                with closing(Cursor(self.rig.cluster, service)) as cursor:
+                    done = cursor.committed(topic, set(topic.ends))
+        except Outage:
+            return False
+        return all(done.get(partition, 0) >= end for partition, end in topic.ends.items())
+
+    def _restart_the_dead(self) -> None:
+        for worker in self._all_workers():
+            if not worker.running:
+                self._judge_exit(worker)
+                worker.start()
+
+    def _judge_exit(self, worker: Worker) -> None:
+        """A worker may exit by a signal, for a server that is missing at its start, or for a newer format."""
+        code, log = worker.wait(), worker.log
+        is_excused = code == 1 and (" started on " not in log or "newer than" in log[-300:])
+        if "Traceback" in log or not (code in (0, -signal.SIGKILL, -signal.SIGTERM) or is_excused):
+            self.problems.append(f"exit: {worker.title} ended with {code}: {log[-1500:]}")

@@ -1,0 +1,46 @@
+"""One run of the harness."""
+
+import random
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dev.faults.audit import Audit
+from dev.faults.harness import Harness
+from dev.faults.kinds import EAGER_COMPACTION, KINDS, configure
+from dev.kafka_server import KafkaServer
+from dev.rig import open_rig
+
+OVERLAP = 0.5  # The share of faults that strike before the workers have recovered from the last one.
+
+
+class Report(NamedTuple):
+    problems: list[str]  # Each starts with what is wrong: counts, outputs, spans, alerts, exit and so on.
+    totals: dict[str, int]
+
+
+def plan(count: int, seed: int) -> list[str]:
+    """Shuffled rounds of every kind, so that a run of enough faults leaves none out."""
+    shuffle = random.Random(seed)
+    rounds = (shuffle.sample(list(KINDS), len(KINDS)) for _ in range(count // len(KINDS) + 1))
+    return [kind for kinds in rounds for kind in kinds][:count]
+
+
+def run(directory: Path, kinds: Sequence[str], seed: int = 0, sabotage: Sequence[str] = ()) -> Report:
+    """The seed settles the records, the faults and their victims, but not how they fall in time."""
+    with (
+        KafkaServer(directory / "kafka", {"log.cleaner.backoff.ms": 1000}) as kafka,
+        open_rig(directory, ["save 86400 1"], kafka) as rig,  # So Redis saves when it is stopped.
+    ):
+        configure(rig, "frames", EAGER_COMPACTION)
+        harness, began = Harness(rig, seed, sabotage), time.monotonic()
+        for number, kind in enumerate(kinds, 1):
+            print(f"{time.monotonic() - began:6.0f} s {number:4} {kind}", flush=True)
+            KINDS[kind](harness)
+            if harness.random.random() >= OVERLAP:
+                harness.settle()
+            harness.check_stored_model()
+        harness.finish()
+        audit = Audit(harness)
+        return Report(harness.problems + audit.problems, audit.totals)
