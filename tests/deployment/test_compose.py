@@ -13,9 +13,9 @@ import yaml
 from dev import ROOT
 from dev.kafka_server import KafkaServer
 from dev.programs import compose
-from spanwatch_services.local.processes import Process, free_port, wait_until
+from spanwatch_services.local.processes import Process, free_port
 from spanwatch_services.local.redis_server import RedisServer
-from spanwatch_services.local.workers import SPANWATCH, clean_environment
+from spanwatch_services.local.workers import SPANWATCH, clean_environment, http_get
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
 IMAGE_ENVIRONMENT = dict(re.findall(r"(SPANWATCH_\w+)=(\S+)", DOCKERFILE))
@@ -124,8 +124,7 @@ def test_the_containers_commands_and_settings_make_a_working_deployment(tmp_path
             with container("traffic") as traffic:
                 from_host = ["--kafka", f"127.0.0.1:{ports['9092']}"]
                 assert "spans" in json.loads(run("tail", "labeled", "-n", 1, *from_host).stdout)
-                wait_until(
-                    lambda: run("tail", "frames", "--no-follow", *from_host, check=False).stdout, "a frame"
-                )
+                metrics = f"http://127.0.0.1:{detector.env['SPANWATCH_METRICS_PORT']}/metrics"
+                detector.wait_until(lambda: "spanwatch_warming_up 0" in http_get(metrics), "a baseline")
                 traffic.check()
             assert [worker.stop() for worker in workers] == [0, 0, 0]

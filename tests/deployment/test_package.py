@@ -1,6 +1,7 @@
 """spanwatch as users install it, run from outside the checkout."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -10,8 +11,10 @@ import sys
 import tomllib
 import zipfile
 from itertools import islice
+from pathlib import Path
 
 import pytest
+from numba.core.caching import InTreeCacheLocator
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -75,11 +78,17 @@ def git_url(source):
 
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
-    """Borrows our dependencies, but not our editable install. Both installs share it, and so compile once."""
+    """Borrows our dependencies, but not our editable install. Both installs share it."""
     folder = tmp_path_factory.mktemp("environment")
     call(sys.executable, "-m", "venv", "--without-pip", folder, cwd=folder)
     (packages,) = folder.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    if cache := os.environ.get("NUMBA_CACHE_DIR"):  # The same source, so it need not be compiled again.
+        folder_for = InTreeCacheLocator.get_suitable_cache_subpath
+        for module in (ROOT / "shared").rglob("__init__.py"):
+            ours = Path(cache, folder_for(module))
+            ours.mkdir(parents=True, exist_ok=True)
+            Path(cache, folder_for(packages / module.relative_to(ROOT / "shared"))).symlink_to(ours)
     return folder
 
 
