@@ -214,3 +214,24 @@ def test_context_is_whole_phrases_and_never_scraps():
     texts = [f"typhoon {chatter(rng, 2)} Hong Kong Airport {chatter(rng, 2)} de" for _ in range(9)]
     (alert,) = detect_events(background(21, 100) + usual + frame_of(20, texts), "1d")
     assert [(p.text, p.context) for p in alert.phrases] == [("typhoon", False), ("Hong Kong Airport", True)]
+
+
+def test_a_second_disaster_is_a_new_story_though_it_draws_the_same_words():
+    rng = random.Random(0)
+
+    def disaster(number, name, count):
+        return frame_of(number, (f"{name} {chatter(rng)} {'prayers' * (i % 2)}" for i in range(count)))
+
+    documents = (
+        background(23, 100) + disaster(20, "marathon bombing", 20) + disaster(22, "plant explosion", 80)
+    )
+    first, second = detect_events(documents, "1d")
+    assert all("prayers" in [phrase.text for phrase in alert.phrases] for alert in (first, second))
+    assert (second.status, second.phrases[0].text) == ("new", "plant explosion")
+
+
+def test_a_common_word_that_a_story_carried_up_is_no_story_of_its_own():
+    burst = [d for n in range(300, 306) for d in planted(n, "fleet w9 fleek", 25, frame=300)]
+    alerts = detect_events(background(340, 12, frame=300) + burst)
+    assert all("fleet w9 fleek" in lead for lead in leads(alerts))
+    assert [alert.status for alert in alerts].count("new") == 1

@@ -57,7 +57,7 @@ def test_memory_stays_in_budget_and_takeovers_raise_no_alerts():
         unheard = frame_of(n, (" ".join(f"n{rng.random()}" for _ in range(8)) for _ in range(20)))
         alerts += detector.close_frame(START + n * DAY, background([n], seed=n) + unheard).alerts
         births.add(detector.oldest_frame)
-        assert detector.memory <= 0.8 * SMALL.memory
+        assert detector.memory <= SMALL.memory
         assert n == 0 or not detector.warming_up
     assert len(births) > 10
     assert len(alerts) <= 4

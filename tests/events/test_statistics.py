@@ -70,6 +70,11 @@ def test_words_leave_out_punctuation_and_links(text, words):
     assert [text[a:b] for a, b in zip(found.start[:-1], found.end[:-1], strict=True)] == words
 
 
+def test_a_possessive_is_its_noun_and_a_contraction_is_its_own_word():
+    possessive, noun, straight, curly, verb = split(["Peru's Peru can't can’t can"]).of(0)
+    assert possessive == noun != straight == curly != verb
+
+
 def test_a_large_batch_is_split_as_its_texts_are_one_by_one():
     texts = [f"text {n} " * 3000 for n in range(30)]
     words = split(texts)
@@ -80,7 +85,7 @@ def test_a_large_batch_is_split_as_its_texts_are_one_by_one():
     ("marked", "quoted"),
     [
         ("the #|oscars| tonight", "#oscars"),
-        ("it doesn'|t\n load http://a.b/c isn|'t it", "doesn't load isn't"),
+        ("vu l'|avion\n sur http://a.b/c 5|% de", "l'avion sur 5%"),
         ("|barrels per day (bpd|) now", "barrels per day (bpd)"),
         ('he said "|no way" today|', '"no way" today'),
         ("near |Lac|-Mégantic now", "Lac-Mégantic"),

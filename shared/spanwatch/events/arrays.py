@@ -9,6 +9,8 @@ from numpy.typing import DTypeLike
 
 from spanwatch.errors import SpanwatchError
 
+_GENEROUS_BYTES = 16 << 20
+
 
 def allocate(length: int, dtype: DTypeLike, directory: Path | None) -> np.ndarray:
     """Zeros. With a directory they map a file that has no name, so that not even a crash leaves it behind."""
@@ -42,7 +44,9 @@ class Column:
     def reserve(self, length: int) -> np.ndarray:
         """Make `data` at least this long, and return it."""
         if length > len(self.data):
-            grown = allocate(2 * length, self.data.dtype, self._directory)
+            # Fresh pages cost more than copying into them does, and untouched ones cost nothing.
+            is_cheap = self._directory is None and length * self.data.itemsize < _GENEROUS_BYTES
+            grown = allocate((8 if is_cheap else 2) * length, self.data.dtype, self._directory)
             grown.view(np.uint8)[: self.nbytes] = self.used.view(np.uint8)  # Records copy slowly as such.
             self.data = grown
         return self.data

@@ -56,7 +56,7 @@ def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]
         ]
         scope = scope_of(g, [stream], len(g.streams))
         words = [text[stop.position : stop.position + stop.length] for stop in shown]
-        lead, examples, marks = shown[0], [quoted[0][1]], Marks([key], [], [])
+        lead, examples, marks = shown[0], [quoted[0][1]], Marks([key], [key], True, False, [])
         findings.append(
             Finding("change", lead.log_p, since, lead.observed, *scope, phrases, examples, marks, words)
         )

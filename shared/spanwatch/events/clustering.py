@@ -153,14 +153,16 @@ def find_context(
     first: np.ndarray,
     documents: np.ndarray,
     volume: float,
+    touched: int,
 ) -> np.ndarray:
-    """Phrases in a quarter of these documents of the last frame, at twice their long-run rate or more.
+    """Phrases in a quarter of these documents, at twice their long-run rate or more.
 
-    `leaf_parent`, `word` and `first` are the frame's own; `volume` is the decayed number of all documents.
+    `leaf_parent` and `word` are by position, and `first` gives each document's first. Their leaves lie under
+    at most `touched` nodes. `volume` is the decayed number of all documents.
     Returns a row for each, the most telling first: its position; its words, or 0 if it is only ever the
     end of a longer phrase; its node; and the fewest words that lead there if most documents hold it, or 0.
     """
-    visits, rows = np.empty(len(nodes), _VISIT), 0
+    visits, rows = np.empty(touched, _VISIT), 0
     for document in documents:
         for leaf in range(first[document], first[document + 1] - 1):
             above, before = leaf_parent[leaf], word[leaf - 1]  # The last word is a 0, like any text's end.

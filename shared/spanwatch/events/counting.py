@@ -28,8 +28,7 @@ def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarr
     many documents pass through it.
     """
     base, size = bounds[0], bounds[-1] - bounds[0]
-    node = np.empty(len(nodes), np.int32)
-    up = np.empty(len(nodes), np.int32)
+    node, up = np.empty(len(nodes), np.int32), np.empty(len(nodes), np.int32)
     leaf_row = np.empty(size, np.int32)
     node[0] = up[0] = nodes[0].mark = 0
     rows = 1

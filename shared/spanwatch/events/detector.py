@@ -187,13 +187,17 @@ class Detector:
             findings += map(Describer(elder, surges.correction, self._muted).describe, events)
         self._stories.expire(before=start - self.options.story_gap)
         alerts: list[Alert] = []
-        self.findings = sorted(findings, key=lambda finding: finding.log_p)
-        for finding in self.findings:
-            if finding.kind == "event":
-                story, is_new = self._stories.assign(finding.marks, start)
-            else:
+        for finding in sorted(findings, key=lambda finding: finding.log_p):
+            if finding.kind == "change":
                 story, is_new = make_id(*finding.marks.keys), True
-            alerts.append(self._alert(finding, start, make_id(start, story, len(alerts)), story, is_new))
+            elif assigned := self._stories.assign(finding.marks, start):
+                story, is_new = assigned
+            else:
+                continue
+            # A story's further alerts in one frame must have something particular to say.
+            if is_new or finding.marks.is_rare or all(alert.story != story for alert in alerts):
+                alerts.append(self._alert(finding, start, make_id(start, story, len(alerts)), story, is_new))
+                self.findings.append(finding)
         return alerts
 
     def _alert(self, finding: Finding, start: int, alert_id: str, story: str, is_new: bool) -> Alert:

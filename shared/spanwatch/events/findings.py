@@ -20,7 +20,9 @@ MAX_PHRASES = 10
 MAX_EXAMPLES = 3
 _FILL_TO = 5  # Phrases, with context.
 _CONTEXT_DOCUMENTS = 24  # A sample of this size stands for a larger event.
-_NAMES, _NAME_LIFT = 3, 25  # A phrase this many times over its expectation is particular to its story.
+_LEAD_KEYS = 3
+_FAINT_LIFT = 5
+_NAME_LIFT = 25  # A phrase this many times over its expectation is particular to its story.
 _AFFECTED = math.log(0.05)
 
 
@@ -74,6 +76,10 @@ def scope_of(
     return "global" if is_global else "local", [name for row in affected if (name := names[row]) is not None]
 
 
+def _sample(documents: np.ndarray) -> np.ndarray:
+    return documents[:: max(math.ceil(len(documents) / _CONTEXT_DOCUMENTS), 1)].copy()
+
+
 class Describer:
     def __init__(self, generation: Generation, correction: float, muted: Muted) -> None:
         self._g = g = generation
@@ -97,20 +103,25 @@ class Describer:
         total, since = int(g.frame.copies[documents].sum()), g.frame.start
         phrases = [self.phrase(meme, gradual=lead.gradual) for meme in shown]
         examples = [self._example(number, lead) for number in best[:MAX_EXAMPLES].tolist()]
+        earlier_mentions = []
         if lead.gradual:
             earlier, positions = self._earlier(lead)
             total += int((g.copy_starts.data[earlier + 1] - g.copy_starts.data[earlier]).sum())
             since = int(g.frame_times.data[self._window])
+            earlier_mentions = self._mentions_in(earlier)
             wanted = positions[::-1][: MAX_EXAMPLES - len(examples)].tolist()
             examples += [quote_stored(g, position, lead.length)[1] for position in wanted]
         context = self._context(documents)
         if len(phrases) < _FILL_TO:
             phrases += self._context_phrases(context, said, _FILL_TO - len(phrases))
-        marks = Marks(
-            keys=[key for meme in event[:MAX_PHRASES] for key in meme.keys],
-            names=lead.keys[:_NAMES] if lead.observed >= _NAME_LIFT * lead.expected else [],
-            mentions=digests_of(self._words.word, context[:, 0].copy(), context[:, 3].copy()).tolist(),
+        mentions = digests_of(self._words.word, context[:, 0].copy(), context[:, 3].copy()).tolist()
+        mentions += [key for meme in event if 2 * len(meme.documents) > len(documents) for key in meme.keys]
+        is_rare = lead.observed >= _NAME_LIFT * lead.expected and not self._is_scrap(
+            lead.position, lead.length
         )
+        is_faint = not is_rare and (lead.gradual or lead.observed < _FAINT_LIFT * lead.expected)
+        keys = [key for meme in event[:MAX_PHRASES] for key in meme.keys]
+        marks = Marks(lead.keys[:_LEAD_KEYS], keys, is_rare, is_faint, mentions + earlier_mentions)
         words = [self._words_of(meme) for meme in shown]
         return Finding(
             "event", lead.log_p, since, total, *self._scope(event), phrases, examples, marks, words
@@ -164,17 +175,23 @@ class Describer:
         return example(document, at, self._g.options.redact)
 
     def _context(self, documents: np.ndarray) -> np.ndarray:
-        index, volume = self._g.phrases, self._g.volumes[-1, LONG]
-        sample = documents[:: math.ceil(len(documents) / _CONTEXT_DOCUMENTS)].copy()
-        return find_context(
-            index.tree.nodes.data,
-            index.tally.data,
-            self._leaf_parent,
-            self._words.word,
-            self._words.first,
-            sample,
-            volume,
+        """`find_context` for documents of this frame."""
+        index, words = self._g.phrases, self._words
+        tree = (index.tree.nodes.data, index.tally.data, self._leaf_parent, words.word, words.first)
+        return find_context(*tree, _sample(documents), self._g.volumes[-1, LONG], len(index.counts.node))
+
+    def _mentions_in(self, documents: np.ndarray) -> list[int]:
+        """The keys of the telling phrases that most of these earlier documents hold."""
+        g, tree = self._g, self._g.phrases.tree
+        arrays = (
+            tree.nodes.data,
+            g.phrases.tally.data,
+            tree.leaf_parent.data,
+            tree.text.used,
+            g.document_starts.data,
         )
+        context = find_context(*arrays, _sample(documents), g.volumes[-1, LONG], tree.nodes.size)
+        return digests_of(tree.text.data, context[:, 0].copy(), context[:, 3].copy()).tolist()
 
     def _context_phrases(self, context: np.ndarray, said: Said, wanted: int) -> list[Phrase]:
         index = self._g.phrases

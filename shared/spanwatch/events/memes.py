@@ -92,10 +92,12 @@ class Surges:
             documents, bounds = document_sets(
                 counts.leaf_document, counts.first[rows], counts.leaves[rows], len(g.stream)
             )
-        keys: list[list[int]] = [[] for _ in range(meme_of.max(initial=0) + 1)]
-        digests = digests_of(g.frame.words.word, position, shortest)
-        for meme, key in zip(meme_of.tolist(), digests.tolist(), strict=True):
-            keys[meme].append(key)
+        keys: dict[int, list[int]] = {}
+        best: dict[int, float] = {}
+        digests = digests_of(g.frame.words.word, position, shortest).tolist()
+        for meme, log_p, key in zip(meme_of.tolist(), found.log_p.tolist(), digests, strict=True):
+            if best.setdefault(meme, log_p) == log_p or 2 * log_p <= best[meme]:
+                keys.setdefault(meme, []).append(key)
 
         streams = np.full(len(chosen), -1) if pooled else g.stream[documents[bounds[:-1]]]
         columns = (found.log_p, position, length, found.observed, found.expected, found.test == GRADUAL)

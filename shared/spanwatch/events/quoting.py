@@ -13,14 +13,14 @@ MAX_EXAMPLE_CHARACTERS = 280
 _LINK = re.compile(r"(?:\b\w+://|\bwww\.)[!-~]*", re.ASCII | re.IGNORECASE)
 _JOINS = frozenset("'’-#@$€£")
 _BEFORE = re.compile(r"(?:[^\W\d_]{1,24}['’-]|(?<!\w)[#@$€£])\Z")
-_AFTER = re.compile(r"['’][^\W\d_]{1,3}\b|(?:-[^\W\d_]{1,24}\b){1,3}|%")
+_AFTER = re.compile(r"(?:-[^\W\d_]{1,24}\b){1,3}|%")
 _CLOSERS = dict(zip("([{<“«（【《「『", ")]}>”»）】》」』", strict=True)) | {'"': '"'}
 _OPENERS = {closer: opener for opener, closer in _CLOSERS.items()}
 _BRACKET = re.compile(f"[{re.escape(''.join({*_CLOSERS, *_OPENERS}))}]")
 
 
 def quote(text: str, start: int, end: int, cut: bool = False) -> str:
-    """The words at `text[start:end]`, whole ("#tag", "don't", "e-mail"), on one line, brackets balanced."""
+    """The words at `text[start:end]`, whole ("#tag", "l'avion", "e-mail"), on one line, brackets balanced."""
     if text[start - 1 : start] in _JOINS and (before := _BEFORE.search(text, max(start - 25, 0), start)):
         start = before.start()
     if after := _AFTER.match(text, end):

@@ -147,7 +147,9 @@ def _tell(
 
     said, named = Said(), (zip(s.alert.phrases, s.words, strict=False) for s in sightings)
     ranked = sorted((pair for pairs in named for pair in pairs), key=lambda pair: pair[0].p_value)
-    shown = [(phrase, words) for phrase, words in ranked if said.adds(words)][:MAX_PHRASES]
+    shown = [(phrase, words) for phrase, words in ranked if said.adds(split([phrase.text]).of(0))][
+        :MAX_PHRASES
+    ]
     context = [(phrase, split([phrase.text]).of(0)) for phrase in best.phrases if phrase.context]
     significant = len(shown)
     shown += [(phrase, words) for phrase, words in context if said.adds(words, is_context=True)][
@@ -163,7 +165,9 @@ def _tell(
         inside = _widen(inside, counts[0], view.baseline(counts[0], inside), view.starts, options.story_gap)
     baselines = [view.baseline(count, inside) for count in counts]
 
-    own = np.unique(np.concatenate(holders[:significant]))[: 0 if is_change else None]
+    # Its documents hold its first phrase, or two of the others: one alone may be a common one.
+    own, votes = np.unique(np.concatenate([holders[0], *holders[:significant]]), return_counts=True)
+    own = own[(votes >= 2) & (not is_change)]
     own = own[(corpus.frame[own] >= view.low + inside.start) & (corpus.frame[own] < view.low + inside.stop)]
     free = own[~claimed[own]]
     if 2 * len(free) < len(own) or (is_backward and view.low + inside.start >= WARM_UP_FRAMES):

@@ -14,15 +14,17 @@ _KEYS = 24  # A story keeps this many of its first phrases, and as many of its l
 class Marks(NamedTuple):
     """Hashes of an event's phrases, by which its story is known."""
 
-    keys: list[int]  # Its significant ones, the most significant first.
-    names: list[int]  # The first few of those, if they are rare enough to mean nothing else.
-    mentions: list[int]  # Others that most of its documents hold.
+    lead: list[int]  # The first few of its first meme.
+    keys: list[int]  # Those of all its memes.
+    is_rare: bool  # Its first meme is so unusual that it can mean nothing else.
+    is_faint: bool  # Or it is a common one, and only a little or gradually up.
+    mentions: list[int]  # Any that most of its documents hold.
 
 
 class LiveStory(msgspec.Struct, array_like=True):
     id: str
     last: int  # The start of the last frame with an alert of it.
-    names: list[int]
+    names: list[int]  # Its first `lead`, if that was rare.
     keys: list[int]
 
 
@@ -47,18 +49,22 @@ class Stories:
             for key in oldest.keys:
                 del self._owner[key]
 
-    def assign(self, marks: Marks, start: int) -> tuple[str, bool]:
+    def assign(self, marks: Marks, start: int) -> tuple[str, bool] | None:
         """An event's story, and whether that is new.
 
-        It is the one that shares the most keys with the event, or failing that, one that it names.
+        It is the one that knows its first meme, or failing that, one that most of its documents name.
+        Sharing a lesser phrase is not enough: two disasters both draw "prayers". A common phrase that is
+        up only in the documents of a story, as "on" is with "on fleek", is an echo of it, and gives None.
         """
         owner = self._owner
-        votes = [owner[key].id for key in marks.keys if key in owner]
-        votes = votes or [owner[key].id for key in marks.mentions if key in owner and key in owner[key].names]
+        named = [owner[key] for key in marks.mentions if key in owner and key in owner[key].names]
+        if named and marks.is_faint and all(set(story.names).isdisjoint(marks.keys) for story in named):
+            return None
+        votes = [owner[key].id for key in marks.lead if key in owner] or [story.id for story in named]
         if votes:
             story = self.live.pop(Counter(votes).most_common(1)[0][0])
         else:
-            story = LiveStory(make_id(start, marks.keys[0]), start, marks.names, [])
+            story = LiveStory(make_id(start, marks.keys[0]), start, marks.lead if marks.is_rare else [], [])
         self.live[story.id], story.last = story, start
         if fresh := [key for key in dict.fromkeys(marks.keys) if key not in owner][:_KEYS]:
             story.keys += fresh

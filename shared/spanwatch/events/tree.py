@@ -11,6 +11,7 @@ from spanwatch.events.counting import Counts, count_documents
 from spanwatch.events.tree_kernels import EDGE, EDGES, KIN, MAX_LOAD, NODE, NODES, ORIGIN_SHIFT, TOTALS, Tree
 
 _GROWTH = 1.6
+_EDGES_PER_WORD = 1.3  # Usual in prose. The most is 2.
 _NO_TAG = np.zeros(1, np.uint64)
 
 
@@ -57,7 +58,7 @@ class SuffixTree:
 
     def count(self, bounds: np.ndarray) -> Counts:
         """How many of the documents within these bounds hold each n-gram."""
-        return Counts(*count_documents(self.nodes.data, self.leaf_parent.data, bounds))
+        return Counts(*count_documents(self.nodes.used, self.leaf_parent.data, bounds))
 
     def locate(self, phrase: np.ndarray) -> int:
         """The node (positive) or leaf (negative) whose edge this phrase ends on; 0 if it is absent."""
@@ -68,16 +69,17 @@ class SuffixTree:
         self.text.extend(word)
         self.leaf_parent.resize(self.text.size)
         self.nodes.reserve(self.nodes.size + len(word))
-        done = 0
-        while (done := done + kernels.insert(self.arrays, bounds[done:], attached[first[done] :])) < len(
-            first
-        ) - 1:
-            self._grow_edges(int(first[done + 1] - first[done]))
+        done = kernels.insert(self.arrays, bounds, attached)
+        while done < len(first) - 1:
+            self._grow_edges(
+                max(2 * (first[done + 1] - first[done]), _EDGES_PER_WORD * (len(word) - first[done]))
+            )
+            done += kernels.insert(self.arrays, bounds[done:], attached[first[done] :])
         self.nodes.size = int(self._totals[NODES])
         return bounds
 
-    def _grow_edges(self, words: int) -> None:
-        slots = int(max(_GROWTH * self._edges.size, (self._totals[EDGES] + 2 * words) / MAX_LOAD + 1))
+    def _grow_edges(self, more: float) -> None:
+        slots = int(max(_GROWTH * self._edges.size, (self._totals[EDGES] + more) / MAX_LOAD + 1))
         grown = allocate(slots, EDGE, self._directory)
         kernels.rehash(self._edges.used, grown)
         self._edges.data, self._edges.size = grown, slots

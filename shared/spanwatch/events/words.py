@@ -1,8 +1,8 @@
 """Texts as the words that phrases are made of.
 
 Punctuation and links are left out. Letters and digits that touch make one word ("B737"), and so do a
-number with separators ("10:30"), initials ("U.S") and a name with underscores. A word is known by a
-64-bit hash, so there is no vocabulary.
+number with separators ("10:30"), initials ("U.S"), a contraction and a name with underscores. A word is
+known by a 64-bit hash, so there is no vocabulary.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from spanwatch.jit import njit
 from spanwatch.tokens import DIGIT, OTHER, UNSPACED, tokenize
 
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
-_CHUNK_CHARACTERS = 1 << 18  # Tokens take far more room than words do, so few are held at once.
+_CHUNK_CHARACTERS = 1 << 16  # Tokens take far more room than words do, so few are held at once.
 
 
 class Words(NamedTuple):
@@ -57,7 +57,7 @@ def _split_chunk(texts: Sequence[str]) -> Words:
 
 @cache
 def _marks() -> np.ndarray:
-    return tokenize([". , : / _ www"]).word
+    return tokenize([". , : / _ ' ’ s www"]).word
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -75,8 +75,8 @@ def _join(
     category: np.ndarray,
     marks: np.ndarray,
 ) -> tuple:
-    """The fields of `Words`, from those of `Tokens`. `marks` holds the hashes of . , : / _ and www."""
-    dot, comma, colon, slash, underscore, www = marks
+    """The fields of `Words`, from those of `Tokens`. `marks` is what `_marks` gives."""
+    dot, comma, colon, slash, underscore, apostrophe, curly, s, www = marks
     texts = len(firsts) - 1
     word = np.empty(len(tokens) + texts, np.uint64)
     start, end = np.empty(len(word), np.int32), np.empty(len(word), np.int32)
@@ -100,6 +100,11 @@ def _join(
                 if category[j] > DIGIT:
                     if j + 1 == stop or category[j + 1] > DIGIT or starts[j + 1] != ends[j]:
                         break
+                    if (tokens[j] == apostrophe or tokens[j] == curly) and ends[j + 1] - starts[j + 1] <= 2:
+                        if tokens[j + 1] != s:  # "Ecuador's" counts as "Ecuador"; "can't" is its own word.
+                            value = _combine(value, tokens[j + 1])
+                        j += 2
+                        continue
                     in_number = category[j - 1] == category[j + 1] == DIGIT
                     by_initial = min(ends[j - 1] - starts[j - 1], ends[j + 1] - starts[j + 1]) == 1
                     if not (
