@@ -5,7 +5,7 @@ import time
 from datetime import UTC, datetime
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Producer, TopicPartition
 
 from spanwatch_services.local.processes import wait_until
 from spanwatch_services.runtime.errors import Outage
@@ -221,3 +221,12 @@ def test_batches_under_a_backlog_settle_near_their_time(seconds_each, settles_at
     for _ in range(20):
         pace.note(pace.records, pace.records * seconds_each)
     assert pace.records == settles_at
+
+
+def test_a_client_that_stops_fetching_a_partition_is_replaced(start, topics):
+    service = start(connect_timeout=1)
+    topics.send("test", numbers(0, 40))
+    copied(topics, 40)
+    service.loop.reader._consumer.pause([TopicPartition(topics["test"], 2)])
+    topics.send("test", numbers(40, 80))
+    assert copied(topics, 80) == list(range(80))

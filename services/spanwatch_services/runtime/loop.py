@@ -95,6 +95,7 @@ class Loop:
         messages = self.reader.read(
             self.pace.records, self.service.linger, self.service.paused(self.reader.positions.keys())
         )
+        self.reader.check_progress(self.latest.ends)
         if messages:
             self._check_topic_id()
         if self.reader.positions:
@@ -165,7 +166,7 @@ class Loop:
         if self._wanted() == self.assignment:
             return
         self.assignment = None
-        self.reader.seek({})
+        self.reader.reset()
         self.latest = self.topic = self.cluster.describe(self.topic.name)
         wanted = self._wanted()
         self.metrics.active.set(bool(wanted.partitions))

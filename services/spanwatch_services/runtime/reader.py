@@ -1,6 +1,7 @@
 """Reads batches from given offsets of one topic, outside any group."""
 
 from collections.abc import Iterator, Set
+from functools import partial
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
@@ -18,12 +19,31 @@ class Reader:
         self.positions: Offsets = {}
         self._fetching: set[int] = set()
         self._timeout = cluster.timeout
-        self._consumer = cluster.consumer(group)
+        self._connect = partial(cluster.consumer, group)
+        self._consumer = self._connect()
+        self._stalls: dict[int, tuple[int, int]] = {}  # Each position, and the reads that have left it there.
 
     def seek(self, offsets: Offsets) -> None:
         """Read these partitions, and no others, from these offsets."""
         self._fetch(set())
         self.positions = dict(offsets)
+
+    def reset(self) -> None:
+        """Read nothing, and forget the topic. A client that knew its predecessor may never fetch from it."""
+        if self.positions:
+            self.close()
+            self._consumer, self._fetching, self._stalls, self.positions = self._connect(), set(), {}, {}
+
+    def check_progress(self, ends: Offsets) -> None:
+        """Call it after each read. A partition that has records and gives none would look idle for ever."""
+        stalls = {}
+        for partition in self._fetching:
+            if (position := self.positions[partition]) < ends.get(partition, 0):
+                before, reads = self._stalls.get(partition, (position, 0))
+                stalls[partition] = position, reads + 1 if position == before else 0
+        self._stalls = stalls
+        if any(reads * IDLE_SECONDS > 3 * self._timeout for _, reads in stalls.values()):
+            raise Outage(f"Kafka stopped answering while we read {self.topic}")
 
     def read(self, limit: int, linger: float = 0, paused: Set[int] = frozenset()) -> list[Message]:
         """Wait briefly for one record, then up to `linger` seconds for the rest of a batch."""
@@ -43,13 +63,9 @@ class Reader:
 
     def read_to(self, ends: Offsets, limit: int = 10_000) -> Iterator[list[Message]]:
         """Yield batches until every partition has reached its offset in `ends`."""
-        quiet = 0.0
         while behind := {p for p, position in self.positions.items() if position < ends[p]}:
-            before = dict(self.positions)
             messages = self.read(limit, paused=self.positions.keys() - behind)
-            quiet = quiet + IDLE_SECONDS if self.positions == before else 0.0
-            if quiet > 3 * self._timeout:
-                raise Outage(f"Kafka stopped answering while we read {self.topic}")
+            self.check_progress(ends)
             yield [m for m in messages if m.offset() < ends[m.partition()]]  # type: ignore[index, operator]
 
     def close(self) -> None:
