@@ -4,27 +4,33 @@ import functools
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import xxhash
 from numba.core.caching import FunctionCache
 
 from spanwatch.jit import njit
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Record = Any
+"""An element of a structured array. Its fields are attributes inside a kernel."""
 _ROOT = Path(__file__).parents[2]
 
 
-def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Function], Function]:
+def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callable[..., Any]], Any]:
     """A cached kernel that releases the GIL.
 
     One that allocates nothing is compiled without reference counting, which would otherwise cost two atomic
-    operations for each array at each call.
+    operations for each array at each call. An inline one is for other kernels alone, and compiles faster.
     """
 
-    def decorate(function: Function) -> Function:
-        options = {"_nrt": allocates, "forceinline": inline, "no_cfunc_wrapper": True}
-        return njit(cache=_Cache, nogil=True, error_model="numpy", **options)(function)
+    def decorate(function: Callable[..., Any]) -> Any:
+        options = {
+            "_nrt": allocates,
+            "forceinline": inline,
+            "no_cpython_wrapper": inline,
+            "no_cfunc_wrapper": True,
+        }
+        return njit(cache=not inline and _Cache, nogil=True, error_model="numpy", **options)(function)
 
     return decorate
 

@@ -67,8 +67,8 @@ def compile_contexts(paths: Paths) -> Contexts:
     for i, (path, (trust, smoothing)) in enumerate(paths.items(), 1):
         parent, _, step = path.rpartition(" ")
         fact, _, offset = step.partition("@")
-        templates[i] = names.index(parent, 0, i), int(offset or 0), FACTS[fact], trust, smoothing
         require(i < STATES and abs(trust) < 100 and 0.01 < smoothing < 1e6)
+        templates[i] = names.index(parent, 0, i), int(offset or 0), FACTS[fact], trust, smoothing
     return Contexts(templates, [name.rpartition(" ")[2] for name in names].index("word"))
 
 

@@ -30,7 +30,7 @@ _RIVAL = 0.1  # A wrong column gets corrections of its own from this probability
 _CORRECTION_RATE, _COUNT_TRUST_RATE, _CORRECTION_TRUST_RATE = 0.03, 0.06, 0.02
 _FULL_STEP_TOKENS, _FULL_STEP_RUN = 6.0, 10.0
 _AVERAGED_RECORDS = 500
-WRONG, RUNS, LATEST = range(3)
+STEEP, WRONG, RUNS, LATEST = range(4)
 
 
 class Trust(NamedTuple):
@@ -54,20 +54,26 @@ class Slopes(NamedTuple):
     by_column: np.ndarray  # float32[columns, 4]; of one token
     steep: np.ndarray  # uint32[columns]; the columns where that is worth a step
     by_trust: np.ndarray  # Shaped as `Trust.now`; summed over the record.
-    errors: np.ndarray  # float64[3]; expected WRONG tokens, RUNS of them, and the LATEST token's share
+    errors: np.ndarray  # float64[4]; STEEP columns, expected WRONG tokens, RUNS of them, the LATEST's share
 
 
 @kernel()
-def handicap(slopes: Slopes, tokens: int) -> None:
-    """Lower the right answers' scores, so that learning goes on until they win by a margin."""
-    search = slopes.search
+def handicap(slopes: Slopes, tokens: int) -> bool:
+    """Lower the right answers' scores, so that learning goes on until they win by a margin.
+
+    Returns False if the graph lacks one of the labels: a mistake that can't be avoided teaches nothing.
+    """
+    search, by_column = slopes.search, slopes.graph.by_column
+    slopes.errors[:] = 0
     for t in range(tokens):
         truth = slopes.truth[t]
+        if truth.label + 1 >= len(by_column) or by_column[truth.label] == by_column[truth.label + 1]:
+            return False
         margin = min(_MIDDLE_MARGIN, _SEGMENT_MARGIN / truth.length) if truth.lane == MIDDLE else _EDGE_MARGIN
         for e in range(search.first[t], search.first[t + 1]):
             if slopes.graph.kinds[search.entries[e].kind].label == truth.label:
                 search.entries[e].lanes[truth.lane] -= margin
-    slopes.errors[:] = 0
+    return True
 
 
 @kernel(inline=True)
@@ -116,6 +122,7 @@ def measure_slopes(
     for i in range(count):
         steep, truth = _token_slopes(slopes, at + i), slopes.truth[at + i]
         error = slopes.by_column[truth.label, truth.lane] if steep else 0.0
+        errors[STEEP] += steep
         errors[WRONG] += error
         errors[RUNS] += max(error - errors[LATEST], 0.0)
         errors[LATEST] = error

@@ -66,7 +66,7 @@ class Beam(NamedTuple):
     bonus: float  # Added wherever a span opens.
 
 
-@kernel(inline=True)
+@kernel()
 def beam_for(tokens: int, beam: Beam) -> Beam:
     """A very long string keeps fewer kinds alive, which bounds the memory of its search."""
     if tokens * beam.kinds <= _ROOMY_ENTRIES:
@@ -251,15 +251,16 @@ def _prune(search: Search, beam: Beam, here: np.uint32, n: np.uint64, top: np.fl
         if entries[e].best >= least and np.int64(kept - here) < beam.kinds:
             entries[kept] = entries[e]
             alive = search.reach[entries[kept].kind]
-            while alive.low <= alive.high and states[alive.high] < floor:
+            spared = np.int64(kept == here)  # One state always lives on, since an exit may lead nowhere.
+            while alive.low + spared <= alive.high and states[alive.high] < floor:
                 alive.high -= 1
-            while alive.low <= alive.high and states[alive.low] < floor:
+            while alive.low + spared <= alive.high and states[alive.low] < floor:
                 alive.low += 1
             kept += np.uint64(1)
     return kept
 
 
-@kernel()
+@kernel(inline=True)
 def _least_kept(search: Search, beam: Beam, here: np.uint32, n: np.uint64) -> np.float32:
     """The score of the last entry that a full beam has room for."""
     largest = search.scratch[-beam.kinds :]
@@ -314,3 +315,22 @@ def write_spans(graph: Graph, search: Search, segments: int, spans: np.ndarray, 
         depth = kept + opened
         at += search.entries[search.path[i]].length if i >= 0 else 0
     return n
+
+
+@kernel()
+def drop_repeats(spans: np.ndarray) -> int:
+    """Keep one of the spans that have the same edges and label, at the front. Returns how many are kept.
+
+    A label can nest in itself, and the two can then happen to end together.
+    """
+    kept = 0
+    for n in range(len(spans)):
+        start, end, label, other = spans[n, 0], spans[n, 1], spans[n, 2], kept - 1
+        while (
+            other >= 0 and spans[other, 0] == start and (spans[other, 1] != end or spans[other, 2] != label)
+        ):
+            other -= 1
+        if other < 0 or spans[other, 0] != start:
+            spans[kept, 0], spans[kept, 1], spans[kept, 2] = start, end, label
+            kept += 1
+    return kept

@@ -8,7 +8,7 @@ never saw, so rows stay sparse. Learned `trust` scales each part.
 
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
+from spanwatch.labeling.compiled import Record, kernel
 from spanwatch.labeling.decoder import NESTINGS
 from spanwatch.labeling.lanes import load, log, prefetch, short_loops, store, total
 from spanwatch.labeling.table import TEMPLATE_MASK, Table, find_slot, home_slot
@@ -42,7 +42,7 @@ def new_beliefs(templates: int, columns: int) -> np.ndarray:
 
 
 @kernel(inline=True)
-def seen(cells: np.ndarray, row: np.void) -> tuple[np.float32, np.float32]:
+def seen(cells: np.ndarray, row: Record) -> tuple[np.float32, np.float32]:
     """How many tokens a row has counted by nesting, and by label."""
     nested = np.float32(0)
     for at in range(row.start, row.start + row.size):
@@ -58,9 +58,7 @@ def size_class(tokens: np.float32) -> int:
 
 
 @kernel(inline=True)
-def believe(
-    cell: np.void, tokens: np.float32, smoothing: np.float32, parent: np.void, belief: np.void
-) -> tuple:
+def believe(cell: Record, tokens: np.float32, smoothing: np.float32, parent: Record, belief: Record) -> tuple:
     """Write a cell's belief, and return its log ratios to its parent's: the column's, and each lane's.
 
     A parent has counted whatever its child has. So if its belief was not written, the cell has no counts, and
@@ -78,7 +76,7 @@ def believe(
 @kernel(inline=True)
 def weigh(
     cells: np.ndarray,
-    row: np.void,
+    row: Record,
     templates: np.ndarray,
     f: int,
     trust: np.ndarray,

@@ -107,11 +107,12 @@ def apply_entry(options: Options, entry: Entry, generation: Generation | None) -
     if entry.judged_topology:
         generation.judged_topology = entry.judged_topology.read(len(kinds))
     (now, average, squares), (tallies, bins, bonus) = generation.trust, generation.running
-    ranges = [(-1e3, 1e3), (-1e3, 1e3), (0, np.inf), (0, 1e18), (0, 1e18), (-100, 100)]
+    ranges = [(-1e5, 1e5), (-1e5, 1e5), (0, np.inf), (0, 1e18), (0, 1e18), (-100, 100)]
     targets = now, average, squares, tallies[: len(labels)], bins, bonus
     for target, stored, (low, high) in zip(targets, entry.trust + entry.running, ranges, strict=True):
         target[:] = stored.read(target.dtype.type, *target.shape, low=low, high=high)
     generation.table = unpack(generation.table, _checked_cells(generation, entry))
+    StoredTopology.of(generation.topology()).read(len(kinds))  # The cells must make a sound graph too.
     return generation
 
 
@@ -141,6 +142,6 @@ def _checked_cells(generation: Generation, entry: Entry) -> Packed:
         size,
         column,
         counts.read(np.int64, len(column), 4, low=0),
-        weight.read(np.float32, len(column), 4, low=-1e4, high=1e4),
+        weight.read(np.float32, len(column), 4, low=-1e5, high=1e5),
         squares.read(np.float32, len(column), low=0),
     )

@@ -6,9 +6,18 @@ import numpy as np
 
 from spanwatch.labeling.compiled import kernel
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
-from spanwatch.labeling.corrections import WRONG, Slopes, Trust, correct, handicap, measure_slopes, step_trust
+from spanwatch.labeling.corrections import STEEP, Slopes, Trust, correct, handicap, measure_slopes, step_trust
 from spanwatch.labeling.counting import TRUTH, Lessons, count_record, count_tokens, fill_truth, fingerprint
-from spanwatch.labeling.decoder import Beam, Graph, advance, beam_for, new_search, trace, write_spans
+from spanwatch.labeling.decoder import (
+    Beam,
+    Graph,
+    advance,
+    beam_for,
+    drop_repeats,
+    new_search,
+    trace,
+    write_spans,
+)
 from spanwatch.labeling.evidence import new_beliefs, score_tokens
 from spanwatch.labeling.limits import MAX_LABELS
 from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths, write_certainty
@@ -63,7 +72,7 @@ def new_work(contexts: Contexts, judge: Judge, columns: int, longest: int) -> Wo
             np.empty((columns, 4), np.float32),
             np.empty(columns, np.uint32),
             np.zeros_like(judge.trust.now),
-            np.zeros(3),
+            np.zeros(4),
         ),
     )
 
@@ -125,7 +134,7 @@ def _learn(
             progress[_PHASE] = _COUNTING
             if sign > 0 and length and not paper and len(judge.graph.kinds) > 1:
                 _first_look(table, templates, judge, work, lessons, r, progress[_TAUGHT])
-                if slopes.errors[WRONG] > 0 or slopes.graph.stacks.shape[1] > 1:
+                if slopes.errors[STEEP]:
                     step_trust(judge.trust, slopes, progress[_TAUGHT])
                     progress[_PHASE] = _CORRECTING
 
@@ -189,7 +198,7 @@ def _next_block(templates: np.ndarray, work: Work, lessons: Lessons, r: int, at:
     return min(length - at, BLOCK)
 
 
-@kernel()
+@kernel(inline=True)
 def _first_look(
     table: Table, templates: np.ndarray, judge: Judge, work: Work, lessons: Lessons, r: int, taught: int
 ) -> None:
@@ -203,6 +212,7 @@ def _first_look(
         advance(graph, search, beam, at, scores, work.no_emission, work.no_symbols)
     segments = trace(graph, search, length)
     found = work.spans[: write_spans(graph, search, segments, work.spans, np.int64(0))]
+    found = found[: drop_repeats(found)]
 
     # Calibration needs a second pass over the paths, so it takes a sample once there is plenty.
     certainty = work.certainty[: len(found) if taught % min(1 + taught // 2000, 8) == 0 else 0]
@@ -212,7 +222,8 @@ def _first_look(
     tally(running, lessons.marked, r, taught, found, certainty)
     adjust_bonus(running, lessons.marked.first[r + 1] - lessons.marked.first[r], len(found), taught)
 
-    handicap(work.slopes, length)
+    if not handicap(work.slopes, length):
+        return
     sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
     for at in range(0, length, BLOCK):
         size = _next_block(templates, work, lessons, r, at)

@@ -6,7 +6,17 @@ import numpy as np
 
 from spanwatch.labeling.compiled import kernel
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
-from spanwatch.labeling.decoder import Beam, Graph, Search, advance, beam_for, new_search, trace, write_spans
+from spanwatch.labeling.decoder import (
+    Beam,
+    Graph,
+    Search,
+    advance,
+    beam_for,
+    drop_repeats,
+    new_search,
+    trace,
+    write_spans,
+)
 from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths, write_certainty
 from spanwatch.labeling.running import calibrate
 from spanwatch.labeling.weights import Gather, Index, add_rows, new_gather
@@ -15,7 +25,7 @@ from spanwatch.tokens import Tokens
 
 class Marker(NamedTuple):
     contexts: Contexts
-    index: Index
+    scores: Index
     graph: Graph
     odds: Odds
     curve: np.ndarray  # See `calibration_curve`.
@@ -29,6 +39,7 @@ class Found(NamedTuple):
     spans: np.ndarray  # int32[spans, 3]; start and end in the string's own offsets, and label number
     confidence: np.ndarray  # float32[spans], or empty
     unseen: int  # Tokens whose word the model has not seen.
+    depth: int  # No token lies in more spans than this.
 
 
 @kernel(allocates=True)
@@ -45,7 +56,7 @@ def mark(
     block = min(longest, BLOCK)
     keys, gather = (
         np.empty((len(templates), block), np.uint64),
-        new_gather(marker.index, len(templates), block),
+        new_gather(marker.scores, len(templates), block),
     )
     scores = np.zeros((block, len(graph.by_column) - 1, 4), np.float32)
     room = len(tokens.word) * graph.stacks.shape[1]
@@ -54,10 +65,10 @@ def mark(
     unseen = _mark_strings(
         marker, tokens, emission, symbols, search, sums, keys, gather, scores, first, spans, chances
     )
-    return Found(first, spans[: first[-1]], chances[: first[-1]], unseen)
+    return Found(first, spans[: first[-1]], chances[: first[-1]], unseen, graph.stacks.shape[1])
 
 
-@kernel()
+@kernel(inline=True)
 def _mark_strings(
     marker: Marker,
     tokens: Tokens,
@@ -80,10 +91,11 @@ def _mark_strings(
         for at in range(0, length, BLOCK):
             block = scores[: length - at]
             fill_keys(templates, tokens, s, at, len(block), keys)
-            unseen += add_rows(marker.index, keys, marker.contexts.word, gather, block)
+            unseen += add_rows(marker.scores, keys, marker.contexts.word, gather, block)
             advance(graph, search, beam, at, block, emission, symbols[origin + at :])
         segments = trace(graph, search, length)
-        first[s + 1] = write_spans(graph, search, segments, spans, first[s])
+        written = write_spans(graph, search, segments, spans, first[s])
+        first[s + 1] = first[s] + drop_repeats(spans[first[s] : written])
         own = spans[first[s] : first[s + 1]]
         if len(chances) and len(own):
             sum_paths(graph, marker.odds, search, sums, length, emission, symbols[origin:])

@@ -18,7 +18,7 @@ from spanwatch.labeling.snapshot import Snapshot, too_long
 from spanwatch.labeling.storage import Content, require, seal, unsealed
 from spanwatch.labeling.summary import counts_digest, label_details, running_scores
 from spanwatch.labeling.table import CELLS
-from spanwatch.records import Span, String, TrainingRecord
+from spanwatch.records import Span, String, TrainingRecord, UnlabeledRecord
 from spanwatch.tokens import tokenize
 
 SpanLike = Span | Mapping[str, Any] | tuple[int, int, str]
@@ -237,4 +237,4 @@ def warm_up(training: bool) -> None:
             model.learn("a", [(0, 1, "b")])
             Model.from_bytes(model.to_bytes(), [model.take_changes()]).label("a")
     else:
-        Model().label("a")
+        Model().snapshot().label_records([UnlabeledRecord("a", b'{"text":"a"}')])

@@ -7,6 +7,7 @@ import numpy as np
 
 from spanwatch.errors import BadRecord
 from spanwatch.labeling.contexts import Paths, compile_contexts, word_keys
+from spanwatch.labeling.json_lines import syntax_of
 from spanwatch.labeling.limits import MAX_LENGTH
 from spanwatch.labeling.marking import Found, Marker, mark
 from spanwatch.labeling.options import Options
@@ -46,6 +47,7 @@ class Snapshot:
         self._sealed = sealed or seal("snapshot", stored)
         self.id = checksum(self._sealed)[:16]
         self.options, self.records, self.labels = stored.options, stored.records, stored.labels
+        self._syntax = syntax_of(self.id, self.labels)
         catalog = checked_catalog(stored.labels, stored.kinds)
         graph, _ = estimate_graph(
             catalog.kinds, stored.topology.read(len(catalog.kinds)), stored.options.paper
@@ -54,7 +56,7 @@ class Snapshot:
         key = stored.key.read(np.uint64, -1, low=1)
         size = stored.size.read(np.int32, len(key), low=0, high=1 << 24 if stored.options.paper else columns)
         column = stored.column.read(np.int32, int(size.sum()), low=0, high=columns - 1)
-        low, high = (0, 1e18) if stored.options.paper else (-1e6, 1e6)
+        low, high = (0, 1e18) if stored.options.paper else (-1e12, 1e12)
         weights = Weights(
             key, size, column, stored.weight.read(np.float32, len(column), 4, low=low, high=high)
         )
@@ -82,7 +84,7 @@ class Snapshot:
 
     def label(self, string: String, confidence: bool = False) -> list[Span]:
         """The spans of a text or of a list of symbols, by start and outermost first."""
-        return self.label_batch([string], confidence)[0]
+        return span_lists(self.find(self._tokenize([string]), confidence), [string], self.labels)[0]
 
     def label_batch(self, strings: Sequence[String], confidence: bool = False) -> list[list[Span]]:
         """The same as `label` for each string, and several times faster."""
@@ -104,7 +106,7 @@ class Snapshot:
         """`fields` adds `fields` and `template`. Without `text`, nothing that is added quotes the record."""
         tokens = self._tokenize([record.string for record in records])
         return Labeled(
-            records, self.find(tokens, confidence), len(tokens.word), self.labels, self.id, fields, text
+            records, tokens, self.find(tokens, confidence), self.labels, self._syntax, fields, text
         )
 
     def find(self, tokens: Tokens, confidence: bool) -> Found:

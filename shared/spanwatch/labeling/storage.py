@@ -30,9 +30,8 @@ class Array(msgspec.Struct, array_like=True):
     def of(cls, values: np.ndarray) -> "Array":
         if values.dtype.kind == "i":
             values = values.astype(np.min_scalar_type(-1 - max(int(values.max(initial=0)), 1)), copy=False)
-        return cls(
-            values.dtype.str, values.shape, np.ascontiguousarray(values).reshape(-1).view(np.uint8).data
-        )  # type: ignore[arg-type]
+        dtype: Any = values.dtype.str
+        return cls(dtype, values.shape, np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
 
     def read(self, dtype: type, *shape: int, low: float = -math.inf, high: float = math.inf) -> np.ndarray:
         """A fresh array, checked because kernels don't check. -1 in `shape` allows any size."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
+from spanwatch.labeling.compiled import Record, kernel
 
 TEMPLATE_MASK = np.uint64(63)
 ROW = np.dtype([("key", "u8"), ("parent", "u8"), ("total", "i8"), ("start", "i4"), ("size", "i4")])
@@ -90,14 +90,14 @@ def claim_row(table: Table, key: np.uint64, parent: np.uint64) -> int:
 
 
 @kernel(inline=True)
-def _clear(cell: np.void, column: int) -> None:
+def _clear(cell: Record, column: int) -> None:
     for lane in range(4):
         cell.count[lane], cell.weight[lane] = 0, 0
     cell.squares, cell.column = 0, column
 
 
 @kernel()
-def _insert_cell(cells: np.ndarray, used: np.ndarray, row: np.void, at: int, column: int) -> int:
+def _insert_cell(cells: np.ndarray, used: np.ndarray, row: Record, at: int, column: int) -> int:
     start, size = row.start, row.size
     if size & (size - 1) == 0:
         row.start = used[POOL_END]
