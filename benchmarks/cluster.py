@@ -38,7 +38,7 @@ class Deployment(ExitStack):
         self.name = f"bench-{uuid.uuid4().hex[:8]}"
         self.flags = ["--name", self.name, "--kafka", servers.kafka.address]
         self.run("topics")
-        self.producer = self.new_producer({"enable.idempotence": True, "linger.ms": 1})
+        self.producer = self.new_producer({"linger.ms": 1})
 
     def run(self, *arguments: object) -> None:
         command = [*SPANWATCH, *map(str, arguments), *self.flags]

@@ -13,7 +13,7 @@ from spanwatch.tokens import tokenize
 
 _LENGTH = 1_000_000
 _MOST_STATES = 2_000
-_PEER_STEPS = 1e9  # Tokens times states squared.
+_PEER_STEPS = 5e8  # Tokens times states squared.
 
 
 def decoder(bench: Bench) -> None:

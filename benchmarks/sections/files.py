@@ -15,8 +15,8 @@ from benchmarks.peers import crf, zscore
 from spanwatch.events.tree import SuffixTree
 from spanwatch.events.words import split
 
-_LABELED_LENGTH = 4_000_000  # Characters or symbols.
-_LEARNED_LENGTH = 2_000_000
+_LABELED_LENGTH = 2_000_000  # Characters or symbols.
+_LEARNED_LENGTH = 1_000_000
 _PEER_SHARE = 20  # The peer gets the first of this many equal parts of an input that is in random order.
 
 

@@ -18,9 +18,9 @@ from benchmarks.sections.files import training_rate
 from spanwatch_services.local.workers import Worker
 
 RECORDS = "spanwatch_records_total"
-_BACKLOG = 200_000
-_CRF_BACKLOG = 8_000
-_LEARNED_LENGTH = 4_000_000
+_BACKLOG = 100_000
+_CRF_BACKLOG = 4_000
+_LEARNED_LENGTH = 3_000_000
 
 
 class Rates(NamedTuple):
@@ -55,7 +55,8 @@ def classifier(bench: Bench) -> None:
     """One and two transactional classifiers beside a bare copy loop, and that loop with CRFsuite in it."""
     stream = mstream1()
     data = LabeledSet("mstream1", take(stream, 18_000), [])
-    model, peer = bench.saved(trained(data)), bench.batch_crf(data)
+    model = bench.saved(trained(data))
+    peer = bench.batch_crf(data._replace(train=data.train[:2_000]))  # A smaller CRF is no slower.
     backlog = list(messages(take(stream, _BACKLOG), labeled=False))
     with (
         Deployment(bench.servers) as plain,
@@ -160,7 +161,8 @@ def detector(bench: Bench) -> None:
 
 
 def _detect(bench: Bench, backlog: list[bytes]) -> Rates:
-    last = datetime.fromisoformat(json.loads(backlog[-1])["time"]).timestamp()
+    # A frame that holds only the last document or two stays open.
+    last = datetime.fromisoformat(json.loads(backlog[-10])["time"]).timestamp()
     with Deployment(bench.servers) as site:
         worker = site.start("detector", "--frame", "1d", "--grace", "2s").wait_ready()
         wait_for([worker], "spanwatch_active", 1)
