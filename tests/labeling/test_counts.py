@@ -1,0 +1,203 @@
+"""The counters and the scores made from them, against plain Python."""
+
+import math
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from spanwatch import BadRecord, Model, Span, TrainingRecord
+from spanwatch.labeling import evidence
+from spanwatch.labeling.contexts import OPENING, WORD, fill_keys, word_keys
+from spanwatch.labeling.table import TEMPLATE_MASK, pack, slots_by_key
+from spanwatch.labeling.topology import OUTSIDE, columns_of
+from spanwatch.labeling.weights import add_rows, new_gather
+from spanwatch.tokens import tokenize
+from tests.labeling.examples import f1, orders, retractions, rotated, trained
+from tests.labeling.graphs import cut, lanes
+
+
+def plain_contexts(templates, tokens):
+    """For each token and template, the facts that make its context."""
+    result = []
+    for t in range(len(tokens.word)):
+        contexts = [()]
+        for f, (parent, offset, fact, *_) in enumerate(templates.tolist()[1:], 1):
+            at, value = offset if fact == OPENING else t + offset, None
+            if 0 <= at < len(tokens.word):
+                value = int(tokens.word[at] if fact >= WORD else tokens.facets[at, fact])
+            contexts.append((*contexts[parent], (f, value)))
+        result.append(contexts)
+    return result
+
+
+def plain_counts(generation, records):
+    counts = Counter()
+    for record in records:
+        tokens = tokenize([record.string])
+        starts, ends = tokens.start.tolist(), tokens.end.tolist()
+        spans = [
+            (starts.index(s.start), ends.index(s.end) + 1, generation.catalog.labels[s.label])
+            for s in record.spans
+        ]
+        segments = cut(spans, len(starts))
+        nested = any(len(kind.stack) > 1 for kind, _ in segments)
+        tags = [(columns_of([kind])[0].tolist(), lane) for kind, size in segments for lane in lanes(size)]
+        for contexts, (columns, lane) in zip(
+            plain_contexts(generation.contexts.templates, tokens), tags, strict=True
+        ):
+            counts.update((context, column, lane) for context in contexts for column in columns[: 1 + nested])
+    return counts
+
+
+def kernel_scores(generation, text, trust):
+    templates, tokens = generation.contexts.templates, tokenize([text])
+    size, columns = len(tokens.word), OUTSIDE + 1 + len(generation.catalog.labels)
+    keys, scores = np.empty((len(templates), size), np.uint64), np.empty((size, columns, 4), np.float32)
+    fill_keys(templates, tokens, 0, 0, size, keys)
+    beliefs = evidence.new_beliefs(len(templates), columns)
+    evidence.score_tokens(
+        generation.table, templates, trust, beliefs, keys, np.empty(keys.shape, np.uint32), scores
+    )
+    return keys, scores
+
+
+def test_counts_equal_a_plain_counter():
+    records = orders(150)
+    generation = trained(records)._generations[0]
+    packed = pack(generation.table, slots_by_key(generation.table), False)
+    template = np.repeat(packed.key & TEMPLATE_MASK, packed.size)
+    cells = np.argwhere((packed.counts > 0) & (template < len(generation.contexts.templates))[:, None])
+    got = Counter((template[at], packed.column[at], lane, packed.counts[at, lane]) for at, lane in cells)
+    plain = plain_counts(generation, records).items()
+    assert got == Counter((c[-1][0] if c else 0, column, lane, n) for (c, column, lane), n in plain)
+
+
+def test_scores_equal_the_back_off_formula():
+    *records, unseen = orders(80)
+    generation = trained(records)._generations[0]
+    templates, counts = generation.contexts.templates, plain_counts(generation, records)
+    trust = np.zeros_like(generation.trust.now)
+    trust[..., evidence.COLUMN_PART], trust[..., evidence.LANE_PART] = 1, 0.5
+    _, scores = kernel_scores(generation, unseen.string, trust)
+    labels = range(OUTSIDE, scores.shape[1])
+    for t, contexts in enumerate(plain_contexts(templates, tokenize([unseen.string]))):
+        for column in labels:
+            beliefs, expected = [], np.zeros(4)
+            for f, context in enumerate(contexts):
+                chance, lane_chances = beliefs[templates[f]["parent"]] if f else (0.1, np.full(4, 0.25))
+                own = np.array([counts[context, column, lane] for lane in range(4)])
+                seen = sum(counts[context, other, lane] for other in labels for lane in range(4))
+                ratios = (own + 0.25) / (lane_chances * own.sum() + 0.25)
+                beliefs.append(((own.sum() + chance) / (seen + 1), lane_chances * ratios))
+                expected += math.log(1 + own.sum() / (chance + 1e-9)) + 0.5 * np.log(ratios)
+            np.testing.assert_allclose(scores[t, column], expected, atol=0.01)
+
+
+def test_a_snapshot_scores_as_the_counters_do():
+    records = orders(400)
+    model = trained(records[:380])
+    generation, index = model._generations[0], model.snapshot()._marker.scores
+    for record in records[380:]:
+        keys, expected = kernel_scores(generation, record.string, generation.trust.average)
+        scores = np.zeros_like(expected)
+        add_rows(index, keys, generation.contexts.word, new_gather(index, *keys.shape), scores)
+        np.testing.assert_allclose(scores, expected, atol=0.4)  # A snapshot drops cells that add little.
+        assert np.abs(scores - expected).mean() < 0.03
+
+
+def test_the_papers_estimates_by_hand():
+    model = Model(paper=True)
+    for symbols in ["AAB"] * 3 + ["ABB"]:
+        model.learn(list(symbols), [(1, 3, "x")])
+    snapshot = model.snapshot()
+    graph = snapshot._marker.graph
+    emission, rows = snapshot._emissions.matrix(word_keys(tokenize([["A", "B", "C"]]).word))
+    inside = graph.kinds[-1]["chain"]
+    # Four visits give weight 1 - 1/2 to the frequencies (3/4, 1/4, 0), and the rest to 1/2 for two symbols.
+    assert np.exp(emission[rows, inside]) == pytest.approx([0.625, 0.375, 0.25])
+    assert np.exp(graph.leave[inside : inside + 2]) == pytest.approx([0.25, 0.75])
+
+
+@pytest.mark.parametrize("paper", [False, True])
+def test_order_does_not_change_the_counts(paper):
+    records = orders(200)
+    digest = trained(records, paper=paper).counts_digest()
+    assert trained(random.Random(1).sample(records, 200), paper=paper).counts_digest() == digest
+    assert trained(records[1:] + records[-1:], paper=paper).counts_digest() != digest
+
+
+@pytest.mark.parametrize("paper", [False, True])
+def test_retracting_subtracts_exactly(paper):
+    good, bad = orders(100), [*rotated(orders(50, seed=1)), TrainingRecord("a b", [Span(0, 1, "only once")])]
+    model, clean = (
+        trained(bad[:20] + good + bad[20:] + retractions(bad), paper=paper),
+        trained(good, paper=paper),
+    )
+    assert model.counts_digest() == clean.counts_digest()
+    assert (model.records, model.summary()["labels"]) == (100, clean.summary()["labels"])
+    assert all(span.label != "only once" for span in model.label("a b"))
+    model.learn_batch(retractions(good))
+    assert (model.counts_digest(), model.label(good[0].string)) == (Model(paper=paper).counts_digest(), [])
+
+
+def test_only_what_was_taught_can_be_retracted():
+    model = Model()
+    model.learn("to Oslo now", [(3, 7, "city")])
+    digest = model.counts_digest()
+    for text, spans in [
+        ("to Oslo now", []),
+        ("to Rome now", [(3, 7, "city")]),
+        ("to Oslo now", [(3, 7, "new")]),
+    ]:
+        with pytest.raises(BadRecord, match="below zero"):
+            model.retract(text, spans)
+    assert (model.counts_digest(), model.records, model.snapshot().labels) == (digest, 1, ["city"])
+    model.retract("to Oslo now", [(3, 7, "city")])
+    with pytest.raises(BadRecord, match="below zero"):
+        model.retract("to Oslo now", [(3, 7, "city")])
+
+
+def test_a_retraction_that_meets_an_evicted_count_changes_nothing():
+    first = orders(1)
+    model = trained(first * 3 + orders(20, seed=1))
+    generation = model._generations[0]
+    table, (keys, _) = generation.table, kernel_scores(generation, first[0].string, generation.trust.now)
+    row = table.rows[table.rows["key"] == keys[-1, 0]][0]
+    table.cells["count"][row["start"] : row["start"] + row["size"]] = 0
+    digest = model.counts_digest()
+    assert [index for index, _ in model.learn_batch(retractions(first))] == [0]
+    assert (model.counts_digest(), model.records) == (digest, 23)
+
+
+def test_retracting_a_bad_batch_and_teaching_it_right_restores_accuracy():
+    good, batch, test = orders(300), orders(400, seed=1), orders(300, seed=2)
+    model = trained(good + rotated(batch))
+    assert f1(model, test) < 0.5
+    assert model.learn_batch(retractions(rotated(batch)) + batch) == []
+    assert f1(model, test) > f1(trained(good + batch), test) - 0.015
+
+
+def test_a_window_recovers_from_a_flipped_convention():
+    flipped, test = rotated(orders(600, seed=1)), rotated(orders(300, seed=2))
+    model = trained(orders(2000) + flipped, window=600)
+    assert 300 <= model.records <= 600
+    assert model.counts_digest() == trained(flipped[-model.records :]).counts_digest()
+    assert f1(model, test) > 0.98
+
+
+def test_unique_ids_never_outgrow_the_cap():
+    rng = random.Random(0)
+    ids = [str(rng.randrange(10**11, 10**12)) for _ in range(6000)]
+    records = [
+        TrainingRecord(f"job {a} done at {a[::-1]}", [Span(4, 16, "id"), Span(25, 37, "time")]) for a in ids
+    ]
+    model, sizes = Model(max_counters=5000), []
+    for at in range(0, 5000, 500):
+        model.learn_batch(records[at : at + 500])
+        assert model.counters <= 5000
+        sizes.append(len(model.to_bytes()))
+    assert model.summary()["evicted"] > 50_000
+    assert max(sizes) < 1.5 * min(sizes)
+    assert f1(model, records[5000:]) == 1

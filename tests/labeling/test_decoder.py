@@ -1,0 +1,88 @@
+import random
+
+import numpy as np
+import pytest
+
+from spanwatch.labeling.decoder import Beam, advance, beam_for, drop_repeats, new_search, trace, write_spans
+from spanwatch.labeling.posterior import new_sums, odds_of, sum_paths
+from spanwatch.labeling.segments import Catalog, Kind
+from spanwatch.records import Span, TrainingRecord
+from spanwatch.tokens import tokenize
+from tests.labeling.graphs import cut, lanes, random_spans, tiny_case
+
+EXACT = Beam(np.inf, 1000, 0.0)
+
+
+def decode(case, beam=EXACT, block=100):
+    graph, length = case.graph, len(case.scores)
+    search, spans = new_search(graph, length, beam), np.empty((2 * length, 3), np.int32)
+    for at in range(0, length, block):
+        advance(graph, search, beam, at, case.scores[at : at + block], case.emission, case.symbols[at:])
+    found = write_spans(graph, search, trace(graph, search, length), spans, 0)
+    return search, list(map(tuple, spans[:found].tolist()))
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_the_decoder_finds_a_best_marking(seed):
+    case, bonus = tiny_case(seed), [0.0, 1.5, -1.0][seed // 2 % 3]
+    best = max(case.score(spans, bonus) for spans in case.all_markings())
+    for block in (100, 2):
+        _, spans = decode(case, EXACT._replace(bonus=bonus), block)
+        assert case.score(spans, bonus) == pytest.approx(best, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_beam_gives_a_marking_that_the_graph_allows(seed):
+    case = tiny_case(seed)
+    for beam in (Beam(0.0, 1, 0.0), Beam(2.0, 2, 0.0), Beam(np.inf, 1, 0.0)):
+        assert case.score(decode(case, beam)[1]) > -1e3
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_posteriors_equal_sums_over_all_markings(seed):
+    case = tiny_case(seed)
+    length, every = len(case.scores), case.all_markings()
+    weights = np.exp([case.score(spans) for spans in every])
+    expected = np.zeros((length, len(case.kinds), 4))
+    for spans, share in zip(every, weights / weights.sum(), strict=True):
+        if share:
+            path = [
+                (case.kinds.index(kind), lane) for kind, size in cut(spans, length) for lane in lanes(size)
+            ]
+            for t, (kind, lane) in enumerate(path):
+                expected[t, kind, lane] += share
+
+    search, _ = decode(case)
+    sums, got = new_sums(search, True), np.zeros_like(expected)
+    sum_paths(case.graph, odds_of(case.graph), search, sums, length, case.emission, case.symbols)
+    for t in range(length):
+        for entry in range(search.first[t], search.first[t + 1]):
+            got[t, search.entries[entry]["kind"]] = sums.posterior[entry]
+    np.testing.assert_allclose(got, expected, atol=1e-4)
+
+
+def test_repeats_are_dropped():
+    spans = [(0, 3, 1), (0, 2, 1), (0, 2, 0), (0, 2, 1), (2, 3, 1), (2, 3, 1)]
+    array = np.array(spans, np.int32)
+    assert list(map(tuple, array[: drop_repeats(array)].tolist())) == list(dict.fromkeys(spans))
+
+
+def test_a_long_string_keeps_fewer_kinds():
+    assert beam_for(100, Beam(7.0, 8, 0.0)).kinds == 8
+    assert beam_for(2_000_000, Beam(7.0, 8, 0.0)).kinds == 4
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_segments_match_a_plain_cut(seed):
+    rng, catalog = random.Random(seed), Catalog()
+    cases = [(size, random_spans(rng, 0, size, "abc", 4)) for size in (rng.randint(0, 9) for _ in range(8))]
+    records = [TrainingRecord(["x"] * size, [Span(*span) for span in spans]) for size, spans in cases]
+    _, segments, refused = catalog.cut(records, tokenize([record.string for record in records]))
+    names = [*catalog.labels, -1]
+    kinds = [
+        Kind(tuple(names[n] for n in stack), opened, names[closed]) for stack, opened, closed in catalog.kinds
+    ]
+    assert not refused
+    for r, (size, spans) in enumerate(cases):
+        own = range(segments.first[r], segments.first[r + 1])
+        assert [(kinds[segments.kind[s]], segments.length[s]) for s in own] == cut(spans, size)

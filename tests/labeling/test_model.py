@@ -1,0 +1,223 @@
+import doctest
+import json
+from itertools import combinations
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spanwatch import BadRecord, Model, Span, SpanwatchError, TrainingRecord
+from spanwatch.labeling import compiled, limits
+from spanwatch.labeling import model as model_module
+from spanwatch.records import UnlabeledRecord
+from tests.labeling.examples import dna, f1, marks, orders, trained
+
+ORDERS = orders(1500)
+STRINGS = st.text() | st.lists(st.text(max_size=3)) | st.sampled_from([record.string for record in ORDERS])
+
+
+@pytest.fixture(scope="module", params=["default", "paper", "chars", "one record", "empty"])
+def model(request):
+    records = ORDERS[: {"one record": 1, "empty": 0}.get(request.param, 300)]
+    return trained(
+        records, paper=request.param == "paper", tokens="chars" if request.param == "chars" else "words"
+    )
+
+
+def test_the_docstring_example():
+    assert doctest.testmod(model_module) == (0, 3)
+
+
+@given(st.lists(STRINGS, max_size=5))
+def test_any_string_gets_valid_spans(model, strings):
+    batch = model.label_batch(strings, confidence=True)
+    assert batch == [model.label(string, confidence=True) for string in strings]
+    for string, spans in zip(strings, batch, strict=True):
+        assert marks(spans) == marks(model.label(string))
+        for span in spans:
+            assert 0 <= span.start < span.end <= len(string)
+            assert (span.text if isinstance(string, str) else span.symbols) == string[span.start : span.end]
+            assert 0 <= span.confidence <= 1
+        for a, b in combinations(spans, 2):
+            assert a.end <= b.start or a.start <= b.start < b.end <= a.end
+
+
+@pytest.fixture(scope="module")
+def marks_everything():
+    model = Model(tokens="chars")
+    for size in list(range(1, 9)) * 5:
+        for string in ("x" * size, ["x"] * size):
+            model.learn(string, [(0, size, 'all "é"\\'), (size - 1, size, "last")])
+    return model.snapshot()
+
+
+@given(st.lists(STRINGS, max_size=4), st.booleans(), st.booleans())
+def test_labeled_records_equal_the_library_s_spans(marks_everything, strings, confidence, text):
+    records = [UnlabeledRecord(string, b'{"n": 1.10}') for string in strings]
+    labeled = marks_everything.label_records(records, confidence, text=text)
+    expected = marks_everything.label_batch(strings, confidence)
+    assert labeled.lines == b"".join(value + b"\n" for value in labeled.values())
+    for value, spans in zip(labeled.values(), expected, strict=True):
+        shown = spans if text else [msgspec.structs.replace(span, text=None, symbols=None) for span in spans]
+        assert value.startswith(b'{"n": 1.10,')
+        assert json.loads(value) == {
+            "n": 1.1,
+            "snapshot": marks_everything.id,
+            "spans": msgspec.to_builtins(shown),
+        }
+    if confidence:
+        lowest = [min((span.confidence for span in spans), default=1) for spans in expected]
+        assert labeled.lowest_confidence.tolist() == lowest
+
+
+def test_fields_and_template():
+    model = Model()
+    for string, spans in [
+        ("to 12 Oak now", [(3, 9, "at"), (3, 5, "n")]),
+        (["a", "b", "c"], [(1, 2, "n")]),
+    ] * 5:
+        model.learn(string, spans)
+    records = [UnlabeledRecord("to 12 Oak now", b'{"id":1}'), UnlabeledRecord(["a", "b", "c"], b'{"id":2}')]
+    labeled = model.snapshot().label_records(records, fields=True)
+    text, symbols = map(json.loads, labeled.values())
+    assert (text["fields"], text["template"]) == ({"at": ["12 Oak"], "n": ["12"]}, "to <at> now")
+    assert (symbols["fields"], symbols["template"]) == ({"n": [["b"]]}, ["a", "<n>", "c"])
+    assert labeled.span_counts() == {"at": 1, "n": 2}
+    unseen = model.snapshot().label_records([UnlabeledRecord("to Elm", b'{"id":3}')])
+    assert (unseen.tokens, unseen.unseen_tokens) == (2, 1)
+
+
+def test_it_learns_nested_spans_and_knows_how_well():
+    model, test = trained(ORDERS), orders(1000, seed=1)
+    assert f1(model, test) > 0.93 > f1(trained(ORDERS, paper=True), test) > 0.5
+    assert model.summary()["running"]["f1"] == pytest.approx(f1(model, test), abs=0.05)
+    assert 0.4 < trained(ORDERS, paper=True).summary()["running"]["f1"] < 0.93
+
+
+def test_confidence_is_calibrated():
+    model, test = trained(ORDERS[:200]), orders(1500, seed=1)
+    found = zip(model.label_batch([record.string for record in test], confidence=True), test, strict=True)
+    pairs = [(s.confidence, marks([s])[0] in marks(record.spans)) for spans, record in found for s in spans]
+    claimed, right = np.array(pairs).T
+    assert np.abs(np.bincount((claimed * 9.99).astype(int), claimed - right)).sum() / len(pairs) < 0.05
+    assert right[claimed < 0.6].mean() < right[claimed > 0.9].mean() - 0.2
+
+
+def test_input_sorted_by_label_costs_little():
+    test, by_label = (
+        orders(500, seed=1),
+        sorted(ORDERS, key=lambda record: [span.label for span in record.spans]),
+    )
+    assert f1(trained(by_label), test) > f1(trained(ORDERS), test) - 0.06
+
+
+def test_long_dna_is_learned_from_longer_contexts():
+    *training, test = dna(4, 100_000)
+    found = trained(training, tokens="chars").label(test.string)
+    got, want = (
+        {at for span in spans for at in range(span.start, span.end)} for spans in (found, test.spans)
+    )
+    assert len(got & want) / len(got | want) > 0.85
+
+
+def test_adjacent_spans_of_one_label_stay_apart():
+    model = Model()
+    for _ in range(5):
+        model.learn("red blue green", [(0, 3, "color"), (4, 8, "color"), (9, 14, "color")])
+    assert [span.text for span in model.label("blue red")] == ["blue", "red"]
+
+
+def test_a_nesting_that_was_never_taught_is_not_found():
+    model = Model()
+    for n in range(10, 20):
+        model.learn(f"from 10.0.{n} port 4{n}", [(5, 21, "peer"), (5, 12, "ip"), (18, 21, "port")])
+        model.learn(f"from 10.0.{n}", [(5, 12, "ip")])
+    assert marks(model.label("from 10.0.77 port 477")) == [(5, 21, "peer"), (5, 12, "ip"), (18, 21, "port")]
+
+
+def test_edges_inside_a_token_move_outward_and_are_counted():
+    inside, whole = Model(), Model()
+    inside.learn("ship to Oslo now", [{"start": 9, "end": 11, "label": "city"}, Span(7, 13, "city")][::-1])
+    whole.learn("ship to Oslo now", [(np.int64(8), 12, "city")])
+    assert inside.counts_digest() == whole.counts_digest()
+    inside.learn("ship to Oslo now", [(9, 11, "city")])
+    assert (inside.summary()["moved_edges"], whole.summary()["moved_edges"]) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "spans", "reason", "words"),
+    [
+        ("a b c", [(0, 6, "x")], "span_out_of_range", "0..6"),
+        ("a b c", [(-1, 1, "x")], "span_out_of_range", "-1..1"),
+        ("a b c", [(0, 10**30, "x")], "span_out_of_range", "length 5"),
+        ("", [(0, 1, "x")], "span_out_of_range", "length 0"),
+        ("a b c", [(2, 2, "x")], "empty_span", "2..2"),
+        ("a b c", [(3, 2, "x")], "empty_span", "3..2"),
+        ("a b c", [(1, 2, "x")], "empty_span", "only spaces"),
+        ("a b c", [(2, 5, "y"), (0, 3, "x")], "crossing_spans", "0..3 and 2..5"),
+        ("abcd", [(0, 2, "x"), (2, 4, "y")], "spans_share_token", "chars"),
+        ("a " * 40, [(0, 2 * n + 1, "x") for n in range(33)], "nested_too_deep", "32"),
+        ("a", [(0, 1, "")], "bad_label", "printable"),
+        ("a", [(0, 1, "\x1b[2J")], "bad_label", "printable"),
+        ("a", [(0.0, 1, "x")], "wrong_type", "whole-number"),
+        ("a " * 1001, [(2 * n, 2 * n + 1, f"x{n}") for n in range(1001)], "too_many_labels", "1000"),
+        ("a" * (limits.MAX_LENGTH + 1), [], "too_large", "2,000,000"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_record_is_refused_by_name_and_leaves_no_trace(text, spans, reason, words):
+    model = Model()
+    with pytest.raises(BadRecord, match=words) as caught:
+        model.learn(text, spans)
+    assert caught.value.reason == reason
+    assert model.to_bytes() == Model().to_bytes()
+
+
+def test_a_batch_learns_all_but_its_bad_records():
+    bad = TrainingRecord("a", [Span(0, 1, "new"), Span(0, 9, "x")])
+    model = Model(window=40)
+    assert [index for index, _ in model.learn_batch([bad, *ORDERS[:30], bad, *ORDERS[30:50]])] == [0, 31]
+    assert model.to_bytes() == trained(ORDERS[:50], window=40).to_bytes()
+
+
+def test_the_most_labels_and_the_deepest_nesting_work():
+    names = [
+        f"w{'abcdefghij'[n // 100]}{'abcdefghij'[n // 10 % 10]}{'abcdefghij'[n % 10]}" for n in range(1000)
+    ]
+    model = trained([TrainingRecord(f"see {name}", [Span(4, 8, name)]) for name in names] * 2)
+    assert f1(model, [TrainingRecord(f"see {name}", [Span(4, 8, name)]) for name in names]) > 0.95
+    deep = TrainingRecord(names[:32], [Span(0, end, f"level {end}") for end in range(32, 0, -1)])
+    assert f1(trained([deep] * 3), [deep]) == 1
+
+
+def test_a_person_can_see_what_was_learned():
+    model = Model()
+    for city in ["Oslo", "Oslo", "Rome", "Oslo", "Rome", "Bonn"]:
+        model.learn(f"to {city} by next week", [(3, 7, "city"), (11, 20, "date")])
+    city, date = model.summary(details=True)["details"].values()
+    assert city == {
+        "mean_length": 1,
+        "length_deviation": 0,
+        "words": ["Oslo", "Rome"],
+        "followed_by": {"date": 6},
+    }
+    assert (date["mean_length"], sorted(date["words"]), date["followed_by"]) == (2, ["next", "week"], {})
+
+
+@pytest.mark.parametrize("options", [{"tokens": "bytes"}, {"window": 1}, {"max_counters": 5}])
+def test_bad_options_are_named(options):
+    with pytest.raises(SpanwatchError, match=next(iter(options))):
+        Model(**options)
+
+
+def test_a_kernel_s_cache_key_follows_the_files_that_it_calls_into(tmp_path):
+    folder, digests = tmp_path / "spanwatch" / "labeling", set()
+    folder.mkdir(parents=True)
+    (folder / "caller.py").write_text("from spanwatch.labeling.callee import STEP\n")
+    for step in (1, 2):
+        (folder / "callee.py").write_text(f"STEP = {step}\n")
+        compiled.source_digest.cache_clear()
+        digests.add(compiled.source_digest(tmp_path, "spanwatch.labeling.caller"))
+    assert len(digests) == 2
