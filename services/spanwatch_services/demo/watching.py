@@ -85,12 +85,6 @@ class Watching:
             self._alerts[alert.id] = alert
         return closed and self._stage.is_read(self._output)
 
-    def _has_closed_all(self) -> bool:
-        """All but a last document or two on their own, which the detector can't tell from a wrong clock."""
-        end = self._detector.metric("spanwatch_frame_end_timestamp_seconds")
-        left = sum(len(documents) for start, documents in self._frames.items() if start >= end)
-        return left < WITNESSES and self._feed.done == len(self._archive.documents)
-
     def _stories(self) -> list[Alert]:
         new = (alert for alert in self._alerts.values() if alert.status == "new")
         return sorted(new, key=lambda alert: (alert.start, alert.log10_p))
