@@ -152,4 +152,4 @@ class Harness:
         code, log = worker.wait(), worker.log
         is_excused = code == 1 and (" started on " not in log or "newer than" in log[-300:])
         if "Traceback" in log or not (code in (0, -signal.SIGKILL, -signal.SIGTERM) or is_excused):
-            self.problems.append(f"exit: {worker.title} ended with {code}: {log[-1500:]}")
+            raise SpanwatchError(f"{worker.title} ended with {code}: {log[-1500:]}")

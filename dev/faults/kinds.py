@@ -131,6 +131,16 @@ def redis_loses_a_second(harness: Harness) -> None:
     harness.settle(["trainer"])
 
 
+def redis_rolled_back(harness: Harness) -> None:
+    """As after a failover behind a proxy: no connection breaks, so only the offset check can tell."""
+    harness.wait(lambda: all(worker.ready for worker in harness.workers["trainer"]), "the trainers")
+    harness.settle(["trainer"])
+    harness.storage.client.save()
+    harness.settle(["trainer"])
+    harness.storage.client.execute_command("DEBUG", "RELOAD", "NOSAVE")
+    harness.settle(["trainer"])
+
+
 def redis_emptied(harness: Harness) -> None:
     """The trainer writes the model back from memory; or, if it dies too, the next one relearns the topic."""
     harness.wait(lambda: all(worker.ready for worker in harness.workers["trainer"]), "the trainers")
@@ -252,7 +262,8 @@ KINDS: dict[str, Fault] = {
     fault.__name__: fault
     for fault in (
         *(kill, kill_all, freeze, join_and_leave, broker_down, broker_frozen),
-        *(redis_down, redis_slow, redis_full, redis_disk_full, redis_loses_a_second, redis_emptied),
+        *(redis_down, redis_slow, redis_full, redis_disk_full),
+        *(redis_loses_a_second, redis_rolled_back, redis_emptied),
         *(snapshot_damaged, newer_format, topic_recreated, topic_grown, topic_compacted, topic_expired),
     )
 }

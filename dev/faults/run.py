@@ -11,12 +11,17 @@ from dev.faults.harness import Harness
 from dev.faults.kinds import EAGER_COMPACTION, KINDS, configure
 from dev.kafka_server import KafkaServer
 from dev.rig import open_rig
+from spanwatch.errors import SpanwatchError
 
+REDIS_CONFIG = [
+    "save 86400 1",
+    "enable-debug-command local",
+]  # It saves when stopped, and can be rolled back.
 OVERLAP = 0.5  # The share of faults that strike before the workers have recovered from the last one.
 
 
 class Report(NamedTuple):
-    problems: list[str]  # Each starts with what is wrong: counts, outputs, spans, alerts, exit and so on.
+    problems: list[str]  # Each starts with what is wrong: counts, outputs, spans, alerts, stopped and so on.
     totals: dict[str, int]
 
 
@@ -31,16 +36,24 @@ def run(directory: Path, kinds: Sequence[str], seed: int = 0, sabotage: Sequence
     """The seed settles the records, the faults and their victims, but not how they fall in time."""
     with (
         KafkaServer(directory / "kafka", {"log.cleaner.backoff.ms": 1000}) as kafka,
-        open_rig(directory, ["save 86400 1"], kafka) as rig,  # So Redis saves when it is stopped.
+        open_rig(directory, REDIS_CONFIG, kafka) as rig,
     ):
         configure(rig, "frames", EAGER_COMPACTION)
-        harness, began = Harness(rig, seed, sabotage), time.monotonic()
-        for number, kind in enumerate(kinds, 1):
-            print(f"{time.monotonic() - began:6.0f} s {number:4} {kind}", flush=True)
-            KINDS[kind](harness)
-            if harness.random.random() >= OVERLAP:
-                harness.settle()
-            harness.check_stored_model()
-        harness.finish()
+        harness = Harness(rig, seed, sabotage)
+        try:
+            _strike(harness, kinds)
+        except SpanwatchError as error:
+            harness.problems.append(f"stopped: {error}")
         audit = Audit(harness)
         return Report(harness.problems + audit.problems, audit.totals)
+
+
+def _strike(harness: Harness, kinds: Sequence[str]) -> None:
+    began = time.monotonic()
+    for number, kind in enumerate(kinds, 1):
+        print(f"{time.monotonic() - began:6.0f} s {number:4} {kind}", flush=True)
+        KINDS[kind](harness)
+        if harness.random.random() >= OVERLAP:
+            harness.settle()
+        harness.check_stored_model()
+    harness.finish()
