@@ -86,32 +86,47 @@ def token_text(tokens: Tokens, index: int) -> str:
 
 
 def _describe_blocks(blocks: list[int]) -> None:
-    for code in (code for block in blocks for code in range(block * _BLOCK, (block + 1) * _BLOCK)):
-        folded = unicodedata.normalize("NFD", chr(code).casefold())
-        parts = folded if len(folded) <= 3 else chr(code)
-        _folded[code] = sum(ord(part) << (21 * i) for i, part in enumerate(parts))
-        _traits[code] = _describe(chr(code))
+    for block in blocks:
+        own = slice(block * _BLOCK, (block + 1) * _BLOCK)
+        characters = "".join(map(chr, range(own.start, own.stop)))
+        traits = list(map(_plain_traits, characters))
+        for found, trait in _special_characters(characters):
+            traits[ord(found) - own.start] = trait
+        _folded[own] = list(map(_fold, characters))
+        _traits[own] = traits
 
 
-def _describe(character: str) -> int:
+def _fold(character: str) -> int:
+    folded = unicodedata.normalize("NFD", character.casefold())
+    return sum(ord(part) << (21 * i) for i, part in enumerate(folded if len(folded) <= 3 else character))
+
+
+def _plain_traits(character: str) -> int:
     kind = unicodedata.category(character)
-    upper = _UPPER if kind in ("Lu", "Lt") else 0
-    if character > "\xff" or character in "©®":
-        import regex  # Only for the properties that `unicodedata` lacks; plain Latin text never loads it.
-
-        if regex.match(r"[\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}\p{GCB=V}\p{GCB=T}\p{M}]", character):
-            return _MARK | (_JOINS_LETTER if regex.match(r"\p{InCB=Linker}", character) else 0)
-        if regex.match(r"\p{Regional_Indicator}", character):
-            return _FLAG_HALF
-        if regex.match(r"\p{Extended_Pictographic}", character):
-            return OTHER | _PICTOGRAPH
-        if regex.match(
-            r"(?=[\p{L}\p{Nl}])[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Lb=SA}ー]", character
-        ):
-            return UNSPACED
     if kind[0] == "Z" or kind in ("Cc", "Cf"):
         return _BLANK
-    return LETTER | upper if kind[0] == "L" else DIGIT if kind == "Nd" else OTHER
+    if kind[0] == "L":
+        return LETTER | (_UPPER if kind in ("Lu", "Lt") else 0)
+    return DIGIT if kind == "Nd" else OTHER
+
+
+def _special_characters(characters: str) -> list[tuple[str, int]]:
+    """Those whose traits need properties that `unicodedata` lacks. Of two, the later holds."""
+    if characters[0] == "\0":  # So plain Latin text never loads `regex`.
+        return [(sign, OTHER | _PICTOGRAPH) for sign in "©®"]
+    import regex
+
+    marks = r"[\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}\p{GCB=V}\p{GCB=T}\p{M}]"
+    patterns = {
+        r"(?=[\p{L}\p{Nl}])[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Lb=SA}ー]": UNSPACED,
+        r"\p{Extended_Pictographic}": OTHER | _PICTOGRAPH,
+        r"\p{Regional_Indicator}": _FLAG_HALF,
+        marks: _MARK,
+        r"(?=\p{InCB=Linker})" + marks: _MARK | _JOINS_LETTER,
+    }
+    return [
+        (found, trait) for pattern, trait in patterns.items() for found in regex.findall(pattern, characters)
+    ]
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -87,7 +87,7 @@ def count_tokens(
 @kernel()
 def count_record(table: Table, lessons: Lessons, r: int, key: np.uint64, sign: int) -> None:
     """Count segments' lengths, the steps between their kinds, spans by label, and the fingerprint."""
-    segments, marked, before = lessons.segments, lessons.marked, -1
+    segments, marked, before = lessons.segments, lessons.marked, np.int64(-1)
     for s in range(segments.first[r], segments.first[r + 1]):
         kind, length = np.int64(segments.kind[s]), np.int64(segments.length[s])
         slot = claim_row(table, kind_key(LENGTHS, kind), _ROOT)

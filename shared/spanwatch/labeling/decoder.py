@@ -142,10 +142,10 @@ def _go_on(
             staying = looping = states[kind.last] + stay[kind.last] + middle
         chain = np.int64(kind.chain)
         for position in range(min(high, last - 1) - chain, low - chain - 1, -1):
-            s = np.uint64(chain + position)
-            length = position if states[s] + leave[s] >= leaving else length
-            leaving = larger(states[s] + leave[s], leaving)
-            states[s + np.uint64(1)] = score = states[s] + stay[s] + middle
+            state = np.uint64(chain + position)
+            length = position if states[state] + leave[state] >= leaving else length
+            leaving = larger(states[state] + leave[state], leaving)
+            states[state + np.uint64(1)] = score = states[state] + stay[state] + middle
             staying = larger(score, staying)
         if low < last <= high + 1 and states[kind.last] >= looping:
             alive.loop_start = t + 1 - (last - chain)
@@ -181,11 +181,11 @@ def _start_segments(
         NESTINGS,
         IMPOSSIBLE,
     )
-    for c in range(NESTINGS if graph.stacks.shape[1] > 1 else 0):
-        nesting = larger(nesting, larger(row[c, FIRST], row[c, ONLY]))
-    for c in range(NESTINGS, len(by_column) - 1):
-        score = larger(row[c, FIRST], row[c, ONLY])
-        likeliest, opening = c if score > opening else likeliest, larger(score, opening)
+    for column in range(NESTINGS if graph.stacks.shape[1] > 1 else 0):
+        nesting = larger(nesting, larger(row[column, FIRST], row[column, ONLY]))
+    for column in range(NESTINGS, len(by_column) - 1):
+        score = larger(row[column, FIRST], row[column, ONLY])
+        likeliest, opening = column if score > opening else likeliest, larger(score, opening)
     headroom, floor = (
         nesting + larger(bonus, np.float32(0)) - carry,
         larger(top - width, IMPOSSIBLE / np.float32(2)),
@@ -277,7 +277,7 @@ def _least_kept(search: Search, beam: Beam, here: np.uint32, n: np.uint64) -> np
 @kernel()
 def trace(graph: Graph, search: Search, tokens: int) -> int:
     """Fill `search.path` after the string's last token, and return the number of segments."""
-    entries, segments, following = search.entries, 0, len(graph.kinds)
+    entries, segments, following = search.entries, 0, np.int64(len(graph.kinds))
     while tokens > 0:
         entry, best = np.int64(search.first[tokens - 1]), -np.inf
         for e in range(search.first[tokens - 1], search.first[tokens]):
@@ -299,9 +299,9 @@ def write_spans(graph: Graph, search: Search, segments: int, spans: np.ndarray, 
 
     Returns the next free row. While a span is open, its `end` holds the row of the span around it.
     """
-    at, depth, innermost = 0, 0, -1
+    at, depth, innermost = 0, np.int64(0), -1
     for i in range(segments - 1, -2, -1):
-        kept = opened = k = 0
+        kept = opened = k = np.int64(0)
         if i >= 0:
             k = np.int64(search.entries[search.path[i]].kind)
             opened = np.int64(graph.kinds[k].opened)

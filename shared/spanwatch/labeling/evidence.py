@@ -53,7 +53,7 @@ def seen(cells: np.ndarray, row: Record) -> tuple[np.float32, np.float32]:
 
 
 @kernel(inline=True)
-def size_class(tokens: np.float32) -> int:
+def size_class(tokens: float) -> int:
     return (tokens > 1) + (tokens > 3) + (tokens > 10) + (tokens > 50) + (tokens > 500)
 
 

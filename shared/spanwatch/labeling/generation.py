@@ -118,7 +118,7 @@ class Generation:
             self._judged_labels = np.isin(
                 np.arange(MAX_LABELS), [label for kind in kinds for label in kind.stack]
             )
-            beam = choose_beam(graph, self.options.tokens == "chars", 0.0, learning=True)
+            beam = choose_beam(graph, self.options, 0.0, learning=True)
             self._judge = Judge(graph, odds_of(graph), beam, self.trust, self.running)
         return self._judge
 

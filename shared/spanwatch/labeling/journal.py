@@ -86,7 +86,7 @@ def _entry(generation: Generation, since: Bookmark | None, cells: Packed) -> Ent
         StoredTopology.of(generation.judged_topology) if renewed_at != generation.renewed_at else None,
         tuple(map(Array.of, generation.trust)),  # type: ignore[arg-type]
         (Array.of(running.tallies[: len(catalog.labels)]), Array.of(running.bins), Array.of(running.bonus)),
-        tuple(map(Array.of, cells)),  # type: ignore[arg-type]
+        tuple(Array.of(part, sparse=i >= Packed._fields.index("counts")) for i, part in enumerate(cells)),  # type: ignore[arg-type]
     )
 
 

@@ -118,10 +118,7 @@ def sum_paths(
                 only = worth if s == head else only
                 if now.next >= 0:
                     worth += (
-                        gain
-                        * odds.stay[s]
-                        * now.odds[MIDDLE if s > head else FIRST]
-                        * chain[min(s + 1, last)]
+                        gain * odds.stay[s] * now.odds[MIDDLE if s > head else FIRST] * chain[s + (s < last)]
                     )
                 chain[s] = worth
             result[ONLY] = now.entering * only

@@ -71,7 +71,7 @@ class Snapshot:
             graph,
             odds_of(graph),
             curve,
-            choose_beam(graph, stored.options.tokens == "chars", stored.bonus),
+            choose_beam(graph, stored.options, stored.bonus),
         )
 
     @classmethod

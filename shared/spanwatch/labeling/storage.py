@@ -25,21 +25,33 @@ class Array(msgspec.Struct, array_like=True):
     dtype: Literal["|i1", "<i2", "<i4", "<i8", "<u8", "<f4", "<f8"]
     shape: tuple[int, ...]
     data: memoryview
+    nonzero: bytes | None = None  # If set, a bit for each number, and `data` leaves out the zeros.
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Array":
-        if values.dtype.kind == "i":
-            values = values.astype(np.min_scalar_type(-1 - max(int(values.max(initial=0)), 1)), copy=False)
-        dtype: Any = values.dtype.str
-        return cls(dtype, values.shape, np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+    def of(cls, values: np.ndarray, sparse: bool = False) -> "Array":
+        flat, nonzero = np.ascontiguousarray(values).reshape(-1), None
+        if sparse:
+            kept = flat != 0
+            flat, nonzero = flat.compress(kept), np.packbits(kept).tobytes()
+        if flat.dtype.kind == "i":
+            flat = flat.astype(np.min_scalar_type(-1 - max(int(flat.max(initial=0)), 1)), copy=False)
+        dtype: Any = flat.dtype.str
+        return cls(dtype, values.shape, flat.view(np.uint8).data, nonzero)
 
     def read(self, dtype: type, *shape: int, low: float = -math.inf, high: float = math.inf) -> np.ndarray:
         """A fresh array, checked because kernels don't check. -1 in `shape` allows any size."""
-        values = np.frombuffer(self.data, self.dtype).reshape(self.shape)
-        require(values.dtype.kind == np.dtype(dtype).kind and len(shape) == values.ndim)
-        require(all(want in (-1, size) for want, size in zip(shape, values.shape, strict=True)))
+        values = np.frombuffer(self.data, self.dtype)
+        require(values.dtype.kind == np.dtype(dtype).kind and len(shape) == len(self.shape))
+        require(all(size >= 0 and want in (-1, size) for want, size in zip(shape, self.shape, strict=True)))
         require(values.size == 0 or (low <= values.min() and values.max() <= high))
-        return values.astype(dtype)
+        if self.nonzero is None:
+            return values.reshape(self.shape).astype(dtype)
+        require(low <= 0 and math.prod(self.shape) <= 8 * len(self.nonzero))
+        whole: np.ndarray = np.zeros(self.shape, dtype)
+        whole.reshape(-1)[np.unpackbits(np.frombuffer(self.nonzero, np.uint8)).view(np.bool_).nonzero()] = (
+            values
+        )
+        return whole
 
 
 def require(condition: object) -> None:

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from spanwatch.labeling.decoder import IMPOSSIBLE, KIND, NESTINGS, Beam, Graph
+from spanwatch.labeling.options import Options
 from spanwatch.labeling.segments import Kind
 from spanwatch.labeling.storage import Array, require
 
@@ -79,8 +80,14 @@ def estimate_graph(catalog: Sequence[Kind], topology: Topology, paper: bool) -> 
     return Graph(table, stacks, by_column, padded, stay, leave), numbers
 
 
-def choose_beam(graph: Graph, by_character: bool, bonus: float, learning: bool = False) -> Beam:
-    """Wide where that is cheap, or where evidence comes a little at a time. Learning looks further."""
+def choose_beam(graph: Graph, options: Options, bonus: float, learning: bool = False) -> Beam:
+    """Wide where that is cheap, or where evidence comes a little at a time. Learning looks further.
+
+    The paper's search is exact, which this is for any graph of up to 256 kinds.
+    """
+    if options.paper and not learning:
+        return Beam(np.inf, 256, bonus)
+    by_character = options.tokens == "chars"
     width = 18.0 if by_character or len(graph.kinds) <= 8 else 9.0 if learning else 7.0
     return Beam(width, 8 if learning or by_character else 6, bonus)
 

@@ -103,7 +103,7 @@ def add_rows(index: Index, keys: np.ndarray, word: int, gather: Gather, scores: 
             listed, dense_rows = listed + size, dense_rows + is_dense
         for j in range(4):
             dense[dense_rows + np.uint64(j)] = 0
-        for j in range(0, max(np.int64(dense_rows), 1), 4):
+        for j in range(0, np.int64(dense_rows) + (dense_rows == 0), 4):
             a, b, c, d = (
                 index.dense[dense[j]],
                 index.dense[dense[j + 1]],
