@@ -25,7 +25,8 @@ class LabeledSet(NamedTuple):
 
     @property
     def tokens(self) -> Literal["words", "chars"]:
-        return "words" if self.is_text else "chars"
+        """What `spanwatch train` picks: a list of symbols is a list of words."""
+        return "chars" if isinstance(self.train[0].string, str) and not self.is_text else "words"
 
     @property
     def measure(self) -> str:

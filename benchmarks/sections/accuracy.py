@@ -1,4 +1,4 @@
-"""Accuracy beside CRFsuite's. All of it is seeded, so one run is enough."""
+"""Accuracy beside CRFsuite's."""
 
 import random
 from collections import defaultdict

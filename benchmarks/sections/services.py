@@ -105,8 +105,8 @@ def _loop_rate(site: Deployment, records: int, peer: Crf | None) -> float:
     producer, topic = site.new_producer(), site.topic("labeled")
 
     def labeled(value: bytes | None) -> bytes:
-        assert peer and value
-        record = msgspec.json.decode(value)
+        assert peer
+        record = msgspec.json.decode(value or b"")
         return msgspec.json.encode(record | {"spans": peer.label(record["symbols"])})
 
     def loop() -> None:
