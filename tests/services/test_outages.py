@@ -139,6 +139,18 @@ def test_a_lost_model_is_not_replaced_by_part_of_itself_unless_asked(site):
     site.published(20)
 
 
+def test_a_lost_imported_model_is_not_replaced_by_the_topics_records_alone(site, orders_model):
+    site.run("model", "import", orders_model)
+    trainer = site.start("trainer")
+    site.teach(RECORDS[:5], total=205)
+    trainer.stop()
+    site.storage.client.flushall()
+    assert "never did" in site.refusal("trainer")
+    site.run("model", "rebuild", "--force")
+    trainer.start()
+    site.published(5)
+
+
 def test_a_standby_takes_over_from_a_trainer_that_freezes_and_from_one_that_dies(site):
     trainers = [site.start("trainer").wait_ready(), site.start("trainer").wait_ready()]
 

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch_services.runtime.dead_letters import PREFIX, DeadLetter, Headers, headers_of
 from spanwatch_services.runtime.errors import Outage
-from spanwatch_services.runtime.group import Cursor, stamped
+from spanwatch_services.runtime.group import Cursor
 from spanwatch_services.runtime.kafka import Cluster, Offsets, Topic, attempt, failure
 from spanwatch_services.runtime.service import Answers, Output, Result
 
@@ -172,7 +172,7 @@ class Transactions(AtLeastOnce):
     def confirm(self, group: Cursor, topic: Topic, offsets: Offsets) -> None:
         with attempt("add offsets to a transaction"):
             self._producer.send_offsets_to_transaction(
-                stamped(topic, offsets), group.proof(), DELIVERY_SECONDS
+                group.stamped(topic, offsets), group.proof(), DELIVERY_SECONDS
             )
 
     def commit(self, group: Cursor, topic: Topic, offsets: Offsets) -> bool:

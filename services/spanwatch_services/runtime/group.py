@@ -14,17 +14,13 @@ from spanwatch_services.runtime.kafka import Cluster, Offsets, Topic, attempt, f
 from spanwatch_services.runtime.logs import log
 
 
-def stamped(topic: Topic, offsets: Offsets) -> list[TopicPartition]:
-    """Offsets to commit, each with the topic's id, so that they can't apply to a later topic of that name."""
-    return [TopicPartition(topic.name, partition, offset, topic.id) for partition, offset in offsets.items()]
-
-
 class Cursor:
     """The offsets of a group, for a process that doesn't join it."""
 
     def __init__(self, cluster: Cluster, group: str, **overrides: Any) -> None:
         self._timeout = cluster.timeout
         self._consumer = cluster.consumer(group, **overrides)
+        self.note = ""  # A word that is committed with the offsets, and read back by `committed`.
 
     def poll(self) -> None:
         while (event := self._consumer.poll(0)) is not None:
@@ -50,11 +46,18 @@ class Cursor:
         for entry in found:
             if entry.error is not None:
                 raise failure(entry.error, "read the group's offsets")
-        return {
-            entry.partition: entry.offset if entry.metadata in (None, "", topic.id) else 0
-            for entry in found
-            if entry.offset >= 0
-        }
+        offsets, self.note = {}, ""
+        for entry in found:
+            if entry.offset >= 0:
+                topic_id, _, note = (entry.metadata or "").partition(" ")
+                offsets[entry.partition] = entry.offset if topic_id in ("", topic.id) else 0
+                self.note = self.note or note
+        return offsets
+
+    def stamped(self, topic: Topic, offsets: Offsets) -> list[TopicPartition]:
+        """Offsets to commit, with the topic's id, so that they can't apply to a later topic of that name."""
+        stamp = f"{topic.id} {self.note}".rstrip()
+        return [TopicPartition(topic.name, partition, offset, stamp) for partition, offset in offsets.items()]
 
     def proof(self) -> Any:
         """What a transaction shows the broker when it commits offsets."""
@@ -63,7 +66,7 @@ class Cursor:
     def commit(self, topic: Topic, offsets: Offsets) -> bool:
         """Commit outside a transaction. False means not yet."""
         with attempt("commit offsets"):
-            self._consumer.commit(offsets=stamped(topic, offsets), asynchronous=False)
+            self._consumer.commit(offsets=self.stamped(topic, offsets), asynchronous=False)
         return True
 
     def close(self) -> None:

@@ -187,7 +187,9 @@ class Loop:
             )
         committed = self.group.committed(self.topic, partitions)
         limit = self.delivery.max_message_bytes
-        stored = self.service.resume(Takeover(self.cluster, self.topic, committed, limit, self._keep_alive))
+        takeover = Takeover(self.cluster, self.topic, committed, limit, self._keep_alive, self.group.note)
+        stored = self.service.resume(takeover)
+        self.group.note = self.service.note
         self.reader.seek(self._starting_offsets(partitions, stored))
         self.committed = {}  # So the starting point is committed at once, and `from` applies only once.
         log.info("reading %s from offsets %s", self.topic.name, self.reader.positions)

@@ -13,6 +13,8 @@ from spanwatch_services.runtime.settings import Settings
 from spanwatch_services.runtime.snapshot_store import SnapshotStore
 from spanwatch_services.runtime.state_store import Head, Progress, StateStore
 
+FOREIGN = "not-replayable"  # The note that outlives Redis when `Progress.replayable` is false.
+
 
 class Learned(NamedTuple):
     model: Model
@@ -60,7 +62,8 @@ def recover(
     if head is not None:
         progress = _rebuild(takeover)
     elif takeover.committed or snapshots.catalog().entries:
-        if reason := why_not_replayable(cluster, topic):
+        foreign = takeover.note == FOREIGN and f"it held records that {topic.name} never did"
+        if reason := foreign or why_not_replayable(cluster, topic):
             raise SpanwatchError(
                 f"Redis has lost the model and it can't be relearned whole, as {reason}; restore Redis,"
                 " use `spanwatch model import`, or accept the loss with `spanwatch model rebuild --force`"

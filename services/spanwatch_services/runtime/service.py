@@ -61,6 +61,7 @@ class Takeover(NamedTuple):
     committed: Offsets  # The group's offsets for the owned partitions.
     max_message_bytes: int  # Of an output, with its key.
     keep_alive: Callable[[], None]  # Call it every few seconds during a long load.
+    note: str = ""  # The `Service.note` that was committed with those offsets.
 
 
 class Service(ABC):
@@ -76,6 +77,8 @@ class Service(ABC):
     transactional: ClassVar[bool] = True  # False if the service keeps its offsets itself, in `store`.
     linger: ClassVar[float] = 0.1  # Seconds to wait for a batch to fill.
     batch_seconds: ClassVar[float] = 2.0  # Under a backlog, batches are sized to take about this long.
+
+    note = ""  # A word for the next worker, set in `resume`. Kafka keeps it with the group's offsets.
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
