@@ -20,10 +20,21 @@ from spanwatch.records import TrainingRecord
 
 PUBLISHED = {"mstream1": (36.7, 75.4), "mstream2": (34.6, 73.1)}  # Nearest neighbor, and the paper's model.
 ESTIMATORS = {"--paper": True, "default": False}
-_MILESTONES = (0, 500, 1_000, 2_000, 4_000, 8_000, 15_000, 25_000, *range(50_000, 1_000_001, 50_000))
+_MILESTONES = (
+    0,
+    500,
+    1_000,
+    2_000,
+    4_000,
+    8_000,
+    15_000,
+    25_000,
+    50_000,
+    *range(100_000, 1_000_001, 100_000),
+)
 _STORED, _SEARCHED = 18_000, 300  # The nearest neighbor's sample.
 _SIZES = (10, 20, 30, 40, 50)
-_STRINGS_PER_SIZE = 30_000
+_STRINGS_PER_SIZE = 20_000
 
 Curves = dict[str, list[tuple[float, float]]]
 
@@ -49,29 +60,38 @@ def _step(model: Model, train: Records, test: Records) -> _Step:
 def paper_streams(bench: Bench) -> None:
     """Table 2 and figures 7, 8 and 10: 1M strings, 9:1, training beside testing."""
     header(
-        "Mean overlap in percent, over all 100,000 test strings.",
-        *("Stream", "Symbol maps", "Nearest neighbor", "Published", "`--paper`", "Published", "Default"),
+        "Mean overlap in percent, over all the test strings.",
+        *(
+            "Stream",
+            "Symbol maps",
+            "Strings",
+            "Nearest neighbor",
+            "Published",
+            "`--paper`",
+            "Published",
+            "Default",
+        ),
     )
     warm_up(training=True)
     accuracy, training, testing = (defaultdict(list) for _ in range(3))
     for name in filter(bench.wants, STREAMS):
-        for own_map in (False, True):
+        for own_map, length in ((False, _MILESTONES[-1]), (True, 100_000)):
             stream = embedded_strings(*STREAMS[name], own_map=own_map)
             models = {key: Model(paper=paper) for key, paper in ESTIMATORS.items()}
             means = dict.fromkeys(models, 0.0)
-            for start, end in pairwise(_MILESTONES):
+            for start, end in pairwise(_MILESTONES[: _MILESTONES.index(length) + 1]):
                 train, test = _split(stream, end - start)
                 for key, model in models.items():
                     step, curve = _step(model, train, test), f"{name}, {key}"
-                    means[key] += step.overlap * (end - start) / _MILESTONES[-1]
+                    means[key] += step.overlap * (end - start) / length
                     if not own_map:
                         accuracy[curve].append((0.9 * end, 100 * step.overlap))
-                    if not own_map and end >= 50_000:
+                    if not own_map and end >= 100_000:
                         training[curve].append((0.9 * end, len(train) / step.training_seconds))
                         testing[curve].append((0.1 * end, len(test) / step.testing_seconds))
             nearest = scores(NearestNeighbor(take(stream, _STORED)), take(stream, _SEARCHED))["mean_overlap"]
             row(
-                *(name, "two" if own_map else "one", percent(nearest), PUBLISHED[name][0]),
+                *(name, "two" if own_map else "one", length, percent(nearest), PUBLISHED[name][0]),
                 *(percent(means["--paper"]), PUBLISHED[name][1], percent(means["default"])),
             )
     header("Strings per CPU second over the stream, with one symbol map.", "", "Training", "Testing")
