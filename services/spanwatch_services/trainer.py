@@ -56,7 +56,7 @@ class Trainer(Service):
         in_memory = None if self._uncommitted else self._learned
         self._learned = recover(self._state, self._snapshots, takeover, in_memory)
         self._uncommitted = False
-        self.note = "" if self._learned.progress.replayable else FOREIGN
+        self.note = FOREIGN if self._learned.progress.is_foreign else ""
         self._publisher.begin(backlog=takeover.topic.ends)
         return self._learned.progress.offsets
 

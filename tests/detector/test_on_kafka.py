@@ -119,6 +119,20 @@ def test_after_kill_9_a_restart_and_then_a_standby_go_on_with_the_baselines(topi
     assert standby.metric("spanwatch_skipped_records_total") == 0
 
 
+def test_a_detector_given_the_wrong_topic_for_once_makes_nothing_count_twice(topics, start):
+    detector = start()
+    topics.send("documents", hours(0, 7))
+    closes(detector, 7)
+    detector.stop()
+    mistaken = start("--documents-topic", topics["test"])
+    mistaken.wait_until(lambda: mistaken.metric("spanwatch_last_commit_timestamp_seconds"), "a commit")
+    mistaken.stop()
+    topics.send("documents", hours(7, 10))
+    closes(detector.start(), 10)
+    assert topics.records("events") == expected(hours(0, 10))
+    assert topics.reasons() == []
+
+
 def test_recreated_topics(topics, start):
     detector = start()
     topics.send("documents", hours(0, 7))

@@ -192,6 +192,20 @@ def test_the_trainer_follows_a_topic_that_grows_is_recreated_or_expires(site):
     assert trainer.metric("spanwatch_skipped_records_total") == 7
 
 
+def test_a_trainer_given_the_wrong_topic_for_once_makes_nothing_count_twice(site):
+    trainer = site.start("trainer")
+    learn(site, 0, 50)
+    trainer.stop()
+    site.topics.create("other")
+    mistaken = site.start("trainer", "--training-topic", site.topics["other"])
+    mistaken.wait_until(lambda: mistaken.metric("spanwatch_last_commit_timestamp_seconds"), "a commit")
+    mistaken.stop()
+    trainer.start()
+    learn(site, 50, 60)
+    assert_learned(site, 60)
+    site.run("model", "rebuild")  # All that the model holds is still in the topic.
+
+
 def test_a_broker_outage_past_the_delivery_timeout_and_then_compaction(
     tmp_path, name, redis, run, start_worker
 ):

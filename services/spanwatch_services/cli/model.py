@@ -83,7 +83,8 @@ def import_(
     if not force and (old := state.read()) is not None and old.records:
         raise SpanwatchError(f"Redis holds a model of {old.records:,} records; export it, then use --force")
     was = head.progress if (head := _head_if_readable(state)) else Progress()
-    state.overwrite(model, Progress(was.topic_id, was.offsets, replayable=False), asdict(model.options))
+    progress = Progress(was.topic_id, was.offsets, replayable=False, earlier=was.earlier)
+    state.overwrite(model, progress, asdict(model.options))
     snapshots = _snapshots(settings)
     snapshots.publish(model.snapshot(), settings.keep_snapshots, verify_owner=lambda: None)
     note(f"imported a model of {model.records:,} records")
@@ -170,7 +171,7 @@ def rebuild(
     topic = cluster.describe(settings.topic("training"))
     head = _head_if_readable(state)
     loss = why_not_replayable(cluster, topic)
-    if head and not (head.progress.replayable and head.progress.topic_id in ("", topic.id)):
+    if head and (head.progress.is_foreign or head.progress.topic_id not in ("", topic.id)):
         loss = f"it was imported, or learned from a topic before this {topic.name}"
     if loss and not force:
         raise SpanwatchError(

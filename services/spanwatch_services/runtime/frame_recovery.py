@@ -87,8 +87,8 @@ def position_of(frames: FrameLog, takeover: Takeover) -> Position:
     if frames.found is None:
         return Position(topic.id, takeover.committed, {})
     if frames.found.position.topic_id != topic.id:
-        log.warning("%s has been recreated; reading it from its start", topic.name)
-        return Position(topic.id, takeover.cluster.beginnings(topic), {})
+        log.warning("%s has been recreated, or is another topic; reading what is new in it", topic.name)
+        return Position(topic.id, takeover.cluster.beginnings(topic) | takeover.committed, {})
     return frames.found.position
 
 

@@ -13,7 +13,7 @@ from spanwatch_services.runtime.settings import Settings
 from spanwatch_services.runtime.snapshot_store import SnapshotStore
 from spanwatch_services.runtime.state_store import Head, Progress, StateStore
 
-FOREIGN = "not-replayable"  # The note that outlives Redis when `Progress.replayable` is false.
+FOREIGN = "not-replayable"  # The note that outlives Redis when `Progress.is_foreign`.
 
 
 class Learned(NamedTuple):
@@ -87,7 +87,11 @@ def _on_this_topic(progress: Progress, takeover: Takeover) -> Progress:
     topic = takeover.topic
     if not progress.offsets:  # An imported model goes on from where the group stands.
         return replace(progress, topic_id=topic.id, offsets=takeover.committed)
-    if progress.topic_id != topic.id:
-        log.warning("%s is not the topic that the model learned from; adding all its records", topic.name)
-        return Progress(topic.id, takeover.cluster.beginnings(topic), replayable=False)
-    return progress
+    if progress.topic_id == topic.id:
+        return progress
+    # A trainer that was given the wrong topic for once must not make the next one count the right one again.
+    log.warning("%s is not the topic that the model last learned from; adding its new records", topic.name)
+    earlier = progress.earlier | {progress.topic_id: progress.offsets}
+    offsets = earlier.pop(topic.id, None) or takeover.cluster.beginnings(topic)
+    earlier = {other: reached for other, reached in earlier.items() if any(reached.values())}
+    return Progress(topic.id, offsets, replayable=progress.replayable, earlier=earlier)

@@ -45,7 +45,13 @@ class Progress(msgspec.Struct, frozen=True):
     offsets: Offsets = {}
     rebuild_until: Offsets = {}  # No snapshot is published before these offsets.
     reported: Offsets = {}  # Bad records before these offsets were dead-lettered before a rebuild.
-    replayable: bool = True  # False if the model holds records that the topic never did.
+    replayable: bool = True  # False if the model holds records from no topic, as after an import.
+    earlier: dict[str, Offsets] = {}  # How far they reach into other topics, by id.
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether the model holds records that the topic never did."""
+        return bool(self.earlier) or not self.replayable
 
 
 class Head(msgspec.Struct, frozen=True):
