@@ -12,16 +12,33 @@ _NUMBER = re.compile(r"[0-9]+([.,][0-9]+)?")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T]+(\d\d?)(?=:))?")
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
+_PROBE = datetime(2021, 11, 23, 17, 48, 39, tzinfo=UTC)
 _YEAR_1980 = 315_532_800
 _YEAR_2286 = 10**10
 
 
 def check_time_format(time_format: str) -> None:
-    if time_format != EPOCH and not re.search("%[YyGc]", time_format):
+    """Refuses the slips with which strptime would read a wrong time and say nothing."""
+    if time_format != EPOCH and (flaw := _flaw(time_format)):
         raise SpanwatchError(
-            f"the time format {time_format!r} has no year; write it with strptime's codes, "
-            f"such as '%d/%m/%Y %H:%M', or as '{EPOCH}'"
+            f"the time format {time_format!r} {flaw}; write it with strptime's codes, "
+            f"such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %I:%M %p', or as '{EPOCH}'"
         )
+
+
+def _flaw(time_format: str) -> str | None:
+    if not re.search("%[YyGc]", time_format):
+        return "has no year"
+    if ("%I" in time_format) != ("%p" in time_format):
+        return "needs both %I and %p for a 12-hour clock, or %H alone for a 24-hour one"
+    try:
+        read = datetime.strptime(_PROBE.strftime(time_format), time_format).timetuple()[:6]
+    except (ValueError, re.error):
+        return "has a code that is unknown or repeated"
+    whole, blank = _PROBE.timetuple()[:6], datetime.min.timetuple()[:6]
+    if not any(read == whole[:units] + blank[units:] for units in range(1, 7)):
+        return "skips a unit (%m is the month, and %M the minute)"
+    return None
 
 
 def parse_time(value: str | float, time_format: str | None = None) -> float:
@@ -55,7 +72,7 @@ def _spelled(text: str, guarded: bool) -> float:
         raise BadRecord(
             "bad_time",
             f"the time (shaped like {_shape(text)!r}) is not a valid ISO 8601 time or epoch number; give its "
-            "spelling with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'",
+            "spelling with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %I:%M %p'",
         ) from None
 
 
@@ -73,7 +90,10 @@ def _formatted(text: str, time_format: str) -> float:
     try:
         if _RFC_3339.fullmatch(text):  # What spanwatch itself sends.
             return _seconds(datetime.fromisoformat(text))
-        return _seconds(datetime.strptime(text, time_format))
+        moment = datetime.strptime(text, time_format)
+        if "%Z" in time_format and not moment.tzinfo and not re.search("UTC|GMT", text.upper()):
+            raise ValueError("strptime takes the name of this machine's zone, and then ignores it")
+        return _seconds(moment)
     except (ValueError, re.error):
         message = f"the time (shaped like {_shape(text)!r}) does not fit the time format {time_format!r}"
         raise BadRecord("bad_time", message) from None

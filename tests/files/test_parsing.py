@@ -1,4 +1,6 @@
 import json
+from datetime import UTC, datetime
+from time import tzset
 
 import msgspec
 import pytest
@@ -262,9 +264,39 @@ def test_a_time_is_never_guessed(value):
     assert reason(parse_time, value) == "bad_time"
 
 
-def test_a_time_format_needs_a_year():
-    with pytest.raises(SpanwatchError, match="no year"):
-        Fields(time_format="%b %d %H:%M:%S")
+@pytest.mark.parametrize(
+    ("time_format", "flaw"),
+    [
+        ("%b %d %H:%M:%S", "no year"),
+        ("%m/%d/%Y %H:%M %p", "12-hour clock"),
+        ("%m/%d/%Y %I:%M", "12-hour clock"),
+        ("%d/%M/%Y", "skips a unit"),
+        ("%Y-%m-%d %H:%S", "skips a unit"),
+        ("%Y-%m-%d %H:%m", "unknown or repeated"),
+        ("%Y-%m-%Q", "unknown or repeated"),
+    ],
+)
+def test_a_time_format_that_would_misread_is_refused(time_format, flaw):
+    with pytest.raises(SpanwatchError, match=flaw):
+        Fields(time_format=time_format)
+
+
+@pytest.mark.parametrize(
+    "time_format", ["%m/%d/%y %I:%M %p", "%a, %d %b %Y %H:%M:%S %Z", "%d/%b/%Y:%H:%M:%S.%f %z", "%Y-%j", "%c"]
+)
+def test_sound_time_formats_read_what_they_write(time_format):
+    written = datetime(2024, 3, 7, tzinfo=UTC).strftime(time_format)
+    assert parse_time(written, Fields(time_format=time_format).time_format) == 1709769600
+
+
+def test_the_name_of_the_local_zone_is_not_taken_for_utc(monkeypatch):
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "EST5")
+            tzset()
+            assert reason(lambda text: parse_time(text, "%Y-%m-%d %H %Z"), "2024-03-07 09 EST") == "bad_time"
+    finally:
+        tzset()
 
 
 @pytest.mark.parametrize(
