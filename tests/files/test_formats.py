@@ -318,6 +318,13 @@ def test_unlabeled_tables_lines_and_arrays(file):
     assert quoted.string == '"Hi" she said'
 
 
+@pytest.mark.parametrize("header", ["ID,Text,Spans", '"id, if any",text,spans'])
+def test_the_spelling_of_a_header_changes_neither_text_nor_spans(file, header):
+    row = '1, Oslo,"[{""start"": 1, ""end"": 5, ""label"": ""place""}]"'
+    (record,) = read_training(file("a.csv", f"{header}\n{row}\n"))
+    assert [record.string[span.start : span.end] for span in record.spans] == ["Oslo"]
+
+
 def test_a_pattern_labels_the_lines_that_it_matches(file, caplog):
     pattern = r"(?P<peer>(?P<host>[a-z]+):(?P<port>\d+))(?P<flag>!?)"
     expected = [("to db:54", [("db:54", "peer"), ("db", "host"), ("54", "port")])]

@@ -39,7 +39,8 @@ def _items(source: Source, request: Request) -> Iterator[Item]:
     header = _cells(line, separator)
     names = _names(source, number, header, request)
     width = max(index for index, cell in enumerate(header, 1) if cell.strip())
-    for number, row in _rows(source, lines, separator, padded=separator + " " in line):
+    padded = separator + " " in re.sub('"[^"]*"', '""', line)
+    for number, row in _rows(source, lines, separator, padded):
         if isinstance(row, BadRecord):
             yield number, row
         elif not "".join(row).strip():
@@ -76,16 +77,18 @@ def _header(source: Source, lines: Lines, column: str) -> tuple[int, str, str] |
 def _names(source: Source, line: int, header: list[str], request: Request) -> list[str]:
     """Each column's field. One that the settings name, in any letter case, takes their spelling."""
     roles = ("text", "id", "time", "stream") if request.kind == "documents" else ("text", "id")
+    columns = {role: getattr(request.fields, role) for role in roles}
+    if request.kind == "training":
+        columns["spans"] = "spans"
     names = [cell.strip() for cell in header]
-    for role in roles:
-        wanted = getattr(request.fields, role)
+    for role, wanted in columns.items():
         places = [index for index, name in enumerate(names) if _key(name) == _key(wanted)]
         places = [index for index in places if names[index] == wanted] or places
         if len(places) > 1:
             raise source.bad(line, f"two columns are named {wanted!r}; rename one")
         if places:
             names[places[0]] = wanted
-        elif wanted != getattr(STANDARD, role) or (role == "time" and request.needs_time):
+        elif wanted != getattr(STANDARD, role, role) or (role == "time" and request.needs_time):
             raise source.bad(line, _no_column(wanted, header, role))
     taken: set[str] = set()
     for index, name in enumerate(names):
