@@ -1,12 +1,14 @@
 """What is an event, and what is not."""
 
 import random
-from datetime import datetime
+from datetime import date, datetime
 
 import msgspec
+import numpy as np
 import pytest
 
 from spanwatch import BadRecord, Detector, Document, SpanwatchError, detect_events
+from spanwatch.events.documents import as_documents
 from tests.events.streams import DAY, START, background, chatter, frame_number, frame_of, leads, planted
 
 
@@ -193,6 +195,41 @@ def test_mappings_will_do_for_documents():
     assert detect_events(rows, "1d") == detect_events(documents, "1d")
     with pytest.raises(BadRecord, match="document 1: it needs a `time`"):
         detect_events([rows[0], {"text": "when?"}])
+
+
+class Table:
+    """As much of a pandas DataFrame as matters: iterating gives its columns' names."""
+
+    def __init__(self, rows):
+        self.columns, self._rows = list(rows[0]), rows
+
+    def __iter__(self):
+        return iter(self.columns)
+
+    def to_dict(self, orient):
+        return {"records": self._rows}[orient]
+
+
+@pytest.mark.parametrize(
+    "time",
+    [np.datetime64(START, "s").astype("M8[ns]"), date(2023, 11, 15), np.int64(START), START * 1000],
+)
+def test_a_notebook_s_values_will_do_for_documents(time):
+    row = {"text": np.str_("up"), "time": time, "id": np.int64(7), "stream": float("nan")}
+    wanted = msgspec.json.encode([Document("up", float(START), 7)])
+    for given in ([row], Table([row]), [Document(**row)]):
+        assert msgspec.json.encode(as_documents(given)) == wanted
+
+
+@pytest.mark.parametrize("time", [np.datetime64("NaT", "ns"), float("nan"), float("inf"), 20231115, None])
+def test_a_missing_or_doubtful_time_names_its_document(time):
+    with pytest.raises(BadRecord, match=r"document 1: .*time"):
+        detect_events([Document("up", START), {"text": "up", "time": time}])
+
+
+def test_one_text_is_not_taken_for_a_list_of_letters():
+    with pytest.raises(TypeError, match="not as one str"):
+        as_documents("so it goes", default_time=0.0)
 
 
 def test_nothing_and_wordless_texts_give_no_alerts():
