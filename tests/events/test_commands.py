@@ -42,6 +42,22 @@ def test_silence_during_warm_up_is_explained(run, file):
     assert (done.stdout, "nothing was tested" in done.stderr) == ("", True)
 
 
+def test_silence_of_streams_without_a_baseline_is_explained(run):
+    def said(documents):
+        lines = msgspec.json.Encoder().encode_lines(documents).decode()
+        return run("events", "-", "--frame", "1d", input=lines).stderr
+
+    late = planted(5, "bags lost", 30, stream="late")
+    assert "30 documents could raise no alert" in said(background(6, stream="web") + late)
+    assert "could raise no alert" not in said(background(6, stream="web"))
+    assert "try a longer --frame" in said(background([0, 400, 800, 1200]))
+
+
+def test_skipping_every_document_is_no_quiet_success(run):
+    done = run("events", "-", "--skip-bad", input='{"text": "a", "time": "7/3/2024"}\n', check=False)
+    assert (done.returncode, "no document is left" in done.stderr) == (1, True)
+
+
 def test_a_bad_frame_is_one_line(run, file):
     done = run("events", file, "--frame", "soon", check=False)
     assert (done.returncode, done.stderr.count("\n"), "5m, 3h or 1d" in done.stderr) == (1, 1, True)
@@ -77,6 +93,7 @@ def test_reuse_names_plain_lines_by_number(run, tmp_path):
 def test_the_page_has_a_timeline_curves_and_examples(run, file, open_page):
     path = file.with_suffix(".html")
     run("events", file, "--frame", "1d", "--html", path)
+    assert str(file.parent) not in path.read_text()
     page = open_page(path)
     assert page.locator("nav a").count() == page.locator("article").count() == 2
     bar, track = (page.locator(name).first.bounding_box() for name in (".track b", ".track"))

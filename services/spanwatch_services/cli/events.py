@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli import display
-from spanwatch_services.cli.inputs import Files, HtmlFile, check_output, progress, reads
+from spanwatch_services.cli.inputs import Files, HtmlFile, Skipped, check_output, file_names, progress, reads
 
 if TYPE_CHECKING:
     from spanwatch.events import Archive
@@ -95,7 +96,7 @@ def events(
         from spanwatch.reports.events import stories_page
         from spanwatch.reports.page import write_page
 
-        write_page(html, stories_page(stories, archive, ", ".join(files)))
+        write_page(html, stories_page(stories, archive, file_names(files)))
         display.note(f"wrote {html}")
 
 
@@ -133,12 +134,15 @@ def _read(files: list[str], reading: "ReadOptions", name_by_line: bool) -> list[
 
     gc.freeze()  # Else each collection walks all that numba has imported.
     documents: list[Document] = []
+    skipped = Skipped(reading)
     with progress(read_batches(files, "documents", **reading), files, "Reading") as batches:
         for batch in batches:
             documents += batch.records
             for line, document in zip(batch.lines, batch.records, strict=True) if name_by_line else ():
                 if document.id is None:
                     document.id = f"{batch.file}:{line}"
+    if skipped.count and not documents:
+        raise SpanwatchError(f"no document is left after skipping {_count(skipped.count, 'bad record')}")
     gc.freeze()
     return documents
 
@@ -158,12 +162,22 @@ def _deliver(kind: str, results: Iterable[Any]) -> None:
 
 
 def _summarize(archive: "Archive", outcome: str) -> None:
+    from spanwatch.events.generation import WARM_UP_FRAMES
+
     frames, documents = len(archive.frames), sum(len(documents) for _, documents in archive.frames)
     summary = f"{_count(documents, 'document')} in {_count(frames, 'frame')}"
-    if 0 < frames == archive.warm_up_frames:
+    if not 0 < frames == archive.warm_up_frames:
+        display.note(f"{summary} ({archive.warm_up_frames:,} to warm up): {outcome}")
+    elif frames <= WARM_UP_FRAMES:
         display.note(f"{summary}, too few to finish warming up, so nothing was tested; try a shorter --frame")
     else:
-        display.note(f"{summary} ({archive.warm_up_frames:,} to warm up): {outcome}")
+        display.note(
+            f"{summary}, but no stream finished warming up, so nothing was tested; if the documents are "
+            "weeks apart, try a longer --frame, and if each stream has few, leave out --stream-field"
+        )
+    if archive.untested_documents:
+        untested = _count(archive.untested_documents, "document")
+        display.note(f"{untested} could raise no alert, coming from a stream that was still warming up")
 
 
 def _count(number: int, one: str, many: str = "") -> str:

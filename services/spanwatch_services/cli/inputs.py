@@ -101,6 +101,20 @@ def _report(error: "BadLine") -> None:
     note(f"skipped {error}")
 
 
+class Skipped:
+    """Counts what --skip-bad lets pass."""
+
+    def __init__(self, reading: "ReadOptions") -> None:
+        self.count = 0
+        if report := reading.get("on_bad"):
+            self._report = report
+            reading["on_bad"] = self
+
+    def __call__(self, error: "BadLine") -> None:
+        self.count += 1
+        self._report(error)
+
+
 def refuse(batch: "Batch", index: int, cause: BadRecord, reading: "ReadOptions") -> None:
     """Treats a record that parsed, but can't be used, like any other bad line."""
     from spanwatch.formats import BadLine

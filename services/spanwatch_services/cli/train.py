@@ -14,10 +14,10 @@ import typer
 from spanwatch.errors import SpanwatchError
 from spanwatch.labeling.limits import DEFAULT_MAX_COUNTERS
 from spanwatch_services.cli import display
-from spanwatch_services.cli.inputs import Files, check_output, progress, reads, refuse
+from spanwatch_services.cli.inputs import Files, Skipped, check_output, progress, reads, refuse
 
 if TYPE_CHECKING:
-    from spanwatch.formats import BadLine, Batch, ReadOptions
+    from spanwatch.formats import Batch, ReadOptions
     from spanwatch.records import TrainingRecord
 
 _PROBED_RECORDS = 200
@@ -57,7 +57,7 @@ def train(
     from spanwatch_services.model_files import save_model
 
     check_output(out, files)
-    skipped = _Skipped(reading)
+    skipped = Skipped(reading)
     with progress(read_batches(files, "training", **reading), files, "Learning") as batches:
         unit, batches = choose_unit(batches, tokens)
         model = Model(tokens=unit, paper=paper, window=window, max_counters=max_counters)
@@ -73,20 +73,6 @@ def train(
         raise SpanwatchError(f"{flaw}; {out} was not written")
     save_model(model, out)
     _show({"model": str(out), **summary, "skipped": skipped.count})
-
-
-class _Skipped:
-    """Counts what --skip-bad lets pass."""
-
-    def __init__(self, reading: "ReadOptions") -> None:
-        self.count = 0
-        if report := reading.get("on_bad"):
-            self._report = report
-            reading["on_bad"] = self
-
-    def __call__(self, error: "BadLine") -> None:
-        self.count += 1
-        self._report(error)
 
 
 def choose_unit(batches: Iterable["Batch"], asked: Unit | None) -> tuple[Any, Iterable["Batch"]]:

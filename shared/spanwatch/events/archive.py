@@ -29,6 +29,7 @@ class Archive:
         self.options = options
         self.frames = list(in_frames(as_documents(documents), options))
         self.warm_up_frames = 0  # Those that could raise no alert, so far.
+        self.untested_documents = 0  # In the other frames, but from a stream that was still warming up.
         self.sightings: list[Sighting] = []  # The alerts so far.
         self._run = self._detect()
 
@@ -47,6 +48,7 @@ class Archive:
         for number, (start, documents) in enumerate(self.frames):
             sightings = _sight(detector, number, start, documents)
             self.warm_up_frames = number + 1 - detector.tested_frames
+            self.untested_documents = detector.untested_documents
             self.sightings += sightings
             yield from (sighting.alert for sighting in sightings)
 

@@ -16,6 +16,7 @@ from spanwatch.events.generation import WARM_UP_FRAMES, Generation
 from spanwatch.events.memes import Surges, into_events
 from spanwatch.events.muting import Muted
 from spanwatch.events.options import Options
+from spanwatch.events.significance import SUDDEN
 from spanwatch.events.stories import LiveStory, Stories, make_id
 from spanwatch.records import Document
 
@@ -58,6 +59,7 @@ class Detector:
         self.options = options or Options(**settings)
         self.last_frame: int | None = None  # The start of the last one that was closed.
         self.tested_frames = 0  # Those closed by this object that were past warm-up.
+        self.untested_documents = 0  # In those frames, but from a stream that was not.
         self._generations: list[Generation] = []  # The elder, which raises the alerts, and perhaps a younger.
         self._stories = Stories([], [])
         self._muted = Muted(self.options.mute)
@@ -80,7 +82,10 @@ class Detector:
         self._rotate(frame)
         for generation in self._generations:
             generation.add(frame)
-        self.tested_frames += bool(self._generations[0].by_stream.ratios.any())
+        elder = self._generations[0]
+        if elder.by_stream.ratios.any():
+            self.tested_frames += 1
+            self.untested_documents += int(frame.copies @ (elder.by_stream.ratios[elder.stream, SUDDEN] == 0))
         return ClosedFrame(self._alerts(start), documents, refused)
 
     @property
