@@ -75,6 +75,8 @@ class Trainer(Service):
             if records:
                 self._uncommitted = True
                 refused += [DeadLetter(sources[index], error) for index, error in model.learn_batch(records)]
+        for reason in {letter.error.reason for letter in refused if letter.is_before(progress.reported)}:
+            log.warning("the rebuild leaves out records (%s), and makes no new dead letters of them", reason)
         return Result(dead_letters=[letter for letter in refused if not letter.is_before(progress.reported)])
 
     def store(self, offsets: Offsets) -> None:

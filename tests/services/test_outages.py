@@ -107,7 +107,7 @@ def test_a_commit_whose_reply_is_lost_counts_once(site, redis):
 
 
 @pytest.mark.parametrize("cause", ["emptied", "damaged"])
-def test_a_rebuild_publishes_nothing_until_it_has_caught_up(site, cause):
+def test_a_rebuild_publishes_nothing_until_it_has_caught_up(site, cause, tmp_path):
     site.topics.send("training", [b"bad"])
     trainer = site.start("trainer", "--batch-size", 20, "--snapshot-interval", 0, "--keep-snapshots", 100)
     learn(site, 0, 200)
@@ -119,11 +119,24 @@ def test_a_rebuild_publishes_nothing_until_it_has_caught_up(site, cause):
         site.storage.client.hset(site.storage.key(StateStore(site.storage).refresh().log.key), 0, b"junk")
         assert "model rebuild" in site.refusal("trainer")
         site.run("model", "rebuild")
+        assert "being rebuilt" in site.refusal("model", "export", tmp_path / "half.model")
     trainer.start()
     new = wait_until(lambda: [entry for entry in site.snapshots.catalog().entries if entry.time > began])
     assert [entry.records for entry in new] == [200]
     assert_learned(site, 200)
     assert site.topics.reasons() == ["invalid_json"]
+    assert "the rebuild leaves out records (invalid_json)" in trainer.log
+
+
+def test_records_that_a_rebuild_with_other_options_refuses_are_dead_letters(site):
+    halves = [{"start": 0, "end": 2, "label": "a"}, {"start": 2, "end": 4, "label": "b"}]
+    trainer = site.start("trainer", "--tokens", "chars")
+    site.teach([{"text": "abcd", "spans": halves}, RECORDS[0]])
+    trainer.stop()
+    site.run("model", "rebuild")
+    site.start("trainer", "--tokens", "words")
+    site.published(1)
+    assert site.topics.reasons() == ["spans_share_token"]
 
 
 def test_a_lost_model_is_not_replaced_by_part_of_itself_unless_asked(site):

@@ -57,7 +57,11 @@ def export(settings: Settings, file: ModelFile) -> None:
     """
     from spanwatch_services.model_files import save_model
 
-    if (model := _state(settings).read()) is None:
+    state = _state(settings)
+    model = state.read()
+    if (head := state.head) and (head.log is None or head.progress.rebuild_until):
+        raise SpanwatchError("the model is being rebuilt; export it once the trainer has caught up")
+    if model is None:
         raise SpanwatchError(f"Redis holds no model named {settings.name}; check --name and --redis")
     save_model(model, file)
     note(f"saved a model of {model.records:,} records as {file}")

@@ -61,6 +61,8 @@ def recover(
     progress = Progress(topic.id)
     if head is not None:
         progress = _rebuild(takeover)
+        if chosen_options(cluster.settings).items() - head.options.items():
+            progress = replace(progress, reported={})  # Other options refuse other records.
     elif takeover.committed or snapshots.catalog().entries:
         foreign = takeover.note == FOREIGN and f"it held records that {topic.name} never did"
         if reason := foreign or why_not_replayable(cluster, topic):
