@@ -3,6 +3,7 @@
 import json
 import random
 import time
+from collections import Counter
 
 import pytest
 
@@ -117,6 +118,17 @@ def test_after_kill_9_a_restart_and_then_a_standby_go_on_with_the_baselines(topi
     assert topics.records("events") == expected(STREAM)
     assert topics.reasons() == ["invalid_json"] * 4
     assert standby.metric("spanwatch_skipped_records_total") == 0
+
+
+def test_a_replayed_document_keeps_its_partition_and_the_time_of_its_message(topics, start, run, deployment):
+    written = int(time.time() - 7200) * 1000
+    topics.send("documents", [{"body": f"message {n}"} for n in range(8)], timestamp=written)
+    detector = start()
+    assert topics.reasons(8) == ["missing_text"] * 8
+    detector.stop()
+    run("send", "documents", "--dead-letters", env=deployment)
+    sent = Counter((m.value(), m.partition(), m.timestamp()[1]) for m in topics.messages("documents", 16))
+    assert list(sent.values()) == [2] * 8
 
 
 def test_a_detector_given_the_wrong_topic_for_once_makes_nothing_count_twice(topics, start):

@@ -48,10 +48,11 @@ class Sender:
         key: bytes | None = None,
         headers: Headers | None = None,
         partition: int = -1,
+        timestamp: int = 0,  # In milliseconds; 0 is now.
     ) -> None:
         while True:
             try:
-                self._producer.produce(topic, value, key, partition, headers=headers)
+                self._producer.produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
             except BufferError:
                 self._producer.poll(0.05)
                 self._raise_failure()

@@ -18,6 +18,7 @@ def replay(cluster: Cluster, topic: str) -> int:
     settings, group = cluster.settings, f"replay.{topic}"
     letters = cluster.describe(settings.topic("dead-letters"))
     delivery = open_delivery(cluster, "replay", [topic], f"{settings.name}.{group}")
+    partitions = {str(partition): partition for partition in cluster.partitions(topic)}
     seen = set()
     count = 0
     with (
@@ -37,11 +38,14 @@ def replay(cluster: Cluster, topic: str) -> int:
                     seen.add(origin)
                     original = _fetch(cluster, source, facts) if "omitted" in facts else letter
                     if original is not None:
-                        originals.append(original)
+                        originals.append((original, facts))
             delivery.send(Result())
-            for original in originals:
+            for original, facts in originals:
                 headers = [header for header in headers_of(original) if not header[0].startswith(PREFIX)]
-                delivery.produce(topic, original.value(), original.key(), headers)
+                # Order holds within a partition, and a document may take its time from its message.
+                partition = partitions.get(facts.get("partition", ""), -1)
+                timestamp = max(0, int(facts["timestamp"])) if facts.get("service") == "detector" else 0
+                delivery.produce(topic, original.value(), original.key(), headers, partition, timestamp)
             offsets = {p: min(position, letters.ends[p]) for p, position in reader.positions.items()}
             delivery.confirm(cursor, letters, offsets)
             delivery.commit(cursor, letters, offsets)
