@@ -17,7 +17,7 @@ x-spanwatch: &spanwatch
 x-worker: &worker
   <<: *spanwatch
   restart: unless-stopped
-  stop_grace_period: 30s
+  stop_grace_period: 60s
   depends_on:
     topics: {condition: service_completed_successfully}
     redis: {condition: service_healthy}

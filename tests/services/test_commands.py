@@ -61,6 +61,12 @@ def test_send_sends_nothing_from_a_file_with_a_bad_line_unless_told_to_skip_it(s
     assert "sent 3 records" in site.run("send", "training", path, "--skip-bad").stderr
 
 
+def test_a_topic_with_two_roles_is_sent_records_of_the_one_that_is_named(site):
+    site.env["SPANWATCH_DOCUMENTS_TOPIC"] = site.topics["test"]
+    site.run("send", "documents", "-", "--now", input="app is down\n")
+    assert "time" in site.topics.records("test")[0]
+
+
 def test_lines_pass_through_any_other_topic_unchanged(site):
     site.topics.create("other")
     site.run("send", site.topics["other"], "-", input=lines(orders(5)))
@@ -107,6 +113,14 @@ def test_a_mistake_gets_one_line_that_says_what_to_do(site, redis_server, argume
     assert done.returncode == 1
     [line] = done.stderr.splitlines()
     assert message.format(**ports) in line
+
+
+def test_a_worker_that_is_still_compiling_stops_at_once(site, tmp_path):
+    site.env["NUMBA_CACHE_DIR"] = str(tmp_path / "empty")
+    trainer = site.start("trainer")
+    trainer.wait_until(lambda: trainer.get("/livez"), "its metrics port")
+    assert trainer.stop() == 0
+    assert "trainer started" not in trainer.log
 
 
 def test_check_names_each_problem_and_changes_nothing(site, tmp_path):

@@ -61,7 +61,7 @@ def send(
     if now:
         reading["default_time"] = 0.0
     sender = Sender(cluster, [name])
-    arguments = (settings, name, files, reading, sender.max_message_bytes - _RECORD_OVERHEAD_BYTES)
+    arguments = (settings, topic, files, reading, sender.max_message_bytes - _RECORD_OVERHEAD_BYTES)
     if reading["on_bad"] is None and all(map(os.path.isfile, files)):
         try:
             for _ in _messages(*arguments, title="Checking"):
@@ -69,7 +69,7 @@ def send(
         except SpanwatchError as error:
             raise SpanwatchError(f"{error} (nothing was sent)") from None
     # Order matters to training: a retraction must follow its record, and a window forgets the oldest.
-    partition = 0 if settings.role(name) == "training" else -1
+    partition = 0 if settings.role(topic) == "training" else -1
     count = _produce(sender, name, partition, _messages(*arguments, title="Sending"), rate)
     return note(f"sent {count:,} records to {name}")
 
@@ -112,7 +112,7 @@ def _messages(
                     document.time = document.time or time.time()
             values = [encode(record, fields) for record in batch.records] if kind else batch.records
             for index in [index for index, value in enumerate(values) if len(value) > limit]:
-                problem = f"the record is over the {limit:,} bytes that {topic} takes (max.message.bytes)"
+                problem = f"the record is over the {limit:,} bytes that the topic takes (max.message.bytes)"
                 refuse(batch, index, BadRecord("too_large", problem), reading)
             yield [value for value in values if len(value) <= limit]
 

@@ -43,7 +43,9 @@ _DENIED = {
 
 class MissingTopic(Outage):
     def __init__(self, topic: str) -> None:
-        super().__init__(f"the topic {topic} does not exist; create it with `spanwatch topics`")
+        super().__init__(
+            f"the topic {topic} does not exist; create it with `spanwatch topics`, or check its name"
+        )
 
 
 class Topic(NamedTuple):

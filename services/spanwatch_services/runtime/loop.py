@@ -5,6 +5,7 @@ producer, and have the service resume from its last commit. A rebalance and a re
 """
 
 import gc
+import os
 import signal
 import threading
 import time
@@ -40,11 +41,17 @@ class Assignment(NamedTuple):
 
 def run(service: Service) -> None:
     """Run a service until SIGTERM or SIGINT, which let the current batch finish."""
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
+    loop = Loop(service, threading.Event())
+
+    def on_signal(*_: object) -> None:
+        if not loop.is_started:
+            os._exit(0)  # There is nothing to finish yet, and compiling can take minutes.
         # From another thread, because the handler may interrupt code that holds the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    Loop(service, stop).run()
+        threading.Thread(target=loop.stop.set).start()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, on_signal)
+    loop.run()
 
 
 class Loop:
@@ -64,6 +71,7 @@ class Loop:
         self.committed: Offsets = {}
         self.id_trusted_until = 0.0
         self.pace = Pace(settings.batch_size, service.batch_seconds)
+        self.is_started = False
         self.trouble: str | None = "starting"
         self.kafka_trouble: Exception | None = None
 
@@ -144,6 +152,7 @@ class Loop:
         # A full collection over numba's objects would stall the loop for longer than a batch takes.
         gc.freeze()
         gc.set_threshold(100_000)
+        self.is_started = True
         self.reader = Reader(self.cluster, service.role, self.topic.name)
         self.group = Group(self.cluster, service.role, self.topic.name)
         address = f"http://{settings.metrics_host}:{port}/metrics"

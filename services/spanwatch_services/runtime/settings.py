@@ -198,8 +198,9 @@ class Settings:
 
     def role(self, role_or_name: str) -> str | None:
         """The role of a topic, if it is one of ours."""
-        name = self.topic(role_or_name)
-        return next((role for role in TOPIC_ROLES if self.topic(role) == name), None)
+        if role_or_name in TOPIC_ROLES:  # One topic can have two, such as test and documents.
+            return role_or_name
+        return next((role for role in TOPIC_ROLES if self.topic(role) == role_or_name), None)
 
     def start_time(self) -> float | None:
         """`from` in seconds since the epoch, if it is a time."""
