@@ -325,6 +325,13 @@ def test_the_spelling_of_a_header_changes_neither_text_nor_spans(file, header):
     assert [record.string[span.start : span.end] for span in record.spans] == ["Oslo"]
 
 
+def test_short_peptides_are_fasta_and_a_quoted_mail_is_not(file):
+    peptides = file("a.txt", ">p1\nSIINFEKL\n>p2\nGILGFVFTL\n")
+    assert [record.string for record in read_unlabeled(peptides)] == ["SIINFEKL", "GILGFVFTL"]
+    mail = file("b.txt", "> coming?\nYES\n")
+    assert [record.string for record in read_unlabeled(mail)] == ["> coming?", "YES"]
+
+
 def test_a_pattern_labels_the_lines_that_it_matches(file, caplog):
     pattern = r"(?P<peer>(?P<host>[a-z]+):(?P<port>\d+))(?P<flag>!?)"
     expected = [("to db:54", [("db:54", "peer"), ("db", "host"), ("54", "port")])]

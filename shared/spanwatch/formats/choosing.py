@@ -48,7 +48,7 @@ def choose(source: Source, request: Request, asked: str | None) -> str:
 def _by_content(head: str, lines: list[str], request: Request) -> str | None:
     if re.match(r'\{\s*("|$)|\[\s*(\{\s*"|"[^"\n]*"\s*(,|\]\s*$)|\]?\s*$)', head):
         return "json"
-    if re.match(r">[^\n]*\n[A-Za-z*-]{10,}\r?(\n|$)", head):
+    if re.match(r"(>[^\n]*\n[A-Za-z*-]{10,}|>\S[^\n]*\n[A-Z*-]{3,})\r?(\n|$)", head):
         return "fasta"
     if head.startswith("<?xml") or (request.kind == "training" and re.match(r"<\w+>\s*<\w", head)):
         return "xml"
