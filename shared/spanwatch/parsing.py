@@ -135,7 +135,7 @@ class Parser:
         time = fallback_time if when is None or when == "" else parse_time(when, fields.time_format)
         if time is None:
             message = f"the record has no `{fields.time}`; name the field that holds it with --time-field"
-            raise BadRecord("missing_time", message)
+            raise BadRecord("missing_time", f"`{fields.time}` is empty" if when == "" else message)
         stream = _field(record, fields.stream, _stream)
         stream = None if stream is None else str(stream).strip() or None
         return Document(text, time, _field(record, fields.id, _anything), stream)

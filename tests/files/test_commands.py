@@ -149,3 +149,8 @@ def test_nothing_is_delivered_out_of_order_or_after_a_failure():
     with pytest.raises(ZeroDivisionError):
         map_in_order(work, range(10**9), lambda number, _: delivered.append(number))
     assert delivered == [0, 1, 2, 3, 4]
+
+
+def test_a_score_against_no_spans_is_explained(run, orders):
+    done = run("evaluate", orders / "model", "-", input="text,label\nto Oslo,place\n")
+    assert "no record has a span to find" in done.stderr

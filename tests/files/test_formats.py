@@ -332,6 +332,13 @@ def test_short_peptides_are_fasta_and_a_quoted_mail_is_not(file):
     assert [record.string for record in read_unlabeled(mail)] == ["> coming?", "YES"]
 
 
+def test_a_bad_cell_is_named(file):
+    with pytest.raises(BadLine, match="line 2: the `spans` cell is not JSON"):
+        list(read_training(file("a.csv", "text,spans\nOslo,\"[(0, 4, 'place')]\"\n")))
+    with pytest.raises(BadLine, match="line 2: `time` is empty"):
+        list(read_documents(file("b.csv", "text,time\nOslo,\n")))
+
+
 def test_a_pattern_labels_the_lines_that_it_matches(file, caplog):
     pattern = r"(?P<peer>(?P<host>[a-z]+):(?P<port>\d+))(?P<flag>!?)"
     expected = [("to db:54", [("db:54", "peer"), ("db", "host"), ("54", "port")])]

@@ -52,6 +52,10 @@ def evaluate(model: ModelFile, files: Files, reading: "ReadOptions", html: HtmlF
     if not score.records:
         raise SpanwatchError("the input holds no labeled record")
     summary = score.summary()
+    if not summary["true_spans"]:
+        display.note(
+            "no record has a span to find, so precision, recall and F1 are 0 whatever the model does"
+        )
     if html and page:
         from spanwatch.reports.page import write_page
 

@@ -133,7 +133,13 @@ def _message(record: dict[str, str], request: Request) -> bytes | BadRecord:
     if request.kind != "training":
         return msgspec.json.encode(record)
     if "spans" in record:
-        return msgspec.json.encode({**record, "spans": msgspec.Raw(record["spans"].strip() or "[]")})
+        try:
+            spans = msgspec.json.decode(record["spans"].strip() or "[]", type=msgspec.Raw)
+        except (msgspec.DecodeError, RecursionError):
+            return malformed(
+                'the `spans` cell is not JSON such as [{"start": 0, "end": 4, "label": "place"}]'
+            )
+        return msgspec.json.encode({**record, "spans": spans})
     try:
         return message(fields, *unmark(record[fields.text]), record.get(fields.id))
     except BadRecord as error:
