@@ -44,7 +44,9 @@ class Tokens(NamedTuple):
     first: np.ndarray  # int64[strings + 1]
     start: np.ndarray  # int32[tokens]; in its own string, in code points or symbols
     end: np.ndarray  # int32[tokens]
-    word: np.ndarray  # uint64[tokens]; hash of the token, case-folded and decomposed unless a symbol
+    word: (
+        np.ndarray
+    )  # uint64[tokens]; hash of the token, case-folded and decomposed unless a symbol among words
     category: np.ndarray  # uint8[tokens]; LETTER, DIGIT, UNSPACED or OTHER
     facets: np.ndarray  # uint32[tokens, FACETS]; hashes of what a word shares with others
     at: np.ndarray  # int64[tokens]; where it starts in `codes`
@@ -200,7 +202,7 @@ def _scan(
             digest, tail, capitals = _PRIME, np.uint64(0), 0
             prefix = digest
             for k in range(i, j):
-                parts = np.uint64(codes[k]) if symbolic else folded[codes[k]]
+                parts = np.uint64(codes[k]) if symbolic and not by_character else folded[codes[k]]
                 tail = (tail << np.uint64(21)) | (parts & np.uint64(0x1FFFFF))
                 digest = _absorb(digest, parts & np.uint64(0x1FFFFF))
                 while parts >> np.uint64(21):

@@ -49,8 +49,12 @@ WORD_PATHS: Paths = {
 }
 # A character given the zero to five before it. Heavy smoothing silences the orders that the data can't fill.
 _BEFORE = [[f"word@-{distance}" for distance in range(1, order + 1)] for order in range(6)]
-CHARACTER_PATHS: Paths = {" ".join(steps): (0.0, 40.0) for steps in _BEFORE[1:]} | {
-    " ".join([*steps, "word"]): (0.4, 40.0) for steps in _BEFORE
+CHARACTER_PATHS: Paths = {
+    **{" ".join(steps): (0.0, 40.0) for steps in _BEFORE[1:]},
+    **{" ".join([*steps, "word"]): (0.4, (4.0, 8.0, 40.0)[min(len(steps), 2)]) for steps in _BEFORE},
+    "outline": (0.2, 40.0),
+    "outline outline@-1": (0.2, 40.0),
+    "word word@1": (0.1, 20.0),
 }
 PAPER_PATHS: Paths = {"word": (0.0, 1.0)}
 

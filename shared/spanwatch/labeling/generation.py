@@ -29,7 +29,7 @@ from spanwatch.labeling.topology import (
 )
 from spanwatch.labeling.weights import Weights
 from spanwatch.records import TrainingRecord
-from spanwatch.tokens import Tokens, tokenize
+from spanwatch.tokens import tokenize
 
 # The judge is renewed after an eighth more records, or after this many.
 _RENEWAL_GROWTH, _LONGEST_RENEWAL = 8, 4_000
@@ -52,8 +52,9 @@ class Generation:
         self._judged_labels = np.zeros(MAX_LABELS, np.bool_)
         self._paper_judge: Snapshot | None = None
 
-    def learn(self, records: Sequence[TrainingRecord], tokens: Tokens) -> dict[int, BadRecord]:
+    def learn(self, records: Sequence[TrainingRecord]) -> dict[int, BadRecord]:
         """Teach or retract each record in turn. Returns the refusals, by index."""
+        tokens = tokenize([record.string for record in records], self.options.tokens)
         marked, segments, refused = self.catalog.cut(records, tokens)
         signs = np.array([-1 if record.retract else 1 for record in records], np.int8)
         signs[list(refused)] = 0

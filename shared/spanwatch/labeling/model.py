@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,18 +11,17 @@ import msgspec
 from spanwatch.errors import BadModel, BadRecord
 from spanwatch.labeling.contexts import CHARACTER_PATHS, PAPER_PATHS, WORD_PATHS
 from spanwatch.labeling.generation import Generation
+from spanwatch.labeling.inputs import RecordLike, SpanLike, checked_record, chunk_size
 from spanwatch.labeling.journal import Bookmark, Entry, apply_entry, bookmark, changes_entry, whole_entry
-from spanwatch.labeling.limits import DEFAULT_MAX_COUNTERS, MAX_LENGTH
+from spanwatch.labeling.limits import DEFAULT_MAX_COUNTERS
 from spanwatch.labeling.options import Options, checked_options
-from spanwatch.labeling.snapshot import Snapshot, too_long
+from spanwatch.labeling.snapshot import Snapshot
 from spanwatch.labeling.storage import Content, require, seal, unsealed
 from spanwatch.labeling.summary import counts_digest, label_details, running_scores
 from spanwatch.labeling.table import CELLS
 from spanwatch.records import Span, String, TrainingRecord, UnlabeledRecord
-from spanwatch.tokens import tokenize
 
-SpanLike = Span | Mapping[str, Any] | tuple[int, int, str]
-_CHUNK_RECORDS, _CHUNK_LENGTH = 4_096, 1_000_000  # Tokenized at once.
+_CHUNK_RECORDS = 4_096
 
 
 class StoredModel(msgspec.Struct):
@@ -72,50 +71,48 @@ class Model:
 
     def learn(self, string: String, spans: Iterable[SpanLike]) -> None:
         """Teach a text or a list of symbols with all of its spans, or raise BadRecord."""
-        self._learn_one(TrainingRecord(string, list(map(_span, spans))))
+        self._learn_one({"text": string, "spans": spans})
 
     def retract(self, string: String, spans: Iterable[SpanLike]) -> None:
         """Subtract the counts of an earlier `learn`. Its corrections stay until others outweigh them."""
-        self._learn_one(TrainingRecord(string, list(map(_span, spans)), retract=True))
+        self._learn_one({"text": string, "spans": spans, "retract": True})
 
-    def _learn_one(self, record: TrainingRecord) -> None:
+    def _learn_one(self, record: RecordLike) -> None:
         for _, error in self.learn_batch([record]):
             raise error
 
-    def learn_batch(self, records: Sequence[TrainingRecord]) -> list[tuple[int, BadRecord]]:
-        """Learn records in order, much faster than one by one. Returns those refused, by index."""
+    def learn_batch(self, records: Iterable[RecordLike]) -> list[tuple[int, BadRecord]]:
+        """Learn records in order, much faster than one by one. Returns those refused, by index.
+
+        Each is a (string, spans) pair, a dict as on the training topic, or a TrainingRecord.
+        """
         self._snapshot = None
-        refused, at = [], 0
-        while at < len(records):
-            if len(records[at].string) > MAX_LENGTH:
-                refused.append((at, too_long()))
-                at += 1
-                continue
-            chunk = self._next_chunk(records, at)
-            tokens = tokenize([record.string for record in chunk], self.options.tokens)
-            errors = self._generations[0].learn(chunk, tokens)
-            for younger in self._generations[1:]:
-                accepted = [record for index, record in enumerate(chunk) if index not in errors]
-                younger.learn(
-                    accepted,
-                    tokenize([r.string for r in accepted], self.options.tokens) if errors else tokens,
-                )
-            refused += [(at + index, error) for index, error in errors.items()]
+        refused: list[tuple[int, BadRecord]] = []
+        fit: list[TrainingRecord] = []
+        indexes = []
+        for index, record in enumerate(records):
+            try:
+                fit.append(checked_record(record))
+                indexes.append(index)
+            except BadRecord as error:
+                refused.append((index, error))
+        at, window = 0, self.options.window
+        while at < len(fit):
+            until_birth = window // 2 - self._generations[-1].taught if window else _CHUNK_RECORDS
+            chunk = fit[at : at + min(until_birth, _CHUNK_RECORDS)]
+            chunk = chunk[: chunk_size([record.string for record in chunk])]
+            refused += [(indexes[at + index], cause) for index, cause in self._learn_chunk(chunk).items()]
             at += len(chunk)
             self._age()
-        return refused
+        return sorted(refused, key=lambda refusal: refusal[0])
 
-    def _next_chunk(self, records: Sequence[TrainingRecord], at: int) -> Sequence[TrainingRecord]:
-        """At least one record, and none past the next birth of a generation."""
-        most = (
-            self.options.window // 2 - self._generations[-1].taught if self.options.window else _CHUNK_RECORDS
-        )
-        chunk, length = records[at : at + min(most, _CHUNK_RECORDS)], 0
-        for count, record in enumerate(chunk):
-            length += len(record.string)
-            if count and length > _CHUNK_LENGTH:
-                return chunk[:count]
-        return chunk
+    def _learn_chunk(self, chunk: list[TrainingRecord]) -> dict[int, BadRecord]:
+        """The eldest generation decides what is refused. A younger one may lack what is retracted."""
+        eldest, *younger = self._generations
+        refused = eldest.learn(chunk)
+        for generation in younger:
+            generation.learn([record for index, record in enumerate(chunk) if index not in refused])
+        return refused
 
     def _age(self) -> None:
         """Every half window a generation is born, and the one before it takes over."""
@@ -135,7 +132,7 @@ class Model:
         """The spans of a text or of a list of symbols, by start and outermost first."""
         return self.snapshot().label(string, confidence)
 
-    def label_batch(self, strings: Sequence[String], confidence: bool = False) -> list[list[Span]]:
+    def label_batch(self, strings: Iterable[String], confidence: bool = False) -> list[list[Span]]:
         """The same as `label` for each string, and several times faster."""
         return self.snapshot().label_batch(strings, confidence)
 
@@ -206,6 +203,8 @@ class Model:
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from None
         finally:
             partial.unlink(missing_ok=True)
 
@@ -215,18 +214,6 @@ class Model:
             return cls.from_bytes(Path(path).read_bytes())
         except BadModel as error:
             raise BadModel(f"{path}: {error}") from None
-
-
-def _span(span: SpanLike) -> Span:
-    try:
-        if isinstance(span, Span):
-            return span
-        start, end, label = (span["start"], span["end"], span["label"]) if isinstance(span, Mapping) else span
-        return Span(start.__index__(), end.__index__(), label + "")
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise BadRecord(
-            "wrong_type", "a span needs a whole-number start and end, and a label that is a string"
-        ) from None
 
 
 def warm_up(training: bool) -> None:

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 import msgspec
+import numpy as np
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.labeling.limits import DEFAULT_MAX_COUNTERS
@@ -17,6 +18,9 @@ class Options(msgspec.Struct, frozen=True):
 
 def checked_options(**given: object) -> Options:
     try:
-        return msgspec.convert(given, Options)
+        return msgspec.convert(
+            {k: v.item() if isinstance(v, np.generic) else v for k, v in given.items()}, Options
+        )
     except msgspec.ValidationError as error:
-        raise SpanwatchError(f"bad model option: {error}") from None
+        choices = "; use 'words' or 'chars'" if "$.tokens" in str(error) else ""
+        raise SpanwatchError(f"bad model option: {error}{choices}") from None

@@ -18,7 +18,8 @@ from spanwatch.tokens import Tokens
 
 MAX_KINDS = 50_000  # Past this, a nesting that is new counts as its innermost label alone.
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
-_OK, _RANGE, _EMPTY, _BLANK, _CROSSING, _SHARED, _DEEP = range(7)
+_OK, _RANGE, _EMPTY, _BLANK, _CROSSING, _SHARED, _DEEP, _FAR = range(8)
+_FARTHEST_MOVE = 64  # Characters by which an edge may move out to its token's.
 _PROBLEMS = {
     _RANGE: ("span_out_of_range", "span {0} lies outside the string of length {length}; `end` is exclusive"),
     _EMPTY: ("empty_span", "span {0} is empty; `end` is exclusive and must be greater than `start`"),
@@ -27,6 +28,10 @@ _PROBLEMS = {
     _SHARED: (
         "spans_share_token",
         "spans {0} and {1} meet inside one token; to split words, use tokens=chars",
+    ),
+    _FAR: (
+        "edge_inside_word",
+        "span {0} has an edge deep inside a long word; for proteins and DNA, use tokens=chars",
     ),
     _DEEP: ("nested_too_deep", f"span {{0}} is nested deeper than the limit of {MAX_DEPTH}"),
 }
@@ -200,9 +205,7 @@ def _snap(
         for i in range(first[r], first[r + 1]):
             while a < count and token_end[origin + a] <= start[i]:
                 a += 1
-            b = a
-            while b < count and token_start[origin + b] < end[i]:
-                b += 1
+            b = a + np.searchsorted(token_start[origin + a : origin + count], end[i])
             problem, other, repeated = _OK, i, False
             while depth and end[source[stack[depth - 1]]] <= start[i]:
                 depth -= 1
@@ -216,6 +219,8 @@ def _snap(
                 problem, other = _RANGE, i
             elif a == b or start[i] >= end[i]:
                 problem, other = _BLANK if start[i] < end[i] else _EMPTY, i
+            elif max(start[i] - token_start[origin + a], token_end[origin + b - 1] - end[i]) > _FARTHEST_MOVE:
+                problem, other = _FAR, i
             elif problem == _OK and depth == MAX_DEPTH and not repeated:
                 problem = _DEEP
             if problem != _OK:

@@ -1,14 +1,13 @@
 """A model at one moment, reduced to what labeling needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
 
-from spanwatch.errors import BadRecord
 from spanwatch.labeling.contexts import Paths, compile_contexts, word_keys
+from spanwatch.labeling.inputs import checked_string, checked_strings, chunk_size
 from spanwatch.labeling.json_lines import syntax_of
-from spanwatch.labeling.limits import MAX_LENGTH
 from spanwatch.labeling.marking import Found, Marker, mark
 from spanwatch.labeling.options import Options
 from spanwatch.labeling.output import Labeled, span_lists
@@ -84,16 +83,19 @@ class Snapshot:
 
     def label(self, string: String, confidence: bool = False) -> list[Span]:
         """The spans of a text or of a list of symbols, by start and outermost first."""
-        return span_lists(self.find(self._tokenize([string]), confidence), [string], self.labels)[0]
+        strings = [checked_string(string)]
+        return span_lists(
+            self.find(tokenize(strings, self.options.tokens), confidence), strings, self.labels
+        )[0]
 
-    def label_batch(self, strings: Sequence[String], confidence: bool = False) -> list[list[Span]]:
+    def label_batch(self, strings: Iterable[String], confidence: bool = False) -> list[list[Span]]:
         """The same as `label` for each string, and several times faster."""
-        if isinstance(strings, str):
-            raise TypeError("label_batch takes a list of strings; for one string, use label")
-        strings, spans = list(strings), []
-        for at in range(0, len(strings), _CHUNK):
-            chunk = strings[at : at + _CHUNK]
-            spans += span_lists(self.find(self._tokenize(chunk), confidence), chunk, self.labels)
+        checked, spans = checked_strings(strings), list[list[Span]]()
+        while chunk := checked[len(spans) : len(spans) + _CHUNK]:
+            chunk = chunk[: chunk_size(chunk)]
+            spans += span_lists(
+                self.find(tokenize(chunk, self.options.tokens), confidence), chunk, self.labels
+            )
         return spans
 
     def label_records(
@@ -104,7 +106,7 @@ class Snapshot:
         text: bool = True,
     ) -> Labeled:
         """`fields` adds `fields` and `template`. Without `text`, nothing that is added quotes the record."""
-        tokens = self._tokenize([record.string for record in records])
+        tokens = tokenize([record.string for record in records], self.options.tokens)
         return Labeled(
             records, tokens, self.find(tokens, confidence), self.labels, self._syntax, fields, text
         )
@@ -115,14 +117,3 @@ class Snapshot:
         if self._emissions:
             emission, symbols = self._emissions.matrix(word_keys(tokens.word))
         return mark(self._marker, tokens, emission, symbols, bool(confidence))
-
-    def _tokenize(self, strings: Sequence[String]) -> Tokens:
-        if max(map(len, strings), default=0) > MAX_LENGTH:
-            raise too_long()
-        return tokenize(strings, self.options.tokens)
-
-
-def too_long() -> BadRecord:
-    return BadRecord(
-        "too_large", f"the string is longer than the limit of {MAX_LENGTH:,} characters or symbols"
-    )
