@@ -159,9 +159,11 @@ def test_edges_inside_a_token_move_outward_and_are_counted():
         ("a b c", [(2, 5, "y"), (0, 3, "x")], "crossing_spans", "0..3 and 2..5"),
         ("abcd", [(0, 2, "x"), (2, 4, "y")], "spans_share_token", "chars"),
         ("a " * 40, [(0, 2 * n + 1, "x") for n in range(33)], "nested_too_deep", "32"),
+        ("M" * 300, [(100, 120, "helix")], "edge_inside_word", "chars"),
+        (float("nan"), [], "wrong_type", "not float"),
         ("a", [(0, 1, "")], "bad_label", "printable"),
         ("a", [(0, 1, "\x1b[2J")], "bad_label", "printable"),
-        ("a", [(0.0, 1, "x")], "wrong_type", "whole-number"),
+        ("a", [(0.5, 1, "x")], "wrong_type", "whole-number"),
         ("a " * 1001, [(2 * n, 2 * n + 1, f"x{n}") for n in range(1001)], "too_many_labels", "1000"),
         ("a" * (limits.MAX_LENGTH + 1), [], "too_large", "2,000,000"),
     ],
@@ -173,6 +175,30 @@ def test_a_bad_record_is_refused_by_name_and_leaves_no_trace(text, spans, reason
         model.learn(text, spans)
     assert caught.value.reason == reason
     assert model.to_bytes() == Model().to_bytes()
+
+
+def test_records_come_in_the_forms_that_a_notebook_has():
+    forms = [
+        ("to Oslo", [(3.0, np.int64(7), "city")]),
+        {"text": "to Oslo", "spans": [{"start": 3, "end": 7, "label": "city"}]},
+        "not a record",
+        TrainingRecord("to Oslo", [(3, 7, "city")]),
+    ]
+    model = Model(window=np.int64(100))
+    assert [(index, error.reason) for index, error in model.learn_batch(iter(forms))] == [(2, "wrong_type")]
+    assert (
+        model.counts_digest()
+        == trained([TrainingRecord("to Oslo", [Span(3, 7, "city")])] * 3).counts_digest()
+    )
+    with pytest.raises(BadRecord, match=r"string 1: .* not NoneType"):
+        model.label_batch(np.array(["to Oslo", None]))
+
+
+def test_characters_are_the_same_as_a_text_or_as_a_list():
+    *training, test = dna(3, 20_000)
+    model = trained(training, tokens="chars")
+    letters = np.array(list(test.string))
+    assert len(model.label(letters)) == pytest.approx(len(model.label(test.string)), abs=1) != 0
 
 
 def test_a_batch_learns_all_but_its_bad_records():

@@ -91,7 +91,7 @@ def choose_unit(batches: Iterable["Batch"], asked: Unit | None) -> tuple[Any, It
             break
     probe = Model(tokens="words")
     refused = probe.learn_batch(sample[:_PROBED_RECORDS])
-    crowded = sum(cause.reason == "spans_share_token" for _, cause in refused)
+    crowded = sum(cause.reason in ("spans_share_token", "edge_inside_word") for _, cause in refused)
     if crowded <= probe.records and not _cuts_words(probe.summary()):
         return "words", chain(held, batches)
     display.note("most spans begin or end inside a word, so each character is a symbol (--tokens chars)")
