@@ -2,6 +2,7 @@
 PYTHON ?= python3
 KAFKA_PORT ?= 9092
 REDIS_PORT ?= 6379
+JOBS ?= 3
 BIN := .venv/bin
 
 .PHONY: help demo test check servers bench format dashboards lock
@@ -12,11 +13,15 @@ help:
 demo: .venv/has-runtime  ## Watch everything work, live (ARGS="--documents FILE" passes options)
 	@$(BIN)/spanwatch demo $(ARGS)
 
-# Kernels compiled earlier have no bounds checks, so the tests get an empty cache.
+# Kernels compiled earlier have no bounds checks, so the tests get an empty cache. It is filled first, so that
+# no test waits for the compiler. Tests mostly wait for servers, so more of them run at once than there are cores.
 test: check  ## All checks and tests, on real Kafka and Redis (ARGS="-k NAME" picks tests)
 	$(BIN)/python -m dev.programs
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" $(BIN)/pytest --durations=10 $(ARGS)
+	export NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" && \
+	{ $(BIN)/python -c 'from spanwatch.events import warm_up; warm_up()' & \
+	  $(BIN)/python -c 'from spanwatch.labeling import warm_up; warm_up(training=True)'; wait; } && \
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --durations=10 $(ARGS)
 
 check: .venv/has-dev  ## Lint, format, types and the direction of imports
 	$(BIN)/ruff check

@@ -1,5 +1,6 @@
 """Real servers and real worker processes. A server that can't be started fails its tests."""
 
+import os
 import subprocess
 import uuid
 
@@ -7,10 +8,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from dev.kafka_server import KafkaServer
+from spanwatch_services.local import processes
 from spanwatch_services.local.redis_server import RedisServer
 from spanwatch_services.local.workers import SPANWATCH, Worker, clean_environment
 
 pytest_plugins = ["tests.browser"]
+
+# Tests run in parallel, and a port looks free while its server is down, so each process has its own ports.
+processes.PORTS = range(11_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]), 20_000, 16)
 
 # No deadline: the first example pays for compiling the kernels.
 settings.register_profile(

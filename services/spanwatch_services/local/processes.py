@@ -18,6 +18,7 @@ from spanwatch.errors import SpanwatchError
 T = TypeVar("T")
 
 _PR_SET_PDEATHSIG = 1
+PORTS = range(20_000, 32_000)
 _ports_given: set[int] = set()
 
 
@@ -27,7 +28,7 @@ def free_port() -> int:
     It lies below the range that outgoing connections draw from, so it stays free while its server is down.
     """
     while True:
-        port = random.SystemRandom().randrange(15_000, 32_000)
+        port = random.SystemRandom().choice(PORTS)
         if port not in _ports_given and port_is_free(port):
             _ports_given.add(port)
             return port
