@@ -16,11 +16,11 @@ groups:
       - alert: SpanwatchWorkerMissing
         expr: |
           group by (job, role) (last_over_time(spanwatch_build_info[1d]))
-          unless group by (job, role) (spanwatch_build_info)
+          unless group by (job, role) (spanwatch_active == 1)
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No {{ $labels.role }} is running
+          summary: No {{ $labels.role }} is active
 
       - alert: SpanwatchWorkerStalled
         expr: |

@@ -30,6 +30,7 @@ SETTINGS = DETECTOR | {
     "snapshot_interval": 0.5,
     "connect_timeout": ANSWER_SECONDS,
     "librdkafka_session_timeout_ms": SESSION_SECONDS * 1000,
+    "librdkafka_max_poll_interval_ms": 60_000,  # Also the longest that a broker can hold up a rebalance.
     "librdkafka_message_timeout_ms": DELIVERY_SECONDS * 1000,
     "librdkafka_transaction_timeout_ms": DELIVERY_SECONDS * 1000,
 }

@@ -25,19 +25,22 @@ tests:
           - exp_labels: {severity: story, job: a, story: s2, kind: change, phrase: heartbeat ok, scope: global}
             exp_annotations: {summary: 'Stopped: "heartbeat ok"'}
 
-  - name: a role with no worker left fires, and scaling down does not
+  - name: a role with no active worker fires, and scaling down does not
     interval: 1m
     input_series:
       - {series: 'spanwatch_build_info{job="sick", role="trainer", instance="a"}', values: 1x3 stale}
       - {series: 'spanwatch_build_info{job="well", role="trainer", instance="b"}', values: 1x3 stale}
       - {series: 'spanwatch_build_info{job="well", role="trainer", instance="c"}', values: 1x10}
+      - {series: 'spanwatch_active{job="sick", role="trainer", instance="a"}', values: 1x3 stale}
+      - {series: 'spanwatch_active{job="sick", role="trainer", instance="standby"}', values: 0x10}
+      - {series: 'spanwatch_active{job="well", role="trainer", instance="c"}', values: 0x4 1x5}
     alert_rule_test:
       - {alertname: SpanwatchWorkerMissing, eval_time: 5m}
       - alertname: SpanwatchWorkerMissing
         eval_time: 8m
         exp_alerts:
           - exp_labels: {severity: critical, job: sick, role: trainer}
-            exp_annotations: {summary: No trainer is running}
+            exp_annotations: {summary: No trainer is active}
 
   - name: a loop that stopped or a lag that is not worked on fires, and an idle topic does not
     interval: 1m

@@ -128,7 +128,7 @@ def test_a_worker_that_wakes_after_its_eviction_cannot_commit_its_batch(start, t
     start(kind)
     copied(topics, 100)
     wake.set()
-    wait_until(lambda: sleeper.loop.group.losses)
+    wait_until(lambda: sleeper.loop.group.losses and sleeper.loop.problem() is None, "it to be ready again")
     topics.send("test", numbers(100, 200))
     assert copied(topics, 200) == list(range(200))
 

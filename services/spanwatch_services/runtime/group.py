@@ -125,6 +125,7 @@ class Group(Cursor):
 
     def _on_lost(self, member: Consumer, removed: list[TopicPartition]) -> None:
         self.partitions = frozenset()
+        self.joined = False
         self.losses += 1
         self._proof = None
         self._unconfirmed = None

@@ -115,7 +115,9 @@ class Loop:
             self._count(batch, result, seconds)
             self.pace.note(len(messages), seconds)
             self.service.finish_batch()
-        if self.trouble and self.group.joined:
+        if not self.group.joined:
+            self.trouble = self.trouble or "waiting to rejoin the consumer group"
+        elif self.trouble:
             log.info("running")
             self.trouble = None
 
