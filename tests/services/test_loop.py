@@ -8,10 +8,12 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 
 from spanwatch_services.local.processes import wait_until
+from spanwatch_services.runtime.delivery import Transactions
 from spanwatch_services.runtime.errors import Outage
+from spanwatch_services.runtime.kafka import Cluster
 from spanwatch_services.runtime.loop import Loop
 from spanwatch_services.runtime.pace import Pace
-from spanwatch_services.runtime.service import Answers, Result, Service
+from spanwatch_services.runtime.service import Answers, Output, Result, Service
 from spanwatch_services.runtime.settings import Settings
 
 
@@ -230,3 +232,13 @@ def test_a_client_that_stops_fetching_a_partition_is_replaced(start, topics):
     service.loop.reader._consumer.pause([TopicPartition(topics["test"], 2)])
     topics.send("test", numbers(40, 80))
     assert copied(topics, 80) == list(range(80))
+
+
+def test_a_producer_that_is_fenced_with_messages_in_hand_is_an_outage(kafka, name, topics):
+    cluster = Cluster(Settings(name=name, kafka=kafka.address))
+    fenced, _ = (Transactions(cluster, "copier", [topics["labeled"]], name) for _ in range(2))
+    fenced.send(Result(outputs=[Output(topics["labeled"], b"{}")] * 3))
+    time.sleep(1)  # So that the fatal error and the failed deliveries are served in one call.
+    with pytest.raises(Outage, match="fenced"):
+        fenced.flush()
+    fenced.abandon()

@@ -54,8 +54,7 @@ class Sender:
             try:
                 self._producer.produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
             except BufferError:
-                self._producer.poll(0.05)
-                self._raise_failure()
+                self.poll(0.05)
             except KafkaException as error:
                 if error.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE:
                     raise TooLarge(
@@ -66,10 +65,10 @@ class Sender:
             else:
                 return
 
-    def poll(self) -> None:
+    def poll(self, seconds: float = 0) -> None:
         """Serve delivery reports, and renew an OAuth token."""
         with attempt(self._doing):
-            self._producer.poll(0)
+            self._producer.poll(seconds)
         self._raise_failure()
 
     def flush(self) -> None:
@@ -116,7 +115,7 @@ class AtLeastOnce(Sender):
 
     def abandon(self) -> None:
         """Drop what is not delivered yet. The object is not used again."""
-        with contextlib.suppress(KafkaException):
+        with contextlib.suppress(KafkaException, SystemError):
             self._producer.purge(blocking=False)
             self._producer.poll(0)
 
@@ -182,7 +181,7 @@ class Transactions(AtLeastOnce):
         return True
 
     def abandon(self) -> None:
-        with contextlib.suppress(KafkaException):  # The broker aborts it in time if we can't.
+        with contextlib.suppress(KafkaException, SystemError):  # The broker aborts it in time if we can't.
             self._producer.abort_transaction(2)
         super().abandon()
 

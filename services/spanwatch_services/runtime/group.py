@@ -4,6 +4,7 @@ The member reads no records; a `Reader` does. So rebalance callbacks run only in
 between batches, and do nothing but take note.
 """
 
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
@@ -70,7 +71,8 @@ class Cursor:
         return True
 
     def close(self) -> None:
-        self._consumer.close()
+        with suppress(KafkaException, SystemError):  # Seen in mid-rebalance. The session ends by itself.
+            self._consumer.close()
 
 
 class Group(Cursor):

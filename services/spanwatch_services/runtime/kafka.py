@@ -72,6 +72,13 @@ def attempt(doing: str) -> Iterator[None]:
         yield
     except KafkaException as error:
         raise failure(error.args[0], doing) from None
+    except SystemError as error:  # How the client reports a fatal error if it has run a callback since.
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        if not isinstance(cause, KafkaException):
+            raise
+        raise failure(cause.args[0], doing) from None
 
 
 class Cluster:
