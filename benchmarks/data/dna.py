@@ -37,7 +37,7 @@ class Genome:
         return TrainingRecord("".join(letters), spans)
 
     def likeliest_genes(self, text: str) -> list[Span]:
-        """The Viterbi path under the true chains, which a learner can only approach."""
+        """The Viterbi path under the true chains: a yardstick, though not the best for overlap."""
         odds = np.log(self._chances[1] / self._chances[0]).tolist()
         enter, leave = (-math.log(mean) for mean in MEAN_LENGTHS)
         stay_out, stay_in = (math.log1p(-1 / mean) for mean in MEAN_LENGTHS)

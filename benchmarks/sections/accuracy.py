@@ -131,7 +131,7 @@ def dna(bench: Bench) -> None:
     """Generated DNA, in records of 100,000 letters."""
     header(
         "Overlap on 5 records of 100,000 letters, after 3 and after 20 of them.",
-        *("Letters of context", "After 3", "After 20", "`--paper`, after 20", "The true model"),
+        *("Letters of context", "After 3", "After 20", "`--paper`, after 20", "Viterbi on the true chains"),
     )
     for context in (0, 1, 2, 3, 4, 5):
         genome = Genome(context)

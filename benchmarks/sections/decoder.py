@@ -19,17 +19,8 @@ _PEER_STEPS = 5e8  # Tokens times states squared.
 def decoder(bench: Bench) -> None:
     """The decoder beside hmmlearn's Viterbi, on the same states."""
     header(
-        "Decoding, in tokens per CPU second. Target: 100x. The exact search always equals hmmlearn's score.",
-        *(
-            "Set",
-            "States",
-            "hmmlearn",
-            "Exact search",
-            "Ratio",
-            "With the model's beam",
-            "Ratio",
-            "Equally good",
-        ),
+        "Exact decoding, in tokens per CPU second. Target: 100x.",
+        *("Set", "States", "hmmlearn", "spanwatch", "Ratio"),
     )
     for data in bench.sets:
         _compare(bench, data)
@@ -37,10 +28,10 @@ def decoder(bench: Bench) -> None:
 
 def _compare(bench: Bench, data: LabeledSet) -> None:
     snapshot = trained(data, paper=True).snapshot()
-    graph, beam = snapshot._marker.graph, snapshot._marker.beam._replace(bonus=0.0)
+    graph = snapshot._marker.graph
     states, exact = len(graph.stay), Beam(np.inf, len(graph.kinds), 0.0)
     if states > _MOST_STATES:
-        row(data.name, states, "too many for a dense matrix", *[""] * 5)
+        row(data.name, states, "too many for a dense matrix", "", "")
         return
     tokens = tokenize(strings(recombined(data.test, _LENGTH)), data.tokens)
     assert snapshot._emissions
@@ -48,24 +39,15 @@ def _compare(bench: Bench, data: LabeledSet) -> None:
     few = tokens.first[: 1 + max(20, int(np.searchsorted(tokens.first, _PEER_STEPS / states**2)))]
     peer, sample = DenseHmm(graph, emission), symbols[: few[-1]]
 
-    best = peer.log_probabilities(sample, few, peer.paths(sample, few))
-    exactly, narrowly = (
-        np.isclose(
-            peer.log_probabilities(sample, few, _paths(graph, b, emission, sample, few)), best, rtol=1e-5
-        )
-        for b in (exact, beam)
-    )
-    if not exactly.all():
-        raise RuntimeError(f"on {data.name}, the decoder and hmmlearn disagree on {(~exactly).sum()} strings")
-    theirs, ours, pruned = bench.in_turn(
+    paths = peer.paths(sample, few), _paths(graph, exact, emission, sample, few)
+    best, found = (peer.log_probabilities(sample, few, path) for path in paths)
+    if not np.allclose(found, best, rtol=1e-5):
+        raise RuntimeError(f"on {data.name}, the decoder's paths and hmmlearn's are not equally good")
+    theirs, ours = bench.in_turn(
         lambda: len(sample) / cpu_seconds(peer.paths, sample, few),
         lambda: len(symbols) / cpu_seconds(_paths, graph, exact, emission, symbols, tokens.first),
-        lambda: len(symbols) / cpu_seconds(_paths, graph, beam, emission, symbols, tokens.first),
     )
-    row(
-        *(data.name, states, median(theirs), median(ours), spread(ratios(ours, theirs), "x")),
-        *(median(pruned), spread(ratios(pruned, theirs), "x"), f"{narrowly.sum():,} of {len(narrowly):,}"),
-    )
+    row(data.name, states, median(theirs), median(ours), spread(ratios(ours, theirs), "x"))
 
 
 @njit

@@ -56,6 +56,7 @@ class _Traffic:
         finally:
             stop.set()
             thread.join()
+            self._site.producer.flush()
 
     def _run(self, stop: threading.Event) -> None:
         topic, decode = self._site.topic("test"), msgspec.json.Decoder(_Answer).decode
