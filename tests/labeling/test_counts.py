@@ -159,6 +159,23 @@ def test_only_what_was_taught_can_be_retracted():
         model.retract("to Oslo now", [(3, 7, "city")])
 
 
+def test_a_retraction_must_match_in_case_too():
+    model = Model()
+    for text in ("Oak", "elm"):
+        model.learn(text, [(0, 3, "tree")])
+    with pytest.raises(BadRecord, match="below zero"):
+        model.retract("oak", [(0, 3, "tree")])
+
+
+def test_counts_that_are_never_evicted_raise_a_cap_that_they_crowd():
+    records = [TrainingRecord(f"a {n}", [Span(2, 2 + len(str(n)), f"label {n}")]) for n in range(300)]
+    model = trained(records, max_counters=1000)
+    evicted = model.summary()["evicted"]
+    model.learn_batch(records[-1:] * 3)
+    assert model.summary()["evicted"] == evicted > 0
+    assert model.counters < 4500
+
+
 def test_a_retraction_that_meets_an_evicted_count_changes_nothing():
     first = orders(1)
     model = trained(first * 3 + orders(20, seed=1))

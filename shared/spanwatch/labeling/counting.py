@@ -11,7 +11,7 @@ from spanwatch.labeling.posterior import lane_of
 from spanwatch.labeling.segments import Marked, Segments
 from spanwatch.labeling.table import Table, child_key, claim_cell, claim_row
 from spanwatch.labeling.topology import POSITIONS
-from spanwatch.tokens import Tokens
+from spanwatch.tokens import SHAPE, Tokens
 
 TRUTH = np.dtype([("label", "i4"), ("nesting", "i4"), ("lane", "i4"), ("state", "i4"), ("length", "i4")])
 _ROOT = np.uint64(0)
@@ -107,7 +107,7 @@ def fingerprint(lessons: Lessons, r: int) -> np.uint64:
     """Counted like all else, so that only a record that was taught can be retracted."""
     key = _ROOT
     for t in range(lessons.tokens.first[r], lessons.tokens.first[r + 1]):
-        key = child_key(key, FINGERPRINTS, lessons.tokens.word[t])
+        key = child_key(key, FINGERPRINTS, lessons.tokens.word[t] + lessons.tokens.facets[t, SHAPE])
     for s in range(lessons.segments.first[r], lessons.segments.first[r + 1]):
         key = child_key(
             key, FINGERPRINTS, np.int64(lessons.segments.kind[s]) << 22 | lessons.segments.length[s]

@@ -47,6 +47,7 @@ class Generation:
         self.spellings: dict[int, str] = {}  # Of words seen more than once, by key, for people to read.
         self.taught = self.retracted = self.moved_edges = self.evicted = 0
         self.renewed_at = self.renew_at = 0
+        self.ceiling = options.max_counters  # Raised only if what is never evicted takes over half of it.
         self.judged_topology = self.topology()  # As of the last renewal.
         self._judge: Judge | None = None
         self._judged_labels = np.zeros(MAX_LABELS, np.bool_)
@@ -74,7 +75,7 @@ class Generation:
             stop = max(at + 1, min(int(np.searchsorted(taught, self.renew_at)), len(records)))
             at = self._learn_run(judge, records, lessons, at, stop)
             self.taught = int(taught[at])
-            if self.table.used[CELLS] > self.options.max_counters:
+            if self.table.used[CELLS] > self.ceiling:
                 self._spell(records, lessons)
                 self._evict()
         self._spell(records, lessons)
@@ -97,7 +98,7 @@ class Generation:
             lessons,
             range(start, stop),
             self.taught,
-            self.options.max_counters,
+            self.ceiling,
             self.options.paper,
         )
         if self._paper_judge:  # It makes no corrections, so a whole run can be judged at once.
@@ -154,7 +155,8 @@ class Generation:
         lasting = (template == 0) | (template > FINGERPRINTS)
         order = np.lexsort((rows["key"].astype(np.uint32), -template, rows["total"], lasting))
         order = order[: len(order) - lasting.sum()]
-        excess = self.table.used[CELLS] - _KEPT_BY_EVICTION * self.options.max_counters
+        self.ceiling = max(self.options.max_counters, 2 * int(rows["size"][lasting].sum()))
+        excess = self.table.used[CELLS] - _KEPT_BY_EVICTION * self.ceiling
         doomed = order[: np.searchsorted(np.cumsum(rows["size"][order]), excess) + 1]
         self.evicted += int(rows["size"][doomed].sum())
         for key in rows["key"][doomed[template[doomed] == self.contexts.word]].tolist():

@@ -29,6 +29,7 @@ class Entry(msgspec.Struct):
     evicted: Count
     renewed_at: Count
     renew_at: Count
+    ceiling: Count
     labels: list[str]
     kinds: list[Kind]
     spellings: dict[int, str]
@@ -80,6 +81,7 @@ def _entry(generation: Generation, since: Bookmark | None, cells: Packed) -> Ent
         generation.evicted,
         generation.renewed_at,
         generation.renew_at,
+        generation.ceiling,
         list(catalog.labels)[labels:],
         catalog.kinds[kinds:],
         dict(reversed(newest)),
@@ -101,7 +103,7 @@ def apply_entry(options: Options, entry: Entry, generation: Generation | None) -
         labels, kinds = [*generation.catalog.labels, *labels], generation.catalog.kinds + kinds
     if entry.whole or entry.labels or entry.kinds:
         generation.catalog = checked_catalog(labels, kinds)
-    for name in ("taught", "retracted", "moved_edges", "evicted", "renewed_at", "renew_at"):
+    for name in ("taught", "retracted", "moved_edges", "evicted", "renewed_at", "renew_at", "ceiling"):
         setattr(generation, name, getattr(entry, name))
     generation.spellings |= entry.spellings
     if entry.judged_topology:
