@@ -17,7 +17,7 @@ from spanwatch_services.runtime.kafka import Offsets
 from spanwatch_services.runtime.logs import log
 from spanwatch_services.runtime.metrics import DEPENDENCY_UP
 from spanwatch_services.runtime.publisher import Publisher
-from spanwatch_services.runtime.recovery import FOREIGN, Learned, check_options, chosen_options, recover
+from spanwatch_services.runtime.recovery import Learned, check_options, chosen_options, note_of, recover
 from spanwatch_services.runtime.service import Batch, Result, Service, Takeover, parse_all
 from spanwatch_services.runtime.settings import Settings
 from spanwatch_services.runtime.snapshot_store import SnapshotStore
@@ -56,7 +56,7 @@ class Trainer(Service):
         in_memory = None if self._uncommitted else self._learned
         self._learned = recover(self._state, self._snapshots, takeover, in_memory)
         self._uncommitted = False
-        self.note = FOREIGN if self._learned.progress.is_foreign else ""
+        self.note = note_of(self._learned)
         self._publisher.begin(backlog=takeover.topic.ends)
         return self._learned.progress.offsets
 

@@ -8,7 +8,7 @@ import pytest
 from dev.kafka_server import KafkaServer
 from spanwatch_services.local.processes import wait_until
 from spanwatch_services.local.redis_server import RedisServer
-from spanwatch_services.runtime.state_store import StateStore
+from spanwatch_services.runtime.state_store import Progress, StateStore
 from tests.services.deployment import Deployment, uses
 from tests.services.examples import ids, orders, trained, unlabeled
 from tests.services.lossy_proxy import LossyProxy
@@ -150,6 +150,23 @@ def test_a_lost_model_is_not_replaced_by_part_of_itself_unless_asked(site):
     site.run("model", "rebuild", "--force")
     trainer.start()
     site.published(20)
+
+
+def test_a_lost_model_is_relearned_with_its_own_options(site):
+    trainer = site.start("trainer", "--tokens", "chars")
+    site.teach(RECORDS[:20])
+    assert trainer.stop() == 0
+    site.storage.client.flushall()
+    site.start("trainer")
+    site.published(20)
+    assert site.model().options.tokens == "chars"
+
+
+def test_a_half_rebuilt_model_is_not_finished_on_another_topic(site):
+    half = Progress("another topic's id", {0: 5}, rebuild_until={0: 20})
+    StateStore(site.storage).create(trained(RECORDS[:5]), half)
+    assert "half rebuilt" in site.refusal("trainer")
+    assert site.snapshots.catalog().entries == []
 
 
 def test_a_lost_imported_model_is_not_replaced_by_the_topics_records_alone(site, orders_model):

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from spanwatch.errors import SpanwatchError
@@ -13,12 +14,17 @@ from spanwatch_services.runtime.settings import Settings
 from spanwatch_services.runtime.snapshot_store import SnapshotStore
 from spanwatch_services.runtime.state_store import Head, Progress, StateStore
 
-FOREIGN = "not-replayable"  # The note that outlives Redis when `Progress.is_foreign`.
+FOREIGN = "not-replayable"
 
 
 class Learned(NamedTuple):
     model: Model
     progress: Progress
+
+
+def note_of(learned: Learned) -> str:
+    """What outlives Redis, beside the group's offsets: the options to relearn with, or that we can't."""
+    return FOREIGN if learned.progress.is_foreign else msgspec.json.encode(learned.model.options).decode()
 
 
 def chosen_options(settings: Settings) -> dict[str, Any]:
@@ -58,7 +64,7 @@ def recover(
         log.error("Redis has lost the model; writing it back from memory")
         state.create(*in_memory)
         return Learned(in_memory.model, _on_this_topic(in_memory.progress, takeover))
-    progress = Progress(topic.id)
+    progress, options = Progress(topic.id), head.options if head else {}
     if head is not None:
         progress = _rebuild(takeover)
         if chosen_options(cluster.settings).items() - head.options.items():
@@ -71,8 +77,8 @@ def recover(
                 " use `spanwatch model import`, or accept the loss with `spanwatch model rebuild --force`"
             )
         log.error("Redis has lost the model")
-        progress = _rebuild(takeover)
-    model = Model(**(head.options if head else {}) | chosen_options(cluster.settings))
+        progress, options = _rebuild(takeover), msgspec.json.decode(takeover.note or "{}")
+    model = Model(**options | chosen_options(cluster.settings))
     state.create(model, progress)
     return Learned(model, progress)
 
@@ -91,6 +97,11 @@ def _on_this_topic(progress: Progress, takeover: Takeover) -> Progress:
         return replace(progress, topic_id=topic.id, offsets=takeover.committed)
     if progress.topic_id == topic.id:
         return progress
+    if progress.rebuild_until:
+        raise SpanwatchError(
+            f"the model is half rebuilt from another topic than this {topic.name}; go back to that topic,"
+            " use `spanwatch model import`, or start afresh with `spanwatch model rebuild --force`"
+        )
     # A trainer that was given the wrong topic for once must not make the next one count the right one again.
     log.warning("%s is not the topic that the model last learned from; adding its new records", topic.name)
     earlier = progress.earlier | {progress.topic_id: progress.offsets}
