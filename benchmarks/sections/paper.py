@@ -144,6 +144,8 @@ def _draw(bench: Bench, figure_number: int, title: str, x: str, y: str, curves: 
             axes.axhline(PUBLISHED[stream][1], color=color, linestyle=":", label=f"{stream}, published")
     if figure_number == 7:
         axes.set_xscale("log")
+    else:
+        axes.locator_params(axis="x", nbins=5)
     axes.set_ylim(bottom=0)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:,.0f}")
