@@ -110,7 +110,7 @@ def test_input_sorted_by_label_costs_little():
         orders(500, seed=1),
         sorted(ORDERS, key=lambda record: [span.label for span in record.spans]),
     )
-    assert f1(trained(by_label), test) > f1(trained(ORDERS), test) - 0.06
+    assert f1(trained(by_label), test) > f1(trained(ORDERS), test) - 0.02
 
 
 def test_long_dna_is_learned_from_longer_contexts():

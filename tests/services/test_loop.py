@@ -1,5 +1,7 @@
 """The consume loop's own promises, shown with a service that only copies its input."""
 
+import subprocess
+import sys
 import threading
 import time
 from datetime import UTC, datetime
@@ -242,3 +244,27 @@ def test_a_producer_that_is_fenced_with_messages_in_hand_is_an_outage(kafka, nam
     with pytest.raises(Outage, match="fenced"):
         fenced.flush()
     fenced.abandon()
+
+
+def test_a_worker_that_is_stuck_in_a_call_still_stops():
+    program = """
+import ctypes, os, signal, threading
+from spanwatch_services.runtime import loop
+
+class Stuck:
+    is_started = True
+
+    def __init__(self, service, stop):
+        self.stop = stop
+
+    def run(self):
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGTERM]).start()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        ctypes.CDLL(None).sleep(100)
+
+loop.Loop, loop.STOP_SECONDS = Stuck, 0.1
+loop.run(None)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0
+    assert "still waiting for a server" in done.stderr

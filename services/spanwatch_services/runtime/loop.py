@@ -29,6 +29,7 @@ from spanwatch_services.runtime.service import Batch, Result, Service, Takeover
 WATCH_SECONDS = 1
 ID_TRUST_SECONDS = 0.25  # Less than the half second for which a consumer rests when its topic vanishes.
 LONGEST_BACKOFF_SECONDS = 3
+STOP_SECONDS = 45  # After a broker outage, a call to the Kafka client can block for longer than that.
 
 
 class Assignment(NamedTuple):
@@ -42,15 +43,22 @@ class Assignment(NamedTuple):
 def run(service: Service) -> None:
     """Run a service until SIGTERM or SIGINT, which let the current batch finish."""
     loop = Loop(service, threading.Event())
-
-    def on_signal(*_: object) -> None:
-        if not loop.is_started:
-            os._exit(0)  # There is nothing to finish yet, and compiling can take minutes.
-        # From another thread, because the handler may interrupt code that holds the event's lock.
-        threading.Thread(target=loop.stop.set).start()
-
+    # A thread hears the signal through a pipe: a handler would wait for whatever call the main thread is in.
+    heard, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, on_signal)
+        signal.signal(number, lambda *_: None)
+
+    def stop_on_signal() -> None:
+        os.read(heard, 1)
+        if loop.is_started:  # Before that there is nothing to finish, and compiling can take minutes.
+            loop.stop.set()
+            time.sleep(STOP_SECONDS)
+            log.warning("still waiting for a server; leaving what is not committed to the next worker")
+        os._exit(0)
+
+    threading.Thread(target=stop_on_signal, daemon=True).start()
     loop.run()
 
 

@@ -30,6 +30,9 @@ _RIVAL = 0.1  # A wrong column gets corrections of its own from this probability
 _CORRECTION_RATE, _COUNT_TRUST_RATE, _CORRECTION_TRUST_RATE = 0.03, 0.06, 0.02
 _FULL_STEP_TOKENS, _FULL_STEP_RUN = 6.0, 10.0
 _AVERAGED_RECORDS = 500
+# The empty context's corrections never settle, and count only in the gradient. They soak up shifts in the mix
+# of labels, as in input sorted by label, which would otherwise be blamed on whatever words were there.
+_SHIFT_GAIN, _SHIFT_MEMORY = 3.0, 0.998
 STEEP, WRONG, RUNS, LATEST = range(4)
 
 
@@ -41,6 +44,7 @@ class Trust(NamedTuple):
     @classmethod
     def initial(cls, templates: np.ndarray) -> "Trust":
         now = new_trust(templates)
+        now[0] = 0
         return cls(now, now.copy(), np.zeros((len(templates), SIZES + 1, 2, PARTS), np.float32))
 
 
@@ -58,21 +62,29 @@ class Slopes(NamedTuple):
 
 
 @kernel()
-def handicap(slopes: Slopes, tokens: int) -> bool:
-    """Lower the right answers' scores, so that learning goes on until they win by a margin.
+def handicap(table: Table, root: np.uint64, slopes: Slopes, tokens: int) -> bool:
+    """Lower the right answers' scores, so that learning goes on until they win by a margin, and add the
+    corrections of the empty context, whose key is `root`.
 
     Returns False if the graph lacks one of the labels: a mistake that can't be avoided teaches nothing.
     """
     search, by_column = slopes.search, slopes.graph.by_column
     slopes.errors[:] = 0
+    row, shift = table.rows[find_slot(table.rows, root)], slopes.by_column
+    for c in range(len(shift)):
+        store(shift, c, 0)
+    for at in range(row.start, row.start + row.size):
+        store(shift, table.cells[at].column, load(table.cells[at].weight, 0))
     for t in range(tokens):
         truth = slopes.truth[t]
         if truth.label + 1 >= len(by_column) or by_column[truth.label] == by_column[truth.label + 1]:
             return False
         margin = min(_MIDDLE_MARGIN, _SEGMENT_MARGIN / truth.length) if truth.lane == MIDDLE else _EDGE_MARGIN
         for e in range(search.first[t], search.first[t + 1]):
-            if slopes.graph.kinds[search.entries[e].kind].label == truth.label:
-                search.entries[e].lanes[truth.lane] -= margin
+            kind, lanes = slopes.graph.kinds[search.entries[e].kind], search.entries[e].lanes
+            store(lanes, 0, load(lanes, 0) + load(shift, kind.label) + load(shift, kind.nesting))
+            if kind.label == truth.label:
+                lanes[truth.lane] -= margin
     return True
 
 
@@ -171,7 +183,11 @@ def correct(
                     claim_cell(table, claim_row(table, keys[f, i], keys[templates[f].parent, i]), c)
                 ]
                 cell.squares += squares
-                store(cell.weight, 0, load(cell.weight, 0) + step / np.sqrt(cell.squares + np.float32(0.1)))
+                weight = load(cell.weight, 0)
+                if f == 0:
+                    store(cell.weight, 0, weight * _SHIFT_MEMORY + step * _SHIFT_GAIN)
+                else:
+                    store(cell.weight, 0, weight + step / np.sqrt(cell.squares + np.float32(0.1)))
 
 
 @kernel()

@@ -222,7 +222,7 @@ def _first_look(
     tally(running, lessons.marked, r, taught, found, certainty)
     adjust_bonus(running, lessons.marked.first[r + 1] - lessons.marked.first[r], len(found), taught)
 
-    if not handicap(work.slopes, length):
+    if not handicap(table, work.keys[0, 0], work.slopes, length):
         return
     sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
     for at in range(0, length, BLOCK):
