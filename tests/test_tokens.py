@@ -1,10 +1,11 @@
+import numpy as np
 import pytest
 import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spanwatch.errors import BadRecord
-from spanwatch.tokens import token_text, tokenize
+from spanwatch.tokens import tokenize
 
 PIECES = [
     "a",
@@ -31,6 +32,17 @@ PIECES = [
 def pieces(string, unit="words"):
     tokens = tokenize([string], unit)
     return [string[a:b] for a, b in zip(tokens.start, tokens.end, strict=True)]
+
+
+def token_text(tokens, index):
+    """One token as it was written."""
+    at, string = int(tokens.at[index]), np.searchsorted(tokens.first, index, "right") - 1
+    stop = at + int(tokens.end[index] - tokens.start[index])
+    if tokens.symbolic[string]:
+        stop = (
+            int(tokens.at[index + 1] if index + 1 < tokens.first[string + 1] else tokens.base[string + 1]) - 1
+        )
+    return "".join(map(chr, tokens.codes[at:stop].tolist()))
 
 
 def plain_words(text):

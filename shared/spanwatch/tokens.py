@@ -76,17 +76,6 @@ def tokenize(strings: Sequence[String], unit: Unit = "words") -> Tokens:
         _describe_blocks(np.unique(codes[_traits[codes] == 0] // _BLOCK).tolist())
 
 
-def token_text(tokens: Tokens, index: int) -> str:
-    """One token as it was written."""
-    at, string = int(tokens.at[index]), np.searchsorted(tokens.first, index, "right") - 1
-    stop = at + int(tokens.end[index] - tokens.start[index])
-    if tokens.symbolic[string]:
-        stop = (
-            int(tokens.at[index + 1] if index + 1 < tokens.first[string + 1] else tokens.base[string + 1]) - 1
-        )
-    return "".join(map(chr, tokens.codes[at:stop].tolist()))
-
-
 def _describe_blocks(blocks: list[int]) -> None:
     for block in blocks:
         own = slice(block * _BLOCK, (block + 1) * _BLOCK)
