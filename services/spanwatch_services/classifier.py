@@ -1,7 +1,7 @@
 """The classifier: labels records with the current snapshot. It keeps no state, so any number can run."""
 
 import threading
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
 from confluent_kafka import Message
 from prometheus_client import Counter
@@ -12,7 +12,7 @@ from spanwatch.records import UnlabeledRecord
 from spanwatch_services.model_files import load_model
 from spanwatch_services.runtime import follower, health
 from spanwatch_services.runtime.logs import log
-from spanwatch_services.runtime.service import Answers, Batch, Result, Service, parse_all
+from spanwatch_services.runtime.service import Answers, Batch, Result, Service, parse_messages
 from spanwatch_services.runtime.settings import Settings
 from spanwatch_services.runtime.snapshot_store import SnapshotStore
 from spanwatch_services.runtime.storage import Storage
@@ -33,7 +33,7 @@ class Classifier(Service):
         super().__init__(settings)
         self.writes = ("labeled", "review") if settings.review_below else ("labeled",)
         self._parser = Parser(
-            settings.input_fields(), adds_fields=settings.fields, keep_text=not settings.redact
+            settings.input_fields(), adds_fields=settings.fields, keep_text=not settings.redact, packed=True
         )
         self._snapshot: Snapshot | None = None  # Once set, it is only ever replaced, in one assignment.
 
@@ -48,16 +48,17 @@ class Classifier(Service):
             following = follower.Follower(store, self._use)
             following.poll()
             health.repeat(following.poll, follower.POLL_SECONDS, stop)
-        self._label(Model().snapshot(), [UnlabeledRecord("warm up", b'{"id":0}')]).values()
+        for value in (b'{"text":"warm up"}', b'{"symbols":["warm","up"]}'):
+            self._label(Model().snapshot(), Parser(packed=True).unlabeled_batch([value]).records).values()
 
     def paused(self, partitions: Set[int]) -> Set[int]:
         return partitions if self._snapshot is None else frozenset()
 
     def process(self, batch: Batch) -> Result:
-        result, snapshot, parse = Result(), self._snapshot, self._parser.unlabeled
+        result, snapshot = Result(), self._snapshot
         for messages in batch.slices():
             assert snapshot is not None
-            records, sources, dead_letters = parse_all(messages, lambda message: parse(message.value()))
+            records, sources, dead_letters = parse_messages(messages, self._parser.unlabeled_batch)
             result.dead_letters += dead_letters
             if records:
                 result.answers += self._answers(self._label(snapshot, records), sources)
@@ -66,12 +67,12 @@ class Classifier(Service):
     def problem(self) -> str | None:
         return "waiting for a first snapshot" if self._snapshot is None else None
 
-    def _label(self, snapshot: Snapshot, records: list[UnlabeledRecord]) -> Labeled:
+    def _label(self, snapshot: Snapshot, records: Sequence[UnlabeledRecord]) -> Labeled:
         settings = self.settings
         confidence = settings.confidence or settings.review_below > 0
         return snapshot.label_records(records, confidence, fields=settings.fields, text=not settings.redact)
 
-    def _answers(self, labeled: Labeled, sources: list[Message]) -> list[Answers]:
+    def _answers(self, labeled: Labeled, sources: Sequence[Message]) -> list[Answers]:
         for label, count in labeled.span_counts().items():
             SPANS.labels(label).inc(count)
         TOKENS.inc(labeled.tokens)

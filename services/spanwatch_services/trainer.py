@@ -18,7 +18,7 @@ from spanwatch_services.runtime.logs import log
 from spanwatch_services.runtime.metrics import DEPENDENCY_UP
 from spanwatch_services.runtime.publisher import Publisher
 from spanwatch_services.runtime.recovery import Learned, check_options, chosen_options, note_of, recover
-from spanwatch_services.runtime.service import Batch, Result, Service, Takeover, parse_all
+from spanwatch_services.runtime.service import Batch, Result, Service, Takeover, parse_messages
 from spanwatch_services.runtime.settings import Settings
 from spanwatch_services.runtime.snapshot_store import SnapshotStore
 from spanwatch_services.runtime.state_store import HEAD, Progress, StateStore
@@ -67,10 +67,9 @@ class Trainer(Service):
     def process(self, batch: Batch) -> Result:
         assert self._learned is not None
         model, progress = self._learned
-        parse = self._parser.training
         refused = []
         for messages in batch.slices():
-            records, sources, unreadable = parse_all(messages, lambda message: parse(message.value()))
+            records, sources, unreadable = parse_messages(messages, self._parser.training_batch)
             refused += unreadable
             if records:
                 self._uncommitted = True

@@ -11,6 +11,7 @@ from msgspec import Raw
 from spanwatch.errors import BadRecord
 
 MAX_JSON_DEPTH = 256
+SHALLOW_BYTES = 2 * MAX_JSON_DEPTH  # Valid JSON of this size can't be too deep.
 
 Members = dict[str, Raw]
 
@@ -21,8 +22,8 @@ _NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
 
 def members(value: bytes) -> Members:
     """The members of a JSON object, every one of them checked for syntax."""
-    if len(value) > 2 * MAX_JSON_DEPTH:
-        check_depth(value)
+    if len(value) > SHALLOW_BYTES and too_deep(value):
+        raise BadRecord("too_deep", f"the JSON nests deeper than the limit of {MAX_JSON_DEPTH} levels")
     try:
         return _decode_members(value)
     except msgspec.ValidationError:
@@ -58,12 +59,18 @@ def _routes(record: Members, name: str) -> list[tuple[str, Members, str]]:
     ]
 
 
-def check_depth(value: bytes) -> None:
+def too_deep(value: bytes) -> bool:
     if value.count(b"[") + value.count(b"{") <= MAX_JSON_DEPTH:
-        return
+        return False
     brackets = _STRING.sub(b"", value).translate(None, _NOT_BRACKETS)
-    if any(depth > MAX_JSON_DEPTH for depth in accumulate(1 if b in b"[{" else -1 for b in brackets)):
-        raise BadRecord("too_deep", f"the JSON nests deeper than the limit of {MAX_JSON_DEPTH} levels")
+    return any(depth > MAX_JSON_DEPTH for depth in accumulate(1 if b in b"[{" else -1 for b in brackets))
+
+
+def one_line(value: bytes) -> bytes:
+    """In valid JSON a line break can only be white space."""
+    if 10 in value or 13 in value:
+        value = value.translate(None, b"\r\n")
+    return value.strip()
 
 
 def check_unframed(value: bytes) -> None:

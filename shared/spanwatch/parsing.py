@@ -4,28 +4,26 @@ Services and file commands share this module. Its errors never quote a record's 
 """
 
 import codecs
-from collections.abc import Callable
-from datetime import datetime
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Raw
 from msgspec.json import Decoder
 
 from spanwatch import _json
-from spanwatch._json import MAX_JSON_DEPTH, Members
+from spanwatch._json import Members
 from spanwatch.errors import BadRecord
 from spanwatch.labeling.limits import MAX_LENGTH
-from spanwatch.records import Document, Span, String, TrainingRecord, UnlabeledRecord
+from spanwatch.records import Document, Span, String, TrainingRecord, UnlabeledBatch, UnlabeledRecord
+from spanwatch.shortcuts import Shortcuts
 from spanwatch.times import check_time_format, format_time, parse_time
 
 MAX_RECORD_BYTES = 16 * 2**20
-_PLAIN_TIMES_FROM, _PLAIN_TIMES_TO = (
-    1e8,
-    1e10,
-)  # 1973 to 2286. Any other number needs `parse_time` to judge it.
 
 T = TypeVar("T")
+Values = Sequence[bytes | BadRecord | None]
+"""Messages. A file's reader gives the reason in place of one that it could not make."""
 
 _encode = msgspec.json.encode
 _text = Decoder(str | None).decode
@@ -58,11 +56,19 @@ class Fields(msgspec.Struct, frozen=True):
 STANDARD = Fields()
 
 
+class Parsed(NamedTuple, Generic[T]):
+    """The records of a batch, in order, and by index why each other message is not one."""
+
+    records: Sequence[T]
+    refused: dict[int, BadRecord]
+
+
 class Parser:
-    """Reads records, or raises BadRecord.
+    """Reads one record, or raises BadRecord. The batch methods give the same, several times faster.
 
     `adds_fields` says that labeling will add `fields` and `template`, so a record's own must make way.
     Without `keep_text`, an unlabeled record's body holds neither its text nor earlier labels of it.
+    With `packed`, a batch of symbol lists may be `PackedSymbols`, which are quicker to label.
     """
 
     def __init__(
@@ -71,16 +77,42 @@ class Parser:
         *,
         adds_fields: bool = False,
         keep_text: bool = True,
+        packed: bool = False,
         max_bytes: int = MAX_RECORD_BYTES,
     ) -> None:
         self.fields = fields
         self._keep_text = keep_text
         self._max_bytes = max_bytes
         self._added = ("spans", "snapshot", *(("fields", "template") if adds_fields else ()))
-        self._ordinary = None
-        if keep_text and not fields.raw:
-            self._ordinary = _ordinary_decoder(fields.text, self._added)
-        self._ordinary_document = _ordinary_document_decoder(fields)
+        self._packed = packed and not adds_fields  # Those are made from the lists.
+        self._shortcuts = Shortcuts(fields, self._added, keep_text, max_bytes)
+
+    def training_batch(
+        self, values: Values, convert: Callable[[Any], bytes] = lambda value: value
+    ) -> Parsed[TrainingRecord]:
+        """`convert` first gets each message that is not plainly a training record."""
+        records = self._shortcuts.training(values)
+        refused = fill_gaps(records, values, lambda index: self.training(convert(values[index])))
+        return Parsed(accepted(records, refused), refused)
+
+    def unlabeled_batch(self, values: Values) -> Parsed[UnlabeledRecord]:
+        strings, bodies = self._shortcuts.unlabeled(values, self._packed)
+
+        def body(index: int) -> bytes:
+            record = self.unlabeled(values[index])  # type: ignore[arg-type]
+            strings[index] = record.string
+            return record.body
+
+        refused = fill_gaps(bodies, values, body)
+        return Parsed(UnlabeledBatch(accepted(strings, refused), accepted(bodies, refused)), refused)
+
+    def document_batch(
+        self, values: Values, fallback_time: Callable[[int], float | None] = lambda index: None
+    ) -> Parsed[Document]:
+        """`fallback_time` gives, by index, the time for a document that has none."""
+        records = self._shortcuts.documents(values)
+        refused = fill_gaps(records, values, lambda i: self.document(values[i], fallback_time(i)))  # type: ignore[arg-type]
+        return Parsed(accepted(records, refused), refused)
 
     def training(self, value: bytes | None) -> TrainingRecord:
         record = _json.members(self._checked(value))
@@ -96,37 +128,20 @@ class Parser:
 
     def unlabeled(self, value: bytes | None) -> UnlabeledRecord:
         value = self._checked(value)
-        if self._ordinary is not None:
-            if len(value) > 2 * MAX_JSON_DEPTH:
-                _json.check_depth(value)
-            try:
-                found = self._ordinary(value)
-            except (msgspec.DecodeError, RecursionError):
-                pass
-            else:
-                string = found.symbols if found.text is None else found.text
-                body = _with_input_spans(value) if found.spans else value
-                if string is not None and body and len(string) <= MAX_LENGTH:
-                    return UnlabeledRecord(string, _one_line(body))
-        return self._any_unlabeled(value)
+        if self.fields.raw:
+            text = _within_length(_whole(value))
+            return UnlabeledRecord(text, _encode({"text": text} if self._keep_text else {"id": None}))
+        record = _json.members(value)
+        string = _string(record, self.fields.text, self.fields.text)
+        if not self._keep_text:
+            record = _json.without(record, self.fields.text if isinstance(string, str) else "symbols")
+            value = _encode({k: v for k, v in record.items() if k not in self._added} or {"id": None})
+        elif not record.keys().isdisjoint(self._added):
+            value = _encode({_spare(k, record) if k in self._added else k: v for k, v in record.items()})
+        return UnlabeledRecord(string, _json.one_line(value))
 
     def document(self, value: bytes | None, fallback_time: float | None = None) -> Document:
-        value = self._checked(value)
-        if self._ordinary_document is not None:
-            if len(value) > 2 * MAX_JSON_DEPTH:
-                _json.check_depth(value)
-            try:
-                found = self._ordinary_document(value)
-            except (msgspec.DecodeError, RecursionError):
-                pass
-            else:
-                time = found.time.timestamp() if isinstance(found.time, datetime) else found.time
-                if _PLAIN_TIMES_FROM < time < _PLAIN_TIMES_TO:
-                    return Document(found.text, float(time), found.id, found.stream.strip() or None)
-        return self._any_document(value, fallback_time)
-
-    def _any_document(self, value: bytes, fallback_time: float | None) -> Document:
-        fields = self.fields
+        value, fields = self._checked(value), self.fields
         record = {"text": Raw(_encode(_whole(value)))} if fields.raw else _json.members(value)
         text = _field(record, "text" if fields.raw else fields.text, _text)
         if text is None:
@@ -149,19 +164,6 @@ class Parser:
             _json.utf8(value)
             return value.removeprefix(codecs.BOM_UTF8)
         return value
-
-    def _any_unlabeled(self, value: bytes) -> UnlabeledRecord:
-        if self.fields.raw:
-            text = _within_length(_whole(value))
-            return UnlabeledRecord(text, _encode({"text": text} if self._keep_text else {"id": None}))
-        record = _json.members(value)
-        string = _string(record, self.fields.text, self.fields.text)
-        if not self._keep_text:
-            record = _json.without(record, self.fields.text if isinstance(string, str) else "symbols")
-            value = _encode({k: v for k, v in record.items() if k not in self._added} or {"id": None})
-        elif not record.keys().isdisjoint(self._added):
-            value = _encode({_spare(k, record) if k in self._added else k: v for k, v in record.items()})
-        return UnlabeledRecord(string, _one_line(value))
 
 
 def encode(record: TrainingRecord | UnlabeledRecord | Document, fields: Fields = STANDARD) -> bytes:
@@ -194,36 +196,24 @@ def too_large(max_bytes: int = MAX_RECORD_BYTES) -> BadRecord:
     return BadRecord("too_large", f"the record is over the limit of {max_bytes:,} bytes; split it")
 
 
-def _ordinary_decoder(text: str, added: tuple[str, ...]) -> Callable[[bytes], Any] | None:
-    """A shortcut for records that need no rebuilding. It fails on all others, and judges none."""
-    if not text.isidentifier() or text in (*added, "symbols", "input_spans"):
-        return None
-    layout: list[Any] = [("text", str | None, None), ("symbols", list[str] | None, None)]
-    layout += [("spans", Raw, Raw())]
-    layout += [(name, _Refused, None) for name in (*added, "input_spans") if name != "spans"]
-    return Decoder(msgspec.defstruct("Ordinary", layout, rename={"text": text}, gc=False)).decode
+def fill_gaps(made: list[Any], values: Values, make: Callable[[int], Any]) -> dict[int, BadRecord]:
+    """Puts `make(index)` wherever `made` has None. Returns, by index, why that could not be done."""
+    refused = {}
+    for index in [index for index, each in enumerate(made) if each is None] if not all(made) else ():
+        if isinstance(value := values[index], BadRecord):
+            refused[index] = value
+            continue
+        try:
+            made[index] = make(index)
+        except BadRecord as error:
+            error.__context__ = error.__traceback__ = None  # Their frames would keep the batch in memory.
+            refused[index] = error
+    return refused
 
 
-def _ordinary_document_decoder(fields: Fields) -> Callable[[bytes], Any] | None:
-    """The same for documents: flat fields, and a time in RFC 3339 or in seconds."""
-    names = {"text": fields.text, "time": fields.time, "id": fields.id, "stream": fields.stream}
-    if fields.raw or fields.time_format or len(set(filter(str.isidentifier, names.values()))) < len(names):
-        return None
-    layout: list[Any] = [("text", str), ("time", Annotated[datetime, msgspec.Meta(tz=True)] | float)]
-    layout += [("id", Any, None), ("stream", str, "")]
-    return Decoder(msgspec.defstruct("OrdinaryDocument", layout, rename=names, gc=False)).decode
-
-
-def _with_input_spans(value: bytes) -> bytes | None:
-    """Renames the key `spans` in place, if one stretch of bytes alone can be that key."""
-    parts = value.split(b'"spans"')
-    if len(parts) != 2 or (92 in value and (b"\\u006" in value or b"\\u007" in value)):
-        return None
-    return b'"input_spans"'.join(parts)
-
-
-class _Refused:
-    """No JSON value is one of these."""
+def accepted(items: Sequence[T], refused: dict[int, BadRecord]) -> Sequence[T]:
+    """Of one item for each message, those of the records."""
+    return [item for index, item in enumerate(items) if index not in refused] if refused else items
 
 
 def _field(record: Members, name: str, decode: Callable[[Raw], T]) -> T | None:
@@ -265,10 +255,3 @@ def _spare(name: str, record: Members) -> str:
     while name in record:
         name = f"input_{name}"
     return name
-
-
-def _one_line(value: bytes) -> bytes:
-    """In valid JSON a line break can only be white space."""
-    if 10 in value or 13 in value:
-        value = value.translate(None, b"\r\n")
-    return value.strip()

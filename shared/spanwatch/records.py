@@ -1,5 +1,6 @@
 """The records that spanwatch reads and the spans that it writes."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -40,6 +41,29 @@ class UnlabeledRecord(msgspec.Struct, gc=False):
 
     string: String
     body: bytes
+
+
+class UnlabeledBatch(Sequence[UnlabeledRecord]):
+    """Such records as two columns, which is how the parser makes them and how labeling reads them."""
+
+    def __init__(self, strings: Sequence[String], bodies: Sequence[bytes]) -> None:
+        self.strings, self.bodies = strings, bodies
+
+    @classmethod
+    def of(cls, records: Sequence[UnlabeledRecord]) -> "UnlabeledBatch":
+        if isinstance(records, cls):
+            return records
+        return cls([record.string for record in records], [record.body for record in records])
+
+    def __len__(self) -> int:
+        return len(self.bodies)
+
+    def __iter__(self) -> Iterator[UnlabeledRecord]:
+        return map(UnlabeledRecord, self.strings, self.bodies)
+
+    def __getitem__(self, index: Any) -> Any:
+        kind: Any = UnlabeledBatch if isinstance(index, slice) else UnlabeledRecord
+        return kind(self.strings[index], self.bodies[index])
 
 
 class Document(msgspec.Struct, gc=False):

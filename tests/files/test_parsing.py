@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spanwatch._json import MAX_JSON_DEPTH
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch.labeling.limits import MAX_LENGTH
-from spanwatch.parsing import MAX_JSON_DEPTH, MAX_RECORD_BYTES, Fields, Parser, encode
+from spanwatch.parsing import MAX_RECORD_BYTES, Fields, Parser, encode
 from spanwatch.records import Document, Span, TrainingRecord, UnlabeledRecord
 from spanwatch.times import parse_time
 
@@ -297,18 +298,3 @@ def test_the_name_of_the_local_zone_is_not_taken_for_utc(monkeypatch):
             assert reason(lambda text: parse_time(text, "%Y-%m-%d %H %Z"), "2024-03-07 09 EST") == "bad_time"
     finally:
         tzset()
-
-
-@pytest.mark.parametrize(
-    "time",
-    [
-        "2024-03-07T09:05:01.25+05:30",
-        "1969-01-01T00:00:00Z",
-        "2024-03-07T09:05:01",
-        1700000000,
-        1700000000123,
-    ],
-)
-def test_the_shortcut_for_documents_agrees_with_the_long_way(time):
-    value = json.dumps({"text": "up", "time": time, "id": {"n": 1}, "stream": " web "}).encode()
-    assert PARSER.document(value) == PARSER._any_document(value, None)

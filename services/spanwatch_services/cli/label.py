@@ -66,7 +66,7 @@ def label(
         elif not page:
             _show(batch, labeled.values(), fields)
 
-    reading["adds_fields"] = fields
+    reading["adds_fields"], reading["packed"] = fields, True
     batches = read_batches(files, "unlabeled", **reading)
     with progress(batches, files, "Labeling", shown=bool(page) or not on_terminal) as watched:
         map_in_order(work, watched, deliver)

@@ -4,11 +4,12 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 from confluent_kafka import Message
 
 from spanwatch.errors import BadRecord
+from spanwatch.parsing import Parsed, Values, accepted
 from spanwatch_services.runtime.dead_letters import DeadLetter
 from spanwatch_services.runtime.kafka import Cluster, Offsets, Topic
 from spanwatch_services.runtime.settings import Settings
@@ -118,13 +119,18 @@ class Service(ABC):
         return None
 
 
-class Parsed(NamedTuple, Generic[Record]):
-    records: list[Record]
-    sources: list[Message]
-    dead_letters: list[DeadLetter]
+def parse_messages(
+    messages: list[Message], parse: Callable[[Values], Parsed[Record]]
+) -> tuple[Sequence[Record], Sequence[Message], list[DeadLetter]]:
+    """The records, the message of each, and the other messages as dead letters."""
+    records, refused = parse([message.value() for message in messages])
+    letters = [DeadLetter(messages[index], error) for index, error in refused.items()]
+    return records, accepted(messages, refused), letters
 
 
-def parse_all(messages: list[Message], parse: Callable[[Message], Record]) -> Parsed[Record]:
+def parse_all(
+    messages: list[Message], parse: Callable[[Message], Record]
+) -> tuple[list[Record], list[Message], list[DeadLetter]]:
     records = []
     refused: dict[int, DeadLetter] = {}
     for message in messages:
@@ -133,4 +139,4 @@ def parse_all(messages: list[Message], parse: Callable[[Message], Record]) -> Pa
         except BadRecord as error:
             refused[id(message)] = DeadLetter(message, BadRecord(error.reason, error.message))
     sources = [message for message in messages if id(message) not in refused] if refused else messages
-    return Parsed(records, sources, list(refused.values()))
+    return records, sources, list(refused.values())

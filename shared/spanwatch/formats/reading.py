@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 
 import msgspec
 
-from spanwatch.errors import BadRecord, SpanwatchError
+from spanwatch.errors import SpanwatchError
 from spanwatch.formats import conll, exports, fasta, inline_xml, json_array, jsonl, lines, markers, table
 from spanwatch.formats.choosing import choose
 from spanwatch.formats.source import BadLine, FilePath, Kind, LeftOut, Messages, Request, Source, log, opened
-from spanwatch.parsing import STANDARD, Fields, Parser
+from spanwatch.parsing import STANDARD, Fields, Parsed, Parser, Values, accepted, fill_gaps
 from spanwatch.records import Document, TrainingRecord, UnlabeledRecord
 
 Paths = FilePath | Iterable[FilePath]
-Parse = Callable[[Any], Any]
+Parse = Callable[[Values], Parsed[Any]]
 
 _READERS = {
     "jsonl": jsonl.read,
@@ -43,6 +43,8 @@ class ReadOptions(TypedDict, total=False):
     """The time of a document that has none."""
     adds_fields: bool
     """As for `Parser`."""
+    packed: bool
+    """As for `Parser`."""
 
 
 class Batch(NamedTuple):
@@ -50,7 +52,7 @@ class Batch(NamedTuple):
 
     file: str
     lines: Sequence[int]
-    records: list[Any]
+    records: Sequence[Any]
     bytes_read: int
 
 
@@ -94,36 +96,46 @@ def read_batches(paths: Paths, kind: Kind, **options: Unpack[ReadOptions]) -> It
 
 
 def _parser(kind: Kind, fields: Fields, format: str | None, options: ReadOptions) -> Parse:
-    parser = Parser(fields, adds_fields=options.get("adds_fields", False))
-    document = partial(parser.document, fallback_time=options.get("default_time"))
-    tool = format if format in exports.TOOLS else None
-    if kind != "unlabeled" and (expression := options.get("pattern")):
+    parser = Parser(
+        fields, adds_fields=options.get("adds_fields", False), packed=options.get("packed", False)
+    )
+    if kind == "unlabeled":
+        return parser.unlabeled_batch
+    documents = partial(parser.document_batch, fallback_time=lambda _: options.get("default_time"))
+    if expression := options.get("pattern"):
         from spanwatch.formats.pattern import Pattern
 
         pattern = Pattern(expression, fields)
         if kind == "training":
-            return lambda value: parser.training(pattern.label(value))
-        return lambda value: document(pattern.split(value))
-    if kind == "training":
-        return lambda value: parser.training(exports.convert(value, fields, tool))
-    return document if kind == "documents" else parser.unlabeled
+            return _after(pattern.label, parser.training_batch)
+        return _after(pattern.split, documents)
+    if kind == "documents":
+        return documents
+    if format in exports.TOOLS:
+        return _after(partial(exports.convert, fields=fields, tool=format), parser.training_batch)
+    return partial(parser.training_batch, convert=partial(exports.convert, fields=fields))
+
+
+def _after(convert: Callable[[Any], bytes], parse: Parse) -> Parse:
+    def both(values: Values) -> Parsed[Any]:
+        converted: list[Any] = [None] * len(values)
+        refused = fill_gaps(converted, values, lambda index: convert(values[index]))
+        return parse([refused.get(index, value) for index, value in enumerate(converted)])
+
+    return both
 
 
 def _parsed(
     source: Source, messages: Messages, parse: Parse, on_bad: Callable[[BadLine], None] | None
-) -> Iterator[tuple[Sequence[int], list[Any]]]:
-    numbers, records = [], []
-    for number, value in zip(*messages, strict=True):
-        try:
-            if isinstance(value, BadRecord):
-                raise value
-            records.append(parse(value))
-            numbers.append(number)
-        except LeftOut as why:
-            source.leave_out(number, str(why))
-        except BadRecord as error:
-            if on_bad is None:
-                yield numbers, records
-                raise source.bad(number, error) from None
-            on_bad(source.bad(number, error))
+) -> Iterator[tuple[Sequence[int], Sequence[Any]]]:
+    records, refused = parse(messages.values)
+    numbers = accepted(messages.lines, refused)
+    for earlier, (index, error) in enumerate(refused.items()):
+        if isinstance(error, LeftOut):
+            source.leave_out(messages.lines[index], str(error))
+        elif on_bad:
+            on_bad(source.bad(messages.lines[index], error))
+        else:
+            yield numbers[: index - earlier], records[: index - earlier]
+            raise source.bad(messages.lines[index], error)
     yield numbers, records

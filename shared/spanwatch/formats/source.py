@@ -38,8 +38,11 @@ class BadLine(SpanwatchError, ValueError):
         return f"{self.file}, line {self.line}: {self.cause}{hint}"
 
 
-class LeftOut(Exception):
-    """A record is sound, but is no input: it was rejected in review, say. The argument tells why."""
+class LeftOut(BadRecord):
+    """A record is sound, but is no input: it was rejected in review, say. It is counted, and no error."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__("left_out", why)
 
 
 def malformed(message: str) -> BadRecord:
