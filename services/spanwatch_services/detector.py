@@ -6,6 +6,7 @@ Documents, alerts, stories and offsets commit in one transaction. One is active 
 import threading
 import time
 from collections.abc import Callable, Set
+from functools import partial
 
 import msgspec
 from confluent_kafka import Message
@@ -15,7 +16,6 @@ from spanwatch import events
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch.events.options import parse_duration
 from spanwatch.parsing import Parser
-from spanwatch.records import Document
 from spanwatch_services.runtime import frame_recovery
 from spanwatch_services.runtime.alert_metrics import AlertMetrics
 from spanwatch_services.runtime.clocks import Clocks
@@ -24,7 +24,7 @@ from spanwatch_services.runtime.frame_log import Entry, FrameLog, Position
 from spanwatch_services.runtime.framing import Framer, OpenFrame
 from spanwatch_services.runtime.kafka import Offsets
 from spanwatch_services.runtime.logs import log
-from spanwatch_services.runtime.service import Batch, Output, Result, Service, Takeover, parse_all
+from spanwatch_services.runtime.service import Batch, Output, Result, Service, Takeover, parse_messages
 from spanwatch_services.runtime.settings import Settings
 
 # While no frame closes, waiting documents are saved after this long or this many.
@@ -96,7 +96,8 @@ class Detector(Service):
     def process(self, batch: Batch) -> Result:
         now, result = self._clock(), Result(outputs=self._frames.take_tombstones())
         for messages in batch.slices():
-            documents, sources, unreadable = parse_all(messages, self._parse)
+            parse = partial(self._parser.document_batch, fallback_time=partial(_sent_at, messages))
+            documents, sources, unreadable = parse_messages(messages, parse)
             result.dead_letters += unreadable + self._framer.add(documents, sources, now)
         self._unsaved += len(batch.messages)
         deadline = time.monotonic() + self.batch_seconds / 2
@@ -115,10 +116,6 @@ class Detector(Service):
             self.metrics.note_frames(closed, self._detector, self._clock())
             log.debug("closed %d frames, up to %s", len(closed), self._framer.closed_until)
         self.metrics.note_state(self._detector, self._framer)
-
-    def _parse(self, message: Message) -> Document:
-        milliseconds = message.timestamp()[1]
-        return self._parser.document(message.value(), milliseconds / 1000 if milliseconds >= 0 else None)
 
     def _close(self, frame: OpenFrame, result: Result) -> None:
         self._checkpoint = None
@@ -143,3 +140,8 @@ class Detector(Service):
         keep_from = self._framer.closed_until if oldest is None else oldest
         result.checkpoint = self._frames.checkpoint(self._saved, self._detector.state(), keep_from)
         self._checkpoint, self._saved_at, self._unsaved = result.checkpoint.value, now, 0
+
+
+def _sent_at(messages: list[Message], index: int) -> float | None:
+    milliseconds = messages[index].timestamp()[1]
+    return milliseconds / 1000 if milliseconds >= 0 else None

@@ -7,6 +7,7 @@ Each message is decoded by itself, so no two halves of a record can pass for a w
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -103,8 +104,9 @@ class Shortcuts:
             joined = b" ".join(values)
         except TypeError:
             return self._decoded(decode, [value if isinstance(value, bytes) else b"" for value in values])
-        if not _is_utf8(joined):  # msgspec does not look into the strings that it skips.
-            values = [value if _is_utf8(value) else b"" for value in values]
+        # msgspec does not look into the strings that it skips.
+        if not joined.isascii() and not all(_each(bytes.decode, filterfalse(bytes.isascii, values))):
+            values = [b"" if text is None else text.encode() for text in _each(bytes.decode, values)]
         if max(map(len, values), default=0) > (short := min(_json.SHALLOW_BYTES, self._longest)):
             values = [value if len(value) <= short or self._fits(value) else b"" for value in values]
         return _each(decode, values), joined
@@ -123,22 +125,16 @@ def _decoder(**layout: tuple[Any, ...]) -> Decode | None:
 
 
 def _each(decode: Decode, values: Iterable[Any]) -> list[Any]:
+    """With None for each value that can't be decoded."""
     found: list[Any] = []
     rest = map(decode, values)
     while True:
         try:
             found.extend(rest)  # It keeps what came before an error, and `rest` goes on after it.
-        except (msgspec.DecodeError, RecursionError):
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             found.append(None)
         else:
             return found
-
-
-def _is_utf8(value: bytes) -> bool:
-    try:
-        return value.isascii() or bool(value.decode())
-    except UnicodeDecodeError:
-        return False
 
 
 def _with_input_spans(value: bytes) -> bytes | None:

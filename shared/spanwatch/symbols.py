@@ -55,25 +55,19 @@ def _strip_syntax(text: np.ndarray, codes: np.ndarray, lengths: np.ndarray, coun
     """Fills the last three. Returns how many codes there are, or -1 if a value is no array of strings.
 
     `text` is `len(lengths)` valid JSON values without a backslash, so each quote opens or closes a string.
-    The loop has no branch on where a symbol ends, which no processor could predict.
     """
     at, size, one = np.uint64(0), np.uint64(0), np.uint64(1)
     for array in range(len(lengths)):
         if text[at] != _OPEN:
             return -1
-        first, quotes, foreign = size, np.uint64(0), False
-        while True:
-            at += one
-            code, inside = text[at], quotes & one
-            if (code == _CLOSE) & (inside == 0):
-                break
-            is_quote = code == _QUOTE
-            foreign |= (inside == 0) & (code != _QUOTE) & (code != _COMMA) & (code > _SPACE)
-            codes[size] = SYMBOL_END if is_quote else code
-            size += inside
-            quotes += np.uint64(is_quote)
-        if foreign:
-            return -1
+        first, symbols = size, 0
+        while text[at := at + one] != _CLOSE:
+            if text[at] == _QUOTE:
+                while text[at := at + one] != _QUOTE:
+                    codes[size], size = text[at], size + one
+                codes[size], size, symbols = SYMBOL_END, size + one, symbols + 1
+            elif text[at] != _COMMA and text[at] > _SPACE:
+                return -1
         at += one
-        lengths[array], counts[array] = size - first, quotes >> one
+        lengths[array], counts[array] = size - first, symbols
     return int(np.int64(size))

@@ -8,7 +8,6 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 from confluent_kafka import Message
 
-from spanwatch.errors import BadRecord
 from spanwatch.parsing import Parsed, Values, accepted
 from spanwatch_services.runtime.dead_letters import DeadLetter
 from spanwatch_services.runtime.kafka import Cluster, Offsets, Topic
@@ -126,17 +125,3 @@ def parse_messages(
     records, refused = parse([message.value() for message in messages])
     letters = [DeadLetter(messages[index], error) for index, error in refused.items()]
     return records, accepted(messages, refused), letters
-
-
-def parse_all(
-    messages: list[Message], parse: Callable[[Message], Record]
-) -> tuple[list[Record], list[Message], list[DeadLetter]]:
-    records = []
-    refused: dict[int, DeadLetter] = {}
-    for message in messages:
-        try:
-            records.append(parse(message))
-        except BadRecord as error:
-            refused[id(message)] = DeadLetter(message, BadRecord(error.reason, error.message))
-    sources = [message for message in messages if id(message) not in refused] if refused else messages
-    return records, sources, list(refused.values())
