@@ -1,14 +1,24 @@
 """numba's `njit` as all kernels use it: it says when it compiles, and works from a read-only install."""
 
+import functools
 import logging
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+import xxhash
+from llvmlite import ir
+from numba.core import cgutils, event, types
 from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
 
 log = logging.getLogger(__name__)
+
+Record = Any
+"""An element of a structured array. Its fields are attributes inside a kernel."""
+_ROOT = Path(__file__).parents[1]
 
 
 class _CompileNotice(event.Listener):
@@ -43,3 +53,65 @@ def njit(cache: bool | type[FunctionCache] = False, **options: Any) -> Callable[
         return kernel
 
     return decorate
+
+
+def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """A cached kernel that releases the GIL.
+
+    One that allocates nothing is compiled without reference counting, which would otherwise cost two atomic
+    operations for each array at each call. An inline one is for other kernels alone, and compiles faster.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        options = {
+            "_nrt": allocates,
+            "forceinline": inline,
+            "no_cpython_wrapper": inline,
+            "no_cfunc_wrapper": True,
+        }
+        return njit(cache=not inline and _Cache, nogil=True, error_model="numpy", **options)(function)
+
+    return decorate
+
+
+class _Cache(FunctionCache):
+    """Numba watches a kernel's own file alone. Ours call across files, so their imports count too."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple:
+        return *super()._index_key(signature, codegen), source_digest(_ROOT, self._py_func.__module__)
+
+
+@functools.cache
+def source_digest(root: Path, module: str) -> str:
+    """Changes with a module's source, and with that of every module of ours that it imports from."""
+    source = root.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    imports = re.findall(
+        rb"^from (spanwatch\.(?:\w+\.\w+|tokens)) import", source, re.MULTILINE
+    )
+    return xxhash.xxh3_64_hexdigest(
+        source + "".join(source_digest(root, name.decode()) for name in imports).encode()
+    )
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask the processor to start loading `array[index]`. An index out of range does no harm."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view, byte, word = (
+            context.make_array(array)(context, builder, arguments[0]),
+            ir.IntType(8),
+            ir.IntType(32),
+        )
+        offset = builder.mul(
+            context.cast(builder, arguments[1], index, types.intp), builder.extract_value(view.strides, 0)
+        )
+        address = builder.gep(builder.bitcast(view.data, byte.as_pointer()), [offset])
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [address, word(0), word(3), word(1)],
+        )
+        return context.get_dummy_value()
+
+    return types.none(array, index), build
