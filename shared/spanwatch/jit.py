@@ -12,6 +12,7 @@ import xxhash
 from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,15 @@ _notice = _CompileNotice()
 event.register("numba:compile", _notice)
 
 
+class _QuickCache(FunctionCache):
+    """Loads a kernel without numba's compiler, whose imports take longer than a small job does."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def njit(cache: bool | type[FunctionCache] = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     """`cache` may also be a kind of cache, to use in place of numba's own."""
 
@@ -47,7 +57,7 @@ def njit(cache: bool | type[FunctionCache] = False, **options: Any) -> Callable[
         kernel = numba.njit(**options)(function)
         if cache and kernel is not function:  # It is the function itself with NUMBA_DISABLE_JIT.
             try:
-                kernel._cache = (FunctionCache if cache is True else cache)(function)
+                kernel._cache = (_QuickCache if cache is True else cache)(function)
             except RuntimeError:  # Neither the install nor the user's cache folder can be written.
                 _notice.outlook = "To do that only once, set NUMBA_CACHE_DIR to a folder that can be written."
         return kernel
@@ -74,7 +84,7 @@ def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
     return decorate
 
 
-class _Cache(FunctionCache):
+class _Cache(_QuickCache):
     """Numba watches a kernel's own file alone. Ours call across files, so their imports count too."""
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple:
@@ -85,9 +95,7 @@ class _Cache(FunctionCache):
 def source_digest(root: Path, module: str) -> str:
     """Changes with a module's source, and with that of every module of ours that it imports from."""
     source = root.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
-    imports = re.findall(
-        rb"^from (spanwatch\.(?:\w+\.\w+|tokens)) import", source, re.MULTILINE
-    )
+    imports = re.findall(rb"^from (spanwatch\.(?:\w+\.\w+|tokens)) import", source, re.MULTILINE)
     return xxhash.xxh3_64_hexdigest(
         source + "".join(source_digest(root, name.decode()) for name in imports).encode()
     )

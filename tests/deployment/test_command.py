@@ -35,7 +35,7 @@ def test_help_imports_nothing_heavy(run, arguments):
     imports = run(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     packages = set(re.findall(r"\| +(\w+)", imports))
     assert "typer" in packages
-    assert not packages & {"confluent_kafka", "numba", "numpy", "redis", "scipy"}
+    assert not packages & {"confluent_kafka", "numba", "numpy", "pydantic", "redis", "scipy"}
 
 
 def test_version(run):

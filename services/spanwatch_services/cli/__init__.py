@@ -4,6 +4,7 @@ Command modules import numpy, numba, pydantic and the clients inside their funct
 `--help` answers at once.
 """
 
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -22,10 +23,19 @@ from spanwatch_services.cli.topics import topics
 from spanwatch_services.cli.train import train
 from spanwatch_services.cli.workers import check, classifier, detector, trainer
 
+# To convert these from None, typer would load pydantic before a command's --help.
+_UNSET_FLAGS = {
+    "help": False,
+    "install_completion": False,
+    "show_completion": False,
+    "model": {"help": False},
+}
+
 app = typer.Typer(
     help="Learn to label substrings, and detect surging phrases, in streams of strings.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    context_settings={"default_map": _UNSET_FLAGS},
 )
 app.command()(demo)
 app.command()(train)
@@ -53,7 +63,8 @@ def _options(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
     ] = False,
 ) -> None:
-    pass
+    # Imports and batches make many objects and few cycles, so collecting at every 700th is wasted.
+    gc.set_threshold(100_000)
 
 
 class _Notes(logging.Handler):
@@ -70,3 +81,5 @@ def main() -> None:
         for detail in getattr(error, "__notes__", ()):  # Such as the end of another program's log.
             print(*map(display.harmless, detail.splitlines()), sep="\n", file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.freeze()  # Else the interpreter's exit walks all of numba's objects several times.

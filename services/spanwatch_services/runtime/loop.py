@@ -161,7 +161,6 @@ class Loop:
         service.start(self.stop)
         # A full collection over numba's objects would stall the loop for longer than a batch takes.
         gc.freeze()
-        gc.set_threshold(100_000)
         self.is_started = True
         self.reader = Reader(self.cluster, service.role, self.topic.name)
         self.group = Group(self.cluster, service.role, self.topic.name)
