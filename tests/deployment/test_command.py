@@ -38,6 +38,10 @@ def test_help_imports_nothing_heavy(run, arguments):
     assert not packages & {"confluent_kafka", "numba", "numpy", "pydantic", "redis", "scipy"}
 
 
+def test_a_misspelled_command_gets_a_suggestion(run):
+    assert "'label'" in run("lable", check=False).stderr
+
+
 def test_version(run):
     assert run("--version").stdout == f"spanwatch {version('spanwatch')}\n"
 

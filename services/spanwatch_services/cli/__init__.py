@@ -7,21 +7,25 @@ Command modules import numpy, numba, pydantic and the clients inside their funct
 import gc
 import logging
 import sys
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli import display, model
-from spanwatch_services.cli.demo import demo
-from spanwatch_services.cli.evaluate import evaluate
-from spanwatch_services.cli.events import events, reuse
-from spanwatch_services.cli.label import label
-from spanwatch_services.cli.send import send
-from spanwatch_services.cli.tail import tail
-from spanwatch_services.cli.topics import topics
-from spanwatch_services.cli.train import train
-from spanwatch_services.cli.workers import check, classifier, detector, trainer
+from spanwatch_services.cli import display
+
+# Each command's module, in the order of --help.
+_ON_FILES = {name: name for name in ("demo", "train", "label", "evaluate", "events")} | {"reuse": "events"}
+_ON_SERVERS = {
+    **dict.fromkeys(("trainer", "classifier", "detector"), "workers"),
+    **{name: name for name in ("topics", "send", "tail")},
+    "check": "workers",
+    "model": "model",
+}
+_MODULES = _ON_FILES | _ON_SERVERS
 
 # To convert these from None, typer would load pydantic before a command's --help.
 _UNSET_FLAGS = {
@@ -31,21 +35,39 @@ _UNSET_FLAGS = {
     "model": {"help": False},
 }
 
+
+class _Commands(Mapping[str, Any]):
+    """Imports and builds a command when it is asked for, so that none pays for the others."""
+
+    def __len__(self) -> int:
+        return len(_MODULES)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MODULES)
+
+    def __getitem__(self, name: str) -> Any:
+        module = import_module(f"{__name__}.{_MODULES[name]}")
+        holder, panel = typer.Typer(), "Kafka and Redis" if name in _ON_SERVERS else None
+        if hasattr(module, "app"):  # It has commands of its own.
+            holder.add_typer(module.app, name=name, rich_help_panel=panel)
+        else:
+            holder.command(name, rich_help_panel=panel)(getattr(module, name))
+        return typer.main.get_group(holder).commands[name]
+
+
+class _Group(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        options["commands"] = _Commands()
+        super().__init__(**options)
+
+
 app = typer.Typer(
+    cls=_Group,
     help="Learn to label substrings, and detect surging phrases, in streams of strings.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"default_map": _UNSET_FLAGS},
 )
-app.command()(demo)
-app.command()(train)
-app.command()(label)
-app.command()(evaluate)
-app.command()(events)
-app.command()(reuse)
-for command in (trainer, classifier, detector, topics, send, tail, check):
-    app.command(rich_help_panel="Kafka and Redis")(command)
-app.add_typer(model.app, name="model", rich_help_panel="Kafka and Redis")
 
 
 def _show_version(asked: bool) -> None:

@@ -9,6 +9,8 @@ from spanwatch_services.runtime.settings import Settings
 
 log = logging.getLogger("spanwatch")
 kafka_log = logging.getLogger("spanwatch.kafka")
+# Every client is given all of the user's properties, and says so of those that are for the other kind.
+kafka_log.addFilter(lambda record: "property and will be ignored by this" not in record.getMessage())
 
 REPEAT_SECONDS = 30
 
