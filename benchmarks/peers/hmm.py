@@ -3,7 +3,7 @@
 import numpy as np
 from hmmlearn.base import BaseHMM
 
-from spanwatch.labeling.decoder import Graph
+from spanwatch.labeling.graph import Graph
 
 
 class DenseHmm(BaseHMM):
@@ -13,7 +13,9 @@ class DenseHmm(BaseHMM):
         states, kinds = np.arange(len(graph.stay)), len(graph.kinds)
         super().__init__(n_components=len(states))
         chains, lasts = graph.kinds["chain"], graph.kinds["last"]
-        kind_of = np.searchsorted(chains, states, side="right") - 1
+        by_chain = np.argsort(chains)
+        kind_of = by_chain[np.searchsorted(chains[by_chain], states, side="right") - 1]
+        emission = emission[:, graph.kinds["seat"][kind_of] + 8 * (states - chains[kind_of])]
         follow = graph.follow.astype(float)
         self._start = np.full(len(states), -np.inf)
         self._start[chains] = follow[kinds, :kinds]

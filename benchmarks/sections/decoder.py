@@ -8,7 +8,8 @@ from benchmarks.data.records import LabeledSet, recombined, strings
 from benchmarks.measure import cpu_seconds, header, median, ratios, row, spread
 from benchmarks.peers.hmm import DenseHmm
 from spanwatch.labeling.contexts import word_keys
-from spanwatch.labeling.decoder import Beam, Graph, advance, new_search, trace
+from spanwatch.labeling.decoder import Beam, advance, new_search, trace
+from spanwatch.labeling.graph import Graph
 from spanwatch.tokens import tokenize
 
 _LENGTH = 1_000_000
@@ -57,7 +58,7 @@ def _paths(
     """Each token's state on its string's best path."""
     longest = np.diff(first).max()
     search, path = new_search(graph, longest, beam), np.empty(len(symbols), np.int64)
-    no_scores = np.zeros((longest, len(graph.by_column) - 1, 4), np.float32)
+    no_scores = np.zeros((longest, len(graph.in_use), 4), np.float32)
     for s in range(len(first) - 1):
         at, length = first[s], first[s + 1] - first[s]
         advance(graph, search, beam, 0, no_scores[:length], emission, symbols[at:])

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.labeling import Model
-from spanwatch.labeling.decoder import Graph
-from spanwatch.labeling.lanes import FIRST, LAST, MIDDLE, ONLY
+from spanwatch.labeling.graph import Graph, seated_states
+from spanwatch.labeling.vectors import FIRST, LAST, MIDDLE, ONLY
 from spanwatch.labeling.segments import Kind
 from spanwatch.labeling.topology import _choose_kinds, estimate_graph
 
@@ -77,6 +77,28 @@ class Case(NamedTuple):
             before = k
         return float(total + graph.follow[before, len(self.kinds)])
 
+    @property
+    def seated_emission(self):
+        states = seated_states(self.graph.kinds, self.graph.panels.heads).ravel()
+        return self.emission.take(states, axis=1) if len(self.emission) else self.emission
+
+    def plain_viterbi(self):
+        """The best path's score, a state at a time."""
+        graph, edge = self.graph, len(self.kinds)
+        arriving, states = graph.follow[edge, :edge].astype(float), np.full(len(graph.stay), -np.inf)
+        for row, symbol in zip(self.scores, self.symbols, strict=True):
+            states[graph.kinds["chain"]] = arriving
+            read = states + (self.emission[symbol] if len(self.emission) else 0)
+            states, exits = np.full_like(states, -np.inf), np.full(edge, -np.inf)
+            for k, (chain, last, label, nesting, *_) in enumerate(graph.kinds.tolist()):
+                for state in range(chain, last + 1):
+                    score, onward = read[state] + row[label] + row[nesting], min(state + 1, last)
+                    staying, leaving = (FIRST, ONLY) if state == chain else (MIDDLE, LAST)
+                    states[onward] = max(states[onward], score[staying] + graph.stay[state])
+                    exits[k] = max(exits[k], score[leaving] + graph.leave[state])
+            arriving = (exits[:, None] + graph.follow[:edge, :edge]).max(0)
+        return (exits + graph.follow[:edge, edge]).max()
+
     def all_markings(self):
         labels = sorted({label for kind in self.kinds for label in kind.stack})
         return list(markings(0, len(self.scores), labels, self.graph.stacks.shape[1]))
@@ -87,21 +109,26 @@ def lanes(length):
 
 
 def tiny_case(seed):
-    rng, numbers = random.Random(seed), np.random.default_rng(seed)
+    rng = random.Random(seed)
     labels, depth, length = rng.choice([("ab", 2, 3), ("ab", 1, 5), ("a", 1, 7), ("a", 2, 4)])
-    model, longest = Model(paper=seed % 3 == 0), rng.randint(1, 5)
-    for _ in range(rng.randint(1, 12)):
+    return random_case(seed, labels, depth, length if seed % 10 else 1, rng.randint(1, 12), rng.randint(1, 5))
+
+
+def random_case(seed, labels, depth, length, records, longest):
+    rng, draws, model = random.Random(seed), np.random.default_rng(seed), Model(paper=seed % 3 == 0)
+    for _ in range(records):
         size = rng.randint(1, longest)
         model.learn(["x"] * size, random_spans(rng, 0, size, labels, depth))
     generation = model._generations[0]
     catalog, topology = generation.catalog.kinds, generation.topology()
     graph, _ = estimate_graph(catalog, topology, model.options.paper)
-    length = length if seed % 10 else 1
-    scores = numbers.normal(0, rng.choice([0, 1, 3]), (length, len(graph.by_column) - 1, 4)).astype(
+    scores = draws.normal(0, rng.choice([0, 1, 3]), (length, len(graph.in_use), 4)).astype(
         np.float32
     )
     if graph.stacks.shape[1] < 2:
         scores[:, :6] = 0  # A flat model has nothing to say about nesting.
-    emission = numbers.normal(size=(3, len(graph.stay)) if seed % 2 else (0, 0)).astype(np.float32)
-    symbols = numbers.integers(0, 3, length).astype(np.int32)
-    return Case(graph, _choose_kinds(catalog, topology)[0], scores, emission, symbols)
+    emission = draws.normal(size=(3, len(graph.stay)) if seed % 2 else (0, 0)).astype(np.float32)
+    symbols = draws.integers(0, 3, length).astype(np.int32)
+    kinds, _ = _choose_kinds(catalog, topology)
+    by_state = np.argsort(np.argsort(graph.kinds["chain"]))
+    return Case(graph, [kinds[k] for k in by_state], scores, emission, symbols)

@@ -12,7 +12,7 @@ from spanwatch.labeling import evidence
 from spanwatch.labeling.contexts import OPENING, WORD, fill_keys, word_keys
 from spanwatch.labeling.table import TEMPLATE_MASK, pack, slots_by_key
 from spanwatch.labeling.topology import OUTSIDE, columns_of
-from spanwatch.labeling.weights import add_rows, new_gather
+from spanwatch.labeling.weights import add_rows, new_block
 from spanwatch.tokens import tokenize
 from tests.labeling.examples import f1, orders, retractions, rotated, trained
 from tests.labeling.graphs import cut, lanes
@@ -55,7 +55,7 @@ def kernel_scores(generation, text, trust):
     templates, tokens = generation.contexts.templates, tokenize([text])
     size, columns = len(tokens.word), OUTSIDE + 1 + len(generation.catalog.labels)
     keys, scores = np.empty((len(templates), size), np.uint64), np.empty((size, columns, 4), np.float32)
-    fill_keys(templates, tokens, 0, 0, size, keys)
+    fill_keys(templates, tokens, 0, 0, size, keys, 0)
     beliefs = evidence.new_beliefs(len(templates), columns)
     evidence.score_tokens(
         generation.table, templates, trust, beliefs, keys, np.empty(keys.shape, np.uint32), scores
@@ -101,8 +101,9 @@ def test_a_snapshot_scores_as_the_counters_do():
     generation, index = model._generations[0], model.snapshot()._marker.scores
     for record in records[380:]:
         keys, expected = kernel_scores(generation, record.string, generation.trust.average)
-        scores = np.zeros_like(expected)
-        add_rows(index, keys, generation.contexts.word, new_gather(index, *keys.shape), scores)
+        block = new_block(index, *keys.shape)._replace(keys=keys)
+        add_rows(index, block, len(expected), generation.contexts.word)
+        scores = block.scores[:, : expected.shape[1]]
         np.testing.assert_allclose(scores, expected, atol=0.4)  # A snapshot drops cells that add little.
         assert np.abs(scores - expected).mean() < 0.03
 
@@ -114,9 +115,9 @@ def test_the_papers_estimates_by_hand():
     snapshot = model.snapshot()
     graph = snapshot._marker.graph
     emission, rows = snapshot._emissions.matrix(word_keys(tokenize([["A", "B", "C"]]).word))
-    inside = graph.kinds[-1]["chain"]
+    inside, seat = graph.kinds[graph.kinds["opened"] == 1][["chain", "seat"]].item()
     # Four visits give weight 1 - 1/2 to the frequencies (3/4, 1/4, 0), and the rest to 1/2 for two symbols.
-    assert np.exp(emission[rows, inside]) == pytest.approx([0.625, 0.375, 0.25])
+    assert np.exp(emission[rows, seat]) == pytest.approx([0.625, 0.375, 0.25])
     assert np.exp(graph.leave[inside : inside + 2]) == pytest.approx([0.25, 0.75])
 
 

@@ -8,16 +8,16 @@ from spanwatch.labeling.posterior import new_sums, odds_of, sum_paths
 from spanwatch.labeling.segments import Catalog, Kind
 from spanwatch.records import Span, TrainingRecord
 from spanwatch.tokens import tokenize
-from tests.labeling.graphs import cut, lanes, random_spans, tiny_case
+from tests.labeling.graphs import cut, lanes, random_case, random_spans, tiny_case
 
 EXACT = Beam(np.inf, 1000, 0.0)
 
 
 def decode(case, beam=EXACT, block=100):
     graph, length = case.graph, len(case.scores)
-    search, spans = new_search(graph, length, beam), np.empty((2 * length, 3), np.int32)
+    search, spans = new_search(graph, length, beam), np.empty((3 * length, 3), np.int32)
     for at in range(0, length, block):
-        advance(graph, search, beam, at, case.scores[at : at + block], case.emission, case.symbols[at:])
+        advance(graph, search, beam, at, case.scores[at : at + block], case.seated_emission, case.symbols[at:])
     found = write_spans(graph, search, trace(graph, search, length), spans, 0)
     return search, list(map(tuple, spans[:found].tolist()))
 
@@ -29,6 +29,25 @@ def test_the_decoder_finds_a_best_marking(seed):
     for block in (100, 2):
         _, spans = decode(case, EXACT._replace(bonus=bonus), block)
         assert case.score(spans, bonus) == pytest.approx(best, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_large_graphs_and_long_strings_match_a_plain_viterbi(seed):
+    case = random_case(seed, "abcde", 1 + seed // 2 % 3, 60, 60, [4, 12, 90][seed // 8])
+    assert len(case.graph.kinds) > 8
+    assert case.score(decode(case, block=7)[1]) == pytest.approx(case.plain_viterbi(), abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_beam_keeps_to_its_size_and_its_path_stays_inside_it(seed):
+    """Scores that are all zero make ties at the edge of the beam."""
+    case, beam = random_case(seed, "abcde", 2, 40, 30, 8), Beam(20.0, 1 + seed % 5, 0.0)
+    search, spans = decode(case, beam)
+    path = [case.kinds.index(kind) for kind, size in cut(spans, 40) for _ in range(size)]
+    for t, kind in enumerate(path):
+        kept = search.entries["kind"][search.first[t] : search.first[t + 1]]
+        assert kind in kept
+        assert len(kept) <= beam.kinds
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -53,8 +72,8 @@ def test_posteriors_equal_sums_over_all_markings(seed):
                 expected[t, kind, lane] += share
 
     search, _ = decode(case)
-    sums, got = new_sums(search, True), np.zeros_like(expected)
-    sum_paths(case.graph, odds_of(case.graph), search, sums, length, case.emission, case.symbols)
+    sums, got = new_sums(case.graph, search, True), np.zeros_like(expected)
+    sum_paths(case.graph, odds_of(case.graph), search, sums, length, case.seated_emission, case.symbols)
     for t in range(length):
         for entry in range(search.first[t], search.first[t + 1]):
             got[t, search.entries[entry]["kind"]] = sums.posterior[entry]

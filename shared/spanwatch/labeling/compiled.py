@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xxhash
 from numba.core.caching import FunctionCache
 
@@ -13,6 +14,7 @@ from spanwatch.jit import njit
 
 Record = Any
 """An element of a structured array. Its fields are attributes inside a kernel."""
+_CACHE_LINE = 64
 _ROOT = Path(__file__).parents[2]
 
 
@@ -33,6 +35,12 @@ def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
         return njit(cache=not inline and _Cache, nogil=True, error_model="numpy", **options)(function)
 
     return decorate
+
+
+def aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:
+    """An array that starts on a cache line. numpy makes it, and not a kernel, because it asks for huge pages."""
+    memory = np.zeros(size * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][: size * dtype.itemsize].view(dtype)
 
 
 class _Cache(FunctionCache):

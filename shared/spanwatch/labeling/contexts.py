@@ -78,14 +78,14 @@ def compile_contexts(paths: Paths) -> Contexts:
 
 @kernel()
 def fill_keys(
-    templates: np.ndarray, tokens: Tokens, string: int, at: int, count: int, keys: np.ndarray
+    templates: np.ndarray, tokens: Tokens, string: int, at: int, count: int, keys: np.ndarray, into: int
 ) -> None:
-    """Write `keys[template, i]` for `count` tokens of a string, from its token `at` on."""
+    """Write `keys[template, into + i]` for `count` tokens of a string, from its token `at` on."""
     first = tokens.first[string]
     length = tokens.first[string + 1] - first
     word, facets = tokens.word[first:], tokens.facets[first:]
     for i in range(count):
-        keys[0, i] = child_key(np.uint64(0), 0, np.uint64(0))
+        keys[0, np.uint64(into + i)] = child_key(np.uint64(0), 0, np.uint64(0))
     for f in range(1, len(templates)):
         parents, fact, offset = keys[templates[f].parent], templates[f].fact, templates[f].offset
         for i in range(count):
@@ -96,7 +96,7 @@ def fill_keys(
                 value = np.uint64(facets[t, fact])
             else:
                 value = word[t]
-            keys[f, i] = child_key(parents[i], f, value)
+            keys[f, np.uint64(into + i)] = child_key(parents[np.uint64(into + i)], f, value)
 
 
 @kernel(allocates=True)

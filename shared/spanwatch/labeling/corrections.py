@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.labeling.compiled import kernel
-from spanwatch.labeling.decoder import NESTINGS, Graph, Search
+from spanwatch.labeling.decoder import Search
+from spanwatch.labeling.graph import NESTINGS, Graph
 from spanwatch.labeling.evidence import (
     COLUMN_PART,
     CORRECTION_PART,
@@ -21,7 +22,7 @@ from spanwatch.labeling.evidence import (
     seen,
     size_class,
 )
-from spanwatch.labeling.lanes import MIDDLE, load, short_loops, store, total
+from spanwatch.labeling.vectors import MIDDLE, load, short_loops, store, total
 from spanwatch.labeling.table import Table, claim_cell, claim_row, find_cell, find_slot
 
 _EDGE_MARGIN, _MIDDLE_MARGIN, _SEGMENT_MARGIN = 2.0, 0.4, 8.0  # In nats; the last bounds a segment's middles.
@@ -68,7 +69,7 @@ def handicap(table: Table, root: np.uint64, slopes: Slopes, tokens: int) -> bool
 
     Returns False if the graph lacks one of the labels: a mistake that can't be avoided teaches nothing.
     """
-    search, by_column = slopes.search, slopes.graph.by_column
+    search, in_use = slopes.search, slopes.graph.in_use
     slopes.errors[:] = 0
     row, shift = table.rows[find_slot(table.rows, root)], slopes.by_column
     for c in range(len(shift)):
@@ -77,7 +78,7 @@ def handicap(table: Table, root: np.uint64, slopes: Slopes, tokens: int) -> bool
         store(shift, table.cells[at].column, load(table.cells[at].weight, 0))
     for t in range(tokens):
         truth = slopes.truth[t]
-        if truth.label + 1 >= len(by_column) or by_column[truth.label] == by_column[truth.label + 1]:
+        if truth.label >= len(in_use) or not in_use[truth.label]:
             return False
         margin = min(_MIDDLE_MARGIN, _SEGMENT_MARGIN / truth.length) if truth.lane == MIDDLE else _EDGE_MARGIN
         for e in range(search.first[t], search.first[t + 1]):

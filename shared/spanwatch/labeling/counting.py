@@ -6,7 +6,7 @@ import numpy as np
 
 from spanwatch.labeling.compiled import kernel
 from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, STATES, Contexts
-from spanwatch.labeling.lanes import short_loops
+from spanwatch.labeling.vectors import short_loops
 from spanwatch.labeling.posterior import lane_of
 from spanwatch.labeling.segments import Marked, Segments
 from spanwatch.labeling.table import Table, child_key, claim_cell, claim_row

@@ -10,58 +10,56 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
-from spanwatch.labeling.lanes import FIRST, LAST, MIDDLE, ONLY, larger, load, short_loops, store
+from spanwatch.labeling.compiled import Record, kernel
+from spanwatch.labeling.graph import IMPOSSIBLE, Graph
+from spanwatch.labeling.vectors import (
+    bits_reaching,
+    by_lane,
+    eight,
+    larger,
+    largest,
+    load,
+    load8,
+    lowest_bit,
+    short_loops,
+    store,
+    store8,
+    where_reaching,
+)
 
-NESTINGS = 6  # The first score columns describe nesting; the rest are labels.
-IMPOSSIBLE = np.float32(-1e30)
 _ROOMY_ENTRIES, _FEWEST_KINDS = 4_000_000, 4
-KIND = np.dtype(
-    [
-        ("chain", "u4"),  # Its first state.
-        ("last", "u4"),  # Its last state, which loops. Never the first.
-        ("label", "u4"),  # Its two score columns.
-        ("nesting", "u4"),
-        ("opened", "u4"),
-        ("depth", "u4"),
-    ]
+ENTRY = np.dtype([("lanes", "f4", 4), ("kind", "u4"), ("length", "u4"), ("exit", "f4")])
+FRONT = np.dtype(
+    {  # The search in one panel, after the latest token.
+        "names": [
+            "exit",  # The score of the best path that ends a segment of this kind here.
+            "length",  # Of that segment.
+            "best",  # The same score, or that of a better path on which the segment goes on.
+            "arriving",  # The score of the best path on which this kind comes next.
+            "looped",  # The tokens read by the segment that is in the looping state.
+            "reach",  # The last position that may hold a path, or 0 if all its kinds were dropped.
+            "next_reach",
+        ],
+        "formats": [("f4", 8)] * 5 + ["u4"] * 2,
+        "itemsize": 192,
+    }
 )
-ENTRY = np.dtype(
-    [
-        ("lanes", "f4", 4),
-        ("kind", "u4"),
-        ("length", "u4"),  # Of the best segment of this kind that ends at this token.
-        ("exit", "f4"),  # The score of the best path that ends that segment here.
-        ("best", "f4"),  # The same, or that of a better path on which the segment goes on.
-    ]
-)
-REACH = np.dtype([("low", "u4"), ("high", "u4"), ("entry", "u4"), ("loop_start", "u4")])
-
-
-class Graph(NamedTuple):
-    """Kinds, sorted by label column. Index K in `follow` stands for the string's start and its end."""
-
-    kinds: np.ndarray  # KIND[K]
-    stacks: np.ndarray  # int32[K, deepest]; label numbers, outermost first
-    by_column: np.ndarray  # uint32[columns + 1]; the kinds of each label column
-    follow: np.ndarray  # float32[K + 1, K + 1 padded to a multiple of 4]; log probability, indexed [from, to]
-    stay: np.ndarray  # float32[states]; log probability that the segment goes on after this position
-    leave: np.ndarray  # float32[states]
+_TOP, _FLOOR = range(2)
 
 
 class Search(NamedTuple):
     """Working memory for strings up to a set length. Token t owns `entries[first[t]:first[t + 1]]`."""
 
-    entries: np.ndarray  # ENTRY[]; the kinds that were within the beam at each token
+    entries: np.ndarray  # ENTRY[]; the kinds that were within the beam at each token, as FRONT had them
     first: np.ndarray  # uint32[tokens + 1]
-    states: np.ndarray  # float32[states]; the best score of a path that reads the next token in each state
-    reach: np.ndarray  # REACH[K]; a kind's live states, latest entry, and where its loop's segment began
-    scratch: np.ndarray  # float32[K + 1]
+    states: np.ndarray  # float32[rows, 8]; the best score of a path that reads the next token in each seat
+    fronts: np.ndarray  # FRONT[panels]
+    levels: np.ndarray  # float32[]; the latest token's _TOP score and the _FLOOR of its beam, then scratch
     path: np.ndarray  # uint32[tokens]; the entries that end the best path's segments, last first
 
 
 class Beam(NamedTuple):
-    width: float  # Paths this far below the best are dropped. Infinity makes the search exact.
+    width: float  # Kinds this far below the best are dropped. Infinity makes the search exact.
     kinds: int  # The most kinds alive at one token.
     bonus: float  # Added wherever a span opens.
 
@@ -82,9 +80,9 @@ def new_search(graph: Graph, tokens: int, beam: Beam) -> Search:
     return Search(
         np.empty(entries + kinds + 1, ENTRY),
         np.zeros(tokens + 1, np.uint32),
-        np.empty(len(graph.stay), np.float32),
-        np.zeros(kinds, REACH),
-        np.empty(graph.follow.shape[1] + min(beam.kinds, kinds), np.float32),
+        np.zeros(graph.panels.stay.shape, np.float32),
+        np.zeros(len(graph.panels.heads), FRONT),
+        np.empty(2 + min(beam.kinds, kinds), np.float32),
         np.empty(tokens, np.uint32),
     )
 
@@ -101,177 +99,130 @@ def advance(
 ) -> None:
     """Read tokens `at` to `at + len(scores)` of a string; calls for one string come in order from 0.
 
-    `scores` is float32[tokens, columns, 4]. `emission` is float32[symbols, states] with a row number in
-    `symbols` for each of these tokens, or is empty. A token costs O(live states + beam.kinds * K), which is
-    linear in the size of the graph. Ties go to the shorter last segment. Scores are measured from the best of
-    the token before, so float32 stays precise at any length.
+    `scores` is float32[tokens, columns, 4]. `emission` is float32[symbols, seats] with a row number in
+    `symbols` for each of these tokens, or is empty. A token costs O(seats + beam.kinds * K), which is linear in
+    the size of the graph. Ties go to the shorter last segment. Scores are measured from the best of the token
+    before, so float32 stays precise at any length.
     """
     short_loops()
-    entries, first = search.entries, search.first
+    fronts, first = search.fronts, search.first
+    top, floor = search.levels[_TOP] if at else np.float32(0), search.levels[_FLOOR]
+    for p in range(0 if at else len(fronts)):
+        fronts[p].reach = 0
+        store8(fronts[p].arriving, 0, load8(graph.follow[len(graph.kinds)], p))
     for i in range(len(scores)):
-        t = at + i
-        before, here, carry = first[max(t - 1, 0)], first[t], IMPOSSIBLE if t else np.float32(0)
-        for e in range(before, here):
-            carry = larger(carry, entries[e].best)
-        emitted = emission[symbols[i]] if len(emission) else graph.stay[:0]
-        n, top = _go_on(graph, search, t, scores[i], emitted, carry)
-        n, top = _start_segments(graph, search, beam, t, scores[i], emitted, carry, n, top)
-        first[t + 1] = _prune(search, beam, here, n, top)
+        t, row, tops = np.uint64(at + i), scores[i], eight(IMPOSSIBLE)
+        emitted = emission[np.uint32(symbols[i])] if len(emission) else graph.stay[:0]
+        for p in range(len(fronts)):
+            tops = larger(tops, _step(graph, search, p, row, emitted, top, floor, np.float32(beam.bonus)))
+        top = largest(tops)
+        here = np.uint64(first[t])
+        stop, floor = _choose(search, beam, here, top)
+        for e in range(here, stop):
+            _keep(graph, search, search.entries[e], row)
+        first[t + np.uint64(1)] = stop
+    search.levels[_TOP], search.levels[_FLOOR] = top, floor
 
 
 @kernel(inline=True)
-def _go_on(
-    graph: Graph, search: Search, t: int, row: np.ndarray, emitted: np.ndarray, carry: np.float32
-) -> tuple:
-    """Each live state reads the token and hands over. Returns the next entry and the top score."""
-    entries, states, stay, leave = search.entries, search.states, graph.stay, graph.leave
-    n, top = np.uint64(search.first[t]), IMPOSSIBLE
-    for e in range(search.first[max(t - 1, 0)], search.first[t]):
-        k = entries[e].kind
-        kind, alive, entry = graph.kinds[k], search.reach[k], entries[n]
-        low, high, last = np.int64(alive.low), np.int64(alive.high), np.int64(kind.last)
-        if low > high:
-            continue
-        for s in range(low, high + 1 if len(emitted) else low):
-            states[s] += emitted[s]
-        store(entry.lanes, 0, load(row, kind.label) + load(row, kind.nesting))
-        middle, looping = entry.lanes[MIDDLE] - carry, IMPOSSIBLE
-        leaving, length, staying = IMPOSSIBLE, 0, IMPOSSIBLE
-        if high == last:
-            leaving, length = states[kind.last] + leave[kind.last], t - alive.loop_start
-            staying = looping = states[kind.last] + stay[kind.last] + middle
-        chain = np.int64(kind.chain)
-        for position in range(min(high, last - 1) - chain, low - chain - 1, -1):
-            state = np.uint64(chain + position)
-            length = position if states[state] + leave[state] >= leaving else length
-            leaving = larger(states[state] + leave[state], leaving)
-            states[state + np.uint64(1)] = score = states[state] + stay[state] + middle
-            staying = larger(score, staying)
-        if low < last <= high + 1 and states[kind.last] >= looping:
-            alive.loop_start = t + 1 - (last - chain)
-        elif high == last:
-            states[kind.last] = looping
-        alive.low, alive.high, alive.entry = min(low + 1, last), min(high + 1, last), n
-        entry.kind, entry.length, entry.exit = k, length + 1, leaving + entry.lanes[LAST] - carry
-        entry.best = larger(entry.exit, staying)
-        n, top = n + np.uint64(1), larger(top, entry.best)
-    return n, top
-
-
-@kernel(inline=True)
-def _start_segments(
+def _step(
     graph: Graph,
     search: Search,
-    beam: Beam,
-    t: int,
+    p: int,
     row: np.ndarray,
     emitted: np.ndarray,
-    carry: np.float32,
-    n: np.uint64,
     top: np.float32,
-) -> tuple:
-    """Let each kind begin at this token, after the best segment that can end before it."""
-    entries, states, follow, by_column = search.entries, search.states, graph.follow, graph.by_column
-    here, kinds = search.first[t], len(graph.kinds)
-    width, bonus = np.float32(beam.width), np.float32(beam.bonus)
+    floor: np.float32,
+    bonus: np.float32,
+) -> Record:
+    """A panel's kinds read a token, in a new segment or an old one. Returns their best scores."""
+    panel, front, states = graph.panels.heads[p], search.fronts[p], search.states
+    stay, leave = graph.panels.stay, graph.panels.leave
+    head, final, reach = np.int64(panel.top), np.int64(panel.size) - 1, np.int64(front.reach)
+    first, middle, last, only = by_lane(row, panel.label)
+    if graph.stacks.shape[1] > 1:
+        a, b, c, d = by_lane(row, panel.nesting)
+        first, middle, last, only = first + a, middle + b, last + c, only + d
 
-    # The likeliest column goes first, which lets the beam skip most others.
-    nesting, likeliest, opening = (
-        IMPOSSIBLE if graph.stacks.shape[1] > 1 else np.float32(0),
-        NESTINGS,
-        IMPOSSIBLE,
-    )
-    for column in range(NESTINGS if graph.stacks.shape[1] > 1 else 0):
-        nesting = larger(nesting, larger(row[column, FIRST], row[column, ONLY]))
-    for column in range(NESTINGS, len(by_column) - 1):
-        score = larger(row[column, FIRST], row[column, ONLY])
-        likeliest, opening = column if score > opening else likeliest, larger(score, opening)
-    headroom, floor = (
-        nesting + larger(bonus, np.float32(0)) - carry,
-        larger(top - width, IMPOSSIBLE / np.float32(2)),
-    )
-
-    arriving, ceiling = search.scratch, IMPOSSIBLE if t else np.float32(0)
-    for group in range(follow.shape[1] // 4):
-        store(arriving, group, load(follow[kinds], group) + (IMPOSSIBLE if t else np.float32(0)))
-    for e in range(search.first[max(t - 1, 0)], here):
-        leaving, onward = entries[e].exit, follow[entries[e].kind]
-        if leaving + headroom + opening >= floor:
-            ceiling = larger(ceiling, leaving)
-            for group in range(len(onward) // 4):
-                store(arriving, group, larger(load(onward, group) + leaving, load(arriving, group)))
-    if ceiling == IMPOSSIBLE:
-        return n, top
-
-    crowd = 2 * beam.kinds
-    for turn in range(NESTINGS, len(by_column) - 1):
-        c = np.uint32(likeliest if turn == NESTINGS else NESTINGS if turn == likeliest else turn)
-        hope = headroom + larger(row[c, FIRST], row[c, ONLY])
-        if ceiling + hope < floor:
-            continue
-        for k in range(by_column[c], by_column[c + 1]):
-            if arriving[k] + hope < floor:
-                continue
-            kind, alive = graph.kinds[k], search.reach[k]
-            score = arriving[k] - carry + (bonus if kind.opened else np.float32(0))
-            score += emitted[kind.chain] if len(emitted) else np.float32(0)
-            leaving = score + graph.leave[kind.chain] + row[c, ONLY] + row[kind.nesting, ONLY]
-            staying = score + graph.stay[kind.chain] + row[c, FIRST] + row[kind.nesting, FIRST]
-            best, second = larger(leaving, staying), np.uint32(kind.chain + 1)
-            if best < floor:
-                continue
-            if not (here <= alive.entry < n and entries[alive.entry].kind == k):
-                alive.low, alive.high, alive.entry, states[second] = second, second, n, IMPOSSIBLE
-                entries[n].kind, entries[n].exit, entries[n].best = k, IMPOSSIBLE, IMPOSSIBLE
-                store(entries[n].lanes, 0, load(row, c) + load(row, kind.nesting))
-                n += np.uint64(1)
-            for s in range(second, alive.low):
-                states[s] = IMPOSSIBLE
-            alive.low, entry = second, entries[alive.entry]
-            if staying >= states[second]:
-                states[second], alive.loop_start = staying, t if second == kind.last else alive.loop_start
-            if leaving >= entry.exit:
-                entry.exit, entry.length = leaving, 1
-            entry.best, top = larger(entry.best, best), larger(top, best)
-            floor = larger(floor, top - width)
-            if np.int64(n - here) >= crowd:
-                floor, crowd = larger(floor, _least_kept(search, beam, here, n)), crowd + beam.kinds
-    return n, top
+    score = load8(front.arriving, 0) + (load8(panel.opens, 0) * bonus - top)
+    score = score + load8(emitted, head) if len(emitted) else score
+    ending, length = score + (load8(leave, head) + only), eight(1)
+    best = begun = score + (load8(stay, head) + first)
+    looping, looped = eight(IMPOSSIBLE), load8(front.looped, 0) + 1
+    if reach:
+        rebase = where_reaching(load8(front.best, 0), floor, -top, IMPOSSIBLE)
+        middle, leaving, longer, position = middle + rebase, looping, length, eight(reach + 1)
+        if reach == final:
+            score = load8(states, head + final)
+            score = score + load8(emitted, head + final) if len(emitted) else score
+            leaving, longer = score + load8(leave, head + final), looped
+            looping, position = score + load8(stay, head + final) + middle, position - 1
+        for s in range(head + min(reach, final - 1), head, -1):
+            score = load8(states, s) + load8(emitted, s) if len(emitted) else load8(states, s)
+            longer = where_reaching(score + load8(leave, s), leaving, position, longer)
+            leaving, position = larger(leaving, score + load8(leave, s)), position - 1
+            score = score + load8(stay, s) + middle
+            store8(states, s + 1, score)
+            best = larger(best, score)
+        leaving = leaving + (last + rebase)
+        ending, length = larger(ending, leaving), where_reaching(ending, leaving, length, longer)
+    store8(states, head + 1, begun)
+    if reach + 1 >= final:
+        score = load8(states, head + final)
+        store8(front.looped, 0, where_reaching(score, looping, final, looped))
+        store8(states, head + final, larger(score, looping))
+    best = larger(larger(best, looping), ending)
+    store8(front.exit, 0, ending)
+    store8(front.length, 0, length)
+    store8(front.best, 0, best)
+    store8(front.arriving, 0, IMPOSSIBLE)
+    front.reach, front.next_reach = 0, min(reach + 1, final)
+    return best
 
 
 @kernel(inline=True)
-def _prune(search: Search, beam: Beam, here: np.uint32, n: np.uint64, top: np.float32) -> np.uint64:
-    """Keep the entries and states that are within the beam, and return the next free entry."""
-    entries, states = search.entries, search.states
-    floor = least = top - np.float32(beam.width)
-    if np.int64(n - here) > beam.kinds:
-        least = larger(floor, _least_kept(search, beam, here, n))
-    kept = np.uint64(here)
-    for e in range(np.uint64(here), n):
-        if entries[e].best >= least and np.int64(kept - here) < beam.kinds:
-            entries[kept] = entries[e]
-            alive = search.reach[entries[kept].kind]
-            spared = np.int64(kept == here)  # One state always lives on, since an exit may lead nowhere.
-            while alive.low + spared <= alive.high and states[alive.high] < floor:
-                alive.high -= 1
-            while alive.low + spared <= alive.high and states[alive.low] < floor:
-                alive.low += 1
-            kept += np.uint64(1)
-    return kept
+def _choose(search: Search, beam: Beam, here: np.uint64, top: np.float32) -> tuple[np.uint64, np.float32]:
+    """Give an entry to each kind within the beam. Returns the next free entry, and the beam's floor."""
+    entries, fronts, one = search.entries, search.fronts, np.uint64(1)
+    n, floor = here, larger(top - np.float32(beam.width), IMPOSSIBLE / np.float32(2))
+    for p in range(0, len(fronts), 8):
+        bits = np.uint64(0)
+        for i in range(min(len(fronts) - p, 8)):
+            bits |= bits_reaching(load8(fronts[np.uint64(p + i)].best, 0), floor) << np.uint64(8 * i)
+        while bits:
+            entries[n].kind, n, bits = np.uint64(8 * p) + lowest_bit(bits), n + one, bits & (bits - one)
+    if np.int64(n - here) <= beam.kinds:
+        return n, floor
+
+    leaders = search.levels[2 : 2 + beam.kinds]
+    for at in range(len(leaders)):
+        leaders[at] = IMPOSSIBLE
+    for e in range(here, n):
+        score = fronts[entries[e].kind >> 3].best[entries[e].kind & 7]
+        for at in range(len(leaders)):
+            leaders[at], score = larger(score, leaders[at]), score if score < leaders[at] else leaders[at]
+    kept, floor, ties = here, leaders[-1], 0
+    for score in leaders:
+        ties += score == floor
+    for e in range(here, n):
+        k = entries[kept].kind = entries[e].kind
+        best = fronts[k >> 3].best
+        if best[k & 7] == floor:
+            best[k & 7], ties = floor if ties > 0 else IMPOSSIBLE, ties - 1
+        kept += np.uint64(best[k & 7] >= floor)
+    return kept, floor
 
 
 @kernel(inline=True)
-def _least_kept(search: Search, beam: Beam, here: np.uint32, n: np.uint64) -> np.float32:
-    """The score of the last entry that a full beam has room for."""
-    largest = search.scratch[-beam.kinds :]
-    for at in range(len(largest)):
-        largest[at] = IMPOSSIBLE
-    for e in range(np.uint64(here), n):
-        score = search.entries[e].best
-        if score > largest[-1]:
-            for at in range(len(largest)):
-                largest[at], score = larger(score, largest[at]), score if score < largest[at] else largest[at]
-    return largest[-1]
+def _keep(graph: Graph, search: Search, entry: Record, row: np.ndarray) -> None:
+    """Fill in an entry, keep its panel alive, and let every kind follow it."""
+    k, fronts = entry.kind, search.fronts
+    front, kind, onward = fronts[k >> 3], graph.kinds[k], graph.follow[k]
+    store(entry.lanes, 0, load(row, kind.label) + load(row, kind.nesting))
+    entry.exit = leaving = front.exit[k & 7]
+    entry.length, front.reach = np.int32(front.length[k & 7]), front.next_reach
+    for p in range(len(fronts)):
+        store8(fronts[p].arriving, 0, larger(load8(onward, p) + leaving, load8(fronts[p].arriving, 0)))
 
 
 @kernel()

@@ -200,7 +200,7 @@ class Generation:
                     templates,
                     self.trust.average,
                     OUTSIDE + 1 + len(self.catalog.labels),
-                    len(graph.by_column) - 1,
+                    len(graph.in_use),
                     self.contexts.word,
                 )
             )

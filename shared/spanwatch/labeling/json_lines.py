@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from spanwatch.labeling.compiled import kernel
-from spanwatch.labeling.lanes import short_loops
+from spanwatch.labeling.vectors import short_loops
 from spanwatch.labeling.marking import Found
 from spanwatch.tokens import SYMBOL_END, Tokens
 

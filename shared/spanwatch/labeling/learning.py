@@ -10,7 +10,6 @@ from spanwatch.labeling.corrections import STEEP, Slopes, Trust, correct, handic
 from spanwatch.labeling.counting import TRUTH, Lessons, count_record, count_tokens, fill_truth, fingerprint
 from spanwatch.labeling.decoder import (
     Beam,
-    Graph,
     advance,
     beam_for,
     drop_repeats,
@@ -19,6 +18,7 @@ from spanwatch.labeling.decoder import (
     write_spans,
 )
 from spanwatch.labeling.evidence import new_beliefs, score_tokens
+from spanwatch.labeling.graph import Graph
 from spanwatch.labeling.limits import MAX_LABELS
 from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths, write_certainty
 from spanwatch.labeling.running import Running, adjust_bonus, tally
@@ -53,7 +53,7 @@ def new_work(contexts: Contexts, judge: Judge, columns: int, longest: int) -> Wo
     """Scratch for records of up to `longest` tokens."""
     templates, spans = len(contexts.templates), longest * judge.graph.stacks.shape[1]
     search = new_search(judge.graph, longest, judge.beam)
-    sums = new_sums(search, True)
+    sums = new_sums(judge.graph, search, True)
     return Work(
         np.empty((templates, BLOCK), np.uint64),
         np.empty((templates, BLOCK), np.uint32),
@@ -125,7 +125,7 @@ def _learn(
             continue
         length, key = tokens.first[r + 1] - tokens.first[r], fingerprint(lessons, r)
         nested = fill_truth(lessons, r, slopes.truth)
-        fill_keys(templates, tokens, r, 0, min(length, BLOCK), work.keys)
+        fill_keys(templates, tokens, r, 0, min(length, BLOCK), work.keys, 0)
 
         if progress[_PHASE] == _LOOKING:
             if sign < 0 and table.rows[find_slot(table.rows, key)].total == 0:
@@ -194,7 +194,7 @@ def _next_block(templates: np.ndarray, work: Work, lessons: Lessons, r: int, at:
     """Make `work.keys` those of the block at `at`, and return its size. A short record's stay put."""
     length = lessons.tokens.first[r + 1] - lessons.tokens.first[r]
     if length > BLOCK:
-        fill_keys(templates, lessons.tokens, r, at, min(length - at, BLOCK), work.keys)
+        fill_keys(templates, lessons.tokens, r, at, min(length - at, BLOCK), work.keys, 0)
     return min(length - at, BLOCK)
 
 

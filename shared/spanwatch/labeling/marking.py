@@ -8,7 +8,6 @@ from spanwatch.labeling.compiled import kernel
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
 from spanwatch.labeling.decoder import (
     Beam,
-    Graph,
     Search,
     advance,
     beam_for,
@@ -17,9 +16,10 @@ from spanwatch.labeling.decoder import (
     trace,
     write_spans,
 )
+from spanwatch.labeling.graph import Graph
 from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths, write_certainty
 from spanwatch.labeling.running import calibrate
-from spanwatch.labeling.weights import Gather, Index, add_rows, new_gather
+from spanwatch.labeling.weights import Block, Index, add_rows, new_block
 from spanwatch.tokens import Tokens
 
 
@@ -47,24 +47,17 @@ def mark(
     marker: Marker, tokens: Tokens, emission: np.ndarray, symbols: np.ndarray, confidence: bool
 ) -> Found:
     """Decode each string. `emission` and `symbols` are empty, or are as `advance` takes them."""
-    graph, templates, strings = marker.graph, marker.contexts.templates, len(tokens.first) - 1
+    graph, strings = marker.graph, len(tokens.first) - 1
     longest = 0
     for s in range(strings):
         longest = max(longest, tokens.first[s + 1] - tokens.first[s])
     search = new_search(graph, longest, marker.beam)
-    sums = new_sums(search, confidence)
-    block = min(longest, BLOCK)
-    keys, gather = (
-        np.empty((len(templates), block), np.uint64),
-        new_gather(marker.scores, len(templates), block),
-    )
-    scores = np.zeros((block, len(graph.by_column) - 1, 4), np.float32)
+    sums = new_sums(graph, search, confidence)
+    block = new_block(marker.scores, len(marker.contexts.templates), min(len(tokens.word), BLOCK))
     room = len(tokens.word) * graph.stacks.shape[1]
     first, spans = np.zeros(strings + 1, np.int64), np.empty((room, 3), np.int32)
     chances = np.empty(room if confidence else 0, np.float32)
-    unseen = _mark_strings(
-        marker, tokens, emission, symbols, search, sums, keys, gather, scores, first, spans, chances
-    )
+    unseen = _mark_strings(marker, tokens, emission, symbols, search, sums, block, first, spans, chances)
     return Found(first, spans[: first[-1]], chances[: first[-1]], unseen, graph.stacks.shape[1])
 
 
@@ -76,23 +69,21 @@ def _mark_strings(
     symbols: np.ndarray,
     search: Search,
     sums: Sums,
-    keys: np.ndarray,
-    gather: Gather,
-    scores: np.ndarray,
+    block: Block,
     first: np.ndarray,
     spans: np.ndarray,
     chances: np.ndarray,
 ) -> int:
-    graph, templates = marker.graph, marker.contexts.templates
-    unseen = 0
+    graph, unseen, t = marker.graph, 0, 0
     for s in range(len(first) - 1):
         origin, length = tokens.first[s], tokens.first[s + 1] - tokens.first[s]
         beam = beam_for(length, marker.beam)
-        for at in range(0, length, BLOCK):
-            block = scores[: length - at]
-            fill_keys(templates, tokens, s, at, len(block), keys)
-            unseen += add_rows(marker.scores, keys, marker.contexts.word, gather, block)
-            advance(graph, search, beam, at, block, emission, symbols[origin + at :])
+        while t < origin + length:
+            if t % BLOCK == 0:
+                unseen += _score_block(marker, tokens, s, t, block)
+            scores = block.scores[t % BLOCK :][: origin + length - t]
+            advance(graph, search, beam, t - origin, scores, emission, symbols[t:])
+            t += len(scores)
         segments = trace(graph, search, length)
         written = write_spans(graph, search, segments, spans, first[s])
         first[s + 1] = first[s] + drop_repeats(spans[first[s] : written])
@@ -104,3 +95,14 @@ def _mark_strings(
         for n in range(len(own)):
             own[n, 0], own[n, 1] = tokens.start[origin + own[n, 0]], tokens.end[origin + own[n, 1] - 1]
     return unseen
+
+
+@kernel(inline=True)
+def _score_block(marker: Marker, tokens: Tokens, s: int, start: int, block: Block) -> int:
+    """Score the tokens from `start` on, which is in string `s`. Short strings share a block."""
+    t, stop = start, min(start + BLOCK, len(tokens.word))
+    while t < stop:
+        count = min(tokens.first[s + 1], stop) - t
+        fill_keys(marker.contexts.templates, tokens, s, t - tokens.first[s], count, block.keys, t - start)
+        s, t = s + 1, t + count
+    return add_rows(marker.scores, block, stop - start, marker.contexts.word)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spanwatch.labeling.contexts import STATES
-from spanwatch.labeling.decoder import Graph
+from spanwatch.labeling.graph import Graph, seated_states
 from spanwatch.labeling.table import TEMPLATE_MASK, Table, pack
 from spanwatch.labeling.topology import POSITIONS, paper_weight
 from spanwatch.labeling.weights import Weights
@@ -29,14 +29,15 @@ def state_counts(table: Table, slots: np.ndarray, graph: Graph, numbers: np.ndar
 
 
 class Emissions:
-    def __init__(self, counts: Weights, states: int) -> None:
+    def __init__(self, counts: Weights, graph: Graph) -> None:
+        self._states = seated_states(graph.kinds, graph.panels.heads).ravel()
         self._counts, self._first = counts, np.r_[0, np.cumsum(counts.size)]
-        visits = np.bincount(counts.column, counts.weight[:, 0], states)
+        visits = np.bincount(counts.column, counts.weight[:, 0], len(graph.stay))
         self._per_count = paper_weight(visits) / np.maximum(visits, 1)
         self._uniform = (1 - paper_weight(visits)) / max(len(counts.key), 1)
 
     def matrix(self, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Log emissions, float32[known words + 1, states], and each word's row. Row 0 is for unseen words."""
+        """Log emissions, float32[known words + 1, seats], and each word's row. Row 0 is for unseen words."""
         counts, states = self._counts, len(self._uniform)
         at = np.searchsorted(counts.key, words)
         known = np.append(counts.key, np.uint64(0))[at] == words
@@ -45,4 +46,5 @@ class Emissions:
         cells = np.repeat(self._first[rows[1:]] + sizes - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
         places = np.repeat(np.arange(1, len(rows)), sizes) * states + counts.column[cells]
         seen = np.bincount(places, counts.weight[cells, 0], len(rows) * states).reshape(-1, states)
-        return np.log(seen * self._per_count + self._uniform).astype(np.float32), symbols[1:].astype(np.int32)
+        by_state = np.log(seen * self._per_count + self._uniform).astype(np.float32)
+        return by_state.take(self._states, axis=1), symbols[1:].astype(np.int32)

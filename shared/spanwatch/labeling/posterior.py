@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.labeling.compiled import kernel
-from spanwatch.labeling.decoder import Graph, Search
-from spanwatch.labeling.lanes import FIRST, LAST, MIDDLE, ONLY, short_loops
+from spanwatch.labeling.decoder import Search
+from spanwatch.labeling.graph import Graph
+from spanwatch.labeling.vectors import FIRST, LAST, MIDDLE, ONLY, short_loops
 
 MASS = np.dtype([("entering", "f8"), ("leaving", "f8"), ("odds", "f4", 4), ("reach", "i4"), ("next", "i4")])
 _TINY = 1e-200  # Keeps a division finite if every path underflows.
@@ -35,13 +36,13 @@ def odds_of(graph: Graph) -> Odds:
 
 
 @kernel(allocates=True)
-def new_sums(search: Search, wanted: bool) -> Sums:
+def new_sums(graph: Graph, search: Search, wanted: bool) -> Sums:
     entries = len(search.entries) if wanted else 0
     return Sums(
         np.empty(entries, MASS),
         np.empty(len(search.first)),
-        np.empty(len(search.states)),
-        np.zeros(len(search.reach), np.int32),
+        np.empty(len(graph.stay)),
+        np.zeros(len(graph.kinds), np.int32),
         np.empty((entries, 4), np.float32),
     )
 
@@ -73,6 +74,7 @@ def sum_paths(
         for e in range(here, first[t + 1]):
             k, now = entries[e].kind, mass[e]
             head, last = np.int64(graph.kinds[k].chain), np.int64(graph.kinds[k].last)
+            seat = graph.kinds[k].seat - 8 * head
             for lane in range(4):
                 now.odds[lane] = np.exp(max(entries[e].lanes[lane] - peak, np.float32(-60)))
             entering = 0.0 if t else odds.follow[edge, k]
@@ -85,7 +87,7 @@ def sum_paths(
             chain[head], leaving, looping = entering, 0.0, 0.0
             for s in range(now.reach, head - 1, -1):
                 share = (
-                    chain[s] * carried * np.exp(emission[symbols[t], s]) if positional else chain[s] * carried
+                    chain[s] * carried * np.exp(emission[symbols[t], seat + 8 * s]) if positional else chain[s] * carried
                 )
                 leaving += share * odds.leave[s] * now.odds[LAST if s > head else ONLY]
                 share *= odds.stay[s] * now.odds[MIDDLE if s > head else FIRST]
@@ -108,12 +110,13 @@ def sum_paths(
         for e in range(first[t], first[t + 1]):
             k, now, result = entries[e].kind, mass[e], sums.posterior[e]
             head, last = np.int64(graph.kinds[k].chain), np.int64(graph.kinds[k].last)
+            seat = graph.kinds[k].seat - 8 * head
             after = odds.follow[k, edge] / ending if t == tokens - 1 else 0.0
             for p in range(first[t + 1], first[min(t + 2, tokens)]):
                 after += mass[p].entering * odds.follow[k, entries[p].kind]
             only = 0.0
             for s in range(head, now.reach + 1):
-                gain = scale * np.exp(emission[symbols[t], s]) if positional else scale
+                gain = scale * np.exp(emission[symbols[t], seat + 8 * s]) if positional else scale
                 worth = gain * odds.leave[s] * now.odds[LAST if s > head else ONLY] * after
                 only = worth if s == head else only
                 if now.next >= 0:

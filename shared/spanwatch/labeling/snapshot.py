@@ -51,22 +51,23 @@ class Snapshot:
         graph, _ = estimate_graph(
             catalog.kinds, stored.topology.read(len(catalog.kinds)), stored.options.paper
         )
-        columns = len(graph.stay) if stored.options.paper else len(graph.by_column) - 1
+        columns = len(graph.stay) if stored.options.paper else len(graph.in_use)
         key = stored.key.read(np.uint64, -1, low=1)
+        require((key[1:] > key[:-1]).all())
         size = stored.size.read(np.int32, len(key), low=0, high=1 << 24 if stored.options.paper else columns)
         column = stored.column.read(np.int32, int(size.sum()), low=0, high=columns - 1)
         low, high = (0, 1e18) if stored.options.paper else (-1e12, 1e12)
         weights = Weights(
             key, size, column, stored.weight.read(np.float32, len(column), 4, low=low, high=high)
         )
-        self._emissions = Emissions(weights, columns) if stored.options.paper else None
+        self._emissions = Emissions(weights, graph) if stored.options.paper else None
         if stored.options.paper:  # Its rows then only tell which words are known.
             weights = weights._replace(size=np.zeros_like(size), column=column[:0])
         curve = stored.curve.read(np.float64, 2, -1, low=0, high=100)
         require(curve.size and abs(stored.bonus) < 100)
         self._marker = Marker(
             compile_contexts(stored.paths),
-            index_rows(weights, len(graph.by_column) - 1),
+            index_rows(weights, len(graph.in_use)),
             graph,
             odds_of(graph),
             curve,

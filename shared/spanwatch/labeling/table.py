@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import Record, kernel
+from spanwatch.labeling.compiled import Record, aligned_zeros, kernel
 
 TEMPLATE_MASK = np.uint64(63)
 ROW = np.dtype([("key", "u8"), ("parent", "u8"), ("total", "i8"), ("start", "i4"), ("size", "i4")])
@@ -132,19 +132,15 @@ def has_room(table: Table, rows: int, cells: int) -> bool:
 
 
 def with_room(table: Table, rows: int, cells: int) -> Table:
-    """The same counters, in arrays that can take so many more rows and pool cells.
-
-    Allocated by numpy and not in a kernel, because it asks for huge pages.
-    """
+    """The same counters, in arrays that can take so many more rows and pool cells."""
     slots, used = 1 << int(2 * (table.used[ROWS] + rows) - 1).bit_length(), table.used[POOL_END]
     if slots > len(table.rows):
-        old, table = table, table._replace(rows=np.zeros(slots, ROW), changed=np.zeros(slots, np.bool_))
+        old, table = table, table._replace(rows=aligned_zeros(slots, ROW), changed=np.zeros(slots, np.bool_))
         _move_rows(old, table)
     if used + cells > len(table.cells):
-        pool = np.empty(2 * used + cells + 1, CELL).view(np.uint8)
-        pool = pool[-pool.ctypes.data % CELL.itemsize :][: len(pool) - CELL.itemsize]  # On cache lines.
-        pool[: used * CELL.itemsize] = table.cells[:used].view(np.uint8)
-        table = table._replace(cells=pool.view(CELL))
+        pool = aligned_zeros(2 * used + cells, CELL)
+        pool[:used].view(np.uint8)[:] = table.cells[:used].view(np.uint8)
+        table = table._replace(cells=pool)
     return table
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from spanwatch.labeling.decoder import IMPOSSIBLE, KIND, NESTINGS, Beam, Graph
+from spanwatch.labeling.decoder import Beam
+from spanwatch.labeling.graph import IMPOSSIBLE, KIND, NESTINGS, Graph, lay_out
 from spanwatch.labeling.options import Options
 from spanwatch.labeling.segments import Kind
 from spanwatch.labeling.storage import Array, require
@@ -73,11 +74,10 @@ def estimate_graph(catalog: Sequence[Kind], topology: Topology, paper: bool) -> 
     table["depth"] = [len(kind.stack) for kind in kinds]
     deepest = int(table["depth"].max())
     stacks = np.array([kind.stack + (-1,) * (deepest - len(kind.stack)) for kind in kinds], np.int32)
-    by_column = np.searchsorted(columns[:, 0], np.arange(columns[-1, 0] + 2)).astype(np.uint32)
-    follow = _follow(edges[:-1, :-1], _possible(kinds, deepest), paper)
-    padded = np.full((size + 1, size // 4 * 4 + 4), IMPOSSIBLE)
-    padded[:, : size + 1] = follow.T
-    return Graph(table, stacks, by_column, padded, stay, leave), numbers
+    follow = _follow(edges[:-1, :-1], _possible(kinds, deepest), paper).T
+    order = np.argsort(-chains, kind="stable")
+    ends = np.append(order, size)
+    return lay_out(table[order], stacks[order], follow[ends][:, ends], stay, leave), numbers[order]
 
 
 def choose_beam(graph: Graph, options: Options, bonus: float, learning: bool = False) -> Beam:
@@ -93,7 +93,7 @@ def choose_beam(graph: Graph, options: Options, bonus: float, learning: bool = F
 
 
 def _choose_kinds(catalog: Sequence[Kind], topology: Topology) -> tuple[list[Kind], np.ndarray]:
-    """Sorted by label column, in an order that does not depend on the catalog's."""
+    """In an order that does not depend on the catalog's. Stored snapshots number their states by it."""
     seen = np.bincount(topology.lengths[:, 0], topology.lengths[:, 2], len(catalog))
     numbers = {catalog[number]: number for number in np.flatnonzero(seen).tolist()}
     nested = [kind for kind in numbers if kind.stack and (len(kind.stack), kind.opened) != (1, 1)]

@@ -1,0 +1,275 @@
+"""Several numbers as one value, for kernels. Numba vectorizes long loops, but not a few steps in a row.
+
+A token's lane says where in its segment it stands. Counts, corrections and scores all come by lane, in fours.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+FIRST, MIDDLE, LAST, ONLY = range(4)
+_WORD = ir.IntType(32)
+_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), 4), ir.VectorType(_WORD, 4)
+
+
+class _Vector(types.Type):
+    def __init__(self, number: Any, width: int) -> None:
+        super().__init__(f"Vector({number}, {width})")
+        self.number, self.width = number, width
+
+
+@register_model(_Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager[kind.number].get_value_type(), kind.width))
+
+
+_LANES, _EIGHT = _Vector(types.float32, 4), _Vector(types.float32, 8)
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, group: Any, width: int) -> Any:
+    array = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, group, builder.sdiv(array.nitems, group.type(width)))
+    vector = ir.VectorType(context.get_value_type(kind.dtype), width)
+    return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [group])
+
+
+def _shuffle(builder: Any, left: Any, right: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(left, right, ir.VectorType(_WORD, len(order))(order))
+
+
+def _spread(context: Any, builder: Any, kind: Any, value: Any, vector: _Vector) -> Any:
+    """A vector as it is, or a number in every place of one."""
+    if isinstance(kind, _Vector):
+        return value
+    single = context.cast(builder, value, kind, vector.number)
+    values = builder.insert_element(context.get_value_type(vector)(ir.Undefined), single, _WORD(0))
+    return _shuffle(builder, values, values, [0] * vector.width)
+
+
+def _access(width: int) -> tuple[Any, Any]:
+    @intrinsic
+    def load(_: Any, array: Any, group: Any) -> Any:
+        """A group from a contiguous array, whatever its shape. float64 is read as float32."""
+
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            value = builder.load(_pointer(context, builder, array, *arguments, width), align=2)
+            return builder.fptrunc(value, context.get_value_type(vector)) if narrowed else value
+
+        narrowed = array.dtype == types.float64
+        vector = _Vector(types.float32 if narrowed else array.dtype, width)
+        return vector(array, types.intp), build
+
+    @intrinsic
+    def store(_: Any, array: Any, group: Any, value: Any) -> Any:
+        """Write a vector, or one number in every place, over a group of a contiguous array."""
+
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values = _spread(context, builder, value, arguments[2], _Vector(array.dtype, width))
+            builder.store(values, _pointer(context, builder, array, *arguments[:2], width), align=2)
+            return context.get_dummy_value()
+
+        return types.none(array, types.intp, value), build
+
+    return load, store
+
+
+(load, store), (load8, store8), (load16, store16) = map(_access, (4, 8, 16))
+
+
+@intrinsic
+def eight(_: Any, number: Any) -> Any:
+    """One number eight times."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _spread(context, builder, number, arguments[0], _EIGHT)
+
+    return _EIGHT(number), build
+
+
+@intrinsic
+def floats(_: Any, integers: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sitofp(arguments[0], context.get_value_type(signature.return_type))
+
+    return _Vector(types.float32, integers.width)(integers), build
+
+
+@intrinsic
+def by_lane(_: Any, array: Any, groups: Any) -> Any:
+    """The groups of four floats that eight unsigned numbers name, as one vector of eight for each lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        numbers, fours = context.make_array(groups)(context, builder, arguments[1]).data, []
+        for i in range(8):
+            group = builder.zext(builder.load(builder.gep(numbers, [_WORD(i)])), cgutils.intp_t)
+            fours.append(builder.load(_pointer(context, builder, array, arguments[0], group, 4), align=4))
+        pairs = [_shuffle(builder, fours[i], fours[i + 4], list(range(8))) for i in range(4)]
+        lanes = []
+        for weave in ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]):
+            left, right = (_shuffle(builder, pairs[i], pairs[i + 1], weave) for i in (0, 2))
+            for join in ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]):
+                lanes.append(_shuffle(builder, left, right, join))
+        return context.make_tuple(builder, signature.return_type, lanes)
+
+    return types.UniTuple(_EIGHT, 4)(array, groups), build
+
+
+@intrinsic
+def short_loops(_: Any) -> Any:
+    """Say that the calling kernel's loops make few turns. Unrolling them costs more than it saves."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.function.attributes.add("optsize")
+        builder.function.attributes.add("noinline")
+        return context.get_dummy_value()
+
+    return types.none(), build
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    """Not a comparison and a choice, which LLVM may turn into a masked store. Those are slow on AMD's cores."""
+    name = f"llvm.maxnum.v{left.type.count}f32" if isinstance(left.type, ir.VectorType) else "llvm.maxnum.f32"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(left.type, [left.type] * 2), name)
+    return builder.call(function, [left, right], fastmath=("nnan", "nsz"))
+
+
+@intrinsic
+def larger(_: Any, left: Any, right: Any) -> Any:
+    """Of two vectors or two numbers. One instruction, where `max` also looks for NaN."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _larger(builder, *arguments)
+
+    kind = left if isinstance(left, _Vector) else types.float32
+    return kind(kind, kind), build
+
+
+@intrinsic
+def where_reaching(_: Any, values: Any, bar: Any, reaching: Any, short: Any) -> Any:
+    """`reaching` in the places where `values >= bar`, and `short` in the others. These may be numbers."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, *choices = (_spread(context, builder, *pair, values) for pair in zip(signature.args, arguments, strict=True))
+        return builder.select(builder.fcmp_ordered(">=", a, b), *choices)
+
+    return values(values, bar, reaching, short), build
+
+
+@intrinsic
+def either(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    """`chosen if condition else other`, with no branch: for a condition that can't be predicted."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        choice = builder.select(*arguments)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return chosen(types.boolean, chosen, chosen), build
+
+
+@intrinsic
+def bits_reaching(_: Any, values: Any, bar: Any) -> Any:
+    """Bit i is set if `values[i] >= bar`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.fcmp_ordered(">=", arguments[0], _spread(context, builder, bar, arguments[1], values))
+        return builder.zext(builder.bitcast(flags, ir.IntType(values.width)), ir.IntType(64))
+
+    return types.uint64(values, bar), build
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The number of the lowest bit that is set. There must be one."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.uint64(types.uint64), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask the processor to start loading `array[index]`. An index out of range does no harm."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view, byte = context.make_array(array)(context, builder, arguments[0]), ir.IntType(8)
+        offset = builder.mul(
+            context.cast(builder, arguments[1], index, types.intp), builder.extract_value(view.strides, 0)
+        )
+        address = builder.gep(builder.bitcast(view.data, byte.as_pointer()), [offset])
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _WORD, _WORD, _WORD])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [address, _WORD(0), _WORD(3), _WORD(1)],
+        )
+        return context.get_dummy_value()
+
+    return types.none(array, index), build
+
+
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def reduce(_: Any, values: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            value, half = arguments[0], values.width
+            while half := half // 2:
+                halves = (_shuffle(builder, value, value, [*range(at, at + half)]) for at in (0, half))
+                value = combine(builder, *halves)
+            return builder.extract_element(value, _WORD(0))
+
+        return types.float32(values), build
+
+    return reduce
+
+
+total, largest = _reduction(ir.IRBuilder.fadd), _reduction(_larger)
+
+
+@intrinsic
+def log(_: Any, value: Any) -> Any:
+    """Within 0.0002 of the logarithm of positive lanes or one positive number, and exact at 1.
+
+    A float's bits, read as an integer, are nearly its logarithm; a polynomial in the mantissa mends the rest.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(_spread(context, builder, value, arguments[0], _LANES), _INTEGERS)
+        rough = builder.sitofp(builder.sub(bits, _INTEGERS([0x3F800000] * 4)), _FLOATS)
+        mantissa = builder.sitofp(builder.and_(bits, _INTEGERS([0x7FFFFF] * 4)), _FLOATS)
+        bend = builder.fmul(mantissa, builder.fsub(_FLOATS([2.0**23] * 4), mantissa))
+        factor = _FLOATS([0.05570 * 2.0**-92] * 4)
+        for coefficient in (-0.16422 * 2.0**-69, 0.30373 * 2.0**-46):
+            factor = builder.fadd(builder.fmul(factor, mantissa), _FLOATS([coefficient] * 4))
+        return builder.fadd(
+            builder.fmul(rough, _FLOATS([0.69314718 * 2.0**-23] * 4)), builder.fmul(bend, factor)
+        )
+
+    return _LANES(value), build
+
+
+def _arithmetic(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+    """A vector with another, or with a number on the right."""
+
+    @type_callable(operation)
+    def typer(_: Any) -> Any:
+        return lambda left, right: left if isinstance(left, _Vector) else None
+
+    @lower_builtin(operation, _Vector, types.Any)
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = signature.args
+        name = f"f{instruction}" if left.number == types.float32 else instruction
+        return getattr(builder, name)(arguments[0], _spread(context, builder, right, arguments[1], left))
+
+
+_arithmetic(operator.add, "add")
+_arithmetic(operator.sub, "sub")
+_arithmetic(operator.mul, "mul")
+_arithmetic(operator.truediv, "div")
