@@ -14,8 +14,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from spanwatch.errors import BadRecord
-from spanwatch.jit import njit
+from spanwatch.jit import kernel
 from spanwatch.records import String
+from spanwatch.symbols import SYMBOL_END, PackedSymbols
 
 Unit = Literal["words", "chars"]
 
@@ -25,9 +26,9 @@ _CATEGORY = 7  # The mask of the values above; the bits below are set beside the
 _UPPER, _PICTOGRAPH, _JOINS_LETTER = 8, 16, 32
 _ZERO_WIDTH_JOINER = 0x200D
 
-SYMBOL_END = 0xDFFF  # Follows each symbol in `codes`. A lone surrogate, so no valid text holds it.
 _SYMBOL_END = chr(SYMBOL_END)
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
+_ONE, _CODE_BITS, _CODE_MASK = np.uint64(1), np.uint64(21), np.uint64(0x1FFFFF)
 _BLOCK = 256
 
 # Facts about each code point, filled a block at a time on first sight: all of Unicode would take seconds.
@@ -57,6 +58,20 @@ class Tokens(NamedTuple):
 
 def tokenize(strings: Sequence[String], unit: Unit = "words") -> Tokens:
     """Tokenize a batch, in time and memory linear in its size."""
+    codes, lengths, symbols = _code_points(strings)
+    while True:
+        unknown, *arrays = _scan(codes, lengths, symbols, unit == "chars", _traits, _folded)
+        if unknown == 0:
+            return Tokens(*arrays)
+        if unknown < 0:
+            raise BadRecord("invalid_text", "a symbol holds a lone surrogate, which is not text")
+        _describe_blocks(np.unique(codes[_traits[codes] == 0] // _BLOCK).tolist())
+
+
+def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All of them, how many each string has, and its number of symbols, or -1 for a text."""
+    if isinstance(strings, PackedSymbols):
+        return strings.codes, strings.lengths, strings.counts
     try:
         texts: Sequence[str] = strings  # type: ignore[assignment]
         joined = "".join(texts)
@@ -66,14 +81,7 @@ def tokenize(strings: Sequence[String], unit: Unit = "words") -> Tokens:
         joined = "".join(texts)
         symbols = np.array([-1 if isinstance(s, str) else len(s) for s in strings], np.int64)
     codes = np.array([joined]).view(np.uint32)[: len(joined)]
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    while True:
-        unknown, *arrays = _scan(codes, lengths, symbols, unit == "chars", _traits, _folded)
-        if unknown == 0:
-            return Tokens(*arrays)
-        if unknown < 0:
-            raise BadRecord("invalid_text", "a symbol holds a lone surrogate, which is not text")
-        _describe_blocks(np.unique(codes[_traits[codes] == 0] // _BLOCK).tolist())
+    return codes, np.fromiter(map(len, texts), np.int64, len(texts)), symbols
 
 
 def _describe_blocks(blocks: list[int]) -> None:
@@ -120,34 +128,7 @@ def _special_characters(characters: str) -> list[tuple[str, int]]:
     ]
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _absorb(digest: np.uint64, value: np.uint64) -> np.uint64:
-    digest = (digest ^ value) * _PRIME
-    return digest ^ (digest >> np.uint64(29))
-
-
-@njit(cache=True, nogil=True, inline="always")
-def _token_end(codes: np.ndarray, at: int, stop: int, runs: bool, traits: np.ndarray) -> int:
-    """Where the token that starts at `at` ends."""
-    category = traits[codes[at]] & _CATEGORY
-    runs = runs and category <= DIGIT
-    i = at + 1
-    if i < stop and category == _FLAG_HALF and traits[codes[i]] == _FLAG_HALF:
-        i += 1
-    while i < stop:
-        trait = traits[codes[i]]
-        if not (
-            (runs and trait & _CATEGORY == category)
-            or trait & _CATEGORY == _MARK
-            or (trait & _PICTOGRAPH and codes[i - 1] == _ZERO_WIDTH_JOINER)
-            or (traits[codes[i - 1]] & _JOINS_LETTER and trait & _CATEGORY == category)
-        ):
-            break
-        i += 1
-    return i
-
-
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def _scan(
     codes: np.ndarray,
     lengths: np.ndarray,
@@ -156,90 +137,110 @@ def _scan(
     traits: np.ndarray,
     folded: np.ndarray,
 ) -> tuple:
-    """A status, then the fields of `Tokens`. `symbols` is a list's length, or -1 for a text.
+    """A status, then the fields of `Tokens`.
 
     The status is 1 if a code point has no traits yet, -1 if a symbol holds SYMBOL_END, and else 0.
     """
-    status = 0
-    for code in codes:
-        if traits[code] == 0:
-            status = 1
-    room = len(codes) + 1
+    room = len(codes)
     first, base = np.zeros(len(lengths) + 1, np.int64), np.zeros(len(lengths) + 1, np.int64)
     start, end = np.empty(room, np.int32), np.empty(room, np.int32)
     word, category = np.empty(room, np.uint64), np.empty(room, np.uint8)
     facets, at = np.empty((room, FACETS), np.uint32), np.empty(room, np.int64)
-    n = 0
-    for s in range(len(lengths) if status == 0 else 0):
-        i = origin = base[s]
-        stop = base[s + 1] = origin + lengths[s]
-        symbolic = symbols[s] >= 0
+    tokens = Tokens(first, start, end, word, category, facets, at, codes, base, symbols >= 0)
+    status, n = _fill(tokens, lengths, symbols, by_character, traits, folded), first[-1]
+    return status, first, start[:n], end[:n], word[:n], category[:n], facets[:n], at[:n], *tokens[-3:]
+
+
+@kernel(inline=True)
+def _fill(
+    tokens: Tokens,
+    lengths: np.ndarray,
+    symbols: np.ndarray,
+    by_character: bool,
+    traits: np.ndarray,
+    folded: np.ndarray,
+) -> int:
+    """Indexes are unsigned, which spares numba's check for negative ones."""
+    codes, n, i, least = tokens.codes, np.uint64(0), np.uint64(0), np.uint8(1)
+    for code in codes:
+        least = min(least, traits[code])
+    if least == 0:
+        return 1
+    for s in range(len(lengths)):
+        origin, stop, first = i, i + np.uint64(lengths[s]), n
+        while symbols[s] >= 0 and i < stop:
+            i = _read_token(tokens, n, i, stop, True, by_character, traits, folded) + _ONE
+            tokens.start[n], tokens.end[n], n = n - first, n - first + _ONE, n + _ONE
+        spaced = True
         while i < stop:
-            trait = traits[codes[i]]
-            if symbolic:
-                j = i
-                while codes[j] != SYMBOL_END:
-                    j += 1
-                start[n], end[n] = n - first[s], n - first[s] + 1
-            elif trait == _BLANK and not by_character:
-                i += 1
+            if not by_character and traits[codes[i]] == _BLANK:
+                i, spaced = i + _ONE, True
                 continue
-            else:
-                j = _token_end(codes, i, stop, not by_character, traits)
-                start[n], end[n] = i - origin, j - origin
+            j = _read_token(tokens, n, i, stop, False, by_character, traits, folded)
+            space_follows = (j == stop) | (traits[codes[min(j, stop - _ONE)]] == _BLANK)
+            for facet in (SHAPE, OUTLINE):
+                tokens.facets[n, facet] |= np.int64(spaced) << 6 | np.int64(space_follows) << 7
+            tokens.start[n], tokens.end[n], n = i - origin, j - origin, n + _ONE
+            spaced = traits[codes[j - _ONE]] == _BLANK if by_character else space_follows
+            i = min(j + np.uint64(space_follows & (not by_character)), stop)
+        tokens.first[s + 1], tokens.base[s + 1] = n, stop
+        if symbols[s] >= 0 and np.int64(n - first) != symbols[s]:
+            return -1
+    return 0
 
-            digest, tail, capitals = _PRIME, np.uint64(0), 0
-            prefix = digest
-            for k in range(i, j):
-                parts = np.uint64(codes[k]) if symbolic and not by_character else folded[codes[k]]
-                tail = (tail << np.uint64(21)) | (parts & np.uint64(0x1FFFFF))
-                digest = _absorb(digest, parts & np.uint64(0x1FFFFF))
-                while parts >> np.uint64(21):
-                    parts >>= np.uint64(21)
-                    digest = _absorb(digest, parts & np.uint64(0x1FFFFF))
-                capitals += (traits[codes[k]] & _UPPER) != 0
-                if k - i < 3:
-                    prefix = digest
-            word[n], at[n] = digest, i
-            category[n] = kind = min(trait & _CATEGORY, OTHER)
 
-            # An outline is the category, the case, the punctuation mark and the spaces on either side.
-            case = (
-                0
-                if capitals == 0
-                else 1
-                if capitals == j - i
-                else 2
-                if capitals == 1 and trait & _UPPER
-                else 3
-            )
-            outline = np.int64(kind) | case << 3 | np.int64(j - i == 1) << 5
-            if kind == OTHER and not trait & _PICTOGRAPH:
-                outline |= np.int64(codes[i]) << 11
-            if not symbolic:
-                outline |= np.int64(i == origin or traits[codes[i - 1]] == _BLANK) << 6
-                outline |= np.int64(j == stop or traits[codes[j]] == _BLANK) << 7
-            if kind == DIGIT:
-                outline |= min(j - i, 12) << 11
-            facets[n, OUTLINE] = outline
-            facets[n, SHAPE] = outline | (min(j - i, 7) << 8 if kind == LETTER else 0)
-            facets[n, PREFIX] = prefix >> np.uint64(32)
-            facets[n, SUFFIX] = ((tail << np.uint64(1) >> np.uint64(1)) * _PRIME) >> np.uint64(32)
-            n += 1
-            i = j + symbolic
-        first[s + 1] = n
-        if symbolic and n - first[s] != symbols[s]:
-            status = -1
-    return (
-        status,
-        first,
-        start[:n],
-        end[:n],
-        word[:n],
-        category[:n],
-        facets[:n],
-        at[:n],
-        codes,
-        base,
-        symbols >= 0,
-    )
+@kernel(inline=True)
+def _read_token(
+    tokens: Tokens,
+    n: np.uint64,
+    i: np.uint64,
+    stop: np.uint64,
+    symbolic: bool,
+    by_character: bool,
+    traits: np.ndarray,
+    folded: np.ndarray,
+) -> np.uint64:
+    """Describe token `n`, which starts at `i`, and return where it ends."""
+    codes, j = tokens.codes, i
+    trait = opening = traits[codes[i]]
+    category = opening & _CATEGORY
+    run = category if category <= DIGIT and not by_character else -1
+    digest = prefix = _PRIME
+    tail, capitals = np.uint64(0), 0
+    while not (symbolic and codes[j] == SYMBOL_END):
+        parts = np.uint64(codes[j]) if symbolic and not by_character else folded[codes[j]]
+        tail = (tail << _CODE_BITS) | (parts & _CODE_MASK)
+        digest = _absorb(digest, parts & _CODE_MASK)
+        while parts := parts >> _CODE_BITS:
+            digest = _absorb(digest, parts & _CODE_MASK)
+        prefix = digest if np.int64(j - i) < 3 else prefix
+        capitals, before, j = capitals + (trait & _UPPER) // _UPPER, trait, j + _ONE
+        if j == stop:
+            break
+        trait = traits[codes[j]]
+        if symbolic or trait & _CATEGORY == run:
+            continue
+        if not (
+            trait & _CATEGORY == _MARK
+            or (trait & _PICTOGRAPH and codes[j - _ONE] == _ZERO_WIDTH_JOINER)
+            or (before & _JOINS_LETTER and trait & _CATEGORY == category)
+            or (trait == _FLAG_HALF and category == _FLAG_HALF and j - i == _ONE)
+        ):
+            break
+
+    # An outline is the category, the case, the punctuation mark and, in a text, the spaces on either side.
+    size, kind = np.int64(j - i), min(category, OTHER)
+    case = (capitals > 0) * (1 + (capitals < size) * (2 - ((capitals == 1) & (opening & _UPPER > 0))))
+    mark = ((kind == OTHER) & (opening & _PICTOGRAPH == 0)) * codes[i] + (kind == DIGIT) * min(size, 12)
+    tokens.word[n], tokens.at[n], tokens.category[n] = digest, i, kind
+    tokens.facets[n, OUTLINE] = outline = kind | case << 3 | np.int64(size == 1) << 5 | mark << 11
+    tokens.facets[n, SHAPE] = outline | (kind == LETTER) * min(size, 7) << 8
+    tokens.facets[n, PREFIX] = prefix >> np.uint64(32)
+    tokens.facets[n, SUFFIX] = ((tail << _ONE >> _ONE) * _PRIME) >> np.uint64(32)
+    return j
+
+
+@kernel(inline=True)
+def _absorb(digest: np.uint64, value: np.uint64) -> np.uint64:
+    digest = (digest ^ value) * _PRIME
+    return digest ^ (digest >> np.uint64(29))

@@ -9,9 +9,9 @@ import numpy as np
 
 from spanwatch.labeling import Model
 from spanwatch.labeling.graph import Graph, seated_states
-from spanwatch.labeling.vectors import FIRST, LAST, MIDDLE, ONLY
 from spanwatch.labeling.segments import Kind
 from spanwatch.labeling.topology import _choose_kinds, estimate_graph
+from spanwatch.labeling.vectors import FIRST, LAST, MIDDLE, ONLY
 
 
 def random_spans(rng, start, end, labels="ab", depth=2):
@@ -122,9 +122,7 @@ def random_case(seed, labels, depth, length, records, longest):
     generation = model._generations[0]
     catalog, topology = generation.catalog.kinds, generation.topology()
     graph, _ = estimate_graph(catalog, topology, model.options.paper)
-    scores = draws.normal(0, rng.choice([0, 1, 3]), (length, len(graph.in_use), 4)).astype(
-        np.float32
-    )
+    scores = draws.normal(0, rng.choice([0, 1, 3]), (length, len(graph.in_use), 4)).astype(np.float32)
     if graph.stacks.shape[1] < 2:
         scores[:, :6] = 0  # A flat model has nothing to say about nesting.
     emission = draws.normal(size=(3, len(graph.stay)) if seed % 2 else (0, 0)).astype(np.float32)

@@ -17,7 +17,9 @@ def decode(case, beam=EXACT, block=100):
     graph, length = case.graph, len(case.scores)
     search, spans = new_search(graph, length, beam), np.empty((3 * length, 3), np.int32)
     for at in range(0, length, block):
-        advance(graph, search, beam, at, case.scores[at : at + block], case.seated_emission, case.symbols[at:])
+        advance(
+            graph, search, beam, at, case.scores[at : at + block], case.seated_emission, case.symbols[at:]
+        )
     found = write_spans(graph, search, trace(graph, search, length), spans, 0)
     return search, list(map(tuple, spans[:found].tolist()))
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanwatch import BadRecord, Model, Span, SpanwatchError, TrainingRecord
-from spanwatch.labeling import compiled, limits
+from spanwatch import BadRecord, Model, Span, SpanwatchError, TrainingRecord, jit
+from spanwatch.labeling import limits
 from spanwatch.labeling import model as model_module
 from spanwatch.records import UnlabeledRecord
 from tests.labeling.examples import dna, f1, marks, orders, trained
@@ -246,6 +246,6 @@ def test_a_kernel_s_cache_key_follows_the_files_that_it_calls_into(tmp_path):
     (folder / "caller.py").write_text("from spanwatch.labeling.callee import STEP\n")
     for step in (1, 2):
         (folder / "callee.py").write_text(f"STEP = {step}\n")
-        compiled.source_digest.cache_clear()
-        digests.add(compiled.source_digest(tmp_path, "spanwatch.labeling.caller"))
+        jit.source_digest.cache_clear()
+        digests.add(jit.source_digest(tmp_path, "spanwatch.labeling.caller"))
     assert len(digests) == 2

@@ -27,15 +27,26 @@ def test_every_key_has_a_place_of_its_own(count, step):
 def test_scores_are_the_sums_of_their_rows(seed):
     draws = np.random.default_rng(seed)
     low, columns, scale = [0, 6][seed % 2], draws.choice([7, 8, 11, 40, 300]), draws.choice([0.01, 5, 1e9])
-    keys = draws.integers(1, 30, (TEMPLATES, TOKENS), np.uint64) << 7 | np.arange(TEMPLATES, dtype=np.uint64)[:, None]
+    keys = (
+        draws.integers(1, 30, (TEMPLATES, TOKENS), np.uint64) << 7
+        | np.arange(TEMPLATES, dtype=np.uint64)[:, None]
+    )
     rows = {}
     for key in np.unique(keys[1:])[::2]:
         size = min(draws.choice([0, 1, 2, 3, 4, 5, 9, columns]), columns - low)
         # Of one sign, and near the largest, so that sums come close to overflowing.
-        rows[key] = np.sort(draws.choice(range(low, columns), size, replace=False)), draws.uniform(0.9, 1, (size, 4)) * scale * (-1) ** (seed // 2)
+        rows[key] = (
+            np.sort(draws.choice(range(low, columns), size, replace=False)),
+            draws.uniform(0.9, 1, (size, 4)) * scale * (-1) ** (seed // 2),
+        )
     own, weights = zip(*rows.values(), strict=True)
     index = index_rows(
-        Weights(np.array(list(rows)), np.int32([*map(len, own)]), np.int32(np.concatenate(own)), np.float32(np.concatenate(weights))),
+        Weights(
+            np.array(list(rows)),
+            np.int32([*map(len, own)]),
+            np.int32(np.concatenate(own)),
+            np.float32(np.concatenate(weights)),
+        ),
         columns,
     )
     expected = np.zeros((TOKENS, columns, 4))
@@ -46,4 +57,6 @@ def test_scores_are_the_sums_of_their_rows(seed):
     block = new_block(index, TEMPLATES, TOKENS)._replace(keys=keys)
     for tokens in (7, TOKENS):
         assert add_rows(index, block, tokens, WORD) == sum(key not in rows for key in keys[WORD, :tokens])
-        np.testing.assert_allclose(block.scores[:tokens, :columns], expected[:tokens], atol=max(scale, 1) / 2000)
+        np.testing.assert_allclose(
+            block.scores[:tokens, :columns], expected[:tokens], atol=max(scale, 1) / 2000
+        )

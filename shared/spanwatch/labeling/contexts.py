@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
+from spanwatch.jit import kernel
 from spanwatch.labeling.storage import require
 from spanwatch.labeling.table import child_key
 from spanwatch.tokens import FACETS, OUTLINE, PREFIX, SHAPE, SUFFIX, Tokens

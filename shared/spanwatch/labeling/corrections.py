@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
+from spanwatch.jit import kernel
 from spanwatch.labeling.decoder import Search
-from spanwatch.labeling.graph import NESTINGS, Graph
 from spanwatch.labeling.evidence import (
     COLUMN_PART,
     CORRECTION_PART,
@@ -22,8 +21,9 @@ from spanwatch.labeling.evidence import (
     seen,
     size_class,
 )
-from spanwatch.labeling.vectors import MIDDLE, load, short_loops, store, total
+from spanwatch.labeling.graph import NESTINGS, Graph
 from spanwatch.labeling.table import Table, claim_cell, claim_row, find_cell, find_slot
+from spanwatch.labeling.vectors import MIDDLE, load, short_loops, store, total
 
 _EDGE_MARGIN, _MIDDLE_MARGIN, _SEGMENT_MARGIN = 2.0, 0.4, 8.0  # In nats; the last bounds a segment's middles.
 _DOUBT = 0.07  # A token or column whose probability is nearer than this to the truth is left alone.

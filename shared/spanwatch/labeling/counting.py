@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
+from spanwatch.jit import kernel
 from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, STATES, Contexts
-from spanwatch.labeling.vectors import short_loops
 from spanwatch.labeling.posterior import lane_of
 from spanwatch.labeling.segments import Marked, Segments
 from spanwatch.labeling.table import Table, child_key, claim_cell, claim_row
 from spanwatch.labeling.topology import POSITIONS
+from spanwatch.labeling.vectors import short_loops
 from spanwatch.tokens import SHAPE, Tokens
 
 TRUTH = np.dtype([("label", "i4"), ("nesting", "i4"), ("lane", "i4"), ("state", "i4"), ("length", "i4")])

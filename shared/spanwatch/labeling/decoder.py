@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import Record, kernel
+from spanwatch.jit import Record, kernel
 from spanwatch.labeling.graph import IMPOSSIBLE, Graph
 from spanwatch.labeling.vectors import (
     bits_reaching,
@@ -100,9 +100,9 @@ def advance(
     """Read tokens `at` to `at + len(scores)` of a string; calls for one string come in order from 0.
 
     `scores` is float32[tokens, columns, 4]. `emission` is float32[symbols, seats] with a row number in
-    `symbols` for each of these tokens, or is empty. A token costs O(seats + beam.kinds * K), which is linear in
-    the size of the graph. Ties go to the shorter last segment. Scores are measured from the best of the token
-    before, so float32 stays precise at any length.
+    `symbols` for each of these tokens, or is empty. A token costs O(seats + beam.kinds * K), which is linear
+    in the size of the graph. Ties go to the shorter last segment. Scores are measured from the best of the
+    token before, so float32 stays precise at any length.
     """
     short_loops()
     fronts, first = search.fronts, search.first

@@ -8,10 +8,10 @@ never saw, so rows stay sparse. Learned `trust` scales each part.
 
 import numpy as np
 
-from spanwatch.labeling.compiled import Record, kernel
+from spanwatch.jit import Record, kernel, prefetch
 from spanwatch.labeling.graph import NESTINGS
-from spanwatch.labeling.vectors import load, log, prefetch, short_loops, store, total
 from spanwatch.labeling.table import TEMPLATE_MASK, Table, find_slot, home_slot
+from spanwatch.labeling.vectors import load, log, short_loops, store, total
 
 # Trust is float32[templates, SIZES, 2, PARTS]: by how often the context was seen, and by nesting or label.
 COLUMN_PART, LANE_PART, CORRECTION_PART, PARTS = range(4)

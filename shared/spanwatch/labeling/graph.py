@@ -1,8 +1,8 @@
 """The states that the decoder moves through, and how they are laid out for it.
 
 Each kind has a chain of states, one for each position in its segment, and the last one loops. The decoder
-steps eight chains at once, side by side in a panel. A panel is as long as its longest chain. The others repeat
-their last state, which changes no path's score.
+steps eight chains at once, side by side in a panel. A panel is as long as its longest chain. The others
+repeat their last state, which changes no path's score.
 """
 
 from typing import NamedTuple
@@ -22,7 +22,9 @@ KIND = np.dtype(
         ("seat", "u4"),  # That of its first state. The next state's is eight further on.
     ]
 )
-PANEL = np.dtype([("label", "u4", 8), ("nesting", "u4", 8), ("opens", "f4", 8), ("top", "u4"), ("size", "u4")])
+PANEL = np.dtype(
+    [("label", "u4", 8), ("nesting", "u4", 8), ("opens", "f4", 8), ("top", "u4"), ("size", "u4")]
+)
 
 
 class Panels(NamedTuple):

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
-from spanwatch.labeling.vectors import short_loops
+from spanwatch.jit import kernel
 from spanwatch.labeling.marking import Found
-from spanwatch.tokens import SYMBOL_END, Tokens
+from spanwatch.labeling.vectors import load16, short_loops, store16
+from spanwatch.symbols import SYMBOL_END
+from spanwatch.tokens import Tokens
 
 _FIXED = (
     b'{"start":',
@@ -40,6 +41,7 @@ _FIXED = (
     _OPEN,
     _LABELS,
 ) = range(12)
+_STRIDE = 16  # Bytes copied at once. What is copied past the end of a piece is written over.
 _QUOTE, _BACKSLASH, _COMMA, _BRACE, _POINT, _ZERO, _LETTER_A = b'"\\,}.0a'
 
 
@@ -53,7 +55,7 @@ class Pieces(NamedTuple):
 def pieces_of(parts: Sequence[bytes]) -> Pieces:
     first = np.zeros(len(parts) + 1, np.uint64)
     np.cumsum(np.fromiter(map(len, parts), np.uint64, len(parts)), out=first[1:])
-    return Pieces(np.frombuffer(b"".join(parts), np.uint8), first)
+    return Pieces(np.frombuffer(b"".join([*parts, bytes(_STRIDE)]), np.uint8), first)
 
 
 def syntax_of(snapshot: str, labels: Sequence[str]) -> Pieces:
@@ -65,7 +67,9 @@ def syntax_of(snapshot: str, labels: Sequence[str]) -> Pieces:
 @kernel(allocates=True)
 def write_lines(syntax: Pieces, bodies: Pieces, tokens: Tokens, found: Found, text: bool) -> np.ndarray:
     """Each body, which is a JSON object, with `snapshot` and `spans` added, on a line of its own."""
-    longest = np.int64(np.diff(syntax.first).max())
+    longest = 0
+    for piece in range(len(syntax.first) - 1):
+        longest = max(longest, np.int64(syntax.first[piece + 1] - syntax.first[piece]))
     quoted = len(tokens.codes) * found.depth if text else 0  # Each takes up to six bytes.
     out = np.empty(
         len(bodies.data) + len(found.first) * (longest + 4) + len(found.spans) * (longest + 96) + 6 * quoted,
@@ -74,10 +78,11 @@ def write_lines(syntax: Pieces, bodies: Pieces, tokens: Tokens, found: Found, te
     return out[: _write_records(out, syntax, bodies, tokens, found, text)]
 
 
-@kernel(inline=True)
+@kernel()
 def _write_records(
     out: np.ndarray, syntax: Pieces, bodies: Pieces, tokens: Tokens, found: Found, text: bool
 ) -> np.uint64:
+    short_loops()
     n, one = np.uint64(0), np.uint64(1)
     for r in range(len(found.first) - 1):
         n = _put(out, _put(out, n, bodies, r) - one, syntax, _OPEN)
@@ -112,15 +117,14 @@ def _write_records(
 def _put(out: np.ndarray, n: np.uint64, pieces: Pieces, piece: int) -> np.uint64:
     start = pieces.first[piece]
     size = pieces.first[piece + 1] - start
-    for i in range(size):
-        out[n + i] = pieces.data[start + i]
+    for i in range(0, np.int64(size), _STRIDE):
+        store16(out[n + np.uint64(i) :], 0, load16(pieces.data[start + np.uint64(i) :], 0))
     return n + size
 
 
 @kernel(inline=True)
 def _put_number(out: np.ndarray, n: np.uint64, value: int, digits: int) -> np.uint64:
     """A number that is not negative, with at least so many digits."""
-    short_loops()
     rest, ten, limit = np.uint32(value), np.uint32(10), 10 if digits == 1 else 10**digits
     while value >= limit:
         digits, limit = digits + 1, limit * 10
@@ -129,10 +133,9 @@ def _put_number(out: np.ndarray, n: np.uint64, value: int, digits: int) -> np.ui
     return n + np.uint64(digits)
 
 
-@kernel()
+@kernel(inline=True)
 def _put_text(out: np.ndarray, n: np.uint64, codes: np.ndarray, syntax: Pieces) -> np.uint64:
     """Code points as the inside of a JSON string, in UTF-8."""
-    short_loops()
     one = np.uint64(1)
     for code in codes:
         if code == _QUOTE or code == _BACKSLASH:  # noqa: SIM109 (in a kernel, `in` is a loop)

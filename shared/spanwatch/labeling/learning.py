@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
+from spanwatch.jit import kernel
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
 from spanwatch.labeling.corrections import STEEP, Slopes, Trust, correct, handicap, measure_slopes, step_trust
 from spanwatch.labeling.counting import TRUTH, Lessons, count_record, count_tokens, fill_truth, fingerprint

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
+from spanwatch.jit import kernel
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
 from spanwatch.labeling.decoder import (
     Beam,

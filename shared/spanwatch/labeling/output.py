@@ -9,7 +9,7 @@ import numpy as np
 
 from spanwatch.labeling.json_lines import Pieces, pieces_of, write_lines
 from spanwatch.labeling.marking import Found
-from spanwatch.records import Span, String, UnlabeledRecord
+from spanwatch.records import Span, String, UnlabeledBatch
 from spanwatch.tokens import Tokens
 
 
@@ -34,7 +34,7 @@ class Labeled:
 
     def __init__(
         self,
-        records: Sequence[UnlabeledRecord],
+        records: UnlabeledBatch,
         tokens: Tokens,
         found: Found,
         labels: Sequence[str],
@@ -44,9 +44,9 @@ class Labeled:
     ) -> None:
         self.tokens, self.unseen_tokens = len(tokens.word), found.unseen
         self._found, self._labels = found, labels
-        bodies = [record.body for record in records]
+        bodies = records.bodies
         if fields and text:
-            strings = [record.string for record in records]
+            strings = list(records.strings)
             added = map(_fields, strings, span_lists(found, strings, labels))
             bodies = [
                 b"%b,%b" % (body[:-1], members[1:]) for body, members in zip(bodies, added, strict=True)

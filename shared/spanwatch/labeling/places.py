@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from spanwatch.labeling.compiled import kernel
+from spanwatch.jit import kernel
 
 _KEYS_PER_BUCKET, _PLACES_PER_KEY = 2, 1.25
 _PILOTS = 1 << 16

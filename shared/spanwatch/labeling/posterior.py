@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
+from spanwatch.jit import kernel
 from spanwatch.labeling.decoder import Search
 from spanwatch.labeling.graph import Graph
 from spanwatch.labeling.vectors import FIRST, LAST, MIDDLE, ONLY, short_loops
@@ -87,7 +87,9 @@ def sum_paths(
             chain[head], leaving, looping = entering, 0.0, 0.0
             for s in range(now.reach, head - 1, -1):
                 share = (
-                    chain[s] * carried * np.exp(emission[symbols[t], seat + 8 * s]) if positional else chain[s] * carried
+                    chain[s] * carried * np.exp(emission[symbols[t], seat + 8 * s])
+                    if positional
+                    else chain[s] * carried
                 )
                 leaving += share * odds.leave[s] * now.odds[LAST if s > head else ONLY]
                 share *= odds.stay[s] * now.odds[MIDDLE if s > head else FIRST]

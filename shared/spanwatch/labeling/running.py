@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import kernel
+from spanwatch.jit import kernel
 from spanwatch.labeling.limits import MAX_LABELS
 from spanwatch.labeling.segments import Marked
 from spanwatch.tokens import Tokens

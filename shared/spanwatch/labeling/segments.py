@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.errors import BadRecord
-from spanwatch.labeling.compiled import kernel
+from spanwatch.jit import kernel
 from spanwatch.labeling.limits import MAX_DEPTH, MAX_LABEL_LENGTH, MAX_LABELS
 from spanwatch.labeling.storage import require
 from spanwatch.records import TrainingRecord

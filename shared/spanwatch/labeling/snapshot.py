@@ -17,7 +17,7 @@ from spanwatch.labeling.segments import Kind, checked_catalog
 from spanwatch.labeling.storage import Array, checksum, require, seal, unsealed
 from spanwatch.labeling.topology import StoredTopology, choose_beam, estimate_graph
 from spanwatch.labeling.weights import Weights, index_rows
-from spanwatch.records import Span, String, UnlabeledRecord
+from spanwatch.records import Span, String, UnlabeledBatch, UnlabeledRecord
 from spanwatch.tokens import Tokens, tokenize
 
 _NO_EMISSION, _NO_SYMBOLS = np.empty((0, 0), np.float32), np.empty(0, np.int32)
@@ -107,10 +107,9 @@ class Snapshot:
         text: bool = True,
     ) -> Labeled:
         """`fields` adds `fields` and `template`. Without `text`, nothing that is added quotes the record."""
-        tokens = tokenize([record.string for record in records], self.options.tokens)
-        return Labeled(
-            records, tokens, self.find(tokens, confidence), self.labels, self._syntax, fields, text
-        )
+        batch = UnlabeledBatch.of(records)
+        tokens = tokenize(batch.strings, self.options.tokens)
+        return Labeled(batch, tokens, self.find(tokens, confidence), self.labels, self._syntax, fields, text)
 
     def find(self, tokens: Tokens, confidence: bool) -> Found:
         """The spans of tokenized strings, as arrays."""

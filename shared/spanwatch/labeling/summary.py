@@ -7,8 +7,8 @@ import numpy as np
 import xxhash
 
 from spanwatch.labeling.contexts import STATES
-from spanwatch.labeling.graph import NESTINGS
 from spanwatch.labeling.generation import Generation
+from spanwatch.labeling.graph import NESTINGS
 from spanwatch.labeling.running import scores
 from spanwatch.labeling.table import TEMPLATE_MASK, Packed, pack, slots_by_key
 from spanwatch.labeling.topology import OUTSIDE, POSITIONS

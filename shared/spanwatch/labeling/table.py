@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import Record, aligned_zeros, kernel
+from spanwatch.jit import Record, kernel
+from spanwatch.labeling.vectors import aligned_zeros
 
 TEMPLATE_MASK = np.uint64(63)
 ROW = np.dtype([("key", "u8"), ("parent", "u8"), ("total", "i8"), ("start", "i4"), ("size", "i4")])

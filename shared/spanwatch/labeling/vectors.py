@@ -7,12 +7,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 FIRST, MIDDLE, LAST, ONLY = range(4)
+_CACHE_LINE = 64
 _WORD = ir.IntType(32)
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), 4), ir.VectorType(_WORD, 4)
 
@@ -30,6 +32,12 @@ class _Model(models.PrimitiveModel):
 
 
 _LANES, _EIGHT = _Vector(types.float32, 4), _Vector(types.float32, 8)
+
+
+def aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:
+    """An array that starts on a cache line. numpy makes it, not a kernel, because it asks for huge pages."""
+    memory = np.zeros(size * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][: size * dtype.itemsize].view(dtype)
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, group: Any, width: int) -> Any:
@@ -59,7 +67,7 @@ def _access(width: int) -> tuple[Any, Any]:
         """A group from a contiguous array, whatever its shape. float64 is read as float32."""
 
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            value = builder.load(_pointer(context, builder, array, *arguments, width), align=2)
+            value = builder.load(_pointer(context, builder, array, *arguments, width), align=1)
             return builder.fptrunc(value, context.get_value_type(vector)) if narrowed else value
 
         narrowed = array.dtype == types.float64
@@ -72,7 +80,7 @@ def _access(width: int) -> tuple[Any, Any]:
 
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             values = _spread(context, builder, value, arguments[2], _Vector(array.dtype, width))
-            builder.store(values, _pointer(context, builder, array, *arguments[:2], width), align=2)
+            builder.store(values, _pointer(context, builder, array, *arguments[:2], width), align=1)
             return context.get_dummy_value()
 
         return types.none(array, types.intp, value), build
@@ -127,16 +135,18 @@ def short_loops(_: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.function.attributes.add("optsize")
-        builder.function.attributes.add("noinline")
+        builder.function.attributes.add("noinline")  # Or its loops would be unrolled in its caller.
         return context.get_dummy_value()
 
     return types.none(), build
 
 
 def _larger(builder: Any, left: Any, right: Any) -> Any:
-    """Not a comparison and a choice, which LLVM may turn into a masked store. Those are slow on AMD's cores."""
+    """Not a comparison and a choice, which LLVM may turn into a masked store. Those are slow on AMD."""
     name = f"llvm.maxnum.v{left.type.count}f32" if isinstance(left.type, ir.VectorType) else "llvm.maxnum.f32"
-    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(left.type, [left.type] * 2), name)
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(left.type, [left.type] * 2), name
+    )
     return builder.call(function, [left, right], fastmath=("nnan", "nsz"))
 
 
@@ -156,7 +166,9 @@ def where_reaching(_: Any, values: Any, bar: Any, reaching: Any, short: Any) -> 
     """`reaching` in the places where `values >= bar`, and `short` in the others. These may be numbers."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, b, *choices = (_spread(context, builder, *pair, values) for pair in zip(signature.args, arguments, strict=True))
+        a, b, *choices = (
+            _spread(context, builder, *pair, values) for pair in zip(signature.args, arguments, strict=True)
+        )
         return builder.select(builder.fcmp_ordered(">=", a, b), *choices)
 
     return values(values, bar, reaching, short), build
@@ -193,26 +205,6 @@ def lowest_bit(_: Any, bits: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.true_bit)
 
     return types.uint64(types.uint64), build
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask the processor to start loading `array[index]`. An index out of range does no harm."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view, byte = context.make_array(array)(context, builder, arguments[0]), ir.IntType(8)
-        offset = builder.mul(
-            context.cast(builder, arguments[1], index, types.intp), builder.extract_value(view.strides, 0)
-        )
-        address = builder.gep(builder.bitcast(view.data, byte.as_pointer()), [offset])
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _WORD, _WORD, _WORD])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
-            [address, _WORD(0), _WORD(3), _WORD(1)],
-        )
-        return context.get_dummy_value()
-
-    return types.none(array, index), build
 
 
 def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:

@@ -7,11 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.compiled import Record, aligned_zeros, kernel
+from spanwatch.jit import Record, kernel, prefetch
 from spanwatch.labeling.graph import NESTINGS
 from spanwatch.labeling.places import Places, find_places, place_of
 from spanwatch.labeling.table import TEMPLATE_MASK
-from spanwatch.labeling.vectors import either, floats, larger, largest, load, load16, prefetch, short_loops, store, store16
+from spanwatch.labeling.vectors import (
+    aligned_zeros,
+    either,
+    floats,
+    larger,
+    largest,
+    load,
+    load16,
+    short_loops,
+    store,
+    store16,
+)
 
 SLOT = np.dtype(
     [
@@ -39,7 +50,9 @@ class Index(NamedTuple):
     """Weights laid out for lookup. Its columns are counted from `first_column`; those before are all zero."""
 
     places: Places
-    slots: np.ndarray  # SLOT[]; a row begins in its key's place, and goes on after all places. The last is empty.
+    slots: (
+        np.ndarray
+    )  # SLOT[]; a row begins in its key's place, and goes on after all places. The last is empty.
     dense: np.ndarray  # int16[rows + 1, columns padded to a multiple of 4, 4]
     first_column: int
     unit: np.float32  # In nats.
@@ -133,7 +146,9 @@ def add_rows(index: Index, block: Block, tokens: int, word: int) -> int:
             prefetch(slots, place)
         for i in range(tokens):
             place = found[i].source
-            listed = _add(slots[either(slots[place].key == keys[i], place, nothing)], sums, i * width, rest, listed)
+            listed = _add(
+                slots[either(slots[place].key == keys[i], place, nothing)], sums, i * width, rest, listed
+            )
         for i in range(tokens if f == word else 0):
             unseen += slots[found[i].source].key != keys[i]
     while listed:
