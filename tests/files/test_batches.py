@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from spanwatch._json import MAX_JSON_DEPTH
 from spanwatch.errors import BadRecord
+from spanwatch.formats import BadLine, read_batches
 from spanwatch.labeling.limits import MAX_LENGTH
 from spanwatch.parsing import Fields, Parser
 from spanwatch.symbols import SYMBOL_END, PackedSymbols, pack
@@ -111,6 +112,23 @@ def test_a_batch_is_its_messages_one_by_one(values):
 )
 def test_a_message_is_judged_apart_from_its_neighbors(values):
     assert_same(Parser(packed=True), [SOUND + b"}", *values, SOUND + b"}"])
+
+
+@pytest.mark.parametrize("first", range(3))
+def test_a_file_of_mixed_records_keeps_their_lines_up_to_a_bad_one(tmp_path, first):
+    kinds = [
+        {"text": "plain", "spans": [SPAN]},
+        {"text": "rejected", "spans": [SPAN], "answer": "reject"},
+        {"text": "doccano", "label": [[0, 1, "a"]]},
+    ]
+    records = [*kinds[first:], *kinds[:first], {"text": 1, "spans": []}, kinds[0]]
+    (path := tmp_path / "a.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    batches = read_batches(path, "training")
+    batch = next(batches)
+    assert [record.string for record in batch.records] == [records[line - 1]["text"] for line in batch.lines]
+    assert sorted(record.string for record in batch.records) == ["doccano", "plain"]
+    with pytest.raises(BadLine, match="line 4: `text`"):
+        next(batches)
 
 
 def test_a_body_passes_through_to_the_byte():

@@ -34,6 +34,13 @@ def test_topics_creates_what_is_missing_and_training_never_expires(run, deployme
     assert config.result()["retention.ms"].value == "-1"
 
 
+def test_a_property_for_consumers_draws_no_warning_from_a_producer(site):
+    flags = ["-X", "session.timeout.ms=6000", "--log-level", "debug"]
+    notes = site.run("send", "test", "-", *flags, input="hello\n").stderr
+    assert "sent 1 record" in notes
+    assert "CONFWARN" not in notes
+
+
 def test_send_reads_other_formats_and_writes_the_fields_that_the_settings_name(site, tmp_path):
     (tmp_path / "a.conll.gz").write_bytes(gzip.compress(b"to O\nOslo B-city\n"))
     site.run("send", site.topics["training"], tmp_path / "a.conll.gz")

@@ -2,6 +2,9 @@
 
 import json
 
+import msgspec
+
+from spanwatch import Model
 from spanwatch.labeling.scoring import score
 from spanwatch.records import Span
 from spanwatch_services.local.processes import wait_until
@@ -111,6 +114,18 @@ def test_sigterm_under_a_backlog_finishes_the_batch_and_a_restart_does_the_rest(
     assert 0 < len(site.topics.messages("labeled")) < len(records)
     site.start("classifier", "--model", orders_model)
     assert ids(site.topics.records("labeled", len(records))) == ids(records)
+
+
+def test_symbols_are_labeled_as_the_library_labels_them(site, tmp_path):
+    model = Model()
+    model.learn_batch([(["to", city, "é"], [(1, 2, "city")]) for city in ("Oslo", "Rome", ",")] * 10)
+    model.save(tmp_path / "a.model")
+    site.start("classifier", "--model", tmp_path / "a.model")
+    lists = [["to", "Oslo"], [], ["", "to", ",", "]"]]
+    labeled = site.label([{"id": n, "symbols": symbols} for n, symbols in enumerate(lists)])
+    expected = msgspec.to_builtins(model.label_batch(lists))
+    assert expected[0]
+    assert [record["spans"] for record in labeled] == expected
 
 
 def test_a_window_and_a_cap_reach_the_model_and_a_trainer_with_other_options_is_refused(site):

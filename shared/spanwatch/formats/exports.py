@@ -26,7 +26,7 @@ _DOCCANO_KEYS = ("label", "labels", "entities")
 
 def convert(value: bytes, fields: Fields, tool: str | None = None) -> bytes:
     """A tool's record as a training record. Anything else is returned for the parser to judge."""
-    if tool is None and b'"spans"' in value and b'"answer"' not in value:
+    if tool is None and is_plain(value):
         return value
     value = value.removeprefix(codecs.BOM_UTF8)
     try:
@@ -49,6 +49,11 @@ def convert(value: bytes, fields: Fields, tool: str | None = None) -> bytes:
         raise missing_text(fields.text)
     marks = _in_code_points(text, spans, usually_utf16=tool == "doccano")
     return message(fields, text, marks, record.get(fields.id))
+
+
+def is_plain(value: object) -> bool:
+    """Whether a message shows at a glance that it needs no converting."""
+    return isinstance(value, bytes) and b'"spans"' in value and b'"answer"' not in value
 
 
 def _recognize(record: Record) -> str | None:
