@@ -82,22 +82,49 @@ class Case(NamedTuple):
         states = seated_states(self.graph.kinds, self.graph.panels.heads).ravel()
         return self.emission.take(states, axis=1) if len(self.emission) else self.emission
 
+    def steps(self, t):
+        """Log weights of reading token `t`: by state, lane, and next state, the last of which is the end."""
+        graph, states = self.graph, len(self.graph.stay)
+        weights, moves = np.full((states, 4), -np.inf), np.full((states, 4, states + 1), -np.inf)
+        emitted = self.emission[self.symbols[t]] if len(self.emission) else np.zeros(states)
+        for k, (chain, last, label, nesting, *_) in enumerate(graph.kinds.tolist()):
+            for state in range(chain, last + 1):
+                staying, leaving = (FIRST, ONLY) if state == chain else (MIDDLE, LAST)
+                weights[state] = self.scores[t, label] + self.scores[t, nesting] + emitted[state]
+                moves[state, staying, min(state + 1, last)] = graph.stay[state]
+                moves[state, leaving, [*graph.kinds["chain"], -1]] = (
+                    graph.leave[state] + graph.follow[k, : len(self.kinds) + 1]
+                )
+        return weights[:, :, None] + moves
+
+    def start(self):
+        scores = np.full(len(self.graph.stay) + 1, -np.inf)
+        scores[self.graph.kinds["chain"]] = self.graph.follow[len(self.kinds), : len(self.kinds)]
+        return scores
+
     def plain_viterbi(self):
-        """The best path's score, a state at a time."""
-        graph, edge = self.graph, len(self.kinds)
-        arriving, states = graph.follow[edge, :edge].astype(float), np.full(len(graph.stay), -np.inf)
-        for row, symbol in zip(self.scores, self.symbols, strict=True):
-            states[graph.kinds["chain"]] = arriving
-            read = states + (self.emission[symbol] if len(self.emission) else 0)
-            states, exits = np.full_like(states, -np.inf), np.full(edge, -np.inf)
-            for k, (chain, last, label, nesting, *_) in enumerate(graph.kinds.tolist()):
-                for state in range(chain, last + 1):
-                    score, onward = read[state] + row[label] + row[nesting], min(state + 1, last)
-                    staying, leaving = (FIRST, ONLY) if state == chain else (MIDDLE, LAST)
-                    states[onward] = max(states[onward], score[staying] + graph.stay[state])
-                    exits[k] = max(exits[k], score[leaving] + graph.leave[state])
-            arriving = (exits[:, None] + graph.follow[:edge, :edge]).max(0)
-        return (exits + graph.follow[:edge, edge]).max()
+        """The best path's score, by the textbook algorithm over all pairs of states."""
+        scores = self.start()
+        for t in range(len(self.scores)):
+            scores = (scores[:-1, None, None] + self.steps(t)).max((0, 1))
+        return scores[-1]
+
+    def plain_posteriors(self):
+        """By token, kind and lane."""
+        steps, forward = [np.exp(self.steps(t)) for t in range(len(self.scores))], [np.exp(self.start())]
+        for step in steps:
+            forward.append(np.einsum("s,slt->t", forward[-1][:-1] / forward[-1].sum(), step))
+        worth, result = np.eye(len(forward[0]))[-1], []
+        for step, mass in zip(steps[::-1], forward[-2::-1], strict=True):
+            joint = mass[:-1, None] * (step @ worth)
+            result.append(
+                [
+                    joint[chain : last + 1].sum(0) / joint.sum()
+                    for chain, last, *_ in self.graph.kinds.tolist()
+                ]
+            )
+            worth = np.append((step @ worth).sum(1), 0) / joint.sum()
+        return np.array(result[::-1])
 
     def all_markings(self):
         labels = sorted({label for kind in self.kinds for label in kind.stack})

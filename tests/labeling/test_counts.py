@@ -10,7 +10,7 @@ import pytest
 from spanwatch import BadRecord, Model, Span, TrainingRecord
 from spanwatch.labeling import evidence
 from spanwatch.labeling.contexts import OPENING, WORD, fill_keys, word_keys
-from spanwatch.labeling.table import TEMPLATE_MASK, pack, slots_by_key
+from spanwatch.labeling.table import TEMPLATE_MASK, find_rows, pack, slots_by_key
 from spanwatch.labeling.topology import OUTSIDE, columns_of
 from spanwatch.labeling.weights import add_rows, new_block
 from spanwatch.tokens import tokenize
@@ -57,9 +57,9 @@ def kernel_scores(generation, text, trust):
     keys, scores = np.empty((len(templates), size), np.uint64), np.empty((size, columns, 4), np.float32)
     fill_keys(templates, tokens, 0, 0, size, keys, 0)
     beliefs = evidence.new_beliefs(len(templates), columns)
-    evidence.score_tokens(
-        generation.table, templates, trust, beliefs, keys, np.empty(keys.shape, np.uint32), scores
-    )
+    slots = np.empty(keys.shape, np.uint32)
+    find_rows(generation.table, keys, size, slots)
+    evidence.score_tokens(generation.table, templates, trust, beliefs, slots, scores)
     return keys, scores
 
 
@@ -67,7 +67,7 @@ def test_counts_equal_a_plain_counter():
     records = orders(150)
     generation = trained(records)._generations[0]
     packed = pack(generation.table, slots_by_key(generation.table), False)
-    template = np.repeat(packed.key & TEMPLATE_MASK, packed.size)
+    template = np.repeat(packed.key & TEMPLATE_MASK, find_rows, packed.size)
     cells = np.argwhere((packed.counts > 0) & (template < len(generation.contexts.templates))[:, None])
     got = Counter((template[at], packed.column[at], lane, packed.counts[at, lane]) for at, lane in cells)
     plain = plain_counts(generation, records).items()

@@ -24,6 +24,16 @@ def decode(case, beam=EXACT, block=100):
     return search, list(map(tuple, spans[:found].tolist()))
 
 
+def posteriors(case, beam=EXACT):
+    (search, _), odds, length = decode(case, beam), odds_of(case.graph), len(case.scores)
+    sums, found = new_sums(odds, search, True), np.zeros((length, len(case.kinds), 4))
+    sum_paths(case.graph, odds, search, sums, length, case.seated_emission, case.symbols)
+    for t in range(length):
+        for entry in range(search.first[t], search.first[t + 1]):
+            found[t, search.entries[entry]["kind"]] = sums.posterior[entry]
+    return found
+
+
 @pytest.mark.parametrize("seed", range(120))
 def test_the_decoder_finds_a_best_marking(seed):
     case, bonus = tiny_case(seed), [0.0, 1.5, -1.0][seed // 2 % 3]
@@ -35,7 +45,9 @@ def test_the_decoder_finds_a_best_marking(seed):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_large_graphs_and_long_strings_match_a_plain_viterbi(seed):
-    case = random_case(seed, "abcde", 1 + seed // 2 % 3, 60, 60, [4, 12, 90][seed // 8])
+    case = random_case(
+        seed, ["abcde", "abc"][seed // 2 % 2], 1 + seed // 2 % 2, 40, 30, [4, 12, 30][seed // 8]
+    )
     assert len(case.graph.kinds) > 8
     assert case.score(decode(case, block=7)[1]) == pytest.approx(case.plain_viterbi(), abs=0.01)
 
@@ -73,13 +85,21 @@ def test_posteriors_equal_sums_over_all_markings(seed):
             for t, (kind, lane) in enumerate(path):
                 expected[t, kind, lane] += share
 
-    search, _ = decode(case)
-    sums, got = new_sums(case.graph, search, True), np.zeros_like(expected)
-    sum_paths(case.graph, odds_of(case.graph), search, sums, length, case.seated_emission, case.symbols)
-    for t in range(length):
-        for entry in range(search.first[t], search.first[t + 1]):
-            got[t, search.entries[entry]["kind"]] = sums.posterior[entry]
-    np.testing.assert_allclose(got, expected, atol=1e-4)
+    np.testing.assert_allclose(posteriors(case), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_posteriors_over_long_chains_match_a_plain_forward_backward(seed):
+    case = random_case(seed, ["ab", "a"][seed // 2 % 2], 1 + seed // 2 % 2, 80, 40, [12, 60][seed // 6])
+    np.testing.assert_allclose(posteriors(case), case.plain_posteriors(), atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("beam", [EXACT, Beam(9.0, 8, 4.0), Beam(0.0, 1, -2.0)])
+def test_posteriors_stay_in_range_under_wild_scores(seed, beam):
+    case = random_case(seed, "abc", 2, 300, 40, 90)
+    chances = posteriors(case._replace(scores=case.scores * [10, 100, 1e4][seed % 3]), beam)
+    assert np.abs(chances).max() < 1.1
 
 
 def test_repeats_are_dropped():

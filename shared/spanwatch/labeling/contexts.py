@@ -19,7 +19,14 @@ FACTS = {
     "opening": OPENING,  # The word at this offset from the string's start.
 }
 TEMPLATE = np.dtype(
-    [("parent", "i4"), ("offset", "i4"), ("fact", "i4"), ("trust", "f4"), ("smoothing", "f4")]
+    [
+        ("parent", "i4"),
+        ("offset", "i4"),
+        ("fact", "i4"),
+        ("trust", "f4"),
+        ("smoothing", "f4"),
+        ("shared", "i4"),
+    ]
 )
 BLOCK = 128  # Tokens whose keys and scores are held at once.
 _BEYOND = np.uint64(1 << 32)
@@ -67,12 +74,14 @@ class Contexts(NamedTuple):
 def compile_contexts(paths: Paths) -> Contexts:
     names = ["", *paths]
     templates = np.zeros(len(names), TEMPLATE)
-    templates["smoothing"] = 1
+    templates["smoothing"] = templates["shared"] = 1
     for i, (path, (trust, smoothing)) in enumerate(paths.items(), 1):
         parent, _, step = path.rpartition(" ")
         fact, _, offset = step.partition("@")
         require(i < STATES and abs(trust) < 100 and 0.01 < smoothing < 1e6)
-        templates[i] = names.index(parent, 0, i), int(offset or 0), FACTS[fact], trust, smoothing
+        above = names.index(parent, 0, i)
+        shared = fact == "opening" and templates[above]["shared"]  # By all tokens of a string.
+        templates[i] = above, int(offset or 0), FACTS[fact], trust, smoothing, shared
     return Contexts(templates, [name.rpartition(" ")[2] for name in names].index("word"))
 
 

@@ -124,7 +124,7 @@ def measure_slopes(
     table: Table,
     templates: np.ndarray,
     beliefs: np.ndarray,
-    keys: np.ndarray,
+    slots: np.ndarray,
     slopes: Slopes,
     at: int,
     count: int,
@@ -140,7 +140,7 @@ def measure_slopes(
         errors[RUNS] += max(error - errors[LATEST], 0.0)
         errors[LATEST] = error
         for f in range(len(templates) if steep else 0):
-            row, template = table.rows[find_slot(table.rows, keys[f, i])], templates[f]
+            row, template = table.rows[slots[f, i]], templates[f]
             nested, tokens = seen(cells, row)
             for c in slopes.steep[:steep]:
                 cell = find_cell(cells, row.start, row.size, c)

@@ -69,8 +69,8 @@ def count_tokens(
     """
     short_loops()
     templates, word, negative = contexts.templates, contexts.word, False
-    for f in range(len(templates)):
-        for i in range(len(truth)):
+    for i in range(len(truth)):
+        for f in range(len(templates)):
             slot = claim_row(table, keys[f, i], keys[templates[f].parent, i])
             negative |= _add(table, slot, truth[i].label, truth[i].lane, sign)
             before = table.rows[slot].total - sign

@@ -22,6 +22,7 @@ from spanwatch.labeling.vectors import (
     load8,
     lowest_bit,
     short_loops,
+    smaller,
     store,
     store8,
     where_reaching,
@@ -44,7 +45,6 @@ FRONT = np.dtype(
         "itemsize": 192,
     }
 )
-_TOP, _FLOOR = range(2)
 
 
 class Search(NamedTuple):
@@ -54,7 +54,8 @@ class Search(NamedTuple):
     first: np.ndarray  # uint32[tokens + 1]
     states: np.ndarray  # float32[rows, 8]; the best score of a path that reads the next token in each seat
     fronts: np.ndarray  # FRONT[panels]
-    levels: np.ndarray  # float32[]; the latest token's _TOP score and the _FLOOR of its beam, then scratch
+    gain: np.ndarray  # float32[tokens]; by how much each token raised the best score
+    leaders: np.ndarray  # float32[beam.kinds]; scratch, whose first holds the beam's floor between calls
     path: np.ndarray  # uint32[tokens]; the entries that end the best path's segments, last first
 
 
@@ -82,7 +83,8 @@ def new_search(graph: Graph, tokens: int, beam: Beam) -> Search:
         np.zeros(tokens + 1, np.uint32),
         np.zeros(graph.panels.stay.shape, np.float32),
         np.zeros(len(graph.panels.heads), FRONT),
-        np.empty(2 + min(beam.kinds, kinds), np.float32),
+        np.empty(tokens, np.float32),
+        np.empty(min(beam.kinds, kinds), np.float32),
         np.empty(tokens, np.uint32),
     )
 
@@ -106,7 +108,7 @@ def advance(
     """
     short_loops()
     fronts, first = search.fronts, search.first
-    top, floor = search.levels[_TOP] if at else np.float32(0), search.levels[_FLOOR]
+    top, floor = search.gain[at - 1] if at else np.float32(0), search.leaders[0]
     for p in range(0 if at else len(fronts)):
         fronts[p].reach = 0
         store8(fronts[p].arriving, 0, load8(graph.follow[len(graph.kinds)], p))
@@ -115,13 +117,13 @@ def advance(
         emitted = emission[np.uint32(symbols[i])] if len(emission) else graph.stay[:0]
         for p in range(len(fronts)):
             tops = larger(tops, _step(graph, search, p, row, emitted, top, floor, np.float32(beam.bonus)))
-        top = largest(tops)
+        search.gain[t] = top = largest(tops)
         here = np.uint64(first[t])
         stop, floor = _choose(search, beam, here, top)
         for e in range(here, stop):
             _keep(graph, search, search.entries[e], row)
         first[t + np.uint64(1)] = stop
-    search.levels[_TOP], search.levels[_FLOOR] = top, floor
+    search.leaders[0] = floor
 
 
 @kernel(inline=True)
@@ -194,13 +196,13 @@ def _choose(search: Search, beam: Beam, here: np.uint64, top: np.float32) -> tup
     if np.int64(n - here) <= beam.kinds:
         return n, floor
 
-    leaders = search.levels[2 : 2 + beam.kinds]
+    leaders = search.leaders[: beam.kinds]
     for at in range(len(leaders)):
         leaders[at] = IMPOSSIBLE
     for e in range(here, n):
         score = fronts[entries[e].kind >> 3].best[entries[e].kind & 7]
         for at in range(len(leaders)):
-            leaders[at], score = larger(score, leaders[at]), score if score < leaders[at] else leaders[at]
+            leaders[at], score = larger(score, leaders[at]), smaller(score, leaders[at])
     kept, floor, ties = here, leaders[-1], 0
     for score in leaders:
         ties += score == floor

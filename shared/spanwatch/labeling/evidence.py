@@ -8,9 +8,9 @@ never saw, so rows stay sparse. Learned `trust` scales each part.
 
 import numpy as np
 
-from spanwatch.jit import Record, kernel, prefetch
+from spanwatch.jit import Record, kernel
 from spanwatch.labeling.graph import NESTINGS
-from spanwatch.labeling.table import TEMPLATE_MASK, Table, find_slot, home_slot
+from spanwatch.labeling.table import TEMPLATE_MASK, Table, find_slot
 from spanwatch.labeling.vectors import load, log, short_loops, store, total
 
 # Trust is float32[templates, SIZES, 2, PARTS]: by how often the context was seen, and by nesting or label.
@@ -45,7 +45,7 @@ def new_beliefs(templates: int, columns: int) -> np.ndarray:
 def seen(cells: np.ndarray, row: Record) -> tuple[np.float32, np.float32]:
     """How many tokens a row has counted by nesting, and by label."""
     nested = np.float32(0)
-    for at in range(row.start, row.start + row.size):
+    for at in range(np.uint32(row.start), np.uint32(row.start + row.size)):
         if cells[at].column >= NESTINGS:
             break
         nested += total(load(cells[at].count, 0))
@@ -102,24 +102,27 @@ def score_tokens(
     templates: np.ndarray,
     trust: np.ndarray,
     beliefs: np.ndarray,
-    keys: np.ndarray,
     slots: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Write `scores` (float32[tokens, columns, 4]) straight from the counters."""
+    """Write `scores` (float32[tokens, columns, 4]) of one string straight from the counters in `slots`.
+
+    The contexts that all its tokens share, whose rows are the longest, are weighed once.
+    """
     short_loops()
+    base = scores[-1]
+    for column in range(len(base)):
+        store(base, column, 0)
     for f in range(len(templates)):
-        for i in range(len(scores)):
-            prefetch(table.rows, home_slot(table.rows, keys[f, i]))
-    for f in range(len(templates)):
-        for i in range(len(scores)):
-            slots[f, i] = slot = find_slot(table.rows, keys[f, i])
-            prefetch(table.cells, table.rows[slot].start)
+        if templates[f].shared:
+            weigh(table.cells, table.rows[slots[f, 0]], templates, f, trust, beliefs, base)
     for i in range(len(scores)):
-        for column in range(scores.shape[1]):
-            store(scores[i], column, 0)
+        for column in range(len(base)):
+            store(scores[i], column, load(base, column))
         for f in range(len(templates)):
-            weigh(table.cells, table.rows[slots[f, i]], templates, f, trust, beliefs, scores[i])
+            row = table.rows[slots[f, i]]
+            if row.size and not templates[f].shared:
+                weigh(table.cells, row, templates, f, trust, beliefs, scores[i])
 
 
 @kernel(allocates=True)

@@ -31,8 +31,8 @@ from spanwatch.labeling.weights import Weights
 from spanwatch.records import TrainingRecord
 from spanwatch.tokens import tokenize
 
-# The judge is renewed after an eighth more records, or after this many.
-_RENEWAL_GROWTH, _LONGEST_RENEWAL = 8, 4_000
+# The judge is renewed after a third more records, or after this many.
+_RENEWAL_GROWTH, _LONGEST_RENEWAL = 3, 4_000
 _KEPT_BY_EVICTION = 0.75
 
 

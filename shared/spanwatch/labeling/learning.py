@@ -22,7 +22,7 @@ from spanwatch.labeling.graph import Graph
 from spanwatch.labeling.limits import MAX_LABELS
 from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths, write_certainty
 from spanwatch.labeling.running import Running, adjust_bonus, tally
-from spanwatch.labeling.table import CELLS, Table, find_slot, has_room, with_room
+from spanwatch.labeling.table import CELLS, Table, find_rows, find_slot, has_room, with_room
 from spanwatch.labeling.topology import POSITIONS
 
 
@@ -53,7 +53,7 @@ def new_work(contexts: Contexts, judge: Judge, columns: int, longest: int) -> Wo
     """Scratch for records of up to `longest` tokens."""
     templates, spans = len(contexts.templates), longest * judge.graph.stacks.shape[1]
     search = new_search(judge.graph, longest, judge.beam)
-    sums = new_sums(judge.graph, search, True)
+    sums = new_sums(judge.odds, search, True)
     return Work(
         np.empty((templates, BLOCK), np.uint64),
         np.empty((templates, BLOCK), np.uint32),
@@ -126,6 +126,7 @@ def _learn(
         length, key = tokens.first[r + 1] - tokens.first[r], fingerprint(lessons, r)
         nested = fill_truth(lessons, r, slopes.truth)
         fill_keys(templates, tokens, r, 0, min(length, BLOCK), work.keys, 0)
+        find_rows(table, work.keys, min(length, BLOCK), work.slots)
 
         if progress[_PHASE] == _LOOKING:
             if sign < 0 and table.rows[find_slot(table.rows, key)].total == 0:
@@ -141,7 +142,7 @@ def _learn(
         while True:
             at, phase = progress[_TOKEN], progress[_PHASE]
             if at < length:
-                size = _next_block(templates, work, lessons, r, at)
+                size = _next_block(table, templates, work, lessons, r, at)
                 rows, columns = (len(templates) + 1) * size, kinds * POSITIONS if paper else len(slopes.steep)
                 cells = _pool_needed(table, rows, columns, 32 * rows)
                 if not has_room(table, rows, cells):
@@ -190,11 +191,12 @@ def _pool_needed(table: Table, rows: int, columns: int, new_cells: int) -> int:
 
 
 @kernel(inline=True)
-def _next_block(templates: np.ndarray, work: Work, lessons: Lessons, r: int, at: int) -> int:
-    """Make `work.keys` those of the block at `at`, and return its size. A short record's stay put."""
+def _next_block(table: Table, templates: np.ndarray, work: Work, lessons: Lessons, r: int, at: int) -> int:
+    """Make the keys and slots those of the block at `at`, and return its size. A short record's stay put."""
     length = lessons.tokens.first[r + 1] - lessons.tokens.first[r]
     if length > BLOCK:
         fill_keys(templates, lessons.tokens, r, at, min(length - at, BLOCK), work.keys, 0)
+        find_rows(table, work.keys, min(length - at, BLOCK), work.slots)
     return min(length - at, BLOCK)
 
 
@@ -207,8 +209,8 @@ def _first_look(
     length = lessons.tokens.first[r + 1] - lessons.tokens.first[r]
     beam = beam_for(length, Beam(judge.beam.width, judge.beam.kinds, running.bonus[0]))
     for at in range(0, length, BLOCK):
-        scores = work.scores[: _next_block(templates, work, lessons, r, at)]
-        score_tokens(table, templates, judge.trust.now, work.beliefs, work.keys, work.slots, scores)
+        scores = work.scores[: _next_block(table, templates, work, lessons, r, at)]
+        score_tokens(table, templates, judge.trust.now, work.beliefs, work.slots, scores)
         advance(graph, search, beam, at, scores, work.no_emission, work.no_symbols)
     segments = trace(graph, search, length)
     found = work.spans[: write_spans(graph, search, segments, work.spans, np.int64(0))]
@@ -226,5 +228,5 @@ def _first_look(
         return
     sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
     for at in range(0, length, BLOCK):
-        size = _next_block(templates, work, lessons, r, at)
-        measure_slopes(table, templates, work.beliefs, work.keys, work.slopes, at, size)
+        size = _next_block(table, templates, work, lessons, r, at)
+        measure_slopes(table, templates, work.beliefs, work.slots, work.slopes, at, size)

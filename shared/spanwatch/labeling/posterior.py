@@ -4,45 +4,76 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.jit import kernel
+from spanwatch.jit import Record, kernel
 from spanwatch.labeling.decoder import Search
 from spanwatch.labeling.graph import Graph
-from spanwatch.labeling.vectors import FIRST, LAST, MIDDLE, ONLY, short_loops
+from spanwatch.labeling.vectors import (
+    FIRST,
+    LAST,
+    MIDDLE,
+    ONLY,
+    eight,
+    exp,
+    larger,
+    load,
+    load8,
+    short_loops,
+    smaller,
+    store,
+    store8,
+    total,
+    where_reaching,
+    window,
+)
 
-MASS = np.dtype([("entering", "f8"), ("leaving", "f8"), ("odds", "f4", 4), ("reach", "i4"), ("next", "i4")])
-_TINY = 1e-200  # Keeps a division finite if every path underflows.
+CHAIN = np.dtype([("start", "u4"), ("stop", "u4"), ("stay", "f4"), ("leave", "f4")])
+STRETCH = np.dtype([("stay", "f4", 8), ("leave", "f4", 8), ("loops", "f4", 8)])
+MASS = np.dtype([("odds", "f4", 4), ("entering", "f4"), ("leaving", "f4"), ("next", "i4"), ("kind", "u4")])
+# Every state gets a trace of mass, and odds are clipped, which keeps all products in float32's normal range.
+_TRACE, _MOST_WORTH, _FARTHEST_NATS = np.float32(1e-18), np.float32(1e18), 30
 
 
 class Odds(NamedTuple):
-    """A graph's transitions as probabilities."""
+    """A graph's transitions as probabilities.
+
+    A kind's first state is in `chains`. Its others come eight to a stretch, and the last one is repeated to
+    fill the last stretch.
+    """
 
     follow: np.ndarray  # float32[K + 1, K + 1]
-    stay: np.ndarray  # float64[states]
-    leave: np.ndarray  # float64[states]
+    chains: np.ndarray  # CHAIN[K]
+    stretches: np.ndarray  # STRETCH[]; `loops` is 1 for each kind's very last state
 
 
 class Sums(NamedTuple):
     mass: np.ndarray  # MASS[entries]
-    scale: np.ndarray  # float64[tokens]
-    chain: np.ndarray  # float64[states]
-    latest: np.ndarray  # int32[K]; each kind's latest entry
+    scale: np.ndarray  # float32[tokens]
+    states: np.ndarray  # float32[stretches, 8]
+    latest: np.ndarray  # uint32[K]; each kind's latest entry
     posterior: np.ndarray  # float32[entries, 4]; the result, by lane
 
 
 def odds_of(graph: Graph) -> Odds:
-    return Odds(
-        np.exp(graph.follow), np.exp(graph.stay.astype(np.float64)), np.exp(graph.leave.astype(np.float64))
-    )
+    head, last = graph.kinds["chain"], graph.kinds["last"]
+    stay, leave, sizes = np.exp(graph.stay), np.exp(graph.leave), (last - head + 7) // 8
+    chains, stretches = np.empty(len(head), CHAIN), np.zeros(sizes.sum(), STRETCH)
+    chains["stop"], chains["stay"], chains["leave"] = np.cumsum(sizes), stay[head], leave[head]
+    chains["start"], k = chains["stop"] - sizes, np.repeat(np.arange(len(head)), sizes)[:, None]
+    positions = np.arange(1, 8 * len(k) + 1).reshape(-1, 8) - 8 * chains["start"][k]
+    states = np.minimum(head[k] + positions, last[k])
+    stretches["stay"], stretches["leave"] = stay[states], leave[states]
+    stretches["loops"][chains["stop"] - 1, -1] = 1
+    return Odds(np.exp(graph.follow), chains, stretches)
 
 
 @kernel(allocates=True)
-def new_sums(graph: Graph, search: Search, wanted: bool) -> Sums:
+def new_sums(odds: Odds, search: Search, wanted: bool) -> Sums:
     entries = len(search.entries) if wanted else 0
     return Sums(
         np.empty(entries, MASS),
-        np.empty(len(search.first)),
-        np.empty(len(graph.stay)),
-        np.zeros(len(graph.kinds), np.int32),
+        np.empty(len(search.first), np.float32),
+        np.zeros((len(odds.stretches), 8), np.float32),
+        np.zeros(len(odds.chains), np.uint32),
         np.empty((entries, 4), np.float32),
     )
 
@@ -61,80 +92,97 @@ def sum_paths(
 
     Probabilities are rescaled at each token. The beam's bonus plays no part. Costs O(entries * chain length).
     """
-    entries, first, mass, chain, edge = search.entries, search.first, sums.mass, sums.chain, len(graph.kinds)
     short_loops()
-    positional = len(emission) > 0
+    first, mass, edge = search.first, sums.mass, len(graph.kinds)
     for t in range(tokens):
-        before, here = first[max(t - 1, 0)], first[t]
-        peak, total = np.float32(-np.inf), _TINY
-        for e in range(here, first[t + 1]):
-            for lane in range(4):
-                peak = max(peak, entries[e].lanes[lane])
-        carried = sums.scale[t - 1] if t else 1.0
-        for e in range(here, first[t + 1]):
-            k, now = entries[e].kind, mass[e]
-            head, last = np.int64(graph.kinds[k].chain), np.int64(graph.kinds[k].last)
-            seat = graph.kinds[k].seat - 8 * head
-            for lane in range(4):
-                now.odds[lane] = np.exp(max(entries[e].lanes[lane] - peak, np.float32(-60)))
-            entering = 0.0 if t else odds.follow[edge, k]
-            for p in range(before, here):
-                entering += mass[p].leaving * odds.follow[entries[p].kind, k]
-            earlier, now.reach, now.next = sums.latest[k], head, -1
-            if before <= earlier < here and entries[earlier].kind == k:
-                now.reach, mass[earlier].next = min(mass[earlier].reach + 1, last), e
-            sums.latest[k], now.entering = e, entering * carried
-            chain[head], leaving, looping = entering, 0.0, 0.0
-            for s in range(now.reach, head - 1, -1):
-                share = (
-                    chain[s] * carried * np.exp(emission[symbols[t], seat + 8 * s])
-                    if positional
-                    else chain[s] * carried
-                )
-                leaving += share * odds.leave[s] * now.odds[LAST if s > head else ONLY]
-                share *= odds.stay[s] * now.odds[MIDDLE if s > head else FIRST]
-                total += share
-                if s == last:
-                    looping = share
-                else:
-                    chain[s + 1], looping = share + looping, 0.0
-            now.leaving = leaving
-            total += leaving
-        sums.scale[t] = 1 / total
-
-    ending = _TINY
+        emitted = emission[symbols[t]] if len(emission) else graph.stay[:0]
+        sums.scale[t] = np.float32(1) / _forward(graph, odds, search, sums, t, emitted)
+    ending = _TRACE
     for e in range(first[max(tokens - 1, 0)], first[tokens]):
-        ending += mass[e].leaving * sums.scale[tokens - 1] * odds.follow[entries[e].kind, edge]
-    # Going back, `chain` holds the worth of reading the next token in each state, and `entering` is replaced
-    # by that of the first state.
+        ending += mass[e].leaving * sums.scale[tokens - 1] * odds.follow[mass[e].kind, edge]
     for t in range(tokens - 1, -1, -1):
-        scale = sums.scale[t]
+        emitted = emission[symbols[t]] if len(emission) else graph.stay[:0]
         for e in range(first[t], first[t + 1]):
-            k, now, result = entries[e].kind, mass[e], sums.posterior[e]
-            head, last = np.int64(graph.kinds[k].chain), np.int64(graph.kinds[k].last)
-            seat = graph.kinds[k].seat - 8 * head
-            after = odds.follow[k, edge] / ending if t == tokens - 1 else 0.0
+            onward = odds.follow[mass[e].kind]
+            after = onward[edge] / ending if t == tokens - 1 else np.float32(0)
             for p in range(first[t + 1], first[min(t + 2, tokens)]):
-                after += mass[p].entering * odds.follow[k, entries[p].kind]
-            only = 0.0
-            for s in range(head, now.reach + 1):
-                gain = scale * np.exp(emission[symbols[t], seat + 8 * s]) if positional else scale
-                worth = gain * odds.leave[s] * now.odds[LAST if s > head else ONLY] * after
-                only = worth if s == head else only
-                if now.next >= 0:
-                    worth += (
-                        gain * odds.stay[s] * now.odds[MIDDLE if s > head else FIRST] * chain[s + (s < last)]
-                    )
-                chain[s] = worth
-            result[ONLY] = now.entering * only
-            result[FIRST] = now.entering * (chain[head] - only)
-            result[LAST] = now.leaving * scale * after - now.entering * only
-            result[MIDDLE] = 0
-            if now.next >= 0:
-                result[MIDDLE] = (
-                    sums.posterior[now.next, MIDDLE] + sums.posterior[now.next, LAST] - result[FIRST]
-                )
-            now.entering = chain[head]
+                after += mass[p].entering * onward[mass[p].kind]
+            _backward(graph, odds, sums, e, sums.scale[t], smaller(after, _MOST_WORTH), emitted)
+
+
+@kernel(inline=True)
+def _forward(graph: Graph, odds: Odds, search: Search, sums: Sums, t: int, emitted: np.ndarray) -> np.float32:
+    """Move the mass in `sums.states` over token `t`, and return all that there is of it then."""
+    mass, states, zero = sums.mass, sums.states, np.float32(0)
+    before, here = search.first[max(t - 1, 0)], search.first[t]
+    carried, whole, staying = sums.scale[t - 1] if t else np.float32(1), zero, eight(0)
+    for e in range(here, search.first[t + 1]):
+        k, now = search.entries[e].kind, mass[e]
+        chain, nats = odds.chains[k], load(search.entries[e].lanes, 0) - search.gain[t]
+        store(now.odds, 0, exp(larger(smaller(nats, _FARTHEST_NATS), -_FARTHEST_NATS)))
+        entering = zero if t else odds.follow[len(graph.kinds), k]
+        for p in range(before, here):
+            entering += mass[p].leaving * odds.follow[mass[p].kind, k]
+        earlier, kept = sums.latest[k], zero
+        if before <= earlier < here and mass[earlier].kind == k:
+            mass[earlier].next, kept = e, carried
+        sums.latest[k], now.kind, now.next, now.entering = e, k, -1, entering * carried
+
+        opening = now.entering * _emit(graph, chain, k, emitted, states)
+        middle, leaving = kept * now.odds[MIDDLE], eight(0)
+        moved = eight(opening * chain.stay * now.odds[FIRST])
+        whole += opening * chain.stay * now.odds[FIRST]
+        for s in range(chain.start, chain.stop):
+            stretch, share, behind = odds.stretches[s], load8(states, s), moved
+            leaving, moved = (
+                leaving + share * load8(stretch.leave, 0),
+                share * load8(stretch.stay, 0) * middle,
+            )
+            store8(states, s, window(behind, moved, 7) + (moved * load8(stretch.loops, 0) + _TRACE))
+            staying = staying + moved
+        now.leaving = opening * chain.leave * now.odds[ONLY] + total(leaving) * kept * now.odds[LAST] + _TRACE
+        whole += now.leaving
+    return whole + total(staying)
+
+
+@kernel(inline=True)
+def _backward(
+    graph: Graph, odds: Odds, sums: Sums, e: int, scale: np.float32, after: np.float32, emitted: np.ndarray
+) -> None:
+    """Write an entry's posterior, given the worth of ending its segment there.
+
+    `sums.states` now holds the worth of reading a token in each state, and `entering` becomes the first's.
+    """
+    now, states, result = sums.mass[e], sums.states, sums.posterior[e]
+    chain, going_on = odds.chains[now.kind], scale if now.next >= 0 else np.float32(0)
+    only = scale * after * chain.leave * now.odds[ONLY]
+    begun = going_on * chain.stay * now.odds[FIRST] * states[chain.start, 0]
+    last, middle = smaller(scale * after * now.odds[LAST], _MOST_WORTH), going_on * now.odds[MIDDLE]
+    for s in range(chain.start, chain.stop):
+        stretch, worth = odds.stretches[s], load8(states, s)
+        ahead = window(worth, load8(states, min(s + 1, chain.stop - 1)), 1)
+        ahead = where_reaching(load8(stretch.loops, 0), 1, worth, ahead)
+        worth = load8(stretch.leave, 0) * last + load8(stretch.stay, 0) * ahead * middle
+        store8(states, s, smaller(worth, _MOST_WORTH) + _TRACE)
+    opening = _emit(graph, chain, now.kind, emitted, states)
+    only, begun = smaller(only * opening, _MOST_WORTH), smaller(begun * opening, _MOST_WORTH)
+    result[ONLY], result[FIRST] = now.entering * only, now.entering * begun
+    result[LAST], result[MIDDLE] = now.leaving * scale * after - result[ONLY], 0
+    if now.next >= 0:
+        result[MIDDLE] = sums.posterior[now.next, MIDDLE] + sums.posterior[now.next, LAST] - result[FIRST]
+    now.entering = only + begun
+
+
+@kernel(inline=True)
+def _emit(graph: Graph, chain: Record, k: int, emitted: np.ndarray, states: np.ndarray) -> np.float32:
+    """Scale a kind's later states by their emissions, if there are any, and return its first state's."""
+    if not len(emitted):
+        return np.float32(1)
+    kind = graph.kinds[k]
+    for position in range(1, 1 + 8 * np.int64(chain.stop - chain.start)):
+        seat = kind.seat + 8 * min(position, np.int64(kind.last - kind.chain))
+        states[chain.start + (position - 1) // 8, (position - 1) % 8] *= np.exp(emitted[seat])
+    return np.exp(emitted[kind.seat])
 
 
 @kernel()

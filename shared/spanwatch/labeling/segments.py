@@ -77,7 +77,7 @@ class Catalog:
         """Check and cut a batch. A refused record has no spans in the result, and adds no label."""
         marked, names, refused = _mark(records, tokens)
         if not self.labels.keys() >= set(names):
-            self._admit_labels(records, refused)
+            self._admit_labels(records, {*names} - self.labels.keys(), refused)
         numbers = np.array([self.labels.get(name, -1) for name in names], np.int32)
         marked = marked._replace(label=numbers[marked.label])
         usable = np.ones(len(records), np.bool_)
@@ -108,8 +108,12 @@ class Catalog:
             self.kinds.append(kind)
         return self._kind_numbers[kind]
 
-    def _admit_labels(self, records: Sequence[TrainingRecord], refused: dict[int, BadRecord]) -> None:
+    def _admit_labels(
+        self, records: Sequence[TrainingRecord], unknown: set[str], refused: dict[int, BadRecord]
+    ) -> None:
         for index, record in enumerate(records):
+            if not unknown:
+                return
             new = [
                 label
                 for label in dict.fromkeys(span.label for span in record.spans)
@@ -130,6 +134,7 @@ class Catalog:
             else:
                 for label in new:
                     self.labels[label] = len(self.labels)
+                    unknown.discard(label)
 
 
 def checked_catalog(labels: list[str], kinds: list[Kind]) -> Catalog:

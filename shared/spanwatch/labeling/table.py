@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.jit import Record, kernel
-from spanwatch.labeling.vectors import aligned_zeros
+from spanwatch.jit import Record, kernel, prefetch
+from spanwatch.labeling.vectors import aligned_zeros, short_loops
 
 TEMPLATE_MASK = np.uint64(63)
 ROW = np.dtype([("key", "u8"), ("parent", "u8"), ("total", "i8"), ("start", "i4"), ("size", "i4")])
@@ -69,6 +69,21 @@ def find_slot(rows: np.ndarray, key: np.uint64) -> np.uint32:
     return slot
 
 
+@kernel()
+def find_rows(table: Table, keys: np.ndarray, count: int, slots: np.ndarray) -> None:
+    """Write the slots of `keys[:, :count]`, and have the processor fetch their rows and first cells."""
+    short_loops()
+    for f in range(len(keys)):
+        for i in range(count):
+            prefetch(table.rows, home_slot(table.rows, keys[f, i]))
+    for f in range(len(keys)):
+        for i in range(count):
+            slots[f, i] = slot = find_slot(table.rows, keys[f, i])
+            prefetch(table.changed, slot)
+            prefetch(table.cells, table.rows[slot].start)
+            prefetch(table.cells, table.rows[slot].start + 1)
+
+
 @kernel(inline=True)
 def find_cell(cells: np.ndarray, start: int, size: int, column: int) -> int:
     """The first cell of a row whose column is at least `column`, or the row's end."""
@@ -118,9 +133,9 @@ def _insert_cell(cells: np.ndarray, used: np.ndarray, row: Record, at: int, colu
 def claim_cell(table: Table, slot: int, column: int) -> int:
     """The index of a cell, which is made if need be and marked as changed. The caller has made room."""
     row = table.rows[slot]
-    at = find_cell(table.cells, row.start, row.size, column)
+    at = np.uint32(find_cell(table.cells, row.start, row.size, column))
     if at == row.start + row.size or table.cells[at].column != column:
-        at = _insert_cell(table.cells, table.used, row, at, column)
+        at = np.uint32(_insert_cell(table.cells, table.used, row, np.int64(at), column))
     table.cells[at].changed = True
     return at
 
@@ -139,7 +154,7 @@ def with_room(table: Table, rows: int, cells: int) -> Table:
         old, table = table, table._replace(rows=aligned_zeros(slots, ROW), changed=np.zeros(slots, np.bool_))
         _move_rows(old, table)
     if used + cells > len(table.cells):
-        pool = aligned_zeros(2 * used + cells, CELL)
+        pool = aligned_zeros(4 * used + cells, CELL)  # What is not yet in use takes no memory.
         pool[:used].view(np.uint8)[:] = table.cells[:used].view(np.uint8)
         table = table._replace(cells=pool)
     return table
@@ -166,6 +181,7 @@ def pack(table: Table, slots: np.ndarray, only_changed: bool) -> Packed:
     n = 0
     for i, slot in enumerate(slots):
         row = table.rows[slot]
+        prefetch(table.cells, table.rows[slots[min(i + 12, len(slots) - 1)]].start)
         key[i], parent[i] = row.key, row.parent
         for at in range(row.start, row.start + row.size):
             cell = table.cells[at]

@@ -129,6 +129,16 @@ def by_lane(_: Any, array: Any, groups: Any) -> Any:
     return types.UniTuple(_EIGHT, 4)(array, groups), build
 
 
+@intrinsic(prefer_literal=True)
+def window(_: Any, left: Any, right: Any, start: Any) -> Any:
+    """As many numbers as one vector has, from two in a row. `start` is a literal."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _shuffle(builder, *arguments[:2], [start.literal_value + i for i in range(left.width)])
+
+    return left(left, right, start), build
+
+
 @intrinsic
 def short_loops(_: Any) -> Any:
     """Say that the calling kernel's loops make few turns. Unrolling them costs more than it saves."""
@@ -141,24 +151,31 @@ def short_loops(_: Any) -> Any:
     return types.none(), build
 
 
-def _larger(builder: Any, left: Any, right: Any) -> Any:
+def _extreme(builder: Any, left: Any, right: Any, which: str = "max") -> Any:
     """Not a comparison and a choice, which LLVM may turn into a masked store. Those are slow on AMD."""
-    name = f"llvm.maxnum.v{left.type.count}f32" if isinstance(left.type, ir.VectorType) else "llvm.maxnum.f32"
+    name = f"llvm.{which}num." + (f"v{left.type.count}f32" if isinstance(left.type, ir.VectorType) else "f32")
     function = cgutils.get_or_insert_function(
         builder.module, ir.FunctionType(left.type, [left.type] * 2), name
     )
     return builder.call(function, [left, right], fastmath=("nnan", "nsz"))
 
 
-@intrinsic
-def larger(_: Any, left: Any, right: Any) -> Any:
-    """Of two vectors or two numbers. One instruction, where `max` also looks for NaN."""
+def _comparison(which: str) -> Any:
+    @intrinsic
+    def compare(_: Any, left: Any, right: Any) -> Any:
+        """Of vectors or numbers. One instruction, where `max` and `min` also look for NaN."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _larger(builder, *arguments)
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            other = _spread(context, builder, right, arguments[1], left) if is_vector else arguments[1]
+            return _extreme(builder, arguments[0], other, which)
 
-    kind = left if isinstance(left, _Vector) else types.float32
-    return kind(kind, kind), build
+        is_vector = isinstance(left, _Vector)
+        return (left(left, right) if is_vector else types.float32(types.float32, types.float32)), build
+
+    return compare
+
+
+larger, smaller = _comparison("max"), _comparison("min")
 
 
 @intrinsic
@@ -222,7 +239,7 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
     return reduce
 
 
-total, largest = _reduction(ir.IRBuilder.fadd), _reduction(_larger)
+total, largest = _reduction(ir.IRBuilder.fadd), _reduction(_extreme)
 
 
 @intrinsic
@@ -245,6 +262,25 @@ def log(_: Any, value: Any) -> Any:
         )
 
     return _LANES(value), build
+
+
+@intrinsic
+def exp(_: Any, value: Any) -> Any:
+    """Of lanes between -80 and 80, to five digits. The nearest power of two goes straight into the bits."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        biased = builder.fadd(builder.fmul(arguments[0], _FLOATS([1.44269504] * 4)), _FLOATS([127.5] * 4))
+        exponent = builder.fptosi(biased, _INTEGERS)
+        twos = builder.sitofp(builder.sub(exponent, _INTEGERS([127] * 4)), _FLOATS)
+        rest, series = (
+            builder.fsub(arguments[0], builder.fmul(twos, _FLOATS([0.69314718] * 4))),
+            _FLOATS([1 / 120] * 4),
+        )
+        for coefficient in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+            series = builder.fadd(builder.fmul(series, rest), _FLOATS([coefficient] * 4))
+        return builder.fmul(series, builder.bitcast(builder.shl(exponent, _INTEGERS([23] * 4)), _FLOATS))
+
+    return _LANES(_LANES), build
 
 
 def _arithmetic(operation: Callable[[Any, Any], Any], instruction: str) -> None:
