@@ -8,27 +8,43 @@ import numpy as np
 import pytest
 from scipy.special import betainc
 
+from spanwatch.events.alerts import p_value
 from spanwatch.events.clustering import link_memes
 from spanwatch.events.quoting import quote
 from spanwatch.events.significance import log_p_value
 from spanwatch.events.words import split
 
 
+def log_p(count, past, ratio, dispersion=0.0, cutoff=0.0):
+    return log_p_value(float(count), float(past), float(ratio), dispersion, cutoff)
+
+
 def test_a_p_value_is_the_incomplete_beta_function():
     for count, past, ratio in itertools.product([1, 3, 7.5, 60, 5000], [0, 2.5, 400, 1e5], [0.002, 0.05, 3]):
         wanted = betainc(count, past + 0.5, ratio / (1 + ratio))
         if wanted > 1e-300:
-            found = log_p_value(float(count), float(past), float(ratio), 0.0)
-            assert found == pytest.approx(math.log(wanted), rel=1e-6, abs=1e-6)
+            assert log_p(count, past, ratio) == pytest.approx(math.log(wanted), rel=1e-6, abs=1e-6)
+
+
+def test_a_cutoff_changes_only_what_is_over_it():
+    for case in itertools.product([3, 7.5, 60], [0, 2.5, 400], [0.002, 0.05, 3], [0.0, 0.1]):
+        for cutoff in (-3.0, -10.0, -40.0, log_p(*case) - 0.01, log_p(*case)):
+            exact, quick = log_p(*case), log_p(*case, cutoff)
+            assert quick == exact if exact <= cutoff else quick > cutoff
 
 
 def test_p_values_keep_their_order_where_p_underflows():
-    assert -math.inf < log_p_value(9000.0, 1.0, 0.02, 0.0) < log_p_value(8000.0, 1.0, 0.02, 0.0) < -30_000
+    assert -math.inf < log_p(9000, 1, 0.02) < log_p(8000, 1, 0.02) < -30_000
 
 
 def test_dispersion_excuses_a_common_phrase_but_not_a_new_one():
-    assert log_p_value(200.0, 5000.0, 0.02, 0.0) < -35 < -6 < log_p_value(200.0, 5000.0, 0.02, 0.1)
-    assert log_p_value(8.0, 0.0, 0.02, 0.1) == pytest.approx(log_p_value(8.0, 0.0, 0.02, 0.0), rel=0.02)
+    assert log_p(200, 5000, 0.02) < -35 < -6 < log_p(200, 5000, 0.02, 0.1)
+    assert log_p(8, 0, 0.02, 0.1) == pytest.approx(log_p(8, 0, 0.02), rel=0.02)
+
+
+def test_a_reported_p_value_has_three_digits():
+    for value in [2.0, 0.0, -1e-9, math.log(0.001), -691.0, -1e6, *np.linspace(-700, 0, 999).tolist()]:
+        assert p_value(value) == max(float(f"{math.exp(min(value, 0)):.3g}"), 1e-300)
 
 
 def link(sets, documents):

@@ -33,8 +33,7 @@ def add(tree, texts):
 
 
 def counted(tree, bounds):
-    counts = tree.count(np.array(bounds))
-    return Counter(dict(zip(counts.node.tolist(), counts.documents.tolist(), strict=True)))
+    return Counter(dict(tree.count(np.array(bounds))[0][["node", "documents"]].tolist()))
 
 
 def check(tree, by_node, expected, absent=()):
@@ -120,13 +119,13 @@ def test_after_a_takeover_the_averages_are_those_of_the_frames_since_its_birth()
 
 def test_one_word_repeated_and_near_copies_touch_each_node_once():
     tree = SuffixTree()
-    assert tree.count(add(tree, ["spam " * 200_000] * 2)).documents[1:].tolist() == [2] * 200_000
+    assert tree.count(add(tree, ["spam " * 200_000] * 2))[0]["documents"][1:].tolist() == [2] * 200_000
 
     base, tree = [f"w{n}" for n in range(200)], SuffixTree()
     texts = [" ".join([*base[: n % 200], f"x{n}", *base[n % 200 + 1 :]]) for n in range(2000)]
-    counts = tree.count(add(tree, texts))
-    assert len(counts.node) == tree.nodes.size
-    assert counts.documents.max() == 1990
+    rows, _ = tree.count(add(tree, texts))
+    assert len(rows) == tree.nodes.size
+    assert rows["documents"].max() == 1990
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -2,7 +2,8 @@
 
 import gc
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,7 +14,7 @@ from spanwatch_services.cli import display
 from spanwatch_services.cli.inputs import Files, HtmlFile, Skipped, check_output, file_names, progress, reads
 
 if TYPE_CHECKING:
-    from spanwatch.events import Archive
+    from spanwatch.events import Scan
     from spanwatch.formats import ReadOptions
     from spanwatch.records import Document
 
@@ -65,7 +66,7 @@ def events(
 
     Example: spanwatch events tickets.csv --frame 1h --text-field subject --time-field created
     """
-    from spanwatch.events import Archive, Options
+    from spanwatch.events import Archive, Options, Scan, spooled_frames
 
     options = Options(
         frame,
@@ -81,17 +82,19 @@ def events(
     )
     if html:
         check_output(html, files)
-    archive = Archive(_read(files, reading, name_by_line=retrospective), options)
+    batches = _read(files, reading, name_by_line=retrospective)
+    if not (retrospective or html):
+        scan = Scan(spooled_frames(batches, options), options)
+        _deliver("alert", scan)
+        _summarize(scan)
+        return
+    archive = Archive(chain.from_iterable(batches), options)
+    if not retrospective:
+        _deliver("alert", archive)
+    stories = archive.stories(curves=bool(html))
     if retrospective:
-        stories = archive.stories(curves=bool(html))
-        _deliver("story", (story.without_curves() for story in stories))
-        outcome = _count(len(stories), "story", "stories")
-    else:
-        _deliver("alert", archive.alerts())
-        statuses = [sighting.alert.status for sighting in archive.sightings]
-        outcome = f"{_count(len(statuses), 'alert')} of {_count(statuses.count('new'), 'story', 'stories')}"
-        stories = archive.stories(curves=True) if html else []
-    _summarize(archive, outcome)
+        _deliver("story", ([story.without_curves()] for story in stories))
+    _summarize(archive, _count(len(stories), "story", "stories") if retrospective else None)
     if html:
         from spanwatch.reports.events import stories_page
         from spanwatch.reports.page import write_page
@@ -118,56 +121,55 @@ def reuse(
     """
     from spanwatch.events import find_reuse
 
-    documents = _read(files, reading | {"default_time": 0.0}, name_by_line=True)
+    documents = list(chain.from_iterable(_read(files, reading | {"default_time": 0.0}, name_by_line=True)))
     passages = find_reuse(documents, min_words, window=window, memory=memory, directory=directory)
     shown = passages[:_PASSAGES_ON_TERMINAL] if sys.stdout.isatty() else passages
-    _deliver("passage", shown)
+    _deliver("passage", ([passage] for passage in shown))
     rest = (
         f"; these are the {len(shown)} most copied, and a pipe gets all" if len(shown) < len(passages) else ""
     )
     display.note(f"{_count(len(passages), 'shared passage')} in {_count(len(documents), 'document')}{rest}")
 
 
-def _read(files: list[str], reading: "ReadOptions", name_by_line: bool) -> list["Document"]:
-    """All the documents. With `name_by_line`, one that has no id gets FILE:LINE."""
+def _read(files: list[str], reading: "ReadOptions", name_by_line: bool) -> Iterator[Sequence["Document"]]:
+    """The documents, in batches. With `name_by_line`, one that has no id gets FILE:LINE."""
     from spanwatch.formats import read_batches
 
     gc.freeze()  # Else each collection walks all that numba has imported.
-    documents: list[Document] = []
-    skipped = Skipped(reading)
+    skipped, documents = Skipped(reading), 0
     with progress(read_batches(files, "documents", **reading), files, "Reading") as batches:
         for batch in batches:
-            documents += batch.records
             for line, document in zip(batch.lines, batch.records, strict=True) if name_by_line else ():
                 if document.id is None:
                     document.id = f"{batch.file}:{line}"
+            documents += len(batch.records)
+            yield batch.records
     if skipped.count and not documents:
         raise SpanwatchError(f"no document is left after skipping {_count(skipped.count, 'bad record')}")
-    gc.freeze()
-    return documents
 
 
-def _deliver(kind: str, results: Iterable[Any]) -> None:
+def _deliver(kind: str, batches: Iterable[list[Any]]) -> None:
     import msgspec
 
     if not sys.stdout.isatty():
-        for result in results:
-            display.write_output(msgspec.json.encode(result) + b"\n")
+        for lines in map(msgspec.json.Encoder().encode_lines, batches):
+            display.write_output(lines)
         return
     from spanwatch_services.cli.event_display import VIEWS
 
     console = display.console()
-    for result in results:
+    for result in chain.from_iterable(batches):
         console.print(VIEWS[kind](msgspec.to_builtins(result)), soft_wrap=True)
 
 
-def _summarize(archive: "Archive", outcome: str) -> None:
+def _summarize(scan: "Scan", outcome: str | None = None) -> None:
     from spanwatch.events.generation import WARM_UP_FRAMES
 
-    frames, documents = len(archive.frames), sum(len(documents) for _, documents in archive.frames)
-    summary = f"{_count(documents, 'document')} in {_count(frames, 'frame')}"
-    if not 0 < frames == archive.warm_up_frames:
-        display.note(f"{summary} ({archive.warm_up_frames:,} to warm up): {outcome}")
+    frames = scan.closed_frames
+    summary = f"{_count(scan.documents, 'document')} in {_count(frames, 'frame')}"
+    outcome = outcome or f"{_count(scan.alerts, 'alert')} of {_count(scan.new_stories, 'story', 'stories')}"
+    if not 0 < frames == scan.warm_up_frames:
+        display.note(f"{summary} ({scan.warm_up_frames:,} to warm up): {outcome}")
     elif frames <= WARM_UP_FRAMES:
         display.note(f"{summary}, too few to finish warming up, so nothing was tested; try a shorter --frame")
     else:
@@ -175,8 +177,8 @@ def _summarize(archive: "Archive", outcome: str) -> None:
             f"{summary}, but no stream finished warming up, so nothing was tested; if the documents are "
             "weeks apart, try a longer --frame, and if each stream has few, leave out --stream-field"
         )
-    if archive.untested_documents:
-        untested = _count(archive.untested_documents, "document")
+    if scan.untested_documents:
+        untested = _count(scan.untested_documents, "document")
         display.note(f"{untested} could raise no alert, coming from a stream that was still warming up")
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 _SMALLEST_P = 1e-300
+_SMALLEST_LOG_P, _LOG_10 = math.log(_SMALLEST_P), math.log(10)
 
 
 class Phrase(msgspec.Struct, omit_defaults=True):
@@ -47,8 +48,18 @@ def moment(seconds: float) -> datetime:
 
 
 def p_value(log_p: float) -> float:
-    return max(float(f"{math.exp(min(log_p, 0)):.3g}"), _SMALLEST_P)
+    """To three digits."""
+    if log_p < _SMALLEST_LOG_P:
+        return _SMALLEST_P
+    log_p = min(log_p, 0)
+    scale = 10 ** (2 - math.floor(log_p / _LOG_10))  # An int, so that the quotient is rounded only once.
+    return round(math.exp(log_p) * scale) / scale
 
 
 def log10_p(log_p: float) -> float:
-    return round(min(log_p, 0) / math.log(10), 2)
+    return hundredths(min(log_p, 0) / _LOG_10)
+
+
+def hundredths(value: float) -> float:
+    """Several times as fast as `round(value, 2)`, which goes through decimal digits."""
+    return round(100 * value) / 100

@@ -1,7 +1,10 @@
 """Arrays that grow, in memory or as files."""
 
+import mmap
 import os
 import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +12,14 @@ from numpy.typing import DTypeLike
 
 from spanwatch.errors import SpanwatchError
 
+_HUGE_PAGE = 2 << 20
 _GENEROUS_BYTES = 16 << 20
 
 
 def allocate(length: int, dtype: DTypeLike, directory: Path | None) -> np.ndarray:
     """Zeros. With a directory they map a file that has no name, so that not even a crash leaves it behind."""
     if directory is None:
-        return np.zeros(length, dtype)
+        return _in_memory(length, dtype)
     try:
         with tempfile.TemporaryFile(dir=directory) as file:
             if hasattr(os, "posix_fallocate"):  # A full disk is then an error here, not a SIGBUS later.
@@ -23,6 +27,17 @@ def allocate(length: int, dtype: DTypeLike, directory: Path | None) -> np.ndarra
             return np.memmap(file, dtype, "w+", shape=length).view(np.ndarray)
     except OSError as error:
         raise SpanwatchError(f"can't keep the tree in {directory}: {error.strerror}") from None
+
+
+def _in_memory(length: int, dtype: DTypeLike) -> np.ndarray:
+    """A large array gets huge pages: faults on small ones cost as much as a quarter of building a tree."""
+    size = length * np.dtype(dtype).itemsize
+    if size < _HUGE_PAGE // 4 or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return np.zeros(length, dtype)
+    pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE)
+    with suppress(OSError):  # The system has none.
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, dtype, length, -np.frombuffer(pages, np.uint8).ctypes.data % _HUGE_PAGE)
 
 
 class Column:
@@ -37,17 +52,13 @@ class Column:
     def used(self) -> np.ndarray:
         return self.data[: self.size]
 
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.data.itemsize
-
     def reserve(self, length: int) -> np.ndarray:
         """Make `data` at least this long, and return it."""
         if length > len(self.data):
             # Fresh pages cost more than copying into them does, and untouched ones cost nothing.
             is_cheap = self._directory is None and length * self.data.itemsize < _GENEROUS_BYTES
             grown = allocate((8 if is_cheap else 2) * length, self.data.dtype, self._directory)
-            grown.view(np.uint8)[: self.nbytes] = self.used.view(np.uint8)  # Records copy slowly as such.
+            grown[: self.size].view(np.uint8)[:] = self.used.view(np.uint8)  # Records copy slowly as such.
             self.data = grown
         return self.data
 
@@ -68,3 +79,7 @@ class Column:
         twin = Column(self.data.dtype, self._directory)
         twin.extend(self.used)
         return twin
+
+
+def nbytes_of(columns: Iterable[Column]) -> int:
+    return sum([column.size * column.data.itemsize for column in columns])

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.jit import njit
+from spanwatch.events.counting import AHEAD
+from spanwatch.events.significance import CANDIDATE, FOUND
+from spanwatch.jit import kernel, prefetch
 
 TALLY = np.dtype(
     [
@@ -39,26 +41,39 @@ class Clock(NamedTuple):
     busyness: float  # This frame's documents over the usual number, at most 1.
 
 
-@njit(cache=True, nogil=True)
+@kernel(inline=True)
+def _frame_of(position: int, frame_starts: np.ndarray) -> int:
+    frame, span = 0, len(frame_starts)
+    while span > 1:  # A binary search with no branch to mispredict.
+        half = span >> 1
+        frame, span = frame + half * (frame_starts[frame + half] <= position), span - half
+    return frame
+
+
+@kernel(inline=True)
 def inherit(tally: np.ndarray, nodes: np.ndarray, first_new: int, frame_starts: np.ndarray) -> None:
     """Give each node made by a split the past of the edge that it was made on."""
     for node in range(first_new, len(nodes)):
+        prefetch(tally, max(nodes[min(node + AHEAD, len(nodes) - 1)].split_from, 0))
         below, new = nodes[node].split_from, tally[node]
         if below > 0:
             tally[node] = tally[below]
             new.watched = False
         elif ~below < frame_starts[-1]:
             new.count, new.long, new.short, new.present = 1, 1.0, 1.0, 1.0
-            new.stamp = new.seen = np.searchsorted(frame_starts, ~below, "right") - 1
+            new.stamp = new.seen = _frame_of(~below, frame_starts)
 
 
-@njit(cache=True, nogil=True)
-def update(tally: np.ndarray, touched: np.ndarray, counts: np.ndarray, clock: Clock) -> np.ndarray:
-    """Add a frame's counts. Returns the nodes that have just become steady enough to watch."""
-    steady, n = np.empty(len(touched), np.int32), 0
+@kernel(inline=True)
+def update(tally: np.ndarray, rows: np.ndarray, clock: Clock, watched: np.ndarray) -> int:
+    """Add the rows of a frame's `Counts`. Nodes that have just become steady go in `watched`, while there
+    is room; returns their number.
+    """
+    n = 0
     step, short_step = math.exp(-clock.long_rate), math.exp(-clock.short_rate)
-    for row in range(1, len(touched)):
-        node, count = tally[touched[row]], counts[row]
+    for row in range(1, len(rows)):
+        prefetch(tally, rows[min(row + AHEAD, len(rows) - 1)].node)
+        node, count = tally[rows[row].node], rows[row].documents
         age = clock.now - node.stamp
         fade = step if age == 1 else math.exp(-clock.long_rate * age)
         past = node.long * fade
@@ -74,14 +89,15 @@ def update(tally: np.ndarray, touched: np.ndarray, counts: np.ndarray, clock: Cl
                 not node.watched
                 and node.present >= max(min(_STEADY_FRAMES, 0.5 / (1 - step)), clock.frames / 2)
                 and node.missed <= _STEADY_MISSES * node.present
+                and n < len(watched)
             ):
-                steady[n] = touched[row]
+                watched[n], node.watched = rows[row].node, True
                 n += 1
         node.stamp = clock.now
-    return steady[:n]
+    return n
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def read(tally: np.ndarray, refs: np.ndarray, frame_starts: np.ndarray, clock: Clock) -> np.ndarray:
     """float64[refs, 3]: the count, short sum and long sum of each node or leaf now; zeros for a ref of 0."""
     sums = np.zeros((len(refs), 3))
@@ -93,22 +109,22 @@ def read(tally: np.ndarray, refs: np.ndarray, frame_starts: np.ndarray, clock: C
             count, short, long = tally[ref].count, tally[ref].short, tally[ref].long
             age = clock.now - tally[ref].stamp
         else:
-            age = clock.now + 1 - np.searchsorted(frame_starts, ~ref, "right")
+            age = clock.now - _frame_of(~ref, frame_starts)
         sums[i, COUNT] = count if age == 0 else 0
         sums[i, SHORT] = short * math.exp(-clock.short_rate * age)
         sums[i, LONG] = long * math.exp(-clock.long_rate * age)
     return sums
 
 
-@njit(cache=True, nogil=True)
-def check_watched(tally: np.ndarray, watched: np.ndarray, exposure: np.ndarray, cutoff: float) -> tuple:
+@kernel(allocates=True)
+def check_watched(tally: np.ndarray, watched: np.ndarray, exposure: np.ndarray) -> tuple:
     """Test each watched node for having stopped, and drop from `watched` those that are no longer steady.
 
-    Returns how many remain, then the nodes whose log p is at most `cutoff`, and their log p.
+    Returns how many remain, and the candidates: FOUND, with `node`, `log_p` and the long sum as `observed`.
     `exposure[f]` sums `busyness` up to frame f, so that a quiet night is little evidence. A frame holds the
     phrase with an unknown chance; p is that of so long a run without it, under Jeffreys' prior.
     """
-    stopped, log_p = np.empty(len(watched), np.int32), np.empty(len(watched))
+    stopped = np.empty(len(watched), FOUND)
     kept = n = 0
     for ref in watched:
         node = tally[ref]
@@ -120,8 +136,8 @@ def check_watched(tally: np.ndarray, watched: np.ndarray, exposure: np.ndarray, 
         kept += 1
         if absence > 1:
             missed, frames = node.missed + 0.5, node.missed + node.present + 1
-            stopped[n] = ref
-            log_p[n] = math.lgamma(missed + absence) - math.lgamma(missed)
-            log_p[n] -= math.lgamma(frames + absence) - math.lgamma(frames)
-            n += log_p[n] <= cutoff
-    return kept, stopped[:n], log_p[:n]
+            log_p = math.lgamma(missed + absence) - math.lgamma(missed)
+            log_p -= math.lgamma(frames + absence) - math.lgamma(frames)
+            stopped[n].node, stopped[n].log_p, stopped[n].observed = ref, log_p, node.long
+            n += log_p <= CANDIDATE
+    return kept, stopped[:n]

@@ -1,27 +1,30 @@
 """Document frequencies of all the n-grams in a run of documents."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from spanwatch.jit import njit
+from spanwatch.jit import kernel, prefetch
+
+ROW = np.dtype(
+    [
+        ("node", np.int32),
+        ("parent", np.int32),  # A row.
+        ("documents", np.int32),
+        ("first", np.int32),  # Its leaves are `first : first + leaves` of those in `Counts`.
+        ("leaves", np.int32),
+    ]
+)
+LEAF = np.dtype([("position", np.int32), ("document", np.int32)])  # Counted from the first document.
+AHEAD = 16  # How many steps early a loop asks for what it will need from a large array.
 
 
-class Counts(NamedTuple):
-    """The inner nodes above the documents' leaves, parents first. Row 0 is the root, and holds no count."""
-
-    node: np.ndarray  # int32[rows]
-    parent: np.ndarray  # int32[rows]; a row
-    documents: np.ndarray  # int32[rows]
-    first: np.ndarray  # int32[rows]; a row's leaves are `first : first + leaves` of the two arrays below
-    leaves: np.ndarray  # int32[rows]
-    leaf_position: np.ndarray  # int32[leaves], in depth-first order; counted from the first document's start
-    leaf_document: np.ndarray  # int32[leaves]
+# ROW: the inner nodes above some documents' leaves, parents first; the root, row 0, has no count.
+# LEAF: those leaves, in depth-first order.
+Counts = tuple[np.ndarray, np.ndarray]
 
 
-@njit(cache=True, nogil=True)
-def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarray) -> tuple:
-    """The fields of `Counts` for the documents that start at `bounds[:-1]`.
+@kernel(allocates=True)
+def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarray) -> Counts:
+    """Count the n-grams of the documents that start at `bounds[:-1]`.
 
     Each leaf adds 1, each pair of one document's leaves that are neighbors in depth-first order takes 1
     from their lowest common ancestor, and sums run upward (Hui 1992). Every node is visited once, however
@@ -31,52 +34,60 @@ def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarr
     node, up = np.empty(len(nodes), np.int32), np.empty(len(nodes), np.int32)
     leaf_row = np.empty(size, np.int32)
     node[0] = up[0] = nodes[0].mark = 0
-    rows = 1
+    n, last = 1, bounds[-1] - 1
     for document in range(len(bounds) - 1):
         for position in range(bounds[document], bounds[document + 1] - 1):
+            prefetch(nodes, leaf_parent[min(position + AHEAD, last)])
+            prefetch(nodes, nodes[leaf_parent[min(position + AHEAD // 2, last)]].parent)
             above, fresh = leaf_parent[position], 0
-            while not (nodes[above].mark < rows and node[nodes[above].mark] == above):
+            while not (nodes[above].mark < n and node[nodes[above].mark] == above):
                 above, fresh = nodes[above].parent, fresh + 1
             row, above = nodes[above].mark, leaf_parent[position]
-            for new in range(rows + fresh - 1, rows - 1, -1):
-                node[new], up[new], nodes[above].mark = above, new - 1 if new > rows else row, new
+            for new in range(n + fresh - 1, n - 1, -1):
+                node[new], up[new], nodes[above].mark = above, new - 1 if new > n else row, new
                 above = nodes[above].parent
-            rows += fresh
-            leaf_row[position - base] = rows - 1 if fresh else row
+            n += fresh
+            leaf_row[position - base] = n - 1 if fresh else row
+        leaf_row[bounds[document + 1] - 1 - base] = -1
 
-    documents = np.zeros(rows, np.int32)
-    for document in range(len(bounds) - 1):
-        for position in range(bounds[document] - base, bounds[document + 1] - 1 - base):
-            documents[leaf_row[position]] += 1
-    leaves = documents.copy()
-    for row in range(rows - 1, 0, -1):
-        leaves[up[row]] += leaves[row]
+    rows = np.zeros(n, ROW)
+    for row in leaf_row:
+        if row >= 0:
+            rows[row].documents += 1
+    for row in range(n - 1, -1, -1):
+        rows[row].node, rows[row].parent = node[row], up[row]
+        rows[row].leaves += rows[row].documents
+        if row:
+            rows[up[row]].leaves += rows[row].leaves
 
     # `jump` is a skew-binary ancestor pointer (Myers 1983): any climb takes logarithmic time.
-    first, cursor = np.zeros(rows, np.int32), np.zeros(rows, np.int32)
-    jump, level = np.zeros(rows, np.int32), np.zeros(rows, np.int32)
-    for row in range(1, rows):
+    cursor, jump, level = np.zeros(n, np.int32), np.zeros(n, np.int32), np.zeros(n, np.int32)
+    branch = np.zeros(n, np.int32)  # The first leaf that starts with the same word.
+    for row in range(1, n):
         parent = up[row]
-        first[row] = cursor[row] = cursor[parent]
-        cursor[parent] += leaves[row]
+        rows[row].first = cursor[row] = cursor[parent]
+        cursor[parent] += rows[row].leaves
+        branch[row] = branch[parent] if parent else cursor[row]
         level[row], far = level[parent] + 1, jump[parent]
         jump[row] = jump[far] if level[parent] - level[far] == level[far] - level[jump[far]] else parent
-    leaf_position, leaf_document = np.empty(leaves[0], np.int32), np.empty(leaves[0], np.int32)
-    for document in range(len(bounds) - 1):
-        for position in range(bounds[document] - base, bounds[document + 1] - 1 - base):
-            rank = cursor[leaf_row[position]]
-            cursor[leaf_row[position]] += 1
-            leaf_position[rank], leaf_document[rank] = position, document
+    leaves, row_of = np.empty(rows[0].leaves, LEAF), np.empty(rows[0].leaves, np.int32)
+    document = 0
+    for position, row in enumerate(leaf_row):
+        if row < 0:
+            document += 1
+            continue
+        rank = cursor[row]
+        cursor[row] += 1
+        leaves[rank].position, leaves[rank].document, row_of[rank] = position, document, row
 
-    latest = np.zeros(len(bounds), np.int32) - 1
-    for rank in range(leaves[0]):
-        previous, latest[leaf_document[rank]] = latest[leaf_document[rank]], rank
-        if previous >= 0:
-            row = leaf_row[leaf_position[rank]]
-            while first[row] > previous:
-                row = jump[row] if first[jump[row]] > previous else up[row]
-            documents[row] -= 1
-    for row in range(rows - 1, 0, -1):
-        documents[up[row]] += documents[row]
-    documents[0] = 0
-    return node[:rows], up[:rows], documents, first, leaves, leaf_position, leaf_document
+    latest = np.zeros(len(bounds), np.int32)  # One more than the rank of each document's last leaf.
+    for rank, row in enumerate(row_of):
+        previous, latest[leaves[rank].document] = latest[leaves[rank].document] - 1, rank + 1
+        if previous >= branch[row] and row:  # Else they meet at the root.
+            while rows[row].first > previous:
+                row = jump[row] if rows[jump[row]].first > previous else up[row]
+            rows[row].documents -= 1
+    for row in range(n - 1, 0, -1):
+        rows[up[row]].documents += rows[row].documents
+    rows[0].documents = 0
+    return rows, leaves

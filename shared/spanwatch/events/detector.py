@@ -10,13 +10,12 @@ import msgspec
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch.events.alerts import Alert, Phrase, log10_p, moment, p_value
 from spanwatch.events.changes import find_changes
-from spanwatch.events.findings import Describer, Finding
+from spanwatch.events.findings import Account, Describer, Finding
 from spanwatch.events.frames import Frame, Refusal, make_frame, ordered, screen
 from spanwatch.events.generation import WARM_UP_FRAMES, Generation
 from spanwatch.events.memes import Surges, into_events
 from spanwatch.events.muting import Muted
 from spanwatch.events.options import Options
-from spanwatch.events.significance import SUDDEN
 from spanwatch.events.stories import LiveStory, Stories, make_id
 from spanwatch.records import Document
 
@@ -64,7 +63,7 @@ class Detector:
         self._stories = Stories([], [])
         self._muted = Muted(self.options.mute)
         self._surges: Surges | None = None
-        self.findings: list[Finding] = []  # What lies behind each of the last frame's alerts.
+        self.accounts: list[Account] = []  # What lies behind each of the last frame's alerts.
 
     def close_frame(self, start: int, documents: Iterable[Document]) -> ClosedFrame:
         """Count the frame that begins at `start`. Frames come in order; empty ones may be left out."""
@@ -75,7 +74,7 @@ class Detector:
             raise ValueError(f"a document's time is outside the frame that starts at {start}")
         known = self._generations[0].streams if self._generations else ()
         frame, documents, refused = screen(start, documents, known, self.options)
-        self.last_frame, self._surges, self.findings = start, None, []
+        self.last_frame, self._surges, self.accounts = start, None, []
         self._generations = [g for g in self._generations if start - g.born < self.options.history]
         if not frame.documents:
             return ClosedFrame([], documents, refused)
@@ -83,9 +82,9 @@ class Detector:
         for generation in self._generations:
             generation.add(frame)
         elder = self._generations[0]
-        if elder.by_stream.ratios.any():
+        if elder.is_tested:
             self.tested_frames += 1
-            self.untested_documents += int(frame.copies @ (elder.by_stream.ratios[elder.stream, SUDDEN] == 0))
+            self.untested_documents += elder.untested_documents
         return ClosedFrame(self._alerts(start), documents, refused)
 
     @property
@@ -189,7 +188,7 @@ class Detector:
         memes = surges.memes(math.log(self.options.false_alerts))
         findings = find_changes(elder, self._muted, self._stories)
         if events := self._muted.filter(into_events(memes, elder.frame.copies), elder.frame):
-            findings += map(Describer(elder, surges.correction, self._muted).describe, events)
+            findings += map(Describer(elder, surges.correction, self._muted).finding, events)
         self._stories.expire(before=start - self.options.story_gap)
         alerts: list[Alert] = []
         for finding in sorted(findings, key=lambda finding: finding.log_p):
@@ -202,25 +201,26 @@ class Detector:
             # A story's further alerts in one frame must have something particular to say.
             if is_new or finding.marks.is_rare or all(alert.story != story for alert in alerts):
                 alerts.append(self._alert(finding, start, make_id(start, story, len(alerts)), story, is_new))
-                self.findings.append(finding)
         return alerts
 
     def _alert(self, finding: Finding, start: int, alert_id: str, story: str, is_new: bool) -> Alert:
+        self.accounts.append(account := finding.account())
+        began = moment(start)
         return Alert(
             id=alert_id,
             kind=finding.kind,
-            start=moment(start),
+            start=began,
             end=moment(start + self.options.frame),
-            since=moment(finding.since),
+            since=began if account.since == start else moment(account.since),
             p_value=p_value(finding.log_p),
             log10_p=log10_p(finding.log_p),
-            documents=finding.documents,
+            documents=account.documents,
             story=story,
             status="new" if is_new else "continuing",
-            scope=finding.scope,
-            streams=finding.streams,
-            phrases=finding.phrases,
-            examples=finding.examples,
+            scope=account.scope,
+            streams=account.streams,
+            phrases=account.phrases,
+            examples=account.examples,
         )
 
 

@@ -1,44 +1,53 @@
 """An event of the last frame, put into words: its phrases, streams and examples."""
 
 import math
-from typing import Literal, NamedTuple
+from bisect import bisect
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
 
+import msgspec
 import numpy as np
 
-from spanwatch.events.alerts import Example, Phrase, p_value
+from spanwatch.events.alerts import Example, Phrase, hundredths, p_value
 from spanwatch.events.averages import LONG
-from spanwatch.events.clustering import MAX_PHRASE_WORDS, find_context, rank_documents
+from spanwatch.events.clustering import MAX_PHRASE_WORDS
+from spanwatch.events.context import MAX_EXAMPLES, find_context, rank_documents
 from spanwatch.events.generation import Generation
 from spanwatch.events.memes import Meme
 from spanwatch.events.muting import Muted
 from spanwatch.events.quoting import MAX_EXAMPLE_CHARACTERS, example, quote
 from spanwatch.events.significance import GRADUAL, SUDDEN, log_p_value
 from spanwatch.events.stories import Marks
-from spanwatch.events.words import digests_of, occurrences, split
+from spanwatch.events.words import occurrences, split
 
 MAX_PHRASES = 10
-MAX_EXAMPLES = 3
 _FILL_TO = 5  # Phrases, with context.
-_CONTEXT_DOCUMENTS = 24  # A sample of this size stands for a larger event.
 _LEAD_KEYS = 3
 _FAINT_LIFT = 5
 _NAME_LIFT = 25  # A phrase this many times over its expectation is particular to its story.
 _AFFECTED = math.log(0.05)
 
 
-class Finding(NamedTuple):
-    """An alert, but for its ids and its frame."""
+class Account(msgspec.Struct, gc=False):
+    """What an alert tells its reader."""
 
-    kind: Literal["event", "change"]
-    log_p: float
     since: int
     documents: int
     scope: Literal["global", "local"]
     streams: list[str]
     phrases: list[Phrase]
     examples: list[Example]
-    marks: Marks
     words: list[np.ndarray]  # Of each phrase that is not context.
+
+
+class Finding(msgspec.Struct, gc=False):
+    """Enough to tell whether it raises an alert. Only one that does is put into words."""
+
+    kind: Literal["event", "change"]
+    log_p: float
+    marks: Marks
+    account: Callable[[], Account]
 
 
 class Said:
@@ -58,8 +67,8 @@ class Said:
 
 def quote_stored(g: Generation, position: int, length: int) -> tuple[str, Example]:
     """A phrase of any frame, and its document as an example."""
-    number = int(g.document_starts.used.searchsorted(position, "right")) - 1
-    document, at = g.document(number), position - g.document_starts.data[number]
+    number = int(g.ledger.starts.used.searchsorted(position, "right")) - 1
+    document, at = g.ledger.document(number), position - g.ledger.starts.data[number]
     words = split([document.text])
     start, end = int(words.start[at]), int(words.end[at + min(length, MAX_PHRASE_WORDS) - 1])
     return quote(document.text, start, end, length > MAX_PHRASE_WORDS), example(
@@ -76,137 +85,139 @@ def scope_of(
     return "global" if is_global else "local", [name for row in affected if (name := names[row]) is not None]
 
 
-def _sample(documents: np.ndarray) -> np.ndarray:
-    return documents[:: max(math.ceil(len(documents) / _CONTEXT_DOCUMENTS), 1)].copy()
-
-
 class Describer:
     def __init__(self, generation: Generation, correction: float, muted: Muted) -> None:
         self._g = g = generation
         self._words = g.frame.words
         self._correction = correction
         self._muted = muted
-        self._first_document = int(g.frame_documents.data[g.frames - 1])
         # A gradual rise is counted from this frame on: two short half-lives ago.
         self._window = max(g.frames - math.ceil(2 * g.options.short_frames), 0)
-        self._leaf_parent = g.phrases.tree.leaf_parent.data[g.phrases.frame_starts.data[g.frames - 1] :]
-
-    def describe(self, event: list[Meme]) -> Finding:
-        g, lead, said = self._g, event[0], Said()
-        others = [
-            meme for meme in event[1 : 10 * MAX_PHRASES] if not self._is_scrap(meme.position, meme.length)
-        ]
-        shown = [meme for meme in (lead, *others) if said.adds(self._words_of(meme))][:MAX_PHRASES]
-        documents, best = rank_documents(
-            np.concatenate([meme.documents for meme in event]), len(lead.documents), len(g.stream)
+        self._window_start = g.ledger.frame_documents.data.item(self._window)
+        self._scans: dict[tuple[int, int, int], tuple[np.ndarray, np.ndarray]] = {}
+        # Memory views give plain ints, several times as fast as arrays give theirs.
+        self._start, self._end, self._first = (
+            self._words.start.data,
+            self._words.end.data,
+            self._words.first.data,
         )
-        total, since = int(g.frame.copies[documents].sum()), g.frame.start
-        phrases = [self.phrase(meme, gradual=lead.gradual) for meme in shown]
-        examples = [self._example(number, lead) for number in best[:MAX_EXAMPLES].tolist()]
-        earlier_mentions = []
-        if lead.gradual:
-            earlier, positions = self._earlier(lead)
-            total += int((g.copy_starts.data[earlier + 1] - g.copy_starts.data[earlier]).sum())
-            since = int(g.frame_times.data[self._window])
-            earlier_mentions = self._mentions_in(earlier)
-            wanted = positions[::-1][: MAX_EXAMPLES - len(examples)].tolist()
-            examples += [quote_stored(g, position, lead.length)[1] for position in wanted]
+
+    def finding(self, event: list[Meme]) -> Finding:
+        g, lead = self._g, event[0]
+        entries = np.concatenate([meme.documents for meme in event]) if len(event) > 1 else lead.documents
+        documents, total, typical = rank_documents(entries, len(lead.documents), g.frame.copies)
         context = self._context(documents)
-        if len(phrases) < _FILL_TO:
-            phrases += self._context_phrases(context, said, _FILL_TO - len(phrases))
-        mentions = digests_of(self._words.word, context[:, 0].copy(), context[:, 3].copy()).tolist()
+        mentions = [row[0] for row in context]
         mentions += [key for meme in event if 2 * len(meme.documents) > len(documents) for key in meme.keys]
+        if lead.gradual:
+            mentions += self._mentions_in(self._earlier(lead)[0])
         is_rare = lead.observed >= _NAME_LIFT * lead.expected and not self._is_scrap(
             lead.position, lead.length
         )
         is_faint = not is_rare and (lead.gradual or lead.observed < _FAINT_LIFT * lead.expected)
         keys = [key for meme in event[:MAX_PHRASES] for key in meme.keys]
-        marks = Marks(lead.keys[:_LEAD_KEYS], keys, is_rare, is_faint, mentions + earlier_mentions)
-        words = [self._words_of(meme) for meme in shown]
-        return Finding(
-            "event", lead.log_p, since, total, *self._scope(event), phrases, examples, marks, words
-        )
+        marks = Marks(lead.keys[:_LEAD_KEYS], keys, is_rare, is_faint, mentions)
+        return Finding("event", lead.log_p, marks, partial(self._account, event, total, typical, context))
+
+    def _account(self, event: list[Meme], total: int, typical: np.ndarray, context: list[tuple]) -> Account:
+        g, lead, said, since = self._g, event[0], Said(), self._g.frame.start
+        phrases, words = [], []
+        for meme in event[: 10 * MAX_PHRASES]:
+            if (meme is lead or not self._is_scrap(meme.position, meme.length)) and said.adds(
+                own := self._words_of(meme)
+            ):
+                phrases.append(self.phrase(meme, lead.gradual))
+                words.append(own)
+                if len(phrases) == MAX_PHRASES:
+                    break
+        if len(phrases) < _FILL_TO:
+            phrases += self._context_phrases(context, said, _FILL_TO - len(phrases))
+        examples = [self._example(number, lead) for number in typical.tolist()]
+        if lead.gradual:
+            earlier, positions = self._earlier(lead)
+            copy_starts = g.ledger.copy_starts.data
+            total += sum((copy_starts[1:][earlier] - copy_starts[earlier]).tolist())
+            since = g.ledger.frame_times.data.item(self._window)
+            wanted = positions[::-1][: MAX_EXAMPLES - len(examples)].tolist()
+            examples += [quote_stored(g, position, lead.length)[1] for position in wanted]
+        return Account(since, total, *self._scope(event), phrases, examples, words)
 
     def phrase(self, meme: Meme, gradual: bool) -> Phrase:
         """A gradual rise is counted over its window with `gradual`, and otherwise in this frame."""
         g, count, expected = self._g, meme.observed, meme.expected
         if meme.gradual:
-            rate = expected / g.volumes[meme.stream, GRADUAL]
-            count, expected = len(meme.documents), rate * g.volumes[meme.stream, SUDDEN]
+            rate = expected / g.volumes.item(meme.stream, GRADUAL)
+            count, expected = len(meme.documents), rate * g.volumes.item(meme.stream, SUDDEN)
             if gradual:
-                streams = g.document_streams.used[g.frame_documents.data[self._window] :]
+                streams = g.ledger.streams.used[self._window_start :]
                 count += len(self._earlier(meme)[0])
-                expected = rate * (
-                    len(streams) if meme.stream < 0 else np.count_nonzero(streams == meme.stream)
-                )
+                is_all = meme.stream < 0 or g.trees == 1
+                expected = rate * (len(streams) if is_all else np.count_nonzero(streams == meme.stream))
         text = self._quote(meme.position, meme.length)
-        return Phrase(text, round(count), round(float(expected), 2), p_value(meme.log_p), copies=meme.copies)
+        return Phrase(text, round(count), hundredths(expected), p_value(meme.log_p), copies=meme.copies)
 
     def _words_of(self, meme: Meme) -> np.ndarray:
         return self._words.word[meme.position : meme.position + meme.length]
 
     def _is_scrap(self, position: int, length: int) -> bool:
         """Whether a phrase is one word too short to tell a reader anything, unlike "BP" or "503"."""
-        if length > 1 or (size := self._words.end[position] - self._words.start[position]) > 3:
+        if length > 1 or (size := self._end[position] - self._start[position]) > 3:
             return False
-        text = self._quote(position, 1)
-        return not ((size > 1 and text.isupper()) or (size > 2 and not text.isalpha()))
+        return size < 2 or not (
+            (text := self._quote(position, 1)).isupper() or (size > 2 and not text.isalpha())
+        )
 
     def _quote(self, position: int, length: int) -> str:
-        words = self._words
-        text = self._g.frame.documents[words.first.searchsorted(position, "right") - 1].text
-        start, end = words.start[position], words.end[position + min(length, MAX_PHRASE_WORDS) - 1]
-        return quote(text, int(start), int(end), length > MAX_PHRASE_WORDS)
+        text = self._g.frame.documents[bisect(self._first, position) - 1].text
+        end = self._end[position + min(length, MAX_PHRASE_WORDS) - 1]
+        return quote(text, self._start[position], end, length > MAX_PHRASE_WORDS)
 
     def _earlier(self, meme: Meme) -> tuple[np.ndarray, np.ndarray]:
         """The documents of the window, before this frame, that hold a meme; and its position in each."""
-        g, phrase = self._g, self._words_of(meme)
-        text = g.phrases.tree.text.data if meme.stream < 0 else g.by_stream.tree.text.data
-        first = g.frame_documents.data[self._window]
-        bounds = g.document_starts.data[first : self._first_document + 1]
-        found, positions = occurrences(text, bounds, phrase ^ g.tags[max(meme.stream, 0)])
-        return found + first, positions
+        g, key = self._g, (meme.position, meme.length, meme.stream)
+        if key not in self._scans:
+            text, phrase = g.phrases.tree.text.data, self._words_of(meme)
+            if meme.stream >= 0 and g.trees == 2:
+                text, phrase = g.by_stream.tree.text.data, phrase ^ g.tags[meme.stream]
+            bounds = g.ledger.starts.used[self._window_start : -len(g.stream)]
+            found, positions = occurrences(text, bounds, phrase)
+            self._scans[key] = found + self._window_start, positions
+        return self._scans[key]
 
     def _example(self, number: int, meme: Meme) -> Example:
         document, words, at = self._g.frame.documents[number], self._words, 0
         if len(document.text) > MAX_EXAMPLE_CHARACTERS:
             _, positions = occurrences(words.word, words.first[number : number + 2], self._words_of(meme))
-            at = int(words.start[positions[0]])
+            at = self._start[positions[0]]
         return example(document, at, self._g.options.redact)
 
-    def _context(self, documents: np.ndarray) -> np.ndarray:
+    def _context(self, documents: np.ndarray) -> list[tuple]:
         """`find_context` for documents of this frame."""
         index, words = self._g.phrases, self._words
-        tree = (index.tree.nodes.data, index.tally.data, self._leaf_parent, words.word, words.first)
-        return find_context(*tree, _sample(documents), self._g.volumes[-1, LONG], len(index.counts.node))
+        leaf_parent = index.tree.leaf_parent.used[-len(words.word) :]
+        tree = (index.tree.nodes.data, index.tally.data, leaf_parent, words.word, words.first)
+        return find_context(*tree, documents, self._g.volumes.item(-1, LONG), len(index.counts[0])).tolist()
 
     def _mentions_in(self, documents: np.ndarray) -> list[int]:
         """The keys of the telling phrases that most of these earlier documents hold."""
         g, tree = self._g, self._g.phrases.tree
-        arrays = (
-            tree.nodes.data,
-            g.phrases.tally.data,
-            tree.leaf_parent.data,
-            tree.text.used,
-            g.document_starts.data,
+        arrays = (tree.nodes.data, g.phrases.tally.data, tree.leaf_parent.data, tree.text.used)
+        context = find_context(
+            *arrays, g.ledger.starts.data, documents, g.volumes.item(-1, LONG), tree.nodes.size
         )
-        context = find_context(*arrays, _sample(documents), g.volumes[-1, LONG], tree.nodes.size)
-        return digests_of(tree.text.data, context[:, 0].copy(), context[:, 3].copy()).tolist()
+        return context["key"].tolist()
 
-    def _context_phrases(self, context: np.ndarray, said: Said, wanted: int) -> list[Phrase]:
+    def _context_phrases(self, context: list[tuple], said: Said, wanted: int) -> list[Phrase]:
         index = self._g.phrases
-        ratio, phrases = float(index.ratios[0, SUDDEN]), []
-        for position, length, node, _ in context.tolist():
+        ratio, phrases = index.ratios.item(0, SUDDEN), []
+        for _, position, length, node in context:
+            if not length or self._is_scrap(position, length):
+                continue
             phrase = self._words.word[position : position + length]
-            if (
-                length
-                and not self._is_scrap(position, length)
-                and not self._muted.within(phrase)
-                and said.adds(phrase, is_context=True)
-            ):
-                count, long = index.tally.data[node].item()[:2]
-                log_p = log_p_value(float(count), long - count, ratio, self._g.by_stream.dispersion)
-                expected = round(max(long - count, 0) * ratio, 2)
+            if not self._muted.within(phrase) and said.adds(phrase, is_context=True):
+                count, long = index.tally.data.item(node)[:2]
+                log_p = log_p_value(float(count), long - count, ratio, self._g.by_stream.dispersion, 0.0)
+                expected = hundredths(max(long - count, 0) * ratio)
                 text = self._quote(position, length)
                 phrases.append(Phrase(text, count, expected, p_value(log_p + self._correction), context=True))
                 if len(phrases) == wanted:
@@ -224,7 +235,9 @@ class Describer:
             self._words.word, np.array([lead.position]), np.array([lead.length]), g.tags[present]
         )
         log_p = {
-            row: log_p_value(counts[test], counts[LONG] - counts[test], g.by_stream.ratios[row, test], 0.0)
+            row: log_p_value(
+                counts[test], counts[LONG] - counts[test], g.by_stream.ratios[row, test], 0.0, 0.0
+            )
             for row, counts in zip(present.tolist(), sums[0].tolist(), strict=True)
             if counts[test] >= 1
         }

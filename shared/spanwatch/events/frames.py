@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import count
 from operator import attrgetter, eq
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from spanwatch.errors import BadRecord
 from spanwatch.events.options import MAX_STREAM_NAME, Options
 from spanwatch.events.words import Words, split
-from spanwatch.jit import njit
+from spanwatch.jit import kernel
 from spanwatch.records import Document
 
 Refusal = tuple[Document, BadRecord]
@@ -22,11 +21,11 @@ Refusal = tuple[Document, BadRecord]
 _WORD_BYTES = 12 + 24 + 32 + 2 * 18
 _DOCUMENT_BYTES, _COPY_BYTES = 160, 24
 _MAX_ID_BYTES = 1000
-_time, _time_and_text = attrgetter("time"), attrgetter("time", "text")
+_time, _stream, _time_and_text = attrgetter("time"), attrgetter("stream"), attrgetter("time", "text")
 _encoder = msgspec.json.Encoder()
 
 
-class Frame(NamedTuple):
+class Frame(msgspec.Struct):
     """Texts with the same words are copies, and the first stands for all. Wordless texts are left out."""
 
     start: int
@@ -35,11 +34,13 @@ class Frame(NamedTuple):
     copies: np.ndarray  # int64[documents]; how many each stands for
     streams: list[str | None]  # In order of appearance.
     stream: np.ndarray  # int64[documents]; an index into `streams`
-    stored: bytes  # `documents` as JSON Lines.
+    stored: np.ndarray  # uint8; `documents` as JSON Lines,
+    line_ends: np.ndarray  # and where each one's line break is.
+    total_copies: int
 
     def cost(self, trees: int) -> int:
         """A bound on the bytes that it adds to a generation with this many trees of phrases."""
-        documents = len(self.documents) * _DOCUMENT_BYTES + int(self.copies.sum()) * _COPY_BYTES
+        documents = len(self.documents) * _DOCUMENT_BYTES + self.total_copies * _COPY_BYTES
         return len(self.words.word) * _WORD_BYTES * trees + documents + len(self.stored)
 
 
@@ -68,19 +69,22 @@ def ordered(documents: Iterable[Document]) -> list[Document]:
 def make_frame(start: int, documents: list[Document]) -> Frame:
     words = split([document.text for document in documents])
     numbers: dict[str | None, int] = defaultdict(count().__next__)
-    stream = np.array([numbers[document.stream] for document in documents], np.int64)
-    kept, copies = _distinct(words.digest, stream)
+    stream = np.fromiter(map(numbers.__getitem__, map(_stream, documents)), np.int64, len(documents))
+    kept, copies, total = _distinct(words.digest, stream)
     if len(kept) < len(documents):
         documents, words, stream = [documents[i] for i in kept.tolist()], words.select(kept), stream[kept]
-    return Frame(start, documents, words, copies, list(numbers), stream, _store(documents))
+    stored = np.frombuffer(_store(documents), np.uint8)
+    return Frame(
+        start, documents, words, copies, list(numbers), stream, stored, (stored == 10).nonzero()[0], total
+    )
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def _distinct(digest: np.ndarray, stream: np.ndarray) -> tuple:
-    """The first document with each text in each stream, and its number of copies."""
+    """The first document with each text in each stream, its number of copies, and the sum of those."""
     kept, copies = np.empty(len(digest), np.int64), np.zeros(len(digest), np.int64)
     table = np.zeros(2 * len(digest) + 1, np.int64)  # One more than an index into `kept`.
-    n = 0
+    n = total = 0
     for document in range(len(digest)):
         if digest[document] == 0:
             continue
@@ -94,7 +98,8 @@ def _distinct(digest: np.ndarray, stream: np.ndarray) -> tuple:
             kept[n], table[slot] = document, n + 1
             n += 1
         copies[table[slot] - 1] += 1
-    return kept[:n], copies[:n]
+        total += 1
+    return kept[:n], copies[:n], total
 
 
 def _store(documents: list[Document]) -> bytes:
@@ -119,7 +124,7 @@ def screen(
     """The frame of the documents that are within the limits; those documents; and the others, with why."""
     refused: list[Refusal] = []
     allowed = set(known_streams)
-    names = dict.fromkeys([document.stream for document in documents])
+    names = dict.fromkeys(map(_stream, documents))
     for name in names:
         if len(allowed) < options.max_streams and len(name or "") <= MAX_STREAM_NAME:
             allowed.add(name)
@@ -139,7 +144,7 @@ def screen(
         # The longest go first, so that one huge document can't push out the rest.
         lengths = np.diff(frame.words.first)
         costs = lengths * _WORD_BYTES * trees + _DOCUMENT_BYTES + frame.copies * _COPY_BYTES
-        costs += np.diff(line_starts(frame.stored))
+        costs += np.diff(frame.line_ends, prepend=-1)
         order = np.argsort(costs, kind="stable")
         excess = order[np.cumsum(costs[order]) > options.max_frame_bytes].tolist()
         too_much = {(frame.documents[i].stream, int(frame.words.digest[i])) for i in excess}
@@ -151,11 +156,6 @@ def screen(
         documents = [document for document, fit in zip(documents, fits, strict=True) if fit]
         frame = make_frame(start, documents)
     return frame, documents, refused
-
-
-def line_starts(lines: bytes) -> np.ndarray:
-    """Where each line starts, and where the last one ends."""
-    return np.concatenate(([0], np.flatnonzero(np.frombuffer(lines, np.uint8) == 10) + 1))
 
 
 def _bad_stream(document: Document, options: Options) -> BadRecord:

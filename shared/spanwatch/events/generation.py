@@ -3,23 +3,21 @@
 import copy
 import math
 
-import msgspec
 import numpy as np
 
-from spanwatch.events.arrays import Column
+from spanwatch.events.arrays import Column, nbytes_of
 from spanwatch.events.averages import Clock
-from spanwatch.events.frames import Frame, line_starts
+from spanwatch.events.frames import Frame
 from spanwatch.events.index import PhraseIndex
+from spanwatch.events.ledger import Ledger
 from spanwatch.events.options import Options
-from spanwatch.jit import njit
-from spanwatch.records import Document
+from spanwatch.jit import kernel
 
 WARM_UP_FRAMES = 2
 
 # The columns of `Generation.volumes`. The first three match those of a phrase's sums.
 _NOW, _SHORT, _LONG, _LONG_COPIES, _FRAMES, _VOLUMES = range(6)
 _TAG = np.uint64(0xD6E8FEB86659FD92)  # Even, and words are odd, so a tagged word is never 0.
-_decode = msgspec.json.Decoder(Document).decode
 
 
 class Generation:
@@ -32,7 +30,9 @@ class Generation:
 
     frame: Frame  # The last one, and for each of its documents:
     stream: np.ndarray  # the stream's number here.
-    stopped: list[tuple[PhraseIndex, np.ndarray, np.ndarray]]  # An index, its nodes, their log p.
+    stopped: list[tuple[PhraseIndex, np.ndarray]]  # What `PhraseIndex.stopped` gave for it.
+    is_tested: bool  # Whether any stream was past warm-up,
+    untested_documents: int  # and the documents of those that were not, copies included.
 
     def __init__(self, born: int, options: Options) -> None:
         self.born = born
@@ -42,73 +42,52 @@ class Generation:
         self.streams: dict[str | None, int] = {}
         self.tags = np.zeros(0, np.uint64)
         self.volumes = np.zeros((1, _VOLUMES))  # Of each stream, then of all together.
-        self.frame_times = Column(np.int64)
-        self.frame_documents = Column(np.int64)  # Frame f owns the documents from item f to item f + 1,
-        self.document_starts = Column(np.int64, options.directory)  # and they own positions,
-        self.copy_starts = Column(np.int64, options.directory)  # copies
-        self._line_starts = Column(np.int64, options.directory)  # and stored bytes in the same way.
-        self._lines = Column(np.uint8, options.directory)
-        self.document_streams = Column(np.int32, options.directory)
-        self.nbytes = 0
+        self.indexes = [self.phrases, self.texts]
+        self.ledger = Ledger(options.directory)
+        self.frames = self.nbytes = 0
         self._exposure = Column(np.float64)
+        self._columns = [*self.phrases.columns, *self.texts.columns, *self.ledger.columns, self._exposure]
         self._decayed_frames = 0.0
-        self._bounds = (self.frame_documents, self.document_starts, self.copy_starts, self._line_starts)
-        for bounds in self._bounds:
-            bounds.append(0)
-
-    @property
-    def frames(self) -> int:
-        return self.frame_times.size
+        self._rates = math.log(2) / options.long_frames, math.log(2) / options.short_frames
 
     @property
     def trees(self) -> int:
         """How many trees of phrases it has."""
         return 1 if self.by_stream is self.phrases else 2
 
-    @property
-    def indexes(self) -> list[PhraseIndex]:
-        return [self.phrases, self.by_stream, self.texts][2 - self.trees :]
-
     def nbytes_with(self, frame: Frame) -> int:
         """About the most that `nbytes` can be once this frame is added."""
         if len({*self.streams, *frame.streams}) == 1:
             return self.nbytes + frame.cost(1)
-        return self.nbytes + frame.cost(2) + (self.phrases.nbytes if self.by_stream is self.phrases else 0)
+        return (
+            self.nbytes
+            + frame.cost(2)
+            + (nbytes_of(self.phrases.columns) if self.by_stream is self.phrases else 0)
+        )
 
     @property
     def warming_streams(self) -> list[str | None]:
         """The streams whose next documents can raise no alert."""
         return [name for name, row in self.streams.items() if self.volumes[row, _FRAMES] < WARM_UP_FRAMES]
 
-    def document(self, number: int) -> Document:
-        start, end = self._line_starts.data[number : number + 2]
-        return _decode(self._lines.data[start:end].data)
-
     def add(self, frame: Frame) -> None:
         """Take in a frame that has at least one document."""
         self.frame, self.stream = frame, self._number_streams(frame.streams)[frame.stream]
         clock, ratios, copy_ratios = self._advance_clock()
-        words, tags = frame.words, self.tags[self.stream]
+        words = frame.words
         self.phrases.add_frame(words.word, words.first, self.stream, ratios[-1:], clock)
         if self.by_stream is not self.phrases:
-            tagged = _tagged(words.word, words.first, tags)
+            tagged = _tagged(words.word, words.first, self.tags[self.stream])
             self.by_stream.add_frame(tagged, words.first, self.stream, ratios[:-1], clock)
-        copies = np.zeros(2 * frame.copies.sum(), np.uint64)
-        copies[::2] = ((words.digest | np.uint64(1)) ^ tags).repeat(frame.copies)
-        first, stream = np.arange(0, len(copies) + 1, 2), self.stream.repeat(frame.copies)
-        self.texts.add_frame(copies, first, stream, copy_ratios[:-1], clock)
-        self.stopped = [
-            (index, *index.stopped(self._exposure.used)) for index in (self.by_stream, self.texts)
-        ]
-
-        self.frame_times.append(frame.start)
-        ends = (np.array([len(tags)]), words.first[1:], frame.copies.cumsum(), line_starts(frame.stored)[1:])
-        for bounds, new in zip(self._bounds, ends, strict=True):
-            bounds.extend(new + bounds.data[bounds.size - 1])
-        self._lines.extend(np.frombuffer(frame.stored, np.uint8))
-        self.document_streams.extend(self.stream)
-        columns = (*self._bounds, self._lines, self.document_streams, self.frame_times, self._exposure)
-        self.nbytes = sum([index.nbytes for index in self.indexes] + [column.nbytes for column in columns])
+        word, first, stream = _as_words(
+            words.digest, frame.copies, frame.total_copies, self.stream, self.tags
+        )
+        self.texts.add_frame(word, first, stream, copy_ratios[:-1], clock)
+        watching = [index for index in (self.by_stream, self.texts) if index.watched.size]
+        self.stopped = [(index, index.stopped(self._exposure.used)) for index in watching]
+        self.ledger.add(frame, self.stream)
+        self.frames += 1
+        self.nbytes = nbytes_of(self._columns)
 
     def _number_streams(self, names: list[str | None]) -> np.ndarray:
         numbers = np.array([self.streams.setdefault(name, len(self.streams)) for name in names])
@@ -118,23 +97,22 @@ class Generation:
             self.tags = np.arange(len(self.streams), dtype=np.uint64) * _TAG
             if len(self.streams) > 1 and self.by_stream is self.phrases:
                 self.by_stream = copy.deepcopy(self.phrases)
+                self.indexes.insert(1, self.by_stream)
+                self._columns += self.by_stream.columns
         return numbers
 
     def _advance_clock(self) -> tuple[Clock, np.ndarray, np.ndarray]:
-        long_rate, short_rate = (
-            math.log(2) / self.options.long_frames,
-            math.log(2) / self.options.short_frames,
-        )
-        ratios, copy_ratios = _add_volumes(
+        long_rate, short_rate = self._rates
+        ratios, copy_ratios, self.is_tested, self.untested_documents = _add_volumes(
             self.volumes, self.stream, self.frame.copies, math.exp(-long_rate), math.exp(-short_rate)
         )
         self._decayed_frames = self._decayed_frames * math.exp(-long_rate) + 1
-        busyness = min(1.0, len(self.stream) * self._decayed_frames / float(self.volumes[-1, _LONG]))
-        self._exposure.append(self._exposure.data[max(self.frames - 1, 0)] + busyness)
+        busyness = min(1.0, len(self.stream) * self._decayed_frames / self.volumes.item(-1, _LONG))
+        self._exposure.append(self._exposure.data.item(max(self.frames - 1, 0)) + busyness)
         return Clock(self.frames, long_rate, short_rate, self._decayed_frames, busyness), ratios, copy_ratios
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def _tagged(word: np.ndarray, first: np.ndarray, tags: np.ndarray) -> np.ndarray:
     tagged = word.copy()
     for document, tag in enumerate(tags):
@@ -143,11 +121,27 @@ def _tagged(word: np.ndarray, first: np.ndarray, tags: np.ndarray) -> np.ndarray
     return tagged
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
+def _as_words(
+    digest: np.ndarray, copies: np.ndarray, total: int, stream: np.ndarray, tags: np.ndarray
+) -> tuple:
+    """Each copy as a document of one tagged word: `word` and `first` as in `Words`, and each one's stream."""
+    word, first = np.zeros(2 * total, np.uint64), np.zeros(total + 1, np.int64)
+    streams, n = np.empty(total, np.int64), 0
+    for document in range(len(digest)):
+        for _ in range(copies[document]):
+            word[2 * n] = (digest[document] | np.uint64(1)) ^ tags[stream[document]]
+            streams[n], first[n + 1] = stream[document], 2 * n + 2
+            n += 1
+    return word, first, streams
+
+
+@kernel(allocates=True)
 def _add_volumes(
     volumes: np.ndarray, stream: np.ndarray, copies: np.ndarray, fade: float, short_fade: float
 ) -> tuple:
-    """Add a frame to `volumes`. Returns the ratios for phrases and for whole texts, each [rows, 3].
+    """Add a frame to `volumes`. Returns the ratios for phrases and for whole texts, each [rows, 3], then
+    `is_tested` and `untested_documents`.
 
     The columns are this frame over the rest, the short sum over the rest, and this frame over the short sum.
     They are 0 during warm-up.
@@ -159,6 +153,7 @@ def _add_volumes(
             distinct[row] += 1
             copied[row] += copies[document]
     ratios, copy_ratios = np.zeros((len(volumes), 3)), np.zeros((len(volumes), 3))
+    is_tested, untested = False, 0
     for row, volume in enumerate(volumes):
         past, past_copies = volume[_LONG] * fade, volume[_LONG_COPIES] * fade
         volume[_NOW], volume[_SHORT] = distinct[row], volume[_SHORT] * short_fade + distinct[row]
@@ -172,4 +167,7 @@ def _add_volumes(
                 ratios[row, 1] = volume[_SHORT] / (volume[_LONG] - volume[_SHORT])
                 ratios[row, 2] = distinct[row] / max(volume[_SHORT], 1)
         volume[_FRAMES] += distinct[row] > 0
-    return ratios, copy_ratios
+        if row < len(volumes) - 1:
+            is_tested |= ratios[row, 0] > 0 or ratios[row, 1] > 0
+            untested += int(copied[row]) * (ratios[row, 0] == 0)
+    return ratios, copy_ratios, is_tested, untested

@@ -5,17 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from spanwatch.events import averages, tree_kernels
+from spanwatch.events import tree_kernels
 from spanwatch.events.arrays import Column
-from spanwatch.events.averages import TALLY, Clock
+from spanwatch.events.averages import TALLY, Clock, check_watched, inherit, read, update
 from spanwatch.events.counting import Counts
-from spanwatch.events.significance import CANDIDATE, MAX_DISPERSION, survey
+from spanwatch.events.significance import MAX_DISPERSION, find_surges, survey
 from spanwatch.events.tree import SuffixTree
+from spanwatch.jit import kernel
 
 MAX_WATCHED = 1 << 16
-ENOUGH_WORDS = (
-    48  # To look a phrase up by. In full, all the phrases of a long passage would take quadratic time.
-)
 _PRIOR_SWINGS = 100  # Imagined measurements of no swing, so that a few real ones decide little.
 
 
@@ -24,9 +22,7 @@ class PhraseIndex:
 
     counts: Counts
     clock: Clock
-    stream: np.ndarray  # Of each document.
     ratios: np.ndarray  # float64[streams, 3]; see `_add_volumes`
-    stratum: np.ndarray  # Of each row of `counts`.
     strata_sizes: np.ndarray
     dispersion: float  # As the frames before it showed.
 
@@ -37,58 +33,59 @@ class PhraseIndex:
         self.frame_starts = Column(np.int64, directory)
         self.watched = Column(np.int32)  # Steady nodes, which a frame must visit even when it lacks them.
         self._swings = self._measured = 0.0
-
-    @property
-    def nbytes(self) -> int:
-        return self.tree.nbytes + self.tally.nbytes + self.frame_starts.nbytes + self.watched.nbytes
+        self.columns = [*self.tree.columns, self.tally, self.frame_starts, self.watched]
 
     def add_frame(
         self, word: np.ndarray, first: np.ndarray, stream: np.ndarray, ratios: np.ndarray, clock: Clock
     ) -> None:
-        self.stream, self.ratios = stream, ratios
-        first_new = self.tree.nodes.size
-        self.frame_starts.append(self.tree.text.size)
-        self.counts, self.clock = self.tree.count(self.tree.add(word, first)), clock
-        tally = self.tally.resize(self.tree.nodes.size)
-        averages.inherit(tally, self.tree.nodes.used, first_new, self.frame_starts.used)
-        steady = averages.update(tally, self.counts.node, self.counts.documents, clock)
-        if len(steady):
-            steady = steady[: MAX_WATCHED - self.watched.size]
-            tally["watched"][steady] = True
-            self.watched.extend(steady)
-
+        tree, first_new = self.tree, self.tree.nodes.size
+        self.frame_starts.append(tree.text.size)
+        self.counts, self.ratios, self.clock = tree.count(tree.add(word, first)), ratios, clock
         self.dispersion = min(max(self._swings / (self._measured + _PRIOR_SWINGS), 0.0), MAX_DISPERSION)
-        self.stratum, self.strata_sizes, swings, measured = survey(
-            tally, tuple(self.counts), stream, ratios, self._is_sparse
+        past = (self.tally.resize(tree.nodes.size), tree.nodes.used, first_new, self.frame_starts.used)
+        room = self.watched.reserve(MAX_WATCHED)[self.watched.size : MAX_WATCHED]
+        steady, (self._tested, self.strata_sizes, swings, measured) = _take_in(
+            *past, room, *self.counts, stream, ratios, clock, self._is_sparse
         )
+        self.watched.size += steady
         fade = math.exp(-clock.long_rate)
         self._swings, self._measured = self._swings * fade + swings, self._measured * fade + measured
 
-    def stopped(self, exposure: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The steady nodes that may have stopped, and their log p. Call it once a frame."""
-        self.watched.size, nodes, log_p = averages.check_watched(
-            self.tally.data, self.watched.used, exposure, CANDIDATE
-        )
-        return nodes, log_p
+    def surges(
+        self, corrections: np.ndarray, dispersion: float, worth: float, threshold: float
+    ) -> np.ndarray:
+        """FOUND: see `find_surges`."""
+        frame = (self.counts, self._tested, self.ratios)
+        return find_surges(self.tree.nodes.data, *frame, corrections, dispersion, worth, threshold)
 
-    def spans(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For rows of `counts`: a position in the frame, and the fewest and most words that lead there."""
-        counts, depth = self.counts, self.tree.nodes.data["depth"]
-        position, node, parent = (
-            counts.leaf_position[counts.first[rows]],
-            counts.node[rows],
-            counts.node[counts.parent[rows]],
-        )
-        return (
-            position.astype(np.int64),
-            np.minimum(depth[parent].astype(np.int64) + 1, ENOUGH_WORDS),
-            depth[node].astype(np.int64),
-        )
+    def stopped(self, exposure: np.ndarray) -> np.ndarray:
+        """FOUND: the steady nodes that may have stopped. Call it once a frame."""
+        self.watched.size, found = check_watched(self.tally.data, self.watched.used, exposure)
+        return found
 
     def sums(
         self, words: np.ndarray, starts: np.ndarray, lengths: np.ndarray, tags: np.ndarray
     ) -> np.ndarray:
         """[phrases, tags, (count, short, long)] of phrases in `words`, with each word XOR a tag."""
         refs = tree_kernels.locate(self.tree.arrays, words, starts, lengths, tags)
-        sums = averages.read(self.tally.data, refs.ravel(), self.frame_starts.used, self.clock)
+        sums = read(self.tally.data, refs.ravel(), self.frame_starts.used, self.clock)
         return sums.reshape(*refs.shape, 3)
+
+
+@kernel(allocates=True)
+def _take_in(
+    tally: np.ndarray,
+    nodes: np.ndarray,
+    first_new: int,
+    frame_starts: np.ndarray,
+    watched: np.ndarray,
+    rows: np.ndarray,
+    leaves: np.ndarray,
+    stream: np.ndarray,
+    ratios: np.ndarray,
+    clock: Clock,
+    is_sparse: bool,
+) -> tuple:
+    """What `update` and `survey` return. On a small frame, each call from Python costs more than its work."""
+    inherit(tally, nodes, first_new, frame_starts)
+    return update(tally, rows, clock, watched), survey(tally, rows, leaves, stream, ratios, is_sparse)

@@ -20,7 +20,7 @@ class Muted:
 
     def within(self, words: np.ndarray) -> bool:
         """Whether these words hold a muted phrase."""
-        return any(
+        return bool(self._phrases) and any(
             len(occurrences(words, np.array([0, len(words) + 1]), phrase)[0]) for phrase in self._phrases
         )
 

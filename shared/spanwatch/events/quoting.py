@@ -27,14 +27,13 @@ def quote(text: str, start: int, end: int, cut: bool = False) -> str:
         end = after.end()
     if end - start > 2 * MAX_PHRASE_CHARACTERS:
         end, cut = start + 2 * MAX_PHRASE_CHARACTERS, True
-    phrase = " ".join(_LINK.sub(" ", _balanced(text, start, end)).split())
+    phrase = _balanced(text, start, end) if _BRACKET.search(text, start, end) else text[start:end]
+    phrase = " ".join((_LINK.sub(" ", phrase) if "." in phrase or "/" in phrase else phrase).split())
     return phrase[:MAX_PHRASE_CHARACTERS] + ("…" if cut or len(phrase) > MAX_PHRASE_CHARACTERS else "")
 
 
 def _balanced(text: str, start: int, end: int) -> str:
     """A bracket takes in its partner if that is just outside the phrase, and is otherwise left out."""
-    if not _BRACKET.search(text, start, end):
-        return text[start:end]
     unmatched: list[int] = []
     for match in _BRACKET.finditer(text, start, end):
         if unmatched and _CLOSERS.get(text[unmatched[-1]]) == match[0]:
@@ -54,6 +53,8 @@ def example(document: Document, at: int, redact: bool) -> Example:
     if redact:
         return Example(short_id(document))
     text = document.text
+    if len(text) <= MAX_EXAMPLE_CHARACTERS:
+        return Example(short_id(document), text)
     start = max(0, min(at - MAX_EXAMPLE_CHARACTERS // 3, len(text) - MAX_EXAMPLE_CHARACTERS))
     end = start + MAX_EXAMPLE_CHARACTERS
     return Example(short_id(document), "…" * (start > 0) + text[start:end] + "…" * (end < len(text)))

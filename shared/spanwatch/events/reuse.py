@@ -17,7 +17,7 @@ from spanwatch.events.documents import Documents, as_documents
 from spanwatch.events.options import parse_duration, parse_memory
 from spanwatch.events.tree import RemovableTree
 from spanwatch.events.words import Words, split
-from spanwatch.jit import njit
+from spanwatch.jit import kernel
 from spanwatch.records import Document
 
 log = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ def _slide(
         low = high
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def _long_matches(lengths: np.ndarray, origins: np.ndarray, first: np.ndarray, min_words: int) -> np.ndarray:
     """The fields of `_Borrowed` for each match with an earlier document, greedily from the left."""
     base = first[0]

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from spanwatch.jit import njit
+from spanwatch.jit import kernel
 
 SUDDEN, GRADUAL = 0, 1  # The two tests: this frame against the rest, and the short average against the rest.
 MIN_DOCUMENTS = 3
@@ -17,13 +17,47 @@ CANDIDATE = math.log(0.01)  # Before correction. Nothing less surprising is look
 STRATA = 4
 MAX_DISPERSION = 0.1  # However wild a stream is, a phrase that comes ten times as often must stand out.
 
+TESTED = np.dtype(
+    [
+        ("short", np.float32),
+        ("long", np.float32),
+        ("row", np.int32),
+        ("stream", np.int32),
+        ("stratum", np.int32),
+    ]
+)
+FOUND = np.dtype(
+    [
+        ("log_p", np.float64),
+        ("position", np.int32),  # In the frame's words.
+        ("length", np.int32),  # The most words that lead to its node,
+        ("observed", np.float64),
+        ("expected", np.float64),
+        ("gradual", np.bool_),
+        ("shortest", np.int32),  # and the fewest, up to ENOUGH_WORDS.
+        ("node", np.int32),
+        ("row", np.int32),  # In the frame's `Counts`.
+        ("stratum", np.int32),
+    ],
+    align=True,
+)
+# To look a phrase up by. In full, all the phrases of a long passage would take quadratic time.
+ENOUGH_WORDS = 48
+
 _REACH = 40  # In -log p: beyond any threshold.
 _WELL_KNOWN = 5  # Expected documents: enough to tell a phrase's own swings from chance.
 
 
-@njit(cache=True, nogil=True)
-def _log_beta_tail(a: float, b: float, x: float) -> float:
-    """log I(x; a, b) for x below the mean, by Lentz's method on the continued fraction (DLMF 8.17.22)."""
+@kernel()
+def _log_beta_tail(a: float, b: float, x: float, cutoff: float) -> float:
+    """log I(x; a, b) for x below the mean, by Lentz's method on the continued fraction (DLMF 8.17.22).
+
+    The fraction is at least 1, so it is left out where the rest is already over the cutoff.
+    """
+    log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+    rest = a * math.log(x) + b * math.log1p(-x) - log_beta - math.log(a)
+    if rest > cutoff:
+        return rest
     c, d = 1.0, 1 / (1 - (a + b) * x / (a + 1))
     fraction = d
     for m in range(1, 1000):
@@ -34,16 +68,16 @@ def _log_beta_tail(a: float, b: float, x: float) -> float:
             fraction *= c * d
         if abs(c * d - 1) < 1e-10:
             break
-    log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-    return a * math.log(x) + b * math.log1p(-x) - log_beta + math.log(fraction / a)
+    return rest + math.log(fraction)
 
 
-@njit(cache=True, nogil=True)
-def log_p_value(count: float, past: float, ratio: float, dispersion: float) -> float:
+@kernel()
+def log_p_value(count: float, past: float, ratio: float, dispersion: float, cutoff: float) -> float:
     """The log of the chance of a count at least this high; 0 where there is nothing to test.
 
     `dispersion` is the squared relative amount by which a rate swings on its own. It widens the
     distribution and keeps its mean, and matters little to a rare phrase.
+    A result over `cutoff` says only that the true one is over it too; a cutoff of 0 gives every digit.
     """
     if count <= 0 or ratio <= 0:
         return 0.0
@@ -51,48 +85,53 @@ def log_p_value(count: float, past: float, ratio: float, dispersion: float) -> f
     widening = 1 + dispersion * shape
     shape, x = shape / widening, ratio * widening / (1 + ratio * widening)
     if x < (count + 1) / (count + shape + 2):
-        return _log_beta_tail(count, shape, x)
-    return math.log1p(-math.exp(_log_beta_tail(shape, count, 1 - x)))
+        return _log_beta_tail(count, shape, x, cutoff)
+    return math.log1p(-math.exp(_log_beta_tail(shape, count, 1 - x, 0.0)))
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True, inline=True)
 def survey(
-    tally: np.ndarray, counts: tuple, stream: np.ndarray, ratios: np.ndarray, is_sparse: bool
+    tally: np.ndarray,
+    rows: np.ndarray,
+    leaves: np.ndarray,
+    stream: np.ndarray,
+    ratios: np.ndarray,
+    is_sparse: bool,
 ) -> tuple:
     """Sort the rows of a frame's `Counts` into strata, and measure how far well-known phrases swing.
 
-    A stratum is a kind of phrase: one word or more, and repeated within its documents or not. Returns
-    each row's (-1 if it is not tested); their sizes, by the most surprise that a row could give, which is
+    A stratum is a kind of phrase: one word or more, and repeated within its documents or not. Returns the
+    rows that may be up, as TESTED; the strata's sizes, by the most surprise that a row could give, which is
     if all its documents were in this frame; then the sum of the swings, and their number.
     A rare row also counts for those like it that the frame happened not to touch: for all of them with
     `is_sparse`, and otherwise for a part, since so many phrases are pieces of one another.
     Only rises count as swings, so that an event which crowds everything else out is not taken for many.
     """
-    node, parent, documents, first, leaves, _, leaf_document = counts
-    stratum, sizes = np.empty(len(node), np.int8), np.zeros((STRATA, _REACH + 1))
-    surprises = np.log1p(1 / np.maximum(ratios[:, SUDDEN], 1e-300))  # Of one document falling in this frame.
-    stratum[0] = -1
-    swings = measured = 0.0
-    for row in range(1, len(node)):
-        count, long = documents[row], tally[node[row]].long
-        stratum[row] = -1
-        if long < MIN_DOCUMENTS:
-            continue
-        group = stream[leaf_document[first[row]]] if len(ratios) > 1 else 0
+    tested, sizes = np.empty(len(rows), TESTED), np.zeros((STRATA, _REACH + 1))
+    surprises = np.empty(len(ratios))  # Of one document falling in this frame.
+    for group in range(len(ratios)):
+        surprises[group] = math.log1p(1 / max(ratios[group, SUDDEN], 1e-300))
+    n, swings, measured = 0, 0.0, 0.0
+    for number in range(1, len(rows)):
+        row = rows[number]
+        count, short, long = row.documents, tally[row.node].short, tally[row.node].long
+        group = stream[leaves[row.first].document] if len(ratios) > 1 else 0
         ratio = ratios[group, SUDDEN]
-        if ratio > 0:
-            stratum[row] = (parent[row] == 0) + 2 * (leaves[row] >= 2 * count)
-            usual = long * ratio
+        if long >= MIN_DOCUMENTS and ratio > 0:
+            stratum, usual = (row.parent == 0) + 2 * (row.leaves >= 2 * count), long * ratio
             stands_for = 1 / -math.expm1(-usual) if is_sparse else 1 / math.sqrt(min(4 * usual, 1))
-            sizes[stratum[row], int(min(long * surprises[group], _REACH))] += stands_for
+            sizes[stratum, int(min(long * surprises[group], _REACH))] += stands_for
             expected = (long - count) * ratio
             if expected >= _WELL_KNOWN:
                 measured += 1
                 swings += min(2 * max(count / expected - 1, 0) ** 2, 2) - (1 + ratio) / expected
-    return stratum, sizes, swings, measured
+            new = tested[n]
+            new.short, new.long, new.row, new.stream, new.stratum = short, long, number, group, stratum
+            n += short >= MIN_DOCUMENTS
+    return tested[:n], sizes, swings, measured
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def share_out(phrases: np.ndarray, texts: np.ndarray, false_alerts: float, gradual_share: float) -> tuple:
     """Correct for the number of tests, given the sizes from `survey` for phrases and for whole texts.
 
@@ -101,77 +140,91 @@ def share_out(phrases: np.ndarray, texts: np.ndarray, false_alerts: float, gradu
     each. A small stratum gets nearly as much as a large one, so names and topics need less evidence than
     the many runs of words. Returns what to add to log p: by [stratum, test], and for a phrase of no kind.
     """
-    sizes = np.zeros(STRATA + 1)
+    sizes, corrections = np.zeros(STRATA + 1), np.empty((STRATA + 1, 2))
+    tests = shares = 0.0
     for reach in range(_REACH, -1, -1):  # From the largest phrases down to those that fall short.
-        tests = sizes.sum() + phrases[:, reach].sum() + texts[:, reach].sum()
-        if reach + 2 <= math.log(max(tests, 1) / false_alerts):
+        more = 0.0
+        for stratum in range(STRATA):
+            more += phrases[stratum, reach] + texts[stratum, reach]
+        if reach + 2 <= math.log(max(tests + more, 1) / false_alerts):
             break
-        sizes[:STRATA] += phrases[:, reach]
-        sizes[STRATA] += texts[:, reach].sum()
-    costs = np.maximum(sizes, 1) ** 0.75 * max((sizes**0.25).sum(), 1)
-    corrections = np.empty((STRATA + 1, 2))
-    corrections[:, SUDDEN], corrections[:, GRADUAL] = (
-        np.log(costs / (1 - gradual_share)),
-        np.log(costs / gradual_share),
-    )
-    return corrections, math.log(max(sizes.sum(), 1))
+        tests += more
+        for stratum in range(STRATA):
+            sizes[stratum] += phrases[stratum, reach]
+            sizes[STRATA] += texts[stratum, reach]
+    for size in sizes:
+        shares += size**0.25
+    for stratum, size in enumerate(sizes):
+        cost = max(size, 1) ** 0.75 * max(shares, 1)
+        corrections[stratum, SUDDEN] = math.log(cost / (1 - gradual_share))
+        corrections[stratum, GRADUAL] = math.log(cost / gradual_share)
+    return corrections, math.log(max(tests, 1))
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def find_surges(
-    tally: np.ndarray,
+    nodes: np.ndarray,
     counts: tuple,
-    stream: np.ndarray,
+    tested: np.ndarray,
     ratios: np.ndarray,
-    stratum: np.ndarray,
     corrections: np.ndarray,
     dispersion: float,
     worth: float,
     log_threshold: float,
-) -> tuple:
-    """Test the rows of a frame's `Counts`, each against `ratios[its stream, test]`; 0 skips a test.
+) -> np.ndarray:
+    """Test the rows that `survey` gave, each against `ratios[its stream, test]`; 0 skips a test.
 
-    Returns the rows whose log p plus `corrections[stratum, test]` is at most the threshold, with their
-    test, corrected log p, count and expected count. The gradual test is for what the sudden one misses.
+    Returns FOUND: those whose log p plus `corrections[stratum, test]` is at most the threshold.
+    The gradual test is for what the sudden one misses.
     """
-    node, _, documents, first, _, _, leaf_document = counts
-    rows, tests = np.empty(len(node), np.int64), np.empty(len(node), np.int64)
-    log_p, observed, expected = np.empty(len(node)), np.empty(len(node)), np.empty(len(node))
-    n = 0
-    for row in range(1, len(node)):
-        if stratum[row] < 0 or tally[node[row]].short < MIN_DOCUMENTS:
-            continue
-        sums, group = tally[node[row]], stream[leaf_document[first[row]]] if len(ratios) > 1 else 0
+    rows, leaves = counts
+    found, n = np.empty(len(tested), FOUND), 0
+    for sums in tested:
+        row = rows[sums.row]
         for test in (SUDDEN, GRADUAL):
-            ratio, count = ratios[group, test], np.float64(sums.short if test == GRADUAL else documents[row])
+            ratio, count = ratios[sums.stream, test], np.float64(sums.short if test else row.documents)
             past = max(sums.long - count, 0.0)
             excess = count - past * ratio
             if ratio <= 0 or count < MIN_DOCUMENTS or excess <= 0 or excess**2 < 3 * past * ratio:
                 continue  # Far from CANDIDATE.
-            if test == GRADUAL and 2 * documents[row] < ratios[group, 2] * count:
+            if test == GRADUAL and 2 * row.documents < ratios[sums.stream, 2] * count:
                 continue  # It is falling again.
-            scale = worth if test == GRADUAL else 1.0
-            surprise = log_p_value(count * scale, past, ratio * scale, dispersion)
-            if surprise <= min(CANDIDATE, log_threshold - corrections[stratum[row], test]):
-                rows[n], tests[n], log_p[n] = row, test, surprise + corrections[stratum[row], test]
-                observed[n], expected[n] = count, past * ratio
+            scale, correction = worth if test == GRADUAL else 1.0, corrections[sums.stratum, test]
+            cutoff = min(CANDIDATE, log_threshold - correction)
+            surprise = log_p_value(count * scale, past, ratio * scale, dispersion, cutoff)
+            if surprise <= cutoff:
+                new = found[n]
+                new.log_p, new.observed, new.expected = surprise + correction, count, past * ratio
+                new.gradual, new.node, new.row, new.stratum = (
+                    test == GRADUAL,
+                    row.node,
+                    sums.row,
+                    sums.stratum,
+                )
+                new.position, new.length = leaves[row.first].position, nodes[row.node].depth
+                new.shortest = min(nodes[rows[row.parent].node].depth + 1, ENOUGH_WORDS)
                 n += 1
                 break
-    return rows[:n], tests[:n], log_p[:n], observed[:n], expected[:n]
+    return found[:n]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def pool(
-    sums: np.ndarray, ratios: np.ndarray, volumes: np.ndarray, dispersion: float, worth: float
-) -> np.ndarray:
-    """Test phrases across streams, expecting of each stream its own rate, so that a new mix is no event.
+    found: np.ndarray,
+    sums: np.ndarray,
+    ratios: np.ndarray,
+    volumes: np.ndarray,
+    corrections: np.ndarray,
+    dispersion: float,
+    worth: float,
+    log_threshold: float,
+) -> None:
+    """Test `found` anew across streams, expecting of each its own rate, so that a new mix is no event.
 
     `sums` is [phrases, streams, (count, short, long)]; `ratios` and `volumes` are [streams, test].
     A stream whose past is smaller than its present is left out.
-    Returns float64[phrases, test, (log p, count, expected count)].
     """
-    results = np.zeros((len(sums), 2, 3))
-    for phrase in range(len(sums)):
+    for phrase, new in enumerate(found):
         for test in (SUDDEN, GRADUAL):
             volume = weighted = total = expected = 0.0
             for stream in range(len(ratios)):
@@ -181,11 +234,20 @@ def pool(
                     weighted += volumes[stream, test] * ratio
                     total += count
                     expected += max(sums[phrase, stream, 2] - count, 0.0) * ratio
+            new.log_p, new.gradual = corrections[new.stratum, test], test == GRADUAL
+            new.observed = new.expected = 0.0
             if total >= MIN_DOCUMENTS:
-                ratio = weighted / volume
-                scale = worth if test == GRADUAL else 1.0
-                results[phrase, test, 0] = log_p_value(
-                    total * scale, expected / ratio, ratio * scale, dispersion
-                )
-                results[phrase, test, 1], results[phrase, test, 2] = total, expected
-    return results
+                ratio, scale = weighted / volume, worth if test == GRADUAL else 1.0
+                new.log_p += log_p_value(total * scale, expected / ratio, ratio * scale, dispersion, 0.0)
+                new.observed, new.expected = total, expected
+            if new.log_p <= log_threshold:
+                break
+        if new.shortest >= ENOUGH_WORDS:  # Only its start was looked up. Its parts stand for it.
+            new.log_p = math.inf
+
+
+def ranked(found: np.ndarray, log_threshold: float) -> np.ndarray:
+    """Those under the threshold, the most significant first."""
+    log_p = found["log_p"]
+    order = log_p.argsort(kind="stable")
+    return found.take(order[: log_p.searchsorted(log_threshold, sorter=order)])

@@ -1,8 +1,5 @@
 """One id for an event over all the frames that it lasts."""
 
-from collections import Counter
-from typing import NamedTuple
-
 import msgspec
 import xxhash
 
@@ -11,7 +8,7 @@ _MAX_STOPS = 1000
 _KEYS = 24  # A story keeps this many of its first phrases, and as many of its latest.
 
 
-class Marks(NamedTuple):
+class Marks(msgspec.Struct, gc=False):
     """Hashes of an event's phrases, by which its story is known."""
 
     lead: list[int]  # The first few of its first meme.
@@ -62,7 +59,7 @@ class Stories:
             return None
         votes = [owner[key].id for key in marks.lead if key in owner] or [story.id for story in named]
         if votes:
-            story = self.live.pop(Counter(votes).most_common(1)[0][0])
+            story = self.live.pop(max(dict.fromkeys(votes), key=votes.count))
         else:
             story = LiveStory(make_id(start, marks.keys[0]), start, marks.lead if marks.is_rare else [], [])
         self.live[story.id], story.last = story, start
@@ -74,9 +71,6 @@ class Stories:
             del story.keys[_KEYS:-_KEYS]
         return story.id, not votes
 
-    def is_new_stop(self, key: int) -> bool:
+    def note_stop(self, key: int) -> None:
         """A phrase that has stopped stays significant for many frames, and is reported in the first."""
-        if key in self.stops:
-            return False
         self.stops = [*self.stops[-_MAX_STOPS:], key]
-        return True

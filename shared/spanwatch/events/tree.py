@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from spanwatch.events import tree_kernels as kernels
-from spanwatch.events.arrays import Column, allocate
+from spanwatch.events.arrays import Column, allocate, nbytes_of
 from spanwatch.events.counting import Counts, count_documents
 from spanwatch.events.tree_kernels import EDGE, EDGES, KIN, MAX_LOAD, NODE, NODES, ORIGIN_SHIFT, TOTALS, Tree
 
 _GROWTH = 1.6
 _EDGES_PER_WORD = 1.3  # Usual in prose. The most is 2.
 _NO_TAG = np.zeros(1, np.uint64)
+_NOT_WANTED = np.empty(0, np.int32)
 
 
 class SuffixTree:
@@ -29,36 +30,25 @@ class SuffixTree:
         self._totals = np.zeros(TOTALS, np.int64)
         self._totals[NODES] = 1
         self._directory = directory
+        self.columns = [self.text, self.leaf_parent, self.nodes, self._edges, self._kin]
 
     @property
     def nbytes(self) -> int:
-        return (
-            self.text.nbytes
-            + self.leaf_parent.nbytes
-            + self.nodes.nbytes
-            + self._edges.nbytes
-            + self._kin.nbytes
-        )
+        return nbytes_of(self.columns)
 
     @property
     def arrays(self) -> Tree:
         """For kernels; valid until the next change."""
-        return Tree(
-            self.text.data,
-            self.leaf_parent.data,
-            self.nodes.data,
-            self._edges.used,
-            self._kin.used,
-            self._totals,
-        )
+        edges, kin = self._edges.used, self._kin.used
+        return self.text.data, self.leaf_parent.data, self.nodes.data, edges, kin, self._totals
 
     def add(self, word: np.ndarray, first: np.ndarray) -> np.ndarray:
         """Add documents, laid out as in `Words`. Returns their bounds in `text`."""
-        return self._add(word, first, np.empty(0, np.int32))
+        return self._add(word, first, _NOT_WANTED)
 
     def count(self, bounds: np.ndarray) -> Counts:
         """How many of the documents within these bounds hold each n-gram."""
-        return Counts(*count_documents(self.nodes.used, self.leaf_parent.data, bounds))
+        return count_documents(self.nodes.used, self.leaf_parent.data, bounds)
 
     def locate(self, phrase: np.ndarray) -> int:
         """The node (positive) or leaf (negative) whose edge this phrase ends on; 0 if it is absent."""
@@ -75,7 +65,7 @@ class SuffixTree:
                 max(2 * (first[done + 1] - first[done]), _EDGES_PER_WORD * (len(word) - first[done]))
             )
             done += kernels.insert(self.arrays, bounds[done:], attached[first[done] :])
-        self.nodes.size = int(self._totals[NODES])
+        self.nodes.size = self._totals.item(NODES)
         return bounds
 
     def _grow_edges(self, more: float) -> None:

@@ -4,13 +4,12 @@ The text is all documents' words, each document followed by a 0 that matches not
 A *ref* names an inner node by its index (the root is 0) and a leaf by the complement of the position
 where its suffix starts. An edge's label is never stored: a node spells `depth` words from `position`.
 Children are found in one open-addressing table. An edge that starts with a 0 is not in it.
+Most edges are near the root. Their keys follow from the words alone, so they can be fetched ahead of need.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.jit import njit
+from spanwatch.jit import kernel, prefetch
 
 NODE = np.dtype(
     [
@@ -31,33 +30,49 @@ KIN = np.dtype(
         ("origin", np.int64),  # Where its words were first seen, counting every position ever added.
     ]
 )
-NODES, EDGES, FREE_NODE, ORIGIN_SHIFT, TOTALS = range(5)  # The items of `Tree.totals`.
+NODES, EDGES, FREE_NODE, ORIGIN_SHIFT, TOTALS = range(5)  # The items of a tree's `totals`.
 MAX_LOAD = 0.7
 
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
+_NO_TAG = np.uint64(0)
+_SHALLOW = 4  # Words.
+_AHEAD = 4  # Positions.
 
 
-class Tree(NamedTuple):
-    text: np.ndarray  # uint64[positions]
-    leaf_parent: np.ndarray  # int32[positions]
-    nodes: np.ndarray  # NODE[nodes]
-    edges: np.ndarray  # EDGE[slots]
-    kin: np.ndarray  # KIN[2 * positions], nodes and leaves in turn; empty if nothing is ever removed
-    totals: np.ndarray  # int64[TOTALS]
+# A plain tuple is quicker to make and to pass to a kernel than a named one.
+Tree = tuple[
+    np.ndarray,  # text: uint64[positions]
+    np.ndarray,  # leaf_parent: int32[positions]
+    np.ndarray,  # nodes: NODE[nodes]
+    np.ndarray,  # edges: EDGE[slots]
+    np.ndarray,  # kin: KIN[2 * positions], nodes and leaves in turn; empty if nothing is ever removed
+    np.ndarray,  # totals: int64[TOTALS]
+]
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _key(node: int, word: np.uint64) -> np.uint64:
-    return (word ^ (np.uint64(node) * _PRIME)) * _PRIME
+@kernel(inline=True)
+def _extend(key: np.uint64, word: np.uint64) -> np.uint64:
+    return (key ^ (key >> _HALF) ^ word) * _PRIME
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline=True)
+def _key(text: np.ndarray, start: int, node: int, depth: int, tag: np.uint64 = _NO_TAG) -> np.uint64:
+    """Of the edge by which the words from `start`, each XOR a tag, leave a node of this depth."""
+    if depth >= _SHALLOW:
+        return _extend(np.uint64(node) * _PRIME, text[start + depth] ^ tag)
+    key = np.uint64(0)
+    for position in range(start, start + depth + 1):
+        key = _extend(key, text[position] ^ tag)
+    return key
+
+
+@kernel(inline=True)
 def _home(key: np.uint64, slots: int) -> int:
     return np.int64(((key >> _HALF) * np.uint64(slots)) >> _HALF)  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True)
+@kernel(inline=True)
 def _slot(edges: np.ndarray, key: np.uint64) -> int:
     """The slot that holds this key, or the empty one where it belongs."""
     slot = _home(key, len(edges))
@@ -66,13 +81,13 @@ def _slot(edges: np.ndarray, key: np.uint64) -> int:
     return slot
 
 
-@njit(cache=True, nogil=True)
+@kernel(inline=True)
 def _put(edges: np.ndarray, key: np.uint64, child: int) -> None:
     slot = _slot(edges, key)
     edges[slot].key, edges[slot].child = key, child
 
 
-@njit(cache=True, nogil=True)
+@kernel(inline=True)
 def _delete(edges: np.ndarray, key: np.uint64) -> None:
     """Empty a key's slot, moving later keys back so that no search stops short of them."""
     hole = slot = _slot(edges, key)
@@ -86,20 +101,20 @@ def _delete(edges: np.ndarray, key: np.uint64) -> None:
     edges[hole].key, edges[hole].child = 0, 0
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def rehash(old: np.ndarray, new: np.ndarray) -> None:
     for slot in range(len(old)):
         if old[slot].child != 0:
             _put(new, old[slot].key, old[slot].child)
 
 
-@njit(cache=True, nogil=True)
+@kernel(inline=True)
 def _at(ref: int) -> int:
     """A ref's index in `kin`."""
     return 2 * ref if ref >= 0 else 2 * ~ref + 1
 
 
-@njit(cache=True, nogil=True)
+@kernel(inline=True)
 def _adopt(kin: np.ndarray, parent: int, child: int) -> None:
     sibling = kin[_at(parent)].first_child
     kin[_at(child)].next, kin[_at(child)].previous = sibling, 0
@@ -108,7 +123,7 @@ def _adopt(kin: np.ndarray, parent: int, child: int) -> None:
     kin[_at(parent)].first_child = child
 
 
-@njit(cache=True, nogil=True)
+@kernel(inline=True)
 def _disown(kin: np.ndarray, parent: int, child: int) -> None:
     before, after = kin[_at(child)].previous, kin[_at(child)].next
     if before == 0:
@@ -119,7 +134,23 @@ def _disown(kin: np.ndarray, parent: int, child: int) -> None:
         kin[_at(after)].previous = before
 
 
-@njit(cache=True, nogil=True)
+@kernel(inline=True)
+def _look_ahead(text: np.ndarray, nodes: np.ndarray, edges: np.ndarray, position: int) -> None:
+    """Start to fetch the shallow edges of a suffix far ahead, and what those of a nearer one lead to."""
+    if position + 2 * _AHEAD + _SHALLOW < len(text):
+        far = near = np.uint64(0)
+        for depth in range(_SHALLOW):
+            far = _extend(far, text[position + 2 * _AHEAD + depth])
+            prefetch(edges, _home(far, len(edges)))
+            prefetch(edges, _home(far, len(edges)) + 3)  # A search may run into the next cache line.
+            near = _extend(near, text[position + _AHEAD + depth])
+            slot = _home(near, len(edges))
+            child = edges[slot].child * (edges[slot].key == near)
+            prefetch(nodes, max(child, 0))
+            prefetch(text, max(~child, 0) + depth)
+
+
+@kernel()
 def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
     """Add the documents `text[bounds[i]:bounds[i + 1]]`, in time linear in their length (Ukkonen 1995).
 
@@ -132,12 +163,11 @@ def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
         suffix, end = bounds[document], bounds[document + 1] - 1
         if totals[EDGES] + 2 * (end - suffix) > MAX_LOAD * len(edges):
             return document
-        node, slot = (
-            0,
-            -1,
-        )  # The suffix being extended passes `node`, then the edge in `slot` if that is known.
+        # The suffix being extended passes `node`, then the edge in `slot` if that is known.
+        node, slot = 0, -1
         for i in range(suffix, end + 1):
             word, unlinked = text[i], 0
+            _look_ahead(text, nodes, edges, i)
             while suffix <= i and suffix < end:
                 depth = nodes[node].depth
                 if suffix + depth == i:
@@ -145,7 +175,7 @@ def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
                         nodes[unlinked].suffix_link, unlinked = node, 0
                     parent = node
                     if word != 0:
-                        key = _key(node, word)
+                        key = _key(text, suffix, node, depth)
                         slot = _slot(edges, key)
                         if edges[slot].child != 0:
                             break
@@ -153,7 +183,7 @@ def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
                         totals[EDGES] += 1
                 else:
                     if slot < 0:
-                        slot = _slot(edges, _key(node, text[suffix + depth]))
+                        slot = _slot(edges, _key(text, suffix, node, depth))
                     child = edges[slot].child
                     if child > 0 and nodes[child].depth <= i - suffix:
                         node, slot = child, -1
@@ -178,10 +208,10 @@ def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
                     else:
                         leaf_parent[~child] = parent
                     if other != 0:
-                        _put(edges, _key(parent, other), child)
+                        _put(edges, _key(text, position, parent, i - suffix), child)
                         totals[EDGES] += 1
                     if word != 0:
-                        _put(edges, _key(parent, word), ~suffix)
+                        _put(edges, _key(text, suffix, parent, i - suffix), ~suffix)
                         totals[EDGES] += 1
                     if unlinked:
                         nodes[unlinked].suffix_link = parent
@@ -202,7 +232,7 @@ def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
     return len(bounds) - 1
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def remove(tree: Tree, start: int, end: int) -> None:
     """Take out the document at `text[start:end]`, leaving the tree of the others. Needs `kin`."""
     text, leaf_parent, nodes, edges, kin, totals = tree
@@ -210,16 +240,16 @@ def remove(tree: Tree, start: int, end: int) -> None:
         node = leaf_parent[suffix]
         _disown(kin, node, ~suffix)
         if text[suffix + nodes[node].depth] != 0:
-            _delete(edges, _key(node, text[suffix + nodes[node].depth]))
+            _delete(edges, _key(text, suffix, node, nodes[node].depth))
             totals[EDGES] -= 1
         child = kin[_at(node)].first_child
         if node != 0 and kin[_at(child)].next == 0:  # It no longer branches: its one child takes its place.
             parent = nodes[node].parent
             position = nodes[child].position if child > 0 else ~child
             if text[position + nodes[node].depth] != 0:
-                _delete(edges, _key(node, text[position + nodes[node].depth]))
+                _delete(edges, _key(text, position, node, nodes[node].depth))
                 totals[EDGES] -= 1
-            _put(edges, _key(parent, text[position + nodes[parent].depth]), child)
+            _put(edges, _key(text, position, parent, nodes[parent].depth), child)
             _disown(kin, parent, node)
             _adopt(kin, parent, child)
             if child > 0:
@@ -236,7 +266,7 @@ def remove(tree: Tree, start: int, end: int) -> None:
             node = nodes[node].parent
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def locate(
     tree: Tree, words: np.ndarray, starts: np.ndarray, lengths: np.ndarray, tags: np.ndarray
 ) -> np.ndarray:
@@ -249,7 +279,7 @@ def locate(
             for i in range(lengths[phrase]):
                 word = words[starts[phrase] + i] ^ tag
                 if ref >= 0 and i == depth:
-                    ref = edges[_slot(edges, _key(ref, word))].child
+                    ref = edges[_slot(edges, _key(words, starts[phrase], ref, i, tag))].child
                     position, depth = (nodes[ref].position, nodes[ref].depth) if ref >= 0 else (~ref, 0)
                 elif text[position + i] != word:
                     ref = 0

@@ -5,13 +5,13 @@ number with separators ("10:30"), initials ("U.S"), a contraction and a name wit
 known by a 64-bit hash, so there is no vocabulary.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.jit import njit
+from spanwatch.jit import kernel
 from spanwatch.tokens import DIGIT, OTHER, UNSPACED, tokenize
 
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
@@ -35,19 +35,15 @@ class Words(NamedTuple):
 
 
 def split(texts: Sequence[str]) -> Words:
-    parts = [_split_chunk(chunk) for chunk in _chunks(texts)]
-    if len(parts) == 1:
-        return parts[0]
+    step = max(1, len(texts) * _CHUNK_CHARACTERS // (sum(map(len, texts)) + 1))
+    if step >= len(texts):
+        return _split_chunk(texts)
+    parts = [_split_chunk(texts[at : at + step]) for at in range(0, len(texts), step)]
     word, start, end, firsts, digest = zip(*parts, strict=True)
     first = np.cumsum(np.concatenate([[0], *map(np.diff, firsts)]))
     return Words(
         np.concatenate(word), np.concatenate(start), np.concatenate(end), first, np.concatenate(digest)
     )
-
-
-def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
-    step = max(1, len(texts) * _CHUNK_CHARACTERS // (sum(map(len, texts)) + 1))
-    return (texts[at : at + step] for at in range(0, max(len(texts), 1), step))
 
 
 def _split_chunk(texts: Sequence[str]) -> Words:
@@ -60,13 +56,13 @@ def _marks() -> np.ndarray:
     return tokenize([". , : / _ ' ’ s www"]).word
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline=True)
 def _combine(digest: np.uint64, word: np.uint64) -> np.uint64:
     digest = (digest * _PRIME + word) * _PRIME
     return digest ^ (digest >> np.uint64(31))
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def _join(
     firsts: np.ndarray,
     starts: np.ndarray,
@@ -125,7 +121,7 @@ def _join(
     return word[:n], start[:n], end[:n], first, digest
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def _gather(
     word: np.ndarray, start: np.ndarray, end: np.ndarray, first: np.ndarray, texts: np.ndarray
 ) -> tuple:
@@ -146,40 +142,41 @@ def _gather(
     return new_word, new_start, new_end, new_first
 
 
-@njit(cache=True, nogil=True)
-def digests_of(word: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """A hash of each of these phrases."""
-    digests = np.zeros(len(starts), np.uint64)
-    for phrase in range(len(starts)):
-        for position in range(starts[phrase], starts[phrase] + lengths[phrase]):
-            digests[phrase] = _combine(digests[phrase], word[position])
-    return digests
+@kernel(inline=True)
+def digest_of(word: np.ndarray, start: int, length: int) -> np.uint64:
+    """A hash of a phrase; 0 if it is empty."""
+    digest = np.uint64(0)
+    for position in range(start, start + length):
+        digest = _combine(digest, word[position])
+    return digest
 
 
-@njit(cache=True, nogil=True)
+@kernel(allocates=True)
 def occurrences(word: np.ndarray, first: np.ndarray, phrase: np.ndarray) -> tuple:
     """The texts that hold a non-empty phrase, and the first position of it in each, by a scan.
 
     `first` may be any run of `Words.first`; texts are numbered from the start of that run.
     """
     texts, positions = np.empty(len(first), np.int64), np.empty(len(first), np.int64)
-    fallback = np.zeros(len(phrase) + 1, np.int64) - 1  # Knuth, Morris and Pratt's, for repetitive texts.
+    fallback = np.empty(len(phrase) + 1, np.int64)  # Knuth, Morris and Pratt's, for repetitive texts.
+    fallback[0] = -1
     for i in range(len(phrase)):
         matched = fallback[i]
         while matched >= 0 and phrase[matched] != phrase[i]:
             matched = fallback[matched]
         fallback[i + 1] = matched + 1
-    n = 0
-    for text in range(len(first) - 1):
-        matched = 0
-        for position in range(first[text], first[text + 1] - 1):
-            while matched > 0 and phrase[matched] != word[position]:
-                matched = fallback[matched]
-            if phrase[matched] != word[position]:
-                continue
-            matched += 1
-            if matched == len(phrase):
-                texts[n], positions[n] = text, position + 1 - matched
-                n += 1
-                break
+    n = text = matched = 0
+    position, end = first[0], first[-1] - 1
+    while position < end:
+        if matched == 0:  # Nearly all the time goes here. An unsigned index needs no test for its sign.
+            while position < end - 1 and word[np.uint64(position)] != phrase[0]:
+                position += 1
+        while matched >= 0 and phrase[matched] != word[position]:
+            matched = fallback[matched]
+        matched, position = matched + 1, position + 1
+        if matched == len(phrase):
+            while first[text + 1] <= position:
+                text += 1
+            texts[n], positions[n] = text, position - matched
+            n, matched, position = n + 1, 0, first[text + 1]
     return texts[:n], positions[:n]
