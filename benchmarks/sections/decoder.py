@@ -57,7 +57,7 @@ def _paths(
 ) -> np.ndarray:
     """Each token's state on its string's best path."""
     longest = np.diff(first).max()
-    search, path = new_search(graph, longest, beam), np.empty(len(symbols), np.int64)
+    search, path = new_search(graph, longest, beam, False), np.empty(len(symbols), np.int64)
     no_scores = np.zeros((longest, len(graph.in_use), 4), np.float32)
     for s in range(len(first) - 1):
         at, length = first[s], first[s + 1] - first[s]

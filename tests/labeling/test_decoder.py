@@ -15,7 +15,7 @@ EXACT = Beam(np.inf, 1000, 0.0)
 
 def decode(case, beam=EXACT, block=100):
     graph, length = case.graph, len(case.scores)
-    search, spans = new_search(graph, length, beam), np.empty((3 * length, 3), np.int32)
+    search, spans = new_search(graph, length, beam, True), np.empty((3 * length, 3), np.int32)
     for at in range(0, length, block):
         advance(
             graph, search, beam, at, case.scores[at : at + block], case.seated_emission, case.symbols[at:]
@@ -26,7 +26,7 @@ def decode(case, beam=EXACT, block=100):
 
 def posteriors(case, beam=EXACT):
     (search, _), odds, length = decode(case, beam), odds_of(case.graph), len(case.scores)
-    sums, found = new_sums(odds, search, True), np.zeros((length, len(case.kinds), 4))
+    sums, found = new_sums(odds, search), np.zeros((length, len(case.kinds), 4))
     sum_paths(case.graph, odds, search, sums, length, case.seated_emission, case.symbols)
     for t in range(length):
         for entry in range(search.first[t], search.first[t + 1]):

@@ -82,7 +82,7 @@ def handicap(table: Table, root: np.uint64, slopes: Slopes, tokens: int) -> bool
             return False
         margin = min(_MIDDLE_MARGIN, _SEGMENT_MARGIN / truth.length) if truth.lane == MIDDLE else _EDGE_MARGIN
         for e in range(search.first[t], search.first[t + 1]):
-            kind, lanes = slopes.graph.kinds[search.entries[e].kind], search.entries[e].lanes
+            kind, lanes = slopes.graph.kinds[search.entries[e].kind], search.lanes[e]
             store(lanes, 0, load(lanes, 0) + load(shift, kind.label) + load(shift, kind.nesting))
             if kind.label == truth.label:
                 lanes[truth.lane] -= margin

@@ -16,6 +16,7 @@ from spanwatch.labeling.vectors import (
     bits_reaching,
     by_lane,
     eight,
+    either,
     larger,
     largest,
     load,
@@ -25,11 +26,13 @@ from spanwatch.labeling.vectors import (
     smaller,
     store,
     store8,
+    total,
     where_reaching,
 )
 
 _ROOMY_ENTRIES, _FEWEST_KINDS = 4_000_000, 4
-ENTRY = np.dtype([("lanes", "f4", 4), ("kind", "u4"), ("length", "u4"), ("exit", "f4")])
+_ONE, _EIGHT = np.uint64(1), np.uint64(8)
+ENTRY = np.dtype([("kind", "u4"), ("length", "u4"), ("exit", "f4")])
 FRONT = np.dtype(
     {  # The search in one panel, after the latest token.
         "names": [
@@ -51,6 +54,7 @@ class Search(NamedTuple):
     """Working memory for strings up to a set length. Token t owns `entries[first[t]:first[t + 1]]`."""
 
     entries: np.ndarray  # ENTRY[]; the kinds that were within the beam at each token, as FRONT had them
+    lanes: np.ndarray  # float32[entries, 4]; each one's scores, or empty if no posteriors are wanted
     first: np.ndarray  # uint32[tokens + 1]
     states: np.ndarray  # float32[rows, 8]; the best score of a path that reads the next token in each seat
     fronts: np.ndarray  # FRONT[panels]
@@ -74,12 +78,13 @@ def beam_for(tokens: int, beam: Beam) -> Beam:
 
 
 @kernel(allocates=True)
-def new_search(graph: Graph, tokens: int, beam: Beam) -> Search:
+def new_search(graph: Graph, tokens: int, beam: Beam, posteriors: bool) -> Search:
     """For strings of up to so many tokens, each decoded with `beam_for` of this beam."""
     kinds = len(graph.kinds)
     entries = min(tokens * min(beam.kinds, kinds), max(_ROOMY_ENTRIES, tokens * _FEWEST_KINDS))
     return Search(
-        np.empty(entries + kinds + 1, ENTRY),
+        np.empty(entries, ENTRY),
+        np.empty((entries if posteriors else 0, 4), np.float32),
         np.zeros(tokens + 1, np.uint32),
         np.zeros(graph.panels.stay.shape, np.float32),
         np.zeros(len(graph.panels.heads), FRONT),
@@ -118,11 +123,19 @@ def advance(
         for p in range(len(fronts)):
             tops = larger(tops, _step(graph, search, p, row, emitted, top, floor, np.float32(beam.bonus)))
         search.gain[t] = top = largest(tops)
-        here = np.uint64(first[t])
-        stop, floor = _choose(search, beam, here, top)
-        for e in range(here, stop):
-            _keep(graph, search, search.entries[e], row)
-        first[t + np.uint64(1)] = stop
+        floor = larger(top - np.float32(beam.width), IMPOSSIBLE / np.float32(2))
+        if beam.kinds < len(graph.kinds) and _count(fronts, floor) > beam.kinds:
+            floor = _raised_floor(fronts, search.leaders[: beam.kinds], floor)
+        stop = here = np.uint64(first[t])
+        for p in range(0, len(fronts), 8):
+            bits = _reaching(fronts, p, floor)
+            while bits:
+                _keep(graph, fronts, np.uint64(8 * p) + lowest_bit(bits), search.entries[stop])
+                stop, bits = stop + _ONE, bits & (bits - _ONE)
+        for e in range(here, stop if len(search.lanes) else here):
+            kind = graph.kinds[search.entries[e].kind]
+            store(search.lanes, e, load(row, kind.label) + load(row, kind.nesting))
+        first[t + _ONE] = stop
     search.leaders[0] = floor
 
 
@@ -183,46 +196,51 @@ def _step(
 
 
 @kernel(inline=True)
-def _choose(search: Search, beam: Beam, here: np.uint64, top: np.float32) -> tuple[np.uint64, np.float32]:
-    """Give an entry to each kind within the beam. Returns the next free entry, and the beam's floor."""
-    entries, fronts, one = search.entries, search.fronts, np.uint64(1)
-    n, floor = here, larger(top - np.float32(beam.width), IMPOSSIBLE / np.float32(2))
-    for p in range(0, len(fronts), 8):
-        bits = np.uint64(0)
-        for i in range(min(len(fronts) - p, 8)):
-            bits |= bits_reaching(load8(fronts[np.uint64(p + i)].best, 0), floor) << np.uint64(8 * i)
-        while bits:
-            entries[n].kind, n, bits = np.uint64(8 * p) + lowest_bit(bits), n + one, bits & (bits - one)
-    if np.int64(n - here) <= beam.kinds:
-        return n, floor
-
-    leaders = search.leaders[: beam.kinds]
-    for at in range(len(leaders)):
-        leaders[at] = IMPOSSIBLE
-    for e in range(here, n):
-        score = fronts[entries[e].kind >> 3].best[entries[e].kind & 7]
-        for at in range(len(leaders)):
-            leaders[at], score = larger(score, leaders[at]), smaller(score, leaders[at])
-    kept, floor, ties = here, leaders[-1], 0
-    for score in leaders:
-        ties += score == floor
-    for e in range(here, n):
-        k = entries[kept].kind = entries[e].kind
-        best = fronts[k >> 3].best
-        if best[k & 7] == floor:
-            best[k & 7], ties = floor if ties > 0 else IMPOSSIBLE, ties - 1
-        kept += np.uint64(best[k & 7] >= floor)
-    return kept, floor
+def _reaching(fronts: np.ndarray, p: int, floor: np.float32) -> np.uint64:
+    """A bit for each kind that reaches the floor, in the eight panels from `p` on."""
+    bits = np.uint64(0)
+    for i in range(min(len(fronts) - p, 8)):
+        bits |= bits_reaching(load8(fronts[np.uint64(p + i)].best, 0), floor) << np.uint64(8 * i)
+    return bits
 
 
 @kernel(inline=True)
-def _keep(graph: Graph, search: Search, entry: Record, row: np.ndarray) -> None:
-    """Fill in an entry, keep its panel alive, and let every kind follow it."""
-    k, fronts = entry.kind, search.fronts
-    front, kind, onward = fronts[k >> 3], graph.kinds[k], graph.follow[k]
-    store(entry.lanes, 0, load(row, kind.label) + load(row, kind.nesting))
-    entry.exit = leaving = front.exit[k & 7]
-    entry.length, front.reach = np.int32(front.length[k & 7]), front.next_reach
+def _count(fronts: np.ndarray, floor: np.float32) -> int:
+    counts = eight(0)
+    for p in range(len(fronts)):
+        counts = counts + where_reaching(load8(fronts[p].best, 0), floor, 1, 0)
+    return int(total(counts))
+
+
+@kernel(inline=True)
+def _raised_floor(fronts: np.ndarray, leaders: np.ndarray, floor: np.float32) -> np.float32:
+    """One that just `len(leaders)` kinds reach. Of those that tie for the last place, the later are sunk."""
+    for at in range(len(leaders)):
+        leaders[at] = IMPOSSIBLE
+    runner_up = IMPOSSIBLE
+    for p in range(0, len(fronts), 8):
+        bits = _reaching(fronts, p, floor)
+        while bits:
+            k, bits = np.uint64(8 * p) + lowest_bit(bits), bits & (bits - _ONE)
+            score = fronts[k // _EIGHT].best[k % _EIGHT]
+            for at in range(len(leaders)):
+                leaders[at], score = larger(score, leaders[at]), smaller(score, leaders[at])
+            runner_up = larger(runner_up, score)
+    floor, k = leaders[-1], np.uint64(8 * len(fronts))
+    excess = _count(fronts, floor) - len(leaders) if runner_up == floor else 0
+    while excess:
+        k -= _ONE
+        if fronts[k // _EIGHT].best[k % _EIGHT] == floor:
+            fronts[k // _EIGHT].best[k % _EIGHT], excess = IMPOSSIBLE, excess - 1
+    return floor
+
+
+@kernel(inline=True)
+def _keep(graph: Graph, fronts: np.ndarray, k: np.uint64, entry: Record) -> None:
+    """Give a kind its entry, keep its panel alive, and let every kind follow it."""
+    front, onward, entry.kind = fronts[k // _EIGHT], graph.follow[k], k
+    entry.exit = leaving = front.exit[k % _EIGHT]
+    entry.length, front.reach = np.int32(front.length[k % _EIGHT]), front.next_reach
     for p in range(len(fronts)):
         store8(fronts[p].arriving, 0, larger(load8(onward, p) + leaving, load8(fronts[p].arriving, 0)))
 
@@ -232,11 +250,10 @@ def trace(graph: Graph, search: Search, tokens: int) -> int:
     """Fill `search.path` after the string's last token, and return the number of segments."""
     entries, segments, following = search.entries, 0, np.int64(len(graph.kinds))
     while tokens > 0:
-        entry, best = np.int64(search.first[tokens - 1]), -np.inf
+        entry, best = np.int64(search.first[tokens - 1]), np.float32(-np.inf)
         for e in range(search.first[tokens - 1], search.first[tokens]):
-            score = entries[e].exit + graph.follow[entries[e].kind, following]
-            if score > best:
-                entry, best = np.int64(e), score
+            score = entries[e].exit + graph.follow[entries[e].kind, np.uint32(following)]
+            entry, best = either(score > best, np.int64(e), entry), larger(score, best)
         search.path[segments] = entry
         segments, tokens, following = (
             segments + 1,

@@ -52,8 +52,8 @@ class Work(NamedTuple):
 def new_work(contexts: Contexts, judge: Judge, columns: int, longest: int) -> Work:
     """Scratch for records of up to `longest` tokens."""
     templates, spans = len(contexts.templates), longest * judge.graph.stacks.shape[1]
-    search = new_search(judge.graph, longest, judge.beam)
-    sums = new_sums(judge.odds, search, True)
+    search = new_search(judge.graph, longest, judge.beam, True)
+    sums = new_sums(judge.odds, search)
     return Work(
         np.empty((templates, BLOCK), np.uint64),
         np.empty((templates, BLOCK), np.uint32),

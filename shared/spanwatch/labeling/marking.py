@@ -51,8 +51,8 @@ def mark(
     longest = 0
     for s in range(strings):
         longest = max(longest, tokens.first[s + 1] - tokens.first[s])
-    search = new_search(graph, longest, marker.beam)
-    sums = new_sums(marker.odds, search, confidence)
+    search = new_search(graph, longest, marker.beam, confidence)
+    sums = new_sums(marker.odds, search)
     block = new_block(marker.scores, len(marker.contexts.templates), min(len(tokens.word), BLOCK))
     room = len(tokens.word) * graph.stacks.shape[1]
     first, spans = np.zeros(strings + 1, np.int64), np.empty((room, 3), np.int32)

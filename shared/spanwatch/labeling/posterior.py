@@ -67,8 +67,8 @@ def odds_of(graph: Graph) -> Odds:
 
 
 @kernel(allocates=True)
-def new_sums(odds: Odds, search: Search, wanted: bool) -> Sums:
-    entries = len(search.entries) if wanted else 0
+def new_sums(odds: Odds, search: Search) -> Sums:
+    entries = len(search.lanes)
     return Sums(
         np.empty(entries, MASS),
         np.empty(len(search.first), np.float32),
@@ -118,7 +118,7 @@ def _forward(graph: Graph, odds: Odds, search: Search, sums: Sums, t: int, emitt
     carried, whole, staying = sums.scale[t - 1] if t else np.float32(1), zero, eight(0)
     for e in range(here, search.first[t + 1]):
         k, now = search.entries[e].kind, mass[e]
-        chain, nats = odds.chains[k], load(search.entries[e].lanes, 0) - search.gain[t]
+        chain, nats = odds.chains[k], load(search.lanes, e) - search.gain[t]
         store(now.odds, 0, exp(larger(smaller(nats, _FARTHEST_NATS), -_FARTHEST_NATS)))
         entering = zero if t else odds.follow[len(graph.kinds), k]
         for p in range(before, here):
