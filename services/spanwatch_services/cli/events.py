@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from spanwatch.records import Document
 
 _PASSAGES_ON_TERMINAL = 50
+_WRITTEN_AT_ONCE = 1 << 15  # Bytes.
 
 
 def _tuning(metavar: str, help: str) -> Any:
@@ -152,8 +153,15 @@ def _deliver(kind: str, batches: Iterable[list[Any]]) -> None:
     import msgspec
 
     if not sys.stdout.isatty():
-        for lines in map(msgspec.json.Encoder().encode_lines, batches):
-            display.write_output(lines)
+        waiting = bytearray()
+        try:
+            for lines in map(msgspec.json.Encoder().encode_lines, batches):
+                waiting += lines
+                if len(waiting) > _WRITTEN_AT_ONCE:
+                    full, waiting = waiting, bytearray()
+                    display.write_output(bytes(full))
+        finally:  # What came before a refusal is still given.
+            display.write_output(bytes(waiting))
         return
     from spanwatch_services.cli.event_display import VIEWS
 

@@ -1,9 +1,9 @@
 """A frame's documents, reduced to the distinct texts of each stream."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import compress, count
 from operator import attrgetter, eq
 
 import msgspec
@@ -21,7 +21,7 @@ Refusal = tuple[Document, BadRecord]
 _WORD_BYTES = 12 + 24 + 32 + 2 * 18
 _DOCUMENT_BYTES, _COPY_BYTES = 160, 24
 _MAX_ID_BYTES = 1000
-_time, _stream, _time_and_text = attrgetter("time"), attrgetter("stream"), attrgetter("time", "text")
+_text, _time, _stream = map(attrgetter, ("text", "time", "stream"))
 _encoder = msgspec.json.Encoder()
 
 
@@ -57,13 +57,19 @@ def in_frames(documents: Iterable[Document], options: Options) -> Iterator[tuple
 def ordered(documents: Iterable[Document]) -> list[Document]:
     """By time and text. Stream and id settle ties, so that the order of arrival never shows in an alert."""
     result = sorted(documents, key=_time)
-    times = list(map(_time, result))
-    if any(map(eq, times, times[1:])):
-        result.sort(key=_time_and_text)
-        keys = list(map(_time_and_text, result))
-        if any(map(eq, keys, keys[1:])):
-            result.sort(key=lambda d: (d.time, d.text, d.stream is None, d.stream or "", repr(d.id)))
+    times, end = list(map(_time, result)), 0
+    for start in compress(count(), map(eq, times, times[1:])):
+        if start >= end:
+            end = bisect_right(times, times[start], start)
+            tied = result[start:end]
+            result[start:end] = sorted(
+                tied, key=_text if len(set(map(_text, tied))) == len(tied) else _all_but_time
+            )
     return result
+
+
+def _all_but_time(document: Document) -> tuple:
+    return document.text, document.stream is None, document.stream or "", repr(document.id)
 
 
 def make_frame(start: int, documents: list[Document]) -> Frame:

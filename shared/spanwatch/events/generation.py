@@ -14,6 +14,7 @@ from spanwatch.events.options import Options
 from spanwatch.jit import kernel
 
 WARM_UP_FRAMES = 2
+_MAX_HEAD_START = 8 << 20  # Bytes: enough for half a million words.
 
 # The columns of `Generation.volumes`. The first three match those of a phrase's sums.
 _NOW, _SHORT, _LONG, _LONG_COPIES, _FRAMES, _VOLUMES = range(6)
@@ -37,8 +38,9 @@ class Generation:
     def __init__(self, born: int, options: Options) -> None:
         self.born = born
         self.options = options
-        self.phrases = self.by_stream = PhraseIndex(options.directory)
-        self.texts = PhraseIndex(options.directory, is_sparse=True)
+        head_start = min(options.memory // 512, _MAX_HEAD_START)
+        self.phrases = self.by_stream = PhraseIndex(options.directory, head_start)
+        self.texts = PhraseIndex(options.directory, head_start // 8, is_sparse=True)
         self.streams: dict[str | None, int] = {}
         self.tags = np.zeros(0, np.uint64)
         self.volumes = np.zeros((1, _VOLUMES))  # Of each stream, then of all together.

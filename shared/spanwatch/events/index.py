@@ -26,9 +26,9 @@ class PhraseIndex:
     strata_sizes: np.ndarray
     dispersion: float  # As the frames before it showed.
 
-    def __init__(self, directory: Path | None = None, is_sparse: bool = False) -> None:
+    def __init__(self, directory: Path | None, head_start: int, is_sparse: bool = False) -> None:
         self._is_sparse = is_sparse  # A frame touches few of the nodes that it might have.
-        self.tree = SuffixTree(directory)
+        self.tree = SuffixTree(directory, head_start)
         self.tally = Column(TALLY, directory)
         self.frame_starts = Column(np.int64, directory)
         self.watched = Column(np.int32)  # Steady nodes, which a frame must visit even when it lacks them.

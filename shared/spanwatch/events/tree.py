@@ -10,22 +10,26 @@ from spanwatch.events.arrays import Column, allocate, nbytes_of
 from spanwatch.events.counting import Counts, count_documents
 from spanwatch.events.tree_kernels import EDGE, EDGES, KIN, MAX_LOAD, NODE, NODES, ORIGIN_SHIFT, TOTALS, Tree
 
-_GROWTH = 1.6
+_FEWEST_SLOTS, _GROWTH = 64, 1.6
 _EDGES_PER_WORD = 1.3  # Usual in prose. The most is 2.
 _NO_TAG = np.zeros(1, np.uint64)
 _NOT_WANTED = np.empty(0, np.int32)
 
 
 class SuffixTree:
-    """Every n-gram of the documents added so far. With a directory, its arrays are files there."""
+    """Every n-gram of the documents added so far. With a directory, its arrays are files there.
 
-    def __init__(self, directory: Path | None = None) -> None:
+    Its table of edges takes `head_start` bytes at once, since growing costs a third as much as filling it.
+    """
+
+    def __init__(self, directory: Path | None = None, head_start: int = 0) -> None:
         self.text = Column(np.uint64, directory)
         self.leaf_parent = Column(np.int32, directory)
         self.nodes = Column(NODE, directory)
         self.nodes.size = 1
         self._edges = Column(EDGE, directory)
-        self._edges.size = len(self._edges.data)
+        self._edges.size = max(head_start // EDGE.itemsize, _FEWEST_SLOTS)
+        self._edges.data = allocate(self._edges.size, EDGE, directory)
         self._kin = Column(KIN, directory)
         self._totals = np.zeros(TOTALS, np.int64)
         self._totals[NODES] = 1
