@@ -1,7 +1,8 @@
 """The classifier: labels records with the current snapshot. It keeps no state, so any number can run."""
 
+import io
 import threading
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 
 from confluent_kafka import Message
 from prometheus_client import Counter
@@ -21,6 +22,16 @@ SPANS = Counter("spanwatch_spans", "Spans found", ["label"])
 TOKENS = Counter("spanwatch_tokens", "Tokens labeled")
 UNSEEN_TOKENS = Counter("spanwatch_unseen_tokens", "Tokens labeled that training never saw")
 REVIEWS = Counter("spanwatch_review_records", "Records copied to the review topic")
+
+
+class _Lines:
+    """Lines that are cut apart only as they are sent, so that they are then in the processor's cache."""
+
+    def __init__(self, lines: bytes) -> None:
+        self._lines = lines
+
+    def __iter__(self) -> Iterator[bytes]:
+        return map(bytes.rstrip, io.BytesIO(self._lines))
 
 
 class Classifier(Service):
@@ -77,9 +88,10 @@ class Classifier(Service):
             SPANS.labels(label).inc(count)
         TOKENS.inc(labeled.tokens)
         UNSEEN_TOKENS.inc(labeled.unseen_tokens)
-        settings, values = self.settings, labeled.values()
-        answers = [Answers(settings.topic("labeled"), values, sources)]
+        settings = self.settings
+        answers = [Answers(settings.topic("labeled"), _Lines(labeled.lines), sources)]
         if settings.review_below:
+            values = labeled.values()
             doubtful = (labeled.lowest_confidence < settings.review_below).nonzero()[0].tolist()
             copies = [values[index] for index in doubtful]
             answers.append(Answers(settings.topic("review"), copies, [sources[index] for index in doubtful]))

@@ -278,7 +278,7 @@ class Loop:
         written = Counter(output.topic for output in result.outputs)
         written[self.output_topics[-1]] += len(letters)
         for answers in result.answers:
-            written[answers.topic] += max(0, len(answers.values) - reasons["output_too_large"])
+            written[answers.topic] += max(0, len(answers.sources) - reasons["output_too_large"])
         for topic, count in written.items():
             metrics.outputs[topic].inc(count)
         metrics.count_dead_letters(reasons)

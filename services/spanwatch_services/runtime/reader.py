@@ -1,7 +1,9 @@
 """Reads batches from given offsets of one topic, outside any group."""
 
+import time
 from collections.abc import Iterator, Set
 from functools import partial
+from itertools import filterfalse
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
@@ -10,6 +12,7 @@ from spanwatch_services.runtime.kafka import Cluster, Offsets, attempt, failure
 
 IDLE_SECONDS = 0.1
 BATCH_BYTES = 32 * 2**20  # Roughly: the first record stands for the others.
+_PIECE = 1024  # Records taken from the client at once, and looked at while in the processor's cache.
 
 
 class Reader:
@@ -48,17 +51,17 @@ class Reader:
     def read(self, limit: int, linger: float = 0, paused: Set[int] = frozenset()) -> list[Message]:
         """Wait briefly for one record, then up to `linger` seconds for the rest of a batch."""
         self._fetch(self.positions.keys() - paused)
+        messages: list[Message] = []
         with attempt(f"read {self.topic}"):
             events = self._consumer.consume(1, IDLE_SECONDS)
-            if events and (more := min(limit - 1, BATCH_BYTES // (len(events[0]) + 1))):
-                events += self._consumer.consume(more, linger)
-        messages = [event for event in events if event.error() is None]
-        for partition, last in {message.partition(): message for message in messages}.items():
-            self.positions[partition] = last.offset() + 1  # type: ignore[index, operator]
-        if len(messages) < len(events):
-            for event in events:
-                if (error := event.error()) is not None:
-                    self._on_event(event, error)
+            left = min(limit - 1, BATCH_BYTES // (len(events[0]) + 1)) if events else 0
+            deadline = time.monotonic() + linger
+            while events:
+                messages += self._take(events)
+                if not left:
+                    break
+                events = self._consumer.consume(min(left, _PIECE), max(deadline - time.monotonic(), 0))
+                left = left - len(events) if len(events) == _PIECE else 0
         return messages
 
     def read_to(self, ends: Offsets, limit: int = 10_000) -> Iterator[list[Message]]:
@@ -80,6 +83,16 @@ class Reader:
                 starts = [TopicPartition(self.topic, p, self.positions[p]) for p in started]
                 self._consumer.incremental_assign(starts)
         self._fetching = partitions
+
+    def _take(self, events: list[Message]) -> list[Message]:
+        """The records among the events. Positions move past all of them."""
+        notices = list(filter(Message.error, events))
+        messages = list(filterfalse(Message.error, events)) if notices else events
+        for partition, last in {message.partition(): message for message in messages}.items():
+            self.positions[partition] = last.offset() + 1  # type: ignore[index, operator]
+        for notice in notices:
+            self._on_event(notice, notice.error())  # type: ignore[arg-type]
+        return messages
 
     def _on_event(self, event: Message, error: KafkaError) -> None:
         if error.code() != KafkaError._PARTITION_EOF:

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, TypeVar
 
@@ -40,7 +40,7 @@ class Answers(NamedTuple):
     """One value for each source message, sent with its key and headers. One too large is a dead letter."""
 
     topic: str
-    values: Sequence[bytes]
+    values: Iterable[bytes]
     sources: Sequence[Message]
 
 
