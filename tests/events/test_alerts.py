@@ -142,6 +142,15 @@ def test_a_steady_phrase_that_stops_is_one_change_each_time():
     assert (alerts[0].phrases[0].documents, alerts[0].phrases[0].expected) == (0, 3)
 
 
+def test_a_long_steady_text_does_not_stop_because_another_shares_its_start():
+    words = [f"beat{n}" for n in range(150)]
+    beats = [d for n in range(90) for d in frame_of(n, [" ".join(words)], frame=300)]
+    assert (
+        detect_events(background(90, 10, frame=300) + beats + frame_of(60, [" ".join(words[:120])], 300))
+        == []
+    )
+
+
 def test_a_flood_that_falls_to_a_trickle_is_a_change():
     beats = heartbeats(range(60), each=100) + heartbeats(range(60, 80), each=2)
     (alert,) = detect_events(background(80, 10, frame=300) + beats)

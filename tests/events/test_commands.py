@@ -37,6 +37,11 @@ def test_a_pipe_gets_what_the_library_gives(run, file):
     assert len(stories) == 1
 
 
+def test_the_alerts_before_a_refused_frame_are_given(run, file):
+    done = run("events", file, "--frame", "1d", "--max-frame-documents", 80, check=False)
+    assert (done.returncode, done.stdout.count("\n"), "over 80 documents" in done.stderr) == (1, 1, True)
+
+
 def test_silence_during_warm_up_is_explained(run, file):
     done = run("events", file, "--frame", "520w")
     assert (done.stdout, "nothing was tested" in done.stderr) == ("", True)

@@ -1,15 +1,13 @@
-"""P-values and clustering against slow, obvious versions; words and how they are quoted."""
+"""P-values against slow, obvious versions; words and how they are quoted."""
 
 import itertools
 import math
-import random
 
 import numpy as np
 import pytest
 from scipy.special import betainc
 
 from spanwatch.events.alerts import p_value
-from spanwatch.events.clustering import link_memes
 from spanwatch.events.quoting import quote
 from spanwatch.events.significance import log_p_value
 from spanwatch.events.words import split
@@ -45,30 +43,6 @@ def test_dispersion_excuses_a_common_phrase_but_not_a_new_one():
 def test_a_reported_p_value_has_three_digits():
     for value in [2.0, 0.0, -1e-9, math.log(0.001), -691.0, -1e6, *np.linspace(-700, 0, 999).tolist()]:
         assert p_value(value) == max(float(f"{math.exp(min(value, 0)):.3g}"), 1e-300)
-
-
-def link(sets, documents):
-    bounds = np.cumsum([0, *map(len, sets)])
-    members = np.array([document for own in sets for document in own])
-    return link_memes(members, bounds, np.ones(documents, np.int64), np.arange(len(sets))).tolist()
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_memes_join_by_single_linkage_then_by_containment(seed):
-    rng = random.Random(seed)
-    sets = [set(rng.sample(range(30), rng.randint(1, 9))) for _ in range(9)]
-    event = list(range(9))
-    for _, (a, b) in itertools.product(range(9), itertools.combinations(range(9), 2)):
-        if 1 - len(sets[a] & sets[b]) / len(sets[a] | sets[b]) <= 0.75:
-            event[a] = event[b] = min(event[a], event[b])
-    holder = {}
-    for first in sorted(set(event)):
-        hosts = [holder[document] for document in sets[first] if document in holder]
-        host = next((host for host in hosts if 2 * hosts.count(host) > len(sets[first])), first)
-        for meme in [meme for meme in range(9) if event[meme] == first]:
-            event[meme] = host
-            holder = dict.fromkeys(sets[meme], host) | holder
-    assert link(sets, 30) == event
 
 
 @pytest.mark.parametrize(

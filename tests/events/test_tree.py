@@ -1,5 +1,6 @@
 """The tree and its averages against a plain Counter of n-grams."""
 
+import itertools
 import random
 from collections import Counter
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from spanwatch.events import Detector, Options
+from spanwatch.events.counting import LONGEST, count_documents
 from spanwatch.events.frames import make_frame
 from spanwatch.events.generation import Generation
 from spanwatch.events.tree import RemovableTree, SuffixTree
@@ -32,8 +34,12 @@ def add(tree, texts):
     return tree.add(words.word, words.first)
 
 
+def rows_of(tree, bounds):
+    return count_documents(tree.nodes.used, tree.leaf_parent.data, np.array(bounds))[0]
+
+
 def counted(tree, bounds):
-    return Counter(dict(tree.count(np.array(bounds))[0][["node", "documents"]].tolist()))
+    return Counter(dict(rows_of(tree, bounds)[["node", "documents"]].tolist()))
 
 
 def check(tree, by_node, expected, absent=()):
@@ -88,7 +94,8 @@ def test_averages_survive_splits_and_a_second_stream(seed):
     for number in range(8):
         texts = {s: sorted({*random_texts(rng, 4, longest=6), "a"} - {""}) for s in "xy"[: 1 + (number > 3)]}
         frames.append({stream: frequencies(own) for stream, own in texts.items()})
-        generation.add(make_frame(number, [Document(t, number, None, s) for s in texts for t in texts[s]]))
+        documents = [Document(text, number, None, stream) for stream in texts for text in texts[stream]]
+        generation.add(make_frame(number, documents, split([document.text for document in documents])))
     fades = np.array([0, 0.5 ** (1 / options.short_frames), 0.5 ** (1 / 8)])
     for gram in {gram for frame in frames for own in frame.values() for gram in own}:
         phrase = (np.array(gram, np.uint64), np.array([0]), np.array([len(gram)]))
@@ -117,15 +124,51 @@ def test_after_a_takeover_the_averages_are_those_of_the_frames_since_its_birth()
         assert sums[0, 0, 2] == pytest.approx(wanted, rel=1e-5)
 
 
-def test_one_word_repeated_and_near_copies_touch_each_node_once():
+def test_one_word_repeated_and_near_copies_touch_few_nodes():
     tree = SuffixTree()
-    assert tree.count(add(tree, ["spam " * 200_000] * 2))[0]["documents"][1:].tolist() == [2] * 200_000
+    assert rows_of(tree, add(tree, ["spam " * 200_000] * 2))["documents"][1:].tolist() == [2] * LONGEST
 
-    base, tree = [f"w{n}" for n in range(200)], SuffixTree()
-    texts = [" ".join([*base[: n % 200], f"x{n}", *base[n % 200 + 1 :]]) for n in range(2000)]
-    rows, _ = tree.count(add(tree, texts))
-    assert len(rows) == tree.nodes.size
-    assert rows["documents"].max() == 1990
+    base, tree = [f"w{n}" for n in range(600)], SuffixTree()
+    texts = [" ".join([*base[: n % 600], f"x{n}", *base[n % 600 + 1 :]]) for n in range(1200)]
+    assert rows_of(tree, add(tree, texts))["documents"].max() == 1198
+    assert len(rows_of(tree, add(tree, [" ".join(base)]))) <= LONGEST * 600 < tree.nodes.size / 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_near_copies_of_a_long_text_keep_the_averages_of_the_longest_counted_phrases(seed):
+    rng, generation, seen = random.Random(seed), Generation(0, Options("1d", half_life="8d")), []
+    base = [f"w{n}" for n in range(2 * LONGEST)]
+    for number in range(6):
+        places = rng.sample(range(len(base)), 4)
+        seen.append([" ".join([*base[:at], f"x{number}", *base[at + 1 :], ""]) for at in places])
+        generation.add(make_frame(number, [Document(text, number) for text in seen[-1]], split(seen[-1])))
+    for start, length in itertools.product(range(LONGEST), (LONGEST - 1, LONGEST)):
+        phrase = " ".join([*base[start : start + length], ""])
+        wanted = sum(
+            0.5 ** (age / 8) for age, texts in enumerate(seen[::-1]) for text in texts if phrase in text
+        )
+        sums = generation.phrases.sums(
+            split([phrase]).word, np.array([0]), np.array([length]), generation.tags
+        )
+        assert sums[0, 0, 2] == pytest.approx(wanted, rel=1e-5)
+
+
+def test_the_ledger_and_the_index_of_whole_texts_follow_the_frames():
+    rng, generation, kept, copies = random.Random(0), Generation(0, Options("1d")), [], []
+    for number in range(5):
+        pairs = [(text, rng.choice("xy")) for text in ["a", *random_texts(rng, 30, "ab", 3)]]
+        documents = [Document(text, number, None, stream) for text, stream in pairs]
+        generation.add(make_frame(number, documents, split([text for text, _ in pairs])))
+        counts = Counter(pair for pair in pairs if pair[0])
+        kept += [Document(text, number, None, stream) for text, stream in counts]
+        copies += counts.values()
+    ledger = generation.ledger
+    assert [ledger.document(n) for n in range(len(kept))] == kept
+    assert np.diff(ledger.starts.used).tolist() == [len(d.text.split()) + 1 for d in kept]
+    assert np.diff(ledger.copy_starts.used).tolist() == copies
+    for (text, stream), count in counts.items():
+        sums = generation.texts.sums(split([text]).digest | 1, np.array([0]), np.array([1]), generation.tags)
+        assert sums[0, generation.streams[stream], 0] == count
 
 
 @pytest.mark.parametrize("seed", range(20))

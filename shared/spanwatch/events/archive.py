@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from spanwatch.errors import BadRecord
 from spanwatch.events.alerts import Alert
-from spanwatch.events.detector import Detector
+from spanwatch.events.detector import ClosedFrame, Detector
 from spanwatch.events.documents import Documents, as_documents
 from spanwatch.events.frames import in_frames, short_id
 from spanwatch.events.options import Options
@@ -43,8 +45,8 @@ class Scan:
 
     def _detect(self, frames: Iterable[tuple[int, list[Document]]]) -> Iterator[list[Alert]]:
         detector = Detector(self.options)
-        for start, documents in frames:
-            alerts = self._close(detector, start, documents)
+        for alerts, documents, _ in _close_whole(detector, frames):
+            self._note(alerts, detector)
             self.closed_frames += 1
             self.documents += len(documents)
             self.warm_up_frames = self.closed_frames - detector.tested_frames
@@ -54,8 +56,8 @@ class Scan:
                 self.new_stories += sum([alert.status == "new" for alert in alerts])
                 yield alerts
 
-    def _close(self, detector: Detector, start: int, documents: list[Document]) -> list[Alert]:
-        return _close_whole(detector, start, documents)
+    def _note(self, alerts: list[Alert], detector: Detector) -> None:
+        """Sees each frame as it closes."""
 
 
 class Archive(Scan):
@@ -72,35 +74,32 @@ class Archive(Scan):
             pass
         return look_back(self.frames, self._sightings, self._backward(), self.options, curves)
 
-    def _close(self, detector: Detector, start: int, documents: list[Document]) -> list[Alert]:
-        sightings = _sight(detector, self.closed_frames, start, documents)
-        self._sightings += sightings
-        return [sighting.alert for sighting in sightings]
+    def _note(self, alerts: list[Alert], detector: Detector) -> None:
+        self._sightings += _sight(self.closed_frames, alerts, detector)
 
     def _backward(self) -> list[Sighting]:
         """The events among the first frames, which have no past, as seen from the frames after them."""
-        detector, sightings = Detector(self.options), []
-        count = min(len(self.frames), round(self.options.long_frames))
-        for number in reversed(range(count)):
-            start, documents = self.frames[number]
-            start = self.frames[0][0] + self.frames[count - 1][0] - start
-            mirrored = [Document(d.text, start, d.id, d.stream) for d in documents]
-            sightings += _sight(detector, number, start, mirrored)
+        detector, sightings, mirrored = Detector(self.options), [], []
+        frames = self.frames[: round(self.options.long_frames)]
+        for start, documents in reversed(frames):
+            start = frames[0][0] + frames[-1][0] - start
+            mirrored.append((start, [Document(d.text, start, d.id, d.stream) for d in documents]))
+        for back, closed in enumerate(_close_whole(detector, mirrored), 1):
+            sightings += _sight(len(frames) - back, closed.alerts, detector)
         return [sighting for sighting in sightings if sighting.alert.kind == "event"]
 
 
-def _close_whole(detector: Detector, start: int, documents: list[Document]) -> list[Alert]:
+def _close_whole(detector: Detector, frames: Iterable[tuple[int, list[Document]]]) -> Iterator[ClosedFrame]:
     """A document past a limit is an error."""
-    closed = detector.close_frame(start, documents)
-    for document, error in closed.refused[:1]:
-        name = "a document" if short_id(document) is None else f"document {document.id!r}"
-        raise BadRecord(error.reason, f"{name} at {format_time(document.time)}: {error}")
-    return closed.alerts
+    for closed in detector.close_frames(frames):
+        for document, error in closed.refused[:1]:
+            name = "a document" if short_id(document) is None else f"document {document.id!r}"
+            raise BadRecord(error.reason, f"{name} at {format_time(document.time)}: {error}")
+        yield closed
 
 
-def _sight(detector: Detector, number: int, start: int, documents: list[Document]) -> list[Sighting]:
-    alerts = _close_whole(detector, start, documents)
+def _sight(frame: int, alerts: list[Alert], detector: Detector) -> list[Sighting]:
     return [
-        Sighting(number, alert, [words.copy() for words in account.words])
+        Sighting(frame, alert, [np.array(words, np.uint64) for words in account.words])
         for alert, account in zip(alerts, detector.accounts, strict=True)
     ]

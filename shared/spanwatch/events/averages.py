@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.events.counting import AHEAD
+from spanwatch.events.counting import AHEAD, is_counted
 from spanwatch.events.significance import CANDIDATE, FOUND
+from spanwatch.events.words import owner_of
 from spanwatch.jit import kernel, prefetch
 
 TALLY = np.dtype(
@@ -42,15 +43,6 @@ class Clock(NamedTuple):
 
 
 @kernel(inline=True)
-def _frame_of(position: int, frame_starts: np.ndarray) -> int:
-    frame, span = 0, len(frame_starts)
-    while span > 1:  # A binary search with no branch to mispredict.
-        half = span >> 1
-        frame, span = frame + half * (frame_starts[frame + half] <= position), span - half
-    return frame
-
-
-@kernel(inline=True)
 def inherit(tally: np.ndarray, nodes: np.ndarray, first_new: int, frame_starts: np.ndarray) -> None:
     """Give each node made by a split the past of the edge that it was made on."""
     for node in range(first_new, len(nodes)):
@@ -61,7 +53,7 @@ def inherit(tally: np.ndarray, nodes: np.ndarray, first_new: int, frame_starts: 
             new.watched = False
         elif ~below < frame_starts[-1]:
             new.count, new.long, new.short, new.present = 1, 1.0, 1.0, 1.0
-            new.stamp = new.seen = _frame_of(~below, frame_starts)
+            new.stamp = new.seen = owner_of(~below, frame_starts)
 
 
 @kernel(inline=True)
@@ -109,7 +101,7 @@ def read(tally: np.ndarray, refs: np.ndarray, frame_starts: np.ndarray, clock: C
             count, short, long = tally[ref].count, tally[ref].short, tally[ref].long
             age = clock.now - tally[ref].stamp
         else:
-            age = clock.now - _frame_of(~ref, frame_starts)
+            age = clock.now - owner_of(~ref, frame_starts)
         sums[i, COUNT] = count if age == 0 else 0
         sums[i, SHORT] = short * math.exp(-clock.short_rate * age)
         sums[i, LONG] = long * math.exp(-clock.long_rate * age)
@@ -117,7 +109,7 @@ def read(tally: np.ndarray, refs: np.ndarray, frame_starts: np.ndarray, clock: C
 
 
 @kernel(allocates=True)
-def check_watched(tally: np.ndarray, watched: np.ndarray, exposure: np.ndarray) -> tuple:
+def check_watched(nodes: np.ndarray, tally: np.ndarray, watched: np.ndarray, exposure: np.ndarray) -> tuple:
     """Test each watched node for having stopped, and drop from `watched` those that are no longer steady.
 
     Returns how many remain, and the candidates: FOUND, with `node`, `log_p` and the long sum as `observed`.
@@ -129,7 +121,7 @@ def check_watched(tally: np.ndarray, watched: np.ndarray, exposure: np.ndarray) 
     for ref in watched:
         node = tally[ref]
         absence = exposure[-1] - exposure[node.seen]
-        if node.missed > _STEADY_MISSES * node.present or absence > 64:
+        if node.missed > _STEADY_MISSES * node.present or absence > 64 or not is_counted(nodes, ref):
             node.watched = False
             continue
         watched[kept] = ref

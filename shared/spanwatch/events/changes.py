@@ -15,7 +15,8 @@ from spanwatch.events.index import PhraseIndex
 from spanwatch.events.muting import Muted
 from spanwatch.events.significance import ranked
 from spanwatch.events.stories import Marks, Stories
-from spanwatch.events.words import occurrences
+from spanwatch.events.words import occurrences, owner_of
+from spanwatch.jit import kernel
 
 _STRICTNESS = 10  # Phrases are watched because they have looked steady, which flatters them.
 _MAX_STOPS = 200  # Of one index in one frame; the most significant are kept.
@@ -32,20 +33,40 @@ class _Stop(NamedTuple):
 
 def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]:
     """One finding for all that stopped in one stream after one frame, unless that has been reported."""
-    groups: dict[tuple[int, int, int], list[_Stop]] = {}
+    groups: dict[int, list[_Stop]] = {}  # By the last frame that held them and their stream, as one number.
+    streams, ledger = list(g.streams), g.ledger
+
+    def place(group: int) -> tuple[int, int, int]:
+        """Its key, when it stopped, and its stream."""
+        seen, stream = divmod(group, len(streams))
+        since = ledger.frame_times.data.item(seen) + g.options.frame
+        return xxhash.xxh3_64_intdigest(repr((since, streams[stream])).encode()), since, stream
+
     for index, found in g.stopped:
         if not len(found):
             continue
         correction = math.log(_STRICTNESS * sum([index.watched.size for index, _ in g.stopped]))
-        found = ranked(found, math.log(g.options.false_alerts) - correction)
-        for (seen, stream), memes in _group(g, index, found).items():
-            since = g.ledger.frame_times.data.item(seen) + g.options.frame
-            key = xxhash.xxh3_64_intdigest(repr((since, list(g.streams)[stream])).encode())
-            for node, document, log_p in [] if key in stories.stops else memes:
-                if stop := _stop(g, index, node, document, log_p + correction, muted):
-                    groups.setdefault((key, since, stream), []).append(stop)
+        threshold, nodes = math.log(g.options.false_alerts) - correction, index.tree.nodes.data
+        starts, step = (ledger.copy_starts.used, 2) if index is g.texts else (ledger.starts.used, 1)
+        arrays = (nodes, index.tally.data, starts, step, ledger.streams.data, len(streams))
+        news = {
+            group
+            for group in set(_origins(found, threshold, *arrays)[0].tolist())
+            if place(group)[0] not in stories.stops
+        }
+        if not news:  # As in most frames: a stop stays significant long after it is reported.
+            continue
+        found = ranked(found.compress(found["log_p"] <= threshold))
+        found = found.take(find_memes(nodes, found)[1][:_MAX_STOPS])
+        for meme, (group, document) in zip(
+            found, _origins(found, threshold, *arrays).T.tolist(), strict=True
+        ):
+            log_p = float(meme["log_p"]) + correction
+            if group in news and (stop := _stop(g, index, meme["node"], document, log_p, muted)):
+                groups.setdefault(group, []).append(stop)
     findings = []
-    for (key, since, stream), stops in groups.items():
+    for group, stops in groups.items():
+        key, since, stream = place(group)
         stories.note_stop(key)
         stops.sort(key=lambda stop: (stop.log_p, not stop.copies, -stop.length))
         marks, account = Marks([key], [key], True, False, []), partial(_account, g, stops, since, stream)
@@ -53,24 +74,28 @@ def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]
     return findings
 
 
-def _group(g: Generation, index: PhraseIndex, found: np.ndarray) -> dict[tuple[int, int], list[tuple]]:
-    """The node, a document and the log p of each meme, under the last frame that held it and its stream."""
-    groups: dict[tuple[int, int], list[tuple]] = {}
-    if len(found):
-        memes = found.take(find_memes(index.tree.nodes.data, found)[1][:_MAX_STOPS])
-        nodes = memes["node"]
-        starts, step = (g.ledger.copy_starts, 2) if index is g.texts else (g.ledger.starts, 1)
-        documents = starts.used[1:].searchsorted(index.tree.nodes.data["position"][nodes] // step, "right")
-        columns = (
-            index.tally.data["seen"][nodes],
-            g.ledger.streams.data[documents],
-            nodes,
-            documents,
-            memes["log_p"],
-        )
-        for row in zip(*[column.tolist() for column in columns], strict=True):
-            groups.setdefault(row[:2], []).append(row[2:])
-    return groups
+@kernel(allocates=True)
+def _origins(
+    found: np.ndarray,
+    threshold: float,
+    nodes: np.ndarray,
+    tally: np.ndarray,
+    starts: np.ndarray,
+    step: int,
+    stream: np.ndarray,
+    streams: int,
+) -> np.ndarray:
+    """int64[2, nodes]: the group of each significant one, and a document that holds it.
+
+    A document owns `step` positions of the tree for each that `starts` counts.
+    """
+    origins, n = np.empty((2, len(found)), np.int64), 0
+    for stop in found:
+        if stop.log_p <= threshold:
+            document = owner_of(nodes[stop.node].position // step, starts)
+            origins[0, n], origins[1, n] = tally[stop.node].seen * streams + stream[document], document
+            n += 1
+    return origins[:, :n]
 
 
 def _stop(
@@ -99,7 +124,7 @@ def _stop(
 
 def _account(g: Generation, stops: list[_Stop], since: int, stream: int) -> Account:
     said, text = Said(), g.phrases.tree.text.data
-    worded = [(stop, text[stop.position : stop.position + stop.length]) for stop in stops]
+    worded = [(stop, text[stop.position : stop.position + stop.length].data) for stop in stops]
     shown, words = zip(*[(stop, own) for stop, own in worded if said.adds(own)][:MAX_PHRASES], strict=True)
     quoted = [quote_stored(g, stop.position, stop.length) for stop in shown]
     phrases = [

@@ -7,7 +7,13 @@ from spanwatch.jit import kernel
 
 MAX_PHRASE_WORDS = 12
 JACCARD_DISTANCE = 0.75
-KEYS = 16  # Of one meme.
+MEME = np.dtype(  # The fields of `Meme`.
+    [(name, np.float64) for name in ("log_p", "observed", "expected")]
+    + [(name, np.int32) for name in ("position", "length", "stream", "low", "high", "key_low", "key_high")]
+    + [("gradual", np.bool_), ("copies", np.bool_)],
+    align=True,
+)
+_KEYS = 16  # Of one meme.
 
 
 @kernel(inline=True)
@@ -60,54 +66,62 @@ def find_memes(nodes: np.ndarray, found: np.ndarray) -> tuple:
 
 
 @kernel(allocates=True)
-def gather_memes(nodes: np.ndarray, counts: tuple, found: np.ndarray, word: np.ndarray, most: int) -> tuple:
-    """For the first `most` of `find_memes`: the representatives; the distinct documents of each, end to end,
-    and their bounds; hashes of each one's first KEYS members that keep half its log p, and how many.
+def gather_memes(
+    nodes: np.ndarray, counts: tuple, found: np.ndarray, word: np.ndarray, stream: np.ndarray, most: int
+) -> tuple:
+    """The fields of `Memes`, for the first `most` of `find_memes`. `stream` is that of each document.
+
+    A meme's keys are hashes of its first members that keep half its log p.
     """
     rows, leaves = counts
     meme_of, chosen = find_memes(nodes, found)
-    chosen = chosen[:most]
-    keys, held = np.zeros((len(chosen), KEYS), np.uint64), np.zeros(len(chosen), np.int64)
-    best = np.empty(len(chosen))
-    for i, meme in enumerate(meme_of):
-        if meme < len(chosen) and held[meme] < KEYS:
-            if held[meme] == 0:
-                best[meme] = found[i].log_p
-            if found[i].log_p == best[meme] or 2 * found[i].log_p <= best[meme]:
-                keys[meme, held[meme]] = digest_of(word, found[i].position, found[i].shortest)
-                held[meme] += 1
-
+    memes: np.ndarray = np.zeros(min(len(chosen), most), MEME)
     room = 0
-    for i in chosen:
-        room += rows[found[i].row].documents
-    documents, bounds = np.empty(room, np.int64), np.zeros(len(chosen) + 1, np.int64)
-    last_meme, n = np.zeros(len(leaves), np.int32), 0  # Each document has a leaf.
-    for meme, i in enumerate(chosen):
-        row = rows[found[i].row]
+    for number, meme in enumerate(memes):
+        best = found[chosen[number]]
+        meme.log_p, meme.observed, meme.expected = best.log_p, best.observed, best.expected
+        meme.position, meme.length, meme.gradual = best.position, best.length, best.gradual
+        meme.key_low = meme.key_high = number * _KEYS
+        room += rows[best.row].documents
+
+    documents, n = np.empty(room, np.int64), 0
+    last_meme = np.zeros(len(stream), np.int32)
+    for number, meme in enumerate(memes):
+        row, meme.low = rows[found[chosen[number]].row], n
         for leaf in leaves[row.first : row.first + row.leaves]:
-            if last_meme[leaf.document] <= meme:
-                last_meme[leaf.document], documents[n] = meme + 1, leaf.document
+            if last_meme[leaf.document] <= number:
+                last_meme[leaf.document], documents[n] = number + 1, leaf.document
                 n += 1
-        bounds[meme + 1] = n
-    return chosen, documents, bounds, keys, held
+        meme.high, meme.stream = n, stream[documents[meme.low]]
+
+    keys, lowest = np.zeros(len(memes) * _KEYS, np.uint64), np.zeros(len(memes))
+    for i, number in enumerate(meme_of):
+        if number < len(memes) and memes[number].key_high < (number + 1) * _KEYS:
+            meme, member = memes[number], found[i]
+            if meme.key_high == meme.key_low:
+                lowest[number] = member.log_p
+            if member.log_p == lowest[number] or 2 * member.log_p <= lowest[number]:
+                keys[meme.key_high] = digest_of(word, member.position, member.shortest)
+                meme.key_high += 1
+    return memes, documents, keys
 
 
 @kernel(allocates=True)
-def link_memes(
-    documents: np.ndarray, bounds: np.ndarray, copies: np.ndarray, twins: np.ndarray
-) -> np.ndarray:
-    """Single linkage: for each meme, the first meme of its event.
+def link_memes(table: np.ndarray, documents: np.ndarray, keys: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """Single linkage: for each meme of `Memes`, the first meme of its event.
 
-    Meme i holds `documents[bounds[i]:bounds[i + 1]]`, each weighing its copies, and is joined to meme
-    `twins[i]` whatever they hold. Then an event joins a stronger one that holds most of the documents of
+    Each document weighs its copies. A meme is also joined to the first that has one of its keys, which is the
+    same n-gram found in another index. Then an event joins a stronger one that holds most of the documents of
     its first meme: it is one of the things that those documents say.
     """
-    memes = len(bounds) - 1
+    memes = len(table)
     leader, weight, shared = np.arange(memes), np.zeros(memes), np.zeros(memes)
-    latest = np.zeros(len(copies), np.int64) - 1  # Each document's entries so far, as a linked list.
+    latest = np.zeros(len(copies), np.int64)  # Each document's entries so far, as a linked list.
+    latest[:] = -1
     earlier, owner = np.empty(len(documents), np.int64), np.empty(len(documents), np.int64)
+    known, knower = np.zeros(2 * len(keys) + 1, np.uint64), np.empty(2 * len(keys) + 1, np.int64)
     for meme in range(memes):
-        for entry in range(bounds[meme], bounds[meme + 1]):
+        for entry in range(table[meme].low, table[meme].high):
             document = documents[entry]
             weight[meme] += copies[document]
             other = earlier[entry] = latest[document]
@@ -115,7 +129,15 @@ def link_memes(
             while other >= 0:
                 shared[owner[other]] += copies[document]
                 other = earlier[other]
-        _merge(leader, meme, twins[meme])
+        twin = meme
+        for key in keys[table[meme].key_low : table[meme].key_high]:
+            slot = np.int64(key % np.uint64(len(known)))
+            while known[slot] != 0 and known[slot] != key:
+                slot = (slot + 1) % len(known)
+            if known[slot] == 0:
+                known[slot], knower[slot] = key, meme
+            twin = min(twin, knower[slot])
+        _merge(leader, meme, twin)
         for other in range(meme):
             if shared[other] >= (1 - JACCARD_DISTANCE) * (weight[meme] + weight[other] - shared[other]):
                 _merge(leader, meme, other)
@@ -134,7 +156,7 @@ def link_memes(
         if not is_first[first]:
             continue
         shared[:first] = 0
-        for document in documents[bounds[first] : bounds[first + 1]]:
+        for document in documents[table[first].low : table[first].high]:
             if holder[document]:
                 shared[holder[document] - 1] += copies[document]
         for host in range(first):
@@ -142,7 +164,7 @@ def link_memes(
                 _merge(leader, first, host)
         meme = first
         while meme < memes:
-            for document in documents[bounds[meme] : bounds[meme + 1]]:
+            for document in documents[table[meme].low : table[meme].high]:
                 if holder[document] == 0:
                     holder[document] = _root(leader, first) + 1
             meme = following[meme]

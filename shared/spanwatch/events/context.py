@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from spanwatch.events.clustering import MAX_PHRASE_WORDS
+from spanwatch.events.counting import counted_node
 from spanwatch.events.words import digest_of
 from spanwatch.jit import kernel, prefetch
 
@@ -28,51 +29,77 @@ _VISIT = np.dtype(
 
 
 @kernel(allocates=True)
-def rank_documents(entries: np.ndarray, leading: int, copies: np.ndarray) -> tuple:
-    """From the documents of an event's memes, end to end, the first `leading` being its first meme's:
-    all the distinct ones, in order; their copies; and those of that meme that hold the most of the others.
+def study_events(
+    memes: tuple, leaders: np.ndarray, copies: np.ndarray, tree: tuple, volume: float, touched: int
+) -> tuple:
+    """For the fields of `Memes`, and each one's event or -1. The last three are as for `find_context`.
+
+    Returns a row for each event, and two arrays that its rows divide. A row has the event's documents, copies
+    included; where its mentions end; where its context ends; and up to MAX_EXAMPLES documents, then -1s:
+    those of its first meme that hold the most of the others. Mentions are the keys that most of its documents
+    hold. Context is a position, a length and a node for each whole phrase of `find_context`.
     """
-    held = np.zeros(len(copies), np.int32)
-    for document in entries:
-        held[document] += 1
-    distinct, n, total = np.empty(len(entries), np.int64), 0, 0
-    for document in range(len(held)):
-        if held[document]:
-            distinct[n], n, total = document, n + 1, total + copies[document]
-    examples = np.empty(min(leading, MAX_EXAMPLES), np.int64)
-    for i in range(len(examples)):
-        best = entries[0]
-        for document in entries[:leading]:
-            if (held[document], best) > (held[best], document):
-                best = document
-        examples[i], held[best] = best, 0
-    return distinct[:n], total, examples
+    table, documents, keys = memes
+    events = 0
+    for meme, leader in enumerate(leaders):
+        events += leader == meme
+    rows, context = (
+        np.empty((events, 3 + MAX_EXAMPLES), np.int64),
+        np.empty((events * _MAX_CONTEXT, 3), np.int64),
+    )
+    mentions = np.empty(events * _MAX_CONTEXT + len(keys), np.uint64)
+    held, own = np.zeros(len(copies), np.int32), np.empty(len(copies), np.int64)
+    event = mentioned = told = 0
+    for first, lead in enumerate(table):
+        if leaders[first] != first:
+            continue
+        for meme in range(first, len(table)):
+            if leaders[meme] == first:
+                for document in documents[table[meme].low : table[meme].high]:
+                    held[document] += 1
+        size = total = 0
+        for document in range(len(held)):
+            if held[document]:
+                own[size], size, total = document, size + 1, total + copies[document]
+        for i in range(MAX_EXAMPLES):
+            best = documents[lead.low]
+            for document in documents[lead.low : lead.high]:
+                if (held[document], best) > (held[best], document):
+                    best = document
+            rows[event, 3 + i], held[best] = best if held[best] else -1, 0
+        for document in own[:size]:
+            held[document] = 0
+
+        for phrase in find_context(tree, own[:size], volume, touched):
+            mentions[mentioned] = phrase.key
+            context[told, 0], context[told, 1], context[told, 2] = phrase.position, phrase.length, phrase.node
+            mentioned, told = mentioned + (phrase.key != 0), told + (phrase.length != 0)
+        for meme in range(first, len(table)):
+            if leaders[meme] == first and 2 * (table[meme].high - table[meme].low) > size:
+                for key in keys[table[meme].key_low : table[meme].key_high]:
+                    mentions[mentioned], mentioned = key, mentioned + 1
+        rows[event, 0], rows[event, 1], rows[event, 2] = total, mentioned, told
+        event += 1
+    return rows, mentions[:mentioned], context[:told]
 
 
 @kernel(allocates=True)
-def find_context(
-    nodes: np.ndarray,
-    tally: np.ndarray,
-    leaf_parent: np.ndarray,
-    word: np.ndarray,
-    first: np.ndarray,
-    documents: np.ndarray,
-    volume: float,
-    touched: int,
-) -> np.ndarray:
+def find_context(tree: tuple, documents: np.ndarray, volume: float, touched: int) -> np.ndarray:
     """CONTEXT: phrases in a quarter of a sample of these documents, at twice their usual rate or more.
 
-    `leaf_parent` and `word` are by position, and `first` gives each document's first. Their leaves lie under
-    at most `touched` nodes. `volume` is the decayed number of all documents.
+    In `tree`, `leaf_parent` and `word` are by position, and `first` gives each document's first. Their leaves
+    lie under at most `touched` nodes. `volume` is the decayed number of all documents.
     The most telling come first.
     """
+    nodes, tally, leaf_parent, word, first = tree
     sample = documents[:: max((len(documents) + _SAMPLE - 1) // _SAMPLE, 1)]
     visits, rows = np.empty(touched, _VISIT), 0
     for document in sample:
         for leaf in range(first[document], first[document + 1] - 1):
             prefetch(nodes, leaf_parent[leaf])
         for leaf in range(first[document], first[document + 1] - 1):
-            above, before = leaf_parent[leaf], word[leaf - 1]  # The last word is a 0, like any text's end.
+            above = counted_node(nodes, leaf_parent[leaf])
+            before = word[leaf - 1]  # The last word is a 0, like any text's end.
             while above != 0:
                 if nodes[above].mark >= rows or visits[nodes[above].mark].node != above:
                     new, nodes[above].mark = visits[rows], rows

@@ -2,7 +2,9 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import compress, starmap
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,12 +13,13 @@ from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch.events.alerts import Alert, Phrase, log10_p, moment, p_value
 from spanwatch.events.changes import find_changes
 from spanwatch.events.findings import Account, Describer, Finding
-from spanwatch.events.frames import Frame, Refusal, make_frame, ordered, screen
+from spanwatch.events.frames import Frame, Refusal, make_frame, screen, worded
 from spanwatch.events.generation import WARM_UP_FRAMES, Generation
-from spanwatch.events.memes import Surges, into_events
+from spanwatch.events.memes import Surges
 from spanwatch.events.muting import Muted
 from spanwatch.events.options import Options
 from spanwatch.events.stories import LiveStory, Stories, make_id
+from spanwatch.events.words import Words
 from spanwatch.records import Document
 
 STATE_VERSION = 1
@@ -67,13 +70,19 @@ class Detector:
 
     def close_frame(self, start: int, documents: Iterable[Document]) -> ClosedFrame:
         """Count the frame that begins at `start`. Frames come in order; empty ones may be left out."""
-        documents = ordered(documents)
+        return next(self.close_frames([(start, documents)]))
+
+    def close_frames(self, frames: Iterable[tuple[int, Iterable[Document]]]) -> Iterator[ClosedFrame]:
+        """`close_frame` for each in turn. It reads a little ahead, which makes small frames quicker."""
+        return starmap(self._close, worded(frames))
+
+    def _close(self, start: int, documents: list[Document], words: Words) -> ClosedFrame:
         if start % self.options.frame or (self.last_frame is not None and start <= self.last_frame):
             raise ValueError(f"{start} is not the start of a frame after the last one")
         if documents and not start <= documents[0].time <= documents[-1].time < start + self.options.frame:
             raise ValueError(f"a document's time is outside the frame that starts at {start}")
         known = self._generations[0].streams if self._generations else ()
-        frame, documents, refused = screen(start, documents, known, self.options)
+        frame, documents, refused = screen(start, documents, words, known, self.options)
         self.last_frame, self._surges, self.accounts = start, None, []
         self._generations = [g for g in self._generations if start - g.born < self.options.history]
         if not frame.documents:
@@ -113,13 +122,14 @@ class Detector:
             return []
         elder = self._generations[0]
         describer = Describer(elder, self._surges.correction, self._muted)
-        memes = self._surges.memes(math.log(self.options.false_alerts)) + self._surges.memes(math.inf)
-        events = self._muted.filter([[meme] for meme in memes if meme.observed > meme.expected], elder.frame)
         phrases: dict[str, Phrase] = {}
-        for (meme,) in events:
-            if len(phrases) < limit:
-                phrase = describer.phrase(meme, meme.gradual)
-                phrases.setdefault(phrase.text.casefold(), phrase)
+        for threshold in (math.log(self.options.false_alerts), math.inf):
+            if memes := self._surges.memes(threshold):
+                silenced = self._muted.silences(memes, elder.frame)
+                for meme in compress(memes.each(), ~silenced):
+                    if len(phrases) < limit and meme.observed > meme.expected:
+                        phrase = describer.phrase(meme, meme.gradual)
+                        phrases.setdefault(phrase.text.casefold(), phrase)
         return list(phrases.values())
 
     def state(self) -> bytes:
@@ -142,12 +152,11 @@ class Detector:
         detector = cls(options)
         detector.last_frame, detector._stories = saved.last_frame, Stories(saved.stories, saved.stops)
         detector._generations = generations = [Generation(born, options) for born, _ in saved.trees]
-        for start, documents in frames:
-            if generations and generations[0].born <= start <= (saved.last_frame or 0):
-                frame = make_frame(start, ordered(documents))
-                for generation in generations:
-                    if frame.documents and generation.born <= start:
-                        generation.add(frame)
+        first, last = generations[0].born if generations else math.inf, saved.last_frame or 0
+        for frame in starmap(make_frame, worded(each for each in frames if first <= each[0] <= last)):
+            for generation in generations:
+                if frame.documents and generation.born <= frame.start:
+                    generation.add(frame)
         for generation, (_, wanted) in zip(generations, saved.trees, strict=True):
             if generation.frames != wanted:
                 raise BadModel(
@@ -187,11 +196,11 @@ class Detector:
         self._surges = surges = Surges(elder)
         memes = surges.memes(math.log(self.options.false_alerts))
         findings = find_changes(elder, self._muted, self._stories)
-        if events := self._muted.filter(into_events(memes, elder.frame.copies), elder.frame):
-            findings += map(Describer(elder, surges.correction, self._muted).finding, events)
+        if memes:
+            findings += Describer(elder, surges.correction, self._muted).findings(memes)
         self._stories.expire(before=start - self.options.story_gap)
         alerts: list[Alert] = []
-        for finding in sorted(findings, key=lambda finding: finding.log_p):
+        for finding in sorted(findings, key=attrgetter("log_p")):
             if finding.kind == "change":
                 story, is_new = make_id(*finding.marks.keys), True
             elif assigned := self._stories.assign(finding.marks, start):

@@ -2,8 +2,9 @@
 
 import math
 from bisect import bisect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
@@ -11,10 +12,11 @@ import numpy as np
 
 from spanwatch.events.alerts import Example, Phrase, hundredths, p_value
 from spanwatch.events.averages import LONG
-from spanwatch.events.clustering import MAX_PHRASE_WORDS
-from spanwatch.events.context import MAX_EXAMPLES, find_context, rank_documents
+from spanwatch.events.clustering import MAX_PHRASE_WORDS, link_memes
+from spanwatch.events.context import MAX_EXAMPLES, find_context, study_events
+from spanwatch.events.counting import LONGEST
 from spanwatch.events.generation import Generation
-from spanwatch.events.memes import Meme
+from spanwatch.events.memes import Meme, Memes
 from spanwatch.events.muting import Muted
 from spanwatch.events.quoting import MAX_EXAMPLE_CHARACTERS, example, quote
 from spanwatch.events.significance import GRADUAL, SUDDEN, log_p_value
@@ -38,7 +40,7 @@ class Account(msgspec.Struct, gc=False):
     streams: list[str]
     phrases: list[Phrase]
     examples: list[Example]
-    words: list[np.ndarray]  # Of each phrase that is not context.
+    words: list[Sequence[int]]  # Of each phrase that is not context.
 
 
 class Finding(msgspec.Struct, gc=False):
@@ -56,9 +58,9 @@ class Said:
     def __init__(self) -> None:
         self._words: set[int] = set()
 
-    def adds(self, phrase: np.ndarray, is_context: bool = False) -> bool:
+    def adds(self, phrase: Sequence[int], is_context: bool = False) -> bool:
         """Whether half its words are new, or for context, more than half. If so, they are now used."""
-        words = set(phrase[: 10 * MAX_PHRASE_WORDS].tolist())
+        words = set(phrase[: 10 * MAX_PHRASE_WORDS])
         if 2 * len(words - self._words) < len(words) + is_context:
             return False
         self._words |= words
@@ -90,49 +92,73 @@ class Describer:
         self._g = g = generation
         self._words = g.frame.words
         self._correction = correction
-        self._muted = muted
+        self._muted, self._volume = muted, g.volumes.item(-1, LONG)
         # A gradual rise is counted from this frame on: two short half-lives ago.
         self._window = max(g.frames - math.ceil(2 * g.options.short_frames), 0)
         self._window_start = g.ledger.frame_documents.data.item(self._window)
         self._scans: dict[tuple[int, int, int], tuple[np.ndarray, np.ndarray]] = {}
         # Memory views give plain ints, several times as fast as arrays give theirs.
-        self._start, self._end, self._first = (
-            self._words.start.data,
-            self._words.end.data,
-            self._words.first.data,
+        words = self._words
+        self._word, self._start, self._end, self._first = (
+            a.data for a in (words.word, words.start, words.end, words.first)
         )
 
-    def finding(self, event: list[Meme]) -> Finding:
-        g, lead = self._g, event[0]
-        entries = np.concatenate([meme.documents for meme in event]) if len(event) > 1 else lead.documents
-        documents, total, typical = rank_documents(entries, len(lead.documents), g.frame.copies)
-        context = self._context(documents)
-        mentions = [row[0] for row in context]
-        mentions += [key for meme in event if 2 * len(meme.documents) > len(documents) for key in meme.keys]
+    def findings(self, memes: Memes) -> Iterator[Finding]:
+        """One for each event that is not muted."""
+        g, index, words = self._g, self._g.phrases, self._words
+        leaders = link_memes(memes.table, memes.documents, memes.keys, g.frame.copies)
+        if self._muted:
+            leaders[self._muted.silences(memes, g.frame)] = -1
+        events: dict[int, list[Meme]] = {}
+        for number, (leader, meme) in enumerate(zip(leaders.tolist(), memes.each(), strict=True)):
+            if leader == number or leader in events:
+                events.setdefault(leader, []).append(meme)
+        leaf_parent = index.tree.leaf_parent.used[-len(words.word) :]
+        tree = (index.tree.nodes.data, index.tally.data, leaf_parent, words.word, words.first)
+        rows, mentions, context = study_events(
+            (memes.table, memes.documents, memes.keys),
+            leaders,
+            g.frame.copies,
+            tree,
+            self._volume,
+            len(index.counts[0]),
+        )
+        mentioned = told = 0
+        for event, (total, mentions_end, context_end, *typical) in zip(
+            events.values(), rows.tolist(), strict=True
+        ):
+            marks = self._marks(event, memes.keys.data, mentions[mentioned:mentions_end].tolist())
+            account = partial(self._account, event, total, typical, context[told:context_end])
+            yield Finding("event", event[0].log_p, marks, account)
+            mentioned, told = mentions_end, context_end
+
+    def _marks(self, event: list[Meme], all_keys: memoryview, mentions: list[int]) -> Marks:
+        lead = event[0]
+        keys: list[int] = []
+        for meme in event[:MAX_PHRASES]:
+            keys += all_keys[meme.key_low : meme.key_high]
         if lead.gradual:
             mentions += self._mentions_in(self._earlier(lead)[0])
         is_rare = lead.observed >= _NAME_LIFT * lead.expected and not self._is_scrap(
             lead.position, lead.length
         )
         is_faint = not is_rare and (lead.gradual or lead.observed < _FAINT_LIFT * lead.expected)
-        keys = [key for meme in event[:MAX_PHRASES] for key in meme.keys]
-        marks = Marks(lead.keys[:_LEAD_KEYS], keys, is_rare, is_faint, mentions)
-        return Finding("event", lead.log_p, marks, partial(self._account, event, total, typical, context))
+        return Marks(keys[: min(lead.key_high - lead.key_low, _LEAD_KEYS)], keys, is_rare, is_faint, mentions)
 
-    def _account(self, event: list[Meme], total: int, typical: np.ndarray, context: list[tuple]) -> Account:
+    def _account(self, event: list[Meme], total: int, typical: list[int], context: np.ndarray) -> Account:
         g, lead, said, since = self._g, event[0], Said(), self._g.frame.start
-        phrases, words = [], []
+        phrases: list[Phrase] = []
+        words: list[Sequence[int]] = []
         for meme in event[: 10 * MAX_PHRASES]:
-            if (meme is lead or not self._is_scrap(meme.position, meme.length)) and said.adds(
-                own := self._words_of(meme)
-            ):
+            own = self._word[meme.position : meme.position + meme.length]
+            if (meme is lead or not self._is_scrap(meme.position, meme.length)) and said.adds(own):
                 phrases.append(self.phrase(meme, lead.gradual))
                 words.append(own)
                 if len(phrases) == MAX_PHRASES:
                     break
         if len(phrases) < _FILL_TO:
             phrases += self._context_phrases(context, said, _FILL_TO - len(phrases))
-        examples = [self._example(number, lead) for number in typical.tolist()]
+        examples = [self._example(number, lead) for number in typical if number >= 0]
         if lead.gradual:
             earlier, positions = self._earlier(lead)
             copy_starts = g.ledger.copy_starts.data
@@ -147,7 +173,7 @@ class Describer:
         g, count, expected = self._g, meme.observed, meme.expected
         if meme.gradual:
             rate = expected / g.volumes.item(meme.stream, GRADUAL)
-            count, expected = len(meme.documents), rate * g.volumes.item(meme.stream, SUDDEN)
+            count, expected = meme.high - meme.low, rate * g.volumes.item(meme.stream, SUDDEN)
             if gradual:
                 streams = g.ledger.streams.used[self._window_start :]
                 count += len(self._earlier(meme)[0])
@@ -191,30 +217,28 @@ class Describer:
             at = self._start[positions[0]]
         return example(document, at, self._g.options.redact)
 
-    def _context(self, documents: np.ndarray) -> list[tuple]:
-        """`find_context` for documents of this frame."""
-        index, words = self._g.phrases, self._words
-        leaf_parent = index.tree.leaf_parent.used[-len(words.word) :]
-        tree = (index.tree.nodes.data, index.tally.data, leaf_parent, words.word, words.first)
-        return find_context(*tree, documents, self._g.volumes.item(-1, LONG), len(index.counts[0])).tolist()
-
     def _mentions_in(self, documents: np.ndarray) -> list[int]:
         """The keys of the telling phrases that most of these earlier documents hold."""
         g, tree = self._g, self._g.phrases.tree
-        arrays = (tree.nodes.data, g.phrases.tally.data, tree.leaf_parent.data, tree.text.used)
-        context = find_context(
-            *arrays, g.ledger.starts.data, documents, g.volumes.item(-1, LONG), tree.nodes.size
+        arrays = (
+            tree.nodes.data,
+            g.phrases.tally.data,
+            tree.leaf_parent.data,
+            tree.text.used,
+            g.ledger.starts.data,
         )
-        return context["key"].tolist()
+        return find_context(arrays, documents, self._volume, tree.nodes.size)["key"].tolist()
 
-    def _context_phrases(self, context: list[tuple], said: Said, wanted: int) -> list[Phrase]:
+    def _context_phrases(self, context: np.ndarray, said: Said, wanted: int) -> list[Phrase]:
         index = self._g.phrases
         ratio, phrases = index.ratios.item(0, SUDDEN), []
-        for _, position, length, node in context:
-            if not length or self._is_scrap(position, length):
+        for position, length, node in context.tolist():
+            own = slice(position, position + length)
+            if self._is_scrap(position, length) or (
+                self._muted and self._muted.within(self._words.word[own])
+            ):
                 continue
-            phrase = self._words.word[position : position + length]
-            if not self._muted.within(phrase) and said.adds(phrase, is_context=True):
+            if said.adds(self._word[own], is_context=True):
                 count, long = index.tally.data.item(node)[:2]
                 log_p = log_p_value(float(count), long - count, ratio, self._g.by_stream.dispersion, 0.0)
                 expected = hundredths(max(long - count, 0) * ratio)
@@ -222,7 +246,7 @@ class Describer:
                 phrases.append(Phrase(text, count, expected, p_value(log_p + self._correction), context=True))
                 if len(phrases) == wanted:
                     break
-        return sorted(phrases, key=lambda phrase: phrase.p_value)
+        return sorted(phrases, key=attrgetter("p_value"))
 
     def _scope(self, event: list[Meme]) -> tuple[Literal["global", "local"], list[str]]:
         """The streams in which the first phrase is up, the most surprising first."""
@@ -232,7 +256,10 @@ class Describer:
         test = GRADUAL if lead.gradual else SUDDEN
         present = np.flatnonzero(g.volumes[:-1, test] >= 1)
         sums = g.by_stream.sums(
-            self._words.word, np.array([lead.position]), np.array([lead.length]), g.tags[present]
+            self._words.word,
+            np.array([lead.position]),
+            np.array([min(lead.length, LONGEST)]),
+            g.tags[present],
         )
         log_p = {
             row: log_p_value(

@@ -11,7 +11,7 @@ import numpy as np
 
 from spanwatch.errors import BadRecord
 from spanwatch.events.options import MAX_STREAM_NAME, Options
-from spanwatch.events.words import Words, split
+from spanwatch.events.words import CHUNK_CHARACTERS, Words, split
 from spanwatch.jit import kernel
 from spanwatch.records import Document
 
@@ -72,13 +72,36 @@ def _all_but_time(document: Document) -> tuple:
     return document.text, document.stream is None, document.stream or "", repr(document.id)
 
 
-def make_frame(start: int, documents: list[Document]) -> Frame:
-    words = split([document.text for document in documents])
+def worded(frames: Iterable[tuple[int, Iterable[Document]]]) -> Iterator[tuple[int, list[Document], Words]]:
+    """Each frame with its documents `ordered`, and their words. Small frames are split many at a time."""
+    waiting: list[tuple[int, list[Document], int]] = []
+    texts: list[str] = []
+    size = 0
+
+    def release() -> list[tuple[int, list[Document], Words]]:
+        words = split(texts)
+        return [(start, own, words.part(at, at + len(own))) for start, own, at in waiting]
+
+    for start, documents in frames:
+        waiting.append((start, own := ordered(documents), len(texts)))
+        texts += map(_text, own)
+        size += len(own) + sum(map(len, map(_text, own)))
+        if size > CHUNK_CHARACTERS // 2:
+            yield from release()
+            waiting, texts, size = [], [], 0
+    yield from release() if waiting else ()
+
+
+def make_frame(start: int, documents: list[Document], words: Words) -> Frame:
     numbers: dict[str | None, int] = defaultdict(count().__next__)
     stream = np.fromiter(map(numbers.__getitem__, map(_stream, documents)), np.int64, len(documents))
     kept, copies, total = _distinct(words.digest, stream)
     if len(kept) < len(documents):
-        documents, words, stream = [documents[i] for i in kept.tolist()], words.select(kept), stream[kept]
+        documents, words, stream = (
+            list(map(documents.__getitem__, kept.tolist())),
+            words.select(kept),
+            stream[kept],
+        )
     stored = np.frombuffer(_store(documents), np.uint8)
     return Frame(
         start, documents, words, copies, list(numbers), stream, stored, (stored == 10).nonzero()[0], total
@@ -125,7 +148,7 @@ def short_id(document: Document) -> object:
 
 
 def screen(
-    start: int, documents: list[Document], known_streams: Iterable[str | None], options: Options
+    start: int, documents: list[Document], words: Words, known_streams: Iterable[str | None], options: Options
 ) -> tuple[Frame, list[Document], list[Refusal]]:
     """The frame of the documents that are within the limits; those documents; and the others, with why."""
     refused: list[Refusal] = []
@@ -144,7 +167,8 @@ def screen(
         refused += [(document, BadRecord("frame_too_large", message)) for document in documents[limit:]]
         documents = documents[:limit]
 
-    frame = make_frame(start, documents)
+    words = split(list(map(_text, documents))) if refused else words
+    frame = make_frame(start, documents, words)
     trees = 2 if len(allowed) > 1 else 1
     if frame.cost(trees) > options.max_frame_bytes:
         # The longest go first, so that one huge document can't push out the rest.
@@ -154,13 +178,13 @@ def screen(
         order = np.argsort(costs, kind="stable")
         excess = order[np.cumsum(costs[order]) > options.max_frame_bytes].tolist()
         too_much = {(frame.documents[i].stream, int(frame.words.digest[i])) for i in excess}
-        digests = split([document.text for document in documents]).digest.tolist()
+        digests = words.digest.tolist()
         fits = [(d.stream, digest) not in too_much for d, digest in zip(documents, digests, strict=True)]
         message = "its frame needs over a quarter of the memory budget; use a shorter frame or raise memory"
         error = BadRecord("frame_too_large", message)
         refused += [(document, error) for document, fit in zip(documents, fits, strict=True) if not fit]
         documents = [document for document, fit in zip(documents, fits, strict=True) if fit]
-        frame = make_frame(start, documents)
+        frame = make_frame(start, documents, words.select(np.flatnonzero(fits)))
     return frame, documents, refused
 
 

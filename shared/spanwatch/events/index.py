@@ -8,7 +8,7 @@ import numpy as np
 from spanwatch.events import tree_kernels
 from spanwatch.events.arrays import Column
 from spanwatch.events.averages import TALLY, Clock, check_watched, inherit, read, update
-from spanwatch.events.counting import Counts
+from spanwatch.events.counting import Counts, count_documents
 from spanwatch.events.significance import MAX_DISPERSION, find_surges, survey
 from spanwatch.events.tree import SuffixTree
 from spanwatch.jit import kernel
@@ -40,9 +40,11 @@ class PhraseIndex:
     ) -> None:
         tree, first_new = self.tree, self.tree.nodes.size
         self.frame_starts.append(tree.text.size)
-        self.counts, self.ratios, self.clock = tree.count(tree.add(word, first)), ratios, clock
+        bounds, self.ratios, self.clock = tree.add(word, first), ratios, clock
+        nodes = tree.nodes.used
+        self.counts = count_documents(nodes, tree.leaf_parent.data, bounds)
         self.dispersion = min(max(self._swings / (self._measured + _PRIOR_SWINGS), 0.0), MAX_DISPERSION)
-        past = (self.tally.resize(tree.nodes.size), tree.nodes.used, first_new, self.frame_starts.used)
+        past = (self.tally.resize(len(nodes)), nodes, first_new, self.frame_starts.used)
         room = self.watched.reserve(MAX_WATCHED)[self.watched.size : MAX_WATCHED]
         steady, (self._tested, self.strata_sizes, swings, measured) = _take_in(
             *past, room, *self.counts, stream, ratios, clock, self._is_sparse
@@ -60,7 +62,9 @@ class PhraseIndex:
 
     def stopped(self, exposure: np.ndarray) -> np.ndarray:
         """FOUND: the steady nodes that may have stopped. Call it once a frame."""
-        self.watched.size, found = check_watched(self.tally.data, self.watched.used, exposure)
+        self.watched.size, found = check_watched(
+            self.tree.nodes.data, self.tally.data, self.watched.used, exposure
+        )
         return found
 
     def sums(

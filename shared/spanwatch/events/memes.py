@@ -1,13 +1,13 @@
-"""The significant phrases of a generation's last frame, as memes and events."""
+"""The significant phrases of a generation's last frame, as memes."""
 
 import math
-from itertools import accumulate, pairwise
-from operator import attrgetter
+from functools import reduce
+from itertools import starmap
 
 import msgspec
 import numpy as np
 
-from spanwatch.events.clustering import gather_memes, link_memes
+from spanwatch.events.clustering import gather_memes
 from spanwatch.events.generation import Generation
 from spanwatch.events.index import PhraseIndex
 from spanwatch.events.significance import STRATA, pool, ranked, share_out
@@ -22,16 +22,36 @@ _POOLING_SLACK = math.log(100)  # Streams' own rates can make a phrase this much
 class Meme(msgspec.Struct, gc=False):
     """A cluster of n-grams, described by its representative."""
 
-    stream: int  # Of all its documents, or -1.
-    copies: bool
-    documents: np.ndarray  # In this frame.
-    keys: list[int]  # Hashes of its most significant n-grams, which mean the same in any frame or tree.
-    log_p: float  # Corrected. From here on, the fields are the first ones of FOUND.
-    position: int  # In the frame's words.
-    length: int
+    log_p: float  # Corrected.
     observed: float
     expected: float
+    position: int  # In the frame's words.
+    length: int
+    stream: int  # Of all its documents, or -1.
+    low: int  # Its part of `Memes.documents`,
+    high: int
+    key_low: int  # and of `Memes.keys`.
+    key_high: int
     gradual: bool
+    copies: bool
+
+
+class Memes(msgspec.Struct):
+    table: np.ndarray  # MEME, the most significant first
+    documents: np.ndarray  # int64; of this frame
+    keys: np.ndarray  # uint64; hashes of n-grams, which mean the same in any frame or tree
+
+    def each(self) -> list[Meme]:
+        return list(starmap(Meme, self.table.tolist()))
+
+    def joined(self, other: "Memes") -> "Memes":
+        table = np.concatenate((self.table, other.table), dtype=self.table.dtype)
+        added = table[len(self.table) :]
+        for low, high, before in (("low", "high", self.documents), ("key_low", "key_high", self.keys)):
+            added[low] += len(before)
+            added[high] += len(before)
+        documents = np.concatenate((self.documents, other.documents))
+        return Memes(table, documents, np.concatenate((self.keys, other.keys)))
 
 
 class Surges:
@@ -45,39 +65,39 @@ class Surges:
             sizes, g.texts.strata_sizes, g.options.false_alerts, share
         )
 
-    def memes(self, log_threshold: float) -> list[Meme]:
-        """Those whose corrected log p is at most the threshold, most significant first."""
-        g = self._generation
-        memes = [meme for index in g.indexes for meme in self._memes_of(index, log_threshold)]
-        return sorted(memes, key=attrgetter("log_p"))[:MAX_MEMES]
+    def memes(self, log_threshold: float) -> Memes | None:
+        """Those whose corrected log p is at most the threshold, if there are any."""
+        parts = [part for index in self._generation.indexes if (part := self._memes_of(index, log_threshold))]
+        if not parts:
+            return None
+        memes = reduce(Memes.joined, parts)
+        memes.table = ranked(memes.table)[:MAX_MEMES]
+        return memes
 
-    def _memes_of(self, index: PhraseIndex, log_threshold: float) -> list[Meme]:
+    def _memes_of(self, index: PhraseIndex, log_threshold: float) -> Memes | None:
         g = self._generation
         pooled, is_texts = index is g.phrases and g.trees == 2, index is g.texts
         corrections = self._corrections.take(_AS_TEXTS, 0) if is_texts else self._corrections
         dispersion = (index if is_texts else g.by_stream).dispersion
         found = index.surges(corrections, dispersion, self._worth, log_threshold + pooled * _POOLING_SLACK)
+        if len(found):
+            found = ranked(found)[:MAX_NODES]
+            found = self._pool(found, log_threshold) if pooled else found
         if not len(found):
-            return []
-        found = ranked(found, math.inf)[:MAX_NODES]
-        if pooled:
-            found = self._pool(found, log_threshold)
-        words = g.frame.words
-        if is_texts:  # From copies to the documents that stand for them.
-            holders = g.frame.copies.cumsum().searchsorted(found["position"] // 2, "right")
-            found["position"] = words.first[holders]
-            found["length"] = found["shortest"] = words.first[holders + 1] - words.first[holders] - 1
-        chosen, documents, bounds, keys, held = gather_memes(
-            index.tree.nodes.data, index.counts, found, words.word, MAX_MEMES
-        )
+            return None
+        words, stream, nodes = g.frame.words, g.stream, index.tree.nodes.data
+        if is_texts:  # Its documents are copies, and each is one word.
+            original = np.arange(len(stream)).repeat(g.frame.copies)
+            texts, stream = original[found["position"] // 2], stream[original]
+            found["position"] = words.first[texts]
+            found["length"] = found["shortest"] = words.first[texts + 1] - words.first[texts] - 1
+        memes = Memes(*gather_memes(nodes, index.counts, found, words.word, stream, MAX_MEMES))
         if is_texts:
-            documents, bounds = holders[chosen], np.arange(len(chosen) + 1)
-        streams = [-1] * len(chosen) if pooled else g.stream[documents[bounds[:-1]]].tolist()
-        columns = found.take(chosen).tolist(), streams, pairwise(bounds.tolist()), keys, held.tolist()
-        return [
-            Meme(stream, is_texts, documents[low:high], own[:size].tolist(), *fields[:6])
-            for fields, stream, (low, high), own, size in zip(*columns, strict=True)
-        ]
+            memes.documents, memes.table["copies"] = original[memes.documents], True
+            memes.table["high"] = memes.table["low"] + 1
+        if pooled:
+            memes.table["stream"] = -1
+        return memes
 
     def _pool(self, found: np.ndarray, log_threshold: float) -> np.ndarray:
         """Test again what stood out over all streams together, now against each stream's own rate."""
@@ -91,18 +111,4 @@ class Surges:
             pool(
                 part, index.sums(g.frame.words.word, starts, lengths, g.tags[streams]), *terms, log_threshold
             )
-        return ranked(found, log_threshold)
-
-
-def into_events(memes: list[Meme], copies: np.ndarray) -> list[list[Meme]]:
-    """Cluster memes, keeping the order of significance within and between events."""
-    if len(memes) < 2:
-        return [memes] if memes else []
-    owners: dict[int, int] = {}  # The same n-gram, found in two indexes, is one event.
-    twins = np.array([min([owners.setdefault(key, i) for key in meme.keys]) for i, meme in enumerate(memes)])
-    bounds = np.array([0, *accumulate([len(meme.documents) for meme in memes])])
-    leaders = link_memes(np.concatenate([meme.documents for meme in memes]), bounds, copies, twins)
-    events: dict[int, list[Meme]] = {}
-    for leader, meme in zip(leaders.tolist(), memes, strict=True):
-        events.setdefault(leader, []).append(meme)
-    return list(events.values())
+        return ranked(found.compress(found["log_p"] < log_threshold))

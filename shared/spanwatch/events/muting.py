@@ -6,7 +6,7 @@ import numpy as np
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.events.frames import Frame
-from spanwatch.events.memes import Meme
+from spanwatch.events.memes import Meme, Memes
 from spanwatch.events.words import occurrences, split
 
 
@@ -18,20 +18,21 @@ class Muted:
             if not len(phrase):
                 raise SpanwatchError(f"can't mute {text!r}: punctuation and links are never part of a phrase")
 
+    def __bool__(self) -> bool:
+        return bool(self._phrases)
+
     def within(self, words: np.ndarray) -> bool:
         """Whether these words hold a muted phrase."""
-        return bool(self._phrases) and any(
+        return any(
             len(occurrences(words, np.array([0, len(words) + 1]), phrase)[0]) for phrase in self._phrases
         )
 
-    def filter(self, events: list[list[Meme]], frame: Frame) -> list[list[Meme]]:
-        """Drop the memes that a muted phrase explains, and the events that one of those leads.
+    def silences(self, memes: Memes, frame: Frame) -> np.ndarray:
+        """For each meme, whether a muted phrase explains it.
 
         It explains a meme that shares a word with it and has much the same documents. So muting "tuesday"
         silences "on Tuesday", but not "crash on Tuesday", which few of that day's documents say.
         """
-        if not (events and self._phrases):
-            return events
         holders = [occurrences(frame.words.word, frame.words.first, phrase)[0] for phrase in self._phrases]
         muted = [
             (set(p.tolist()), found) for p, found in zip(self._phrases, holders, strict=True) if len(found)
@@ -41,13 +42,14 @@ class Muted:
             words = frame.words.word[meme.position : meme.position + meme.length]
             if meme.copies:
                 return self.within(words)
+            documents = memes.documents[meme.low : meme.high]
             for phrase, found in muted:
                 if meme.stream >= 0:
-                    found = found[frame.stream[found] == frame.stream[meme.documents[0]]]
-                both = frame.copies[np.intersect1d(found, meme.documents)].sum()
-                either = frame.copies[np.union1d(found, meme.documents)].sum()
+                    found = found[frame.stream[found] == frame.stream[documents[0]]]
+                both = frame.copies[np.intersect1d(found, documents)].sum()
+                either = frame.copies[np.union1d(found, documents)].sum()
                 if 2 * both >= either and not phrase.isdisjoint(words.tolist()):
                     return True
             return False
 
-        return [[meme for meme in event if not is_muted(meme)] for event in events if not is_muted(event[0])]
+        return np.array([is_muted(meme) for meme in memes.each()], bool)

@@ -246,8 +246,6 @@ def pool(
             new.log_p = math.inf
 
 
-def ranked(found: np.ndarray, log_threshold: float) -> np.ndarray:
-    """Those under the threshold, the most significant first."""
-    log_p = found["log_p"]
-    order = log_p.argsort(kind="stable")
-    return found.take(order[: log_p.searchsorted(log_threshold, sorter=order)])
+def ranked(found: np.ndarray) -> np.ndarray:
+    """The most significant first."""
+    return found.take(found["log_p"].argsort(kind="stable"))

@@ -7,7 +7,6 @@ import numpy as np
 
 from spanwatch.events import tree_kernels as kernels
 from spanwatch.events.arrays import Column, allocate, nbytes_of
-from spanwatch.events.counting import Counts, count_documents
 from spanwatch.events.tree_kernels import EDGE, EDGES, KIN, MAX_LOAD, NODE, NODES, ORIGIN_SHIFT, TOTALS, Tree
 
 _FEWEST_SLOTS, _GROWTH = 64, 1.6
@@ -24,7 +23,7 @@ class SuffixTree:
 
     def __init__(self, directory: Path | None = None, head_start: int = 0) -> None:
         self.text = Column(np.uint64, directory)
-        self.leaf_parent = Column(np.int32, directory)
+        self.leaf_parent = Column(np.uint32, directory)
         self.nodes = Column(NODE, directory)
         self.nodes.size = 1
         self._edges = Column(EDGE, directory)
@@ -49,10 +48,6 @@ class SuffixTree:
     def add(self, word: np.ndarray, first: np.ndarray) -> np.ndarray:
         """Add documents, laid out as in `Words`. Returns their bounds in `text`."""
         return self._add(word, first, _NOT_WANTED)
-
-    def count(self, bounds: np.ndarray) -> Counts:
-        """How many of the documents within these bounds hold each n-gram."""
-        return count_documents(self.nodes.used, self.leaf_parent.data, bounds)
 
     def locate(self, phrase: np.ndarray) -> int:
         """The node (positive) or leaf (negative) whose edge this phrase ends on; 0 if it is absent."""

@@ -5,6 +5,7 @@ A *ref* names an inner node by its index (the root is 0) and a leaf by the compl
 where its suffix starts. An edge's label is never stored: a node spells `depth` words from `position`.
 Children are found in one open-addressing table. An edge that starts with a 0 is not in it.
 Most edges are near the root. Their keys follow from the words alone, so they can be fetched ahead of need.
+The busiest indexes are unsigned, which spares numba's check for negative ones.
 """
 
 import numpy as np
@@ -13,12 +14,12 @@ from spanwatch.jit import kernel, prefetch
 
 NODE = np.dtype(
     [
-        ("parent", np.int32),
-        ("depth", np.int32),  # In words.
-        ("position", np.int32),  # Of a leaf beneath it.
-        ("suffix_link", np.int32),  # In a free node: the next free one.
+        ("parent", np.uint32),
+        ("depth", np.uint32),  # In words.
+        ("position", np.uint32),  # Of a leaf beneath it.
+        ("suffix_link", np.uint32),  # In a free node: the next free one.
         ("split_from", np.int32),  # The ref at the end of the edge that it was made on.
-        ("mark", np.int32),  # Scratch for any kernel, which must check it against a list of its own.
+        ("mark", np.uint32),  # Scratch for any kernel, which must check it against a list of its own.
     ]
 )
 EDGE = np.dtype([("key", np.uint64), ("child", np.int32)])  # A child of 0 marks an empty slot.
@@ -35,7 +36,7 @@ MAX_LOAD = 0.7
 
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
-_NO_TAG = np.uint64(0)
+_ZERO, _ONE = np.uint64(0), np.uint64(1)
 _SHALLOW = 4  # Words.
 _AHEAD = 4  # Positions.
 
@@ -43,7 +44,7 @@ _AHEAD = 4  # Positions.
 # A plain tuple is quicker to make and to pass to a kernel than a named one.
 Tree = tuple[
     np.ndarray,  # text: uint64[positions]
-    np.ndarray,  # leaf_parent: int32[positions]
+    np.ndarray,  # leaf_parent: uint32[positions]
     np.ndarray,  # nodes: NODE[nodes]
     np.ndarray,  # edges: EDGE[slots]
     np.ndarray,  # kin: KIN[2 * positions], nodes and leaves in turn; empty if nothing is ever removed
@@ -57,27 +58,27 @@ def _extend(key: np.uint64, word: np.uint64) -> np.uint64:
 
 
 @kernel(inline=True)
-def _key(text: np.ndarray, start: int, node: int, depth: int, tag: np.uint64 = _NO_TAG) -> np.uint64:
+def _key(text: np.ndarray, start: int, node: int, depth: int, tag: np.uint64 = _ZERO) -> np.uint64:
     """Of the edge by which the words from `start`, each XOR a tag, leave a node of this depth."""
     if depth >= _SHALLOW:
-        return _extend(np.uint64(node) * _PRIME, text[start + depth] ^ tag)
+        return _extend(np.uint64(node) * _PRIME, text[np.uint64(start + depth)] ^ tag)
     key = np.uint64(0)
     for position in range(start, start + depth + 1):
-        key = _extend(key, text[position] ^ tag)
+        key = _extend(key, text[np.uint64(position)] ^ tag)
     return key
 
 
 @kernel(inline=True)
-def _home(key: np.uint64, slots: int) -> int:
-    return np.int64(((key >> _HALF) * np.uint64(slots)) >> _HALF)  # type: ignore[return-value]
+def _home(key: np.uint64, slots: int) -> np.uint64:
+    return ((key >> _HALF) * np.uint64(slots)) >> _HALF
 
 
 @kernel(inline=True)
-def _slot(edges: np.ndarray, key: np.uint64) -> int:
+def _slot(edges: np.ndarray, key: np.uint64) -> np.uint64:
     """The slot that holds this key, or the empty one where it belongs."""
     slot = _home(key, len(edges))
-    while edges[slot].key != key and edges[slot].child != 0:
-        slot = slot + 1 if slot + 1 < len(edges) else 0
+    while (edges[slot].key != key) & (edges[slot].child != 0):
+        slot = slot + _ONE if slot + _ONE < np.uint64(len(edges)) else _ZERO
     return slot
 
 
@@ -90,12 +91,12 @@ def _put(edges: np.ndarray, key: np.uint64, child: int) -> None:
 @kernel(inline=True)
 def _delete(edges: np.ndarray, key: np.uint64) -> None:
     """Empty a key's slot, moving later keys back so that no search stops short of them."""
-    hole = slot = _slot(edges, key)
+    hole = slot = np.int64(_slot(edges, key))
     while True:
         slot = (slot + 1) % len(edges)
         if edges[slot].child == 0:
             break
-        if (slot - _home(edges[slot].key, len(edges))) % len(edges) >= (slot - hole) % len(edges):
+        if (slot - np.int64(_home(edges[slot].key, len(edges)))) % len(edges) >= (slot - hole) % len(edges):
             edges[hole].key, edges[hole].child = edges[slot].key, edges[slot].child
             hole = slot
     edges[hole].key, edges[hole].child = 0, 0
@@ -140,10 +141,12 @@ def _look_ahead(text: np.ndarray, nodes: np.ndarray, edges: np.ndarray, position
     if position + 2 * _AHEAD + _SHALLOW < len(text):
         far = near = np.uint64(0)
         for depth in range(_SHALLOW):
-            far = _extend(far, text[position + 2 * _AHEAD + depth])
+            far = _extend(far, text[np.uint64(position + 2 * _AHEAD + depth)])
             prefetch(edges, _home(far, len(edges)))
-            prefetch(edges, _home(far, len(edges)) + 3)  # A search may run into the next cache line.
-            near = _extend(near, text[position + _AHEAD + depth])
+            prefetch(
+                edges, np.int64(_home(far, len(edges))) + 3
+            )  # A search may run into the next cache line.
+            near = _extend(near, text[np.uint64(position + _AHEAD + depth)])
             slot = _home(near, len(edges))
             child = edges[slot].child * (edges[slot].key == near)
             prefetch(nodes, max(child, 0))
@@ -159,12 +162,13 @@ def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
     that a leaf hung from when it was made, which spells the longest match with anything before it.
     """
     text, leaf_parent, nodes, edges, kin, totals = tree
+    unknown = np.uint64(len(edges))
     for document in range(len(bounds) - 1):
         suffix, end = bounds[document], bounds[document + 1] - 1
         if totals[EDGES] + 2 * (end - suffix) > MAX_LOAD * len(edges):
             return document
         # The suffix being extended passes `node`, then the edge in `slot` if that is known.
-        node, slot = 0, -1
+        node, slot = 0, unknown
         for i in range(suffix, end + 1):
             word, unlinked = text[i], 0
             _look_ahead(text, nodes, edges, i)
@@ -182,11 +186,11 @@ def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
                         edges[slot].key, edges[slot].child = key, ~suffix
                         totals[EDGES] += 1
                 else:
-                    if slot < 0:
+                    if slot == unknown:
                         slot = _slot(edges, _key(text, suffix, node, depth))
                     child = edges[slot].child
                     if child > 0 and nodes[child].depth <= i - suffix:
-                        node, slot = child, -1
+                        node, slot = child, unknown
                         continue
                     position = nodes[child].position if child > 0 else ~child
                     other = text[position + i - suffix]
@@ -228,7 +232,7 @@ def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
                     kin[_at(~suffix)].origin = suffix + totals[ORIGIN_SHIFT]
                     attached[suffix - bounds[0]] = parent
                 suffix += 1
-                node, slot = nodes[node].suffix_link, -1
+                node, slot = nodes[node].suffix_link, unknown
     return len(bounds) - 1
 
 

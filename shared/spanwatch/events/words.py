@@ -7,18 +7,18 @@ known by a 64-bit hash, so there is no vocabulary.
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from spanwatch.jit import kernel
 from spanwatch.tokens import DIGIT, OTHER, UNSPACED, tokenize
 
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
-_CHUNK_CHARACTERS = 1 << 16  # Tokens take far more room than words do, so few are held at once.
+CHUNK_CHARACTERS = 1 << 16  # Tokens take far more room than words do, so few are held at once.
 
 
-class Words(NamedTuple):
+class Words(msgspec.Struct):
     """Text i owns the positions `first[i]:first[i + 1]`: one for each word, then one whose word is 0."""
 
     word: np.ndarray  # uint64[positions]
@@ -28,18 +28,23 @@ class Words(NamedTuple):
     digest: np.ndarray  # uint64[texts]; of all the words of a text; 0 if it has none
 
     def select(self, texts: np.ndarray) -> "Words":
-        return Words._make((*_gather(self.word, self.start, self.end, self.first, texts), self.digest[texts]))
+        return Words(*_gather(self.word, self.start, self.end, self.first, self.digest, texts))
+
+    def part(self, low: int, high: int) -> "Words":
+        start, end = self.first.item(low), self.first.item(high)
+        first, own = self.first[low : high + 1] - start, slice(start, end)
+        return Words(self.word[own], self.start[own], self.end[own], first, self.digest[low:high])
 
     def of(self, text: int) -> np.ndarray:
         return self.word[self.first[text] : self.first[text + 1] - 1]
 
 
 def split(texts: Sequence[str]) -> Words:
-    step = max(1, len(texts) * _CHUNK_CHARACTERS // (sum(map(len, texts)) + 1))
+    step = max(1, len(texts) * CHUNK_CHARACTERS // (sum(map(len, texts)) + 1))
     if step >= len(texts):
         return _split_chunk(texts)
     parts = [_split_chunk(texts[at : at + step]) for at in range(0, len(texts), step)]
-    word, start, end, firsts, digest = zip(*parts, strict=True)
+    word, start, end, firsts, digest = zip(*map(msgspec.structs.astuple, parts), strict=True)
     first = np.cumsum(np.concatenate([[0], *map(np.diff, firsts)]))
     return Words(
         np.concatenate(word), np.concatenate(start), np.concatenate(end), first, np.concatenate(digest)
@@ -123,11 +128,16 @@ def _join(
 
 @kernel(allocates=True)
 def _gather(
-    word: np.ndarray, start: np.ndarray, end: np.ndarray, first: np.ndarray, texts: np.ndarray
+    word: np.ndarray,
+    start: np.ndarray,
+    end: np.ndarray,
+    first: np.ndarray,
+    digest: np.ndarray,
+    texts: np.ndarray,
 ) -> tuple:
-    new_first = np.zeros(len(texts) + 1, np.int64)
+    new_first, new_digest = np.zeros(len(texts) + 1, np.int64), np.empty(len(texts), np.uint64)
     for i, text in enumerate(texts):
-        new_first[i + 1] = new_first[i] + first[text + 1] - first[text]
+        new_first[i + 1], new_digest[i] = new_first[i] + first[text + 1] - first[text], digest[text]
     size = new_first[-1]
     new_word, new_start, new_end = (
         np.empty(size, np.uint64),
@@ -139,7 +149,17 @@ def _gather(
         for position in range(first[text], first[text + 1]):
             new_word[n], new_start[n], new_end[n] = word[position], start[position], end[position]
             n += 1
-    return new_word, new_start, new_end, new_first
+    return new_word, new_start, new_end, new_first, new_digest
+
+
+@kernel(inline=True)
+def owner_of(position: int, starts: np.ndarray) -> int:
+    """The last of these ascending starts that is at most the position."""
+    owner, span = 0, len(starts)
+    while span > 1:  # A binary search with no branch to mispredict.
+        half = span >> 1
+        owner, span = owner + half * (starts[owner + half] <= position), span - half
+    return owner
 
 
 @kernel(inline=True)
