@@ -229,7 +229,7 @@ def _read_token(
             break
 
     # An outline is the category, the case, the punctuation mark and, in a text, the spaces on either side.
-    size, kind = np.int64(j - i), min(category, OTHER)
+    size, kind = int(np.int64(j - i)), min(category, OTHER)
     case = (capitals > 0) * (1 + (capitals < size) * (2 - ((capitals == 1) & (opening & _UPPER > 0))))
     mark = ((kind == OTHER) & (opening & _PICTOGRAPH == 0)) * codes[i] + (kind == DIGIT) * min(size, 12)
     tokens.word[n], tokens.at[n], tokens.category[n] = digest, i, kind

@@ -67,7 +67,7 @@ def test_counts_equal_a_plain_counter():
     records = orders(150)
     generation = trained(records)._generations[0]
     packed = pack(generation.table, slots_by_key(generation.table), False)
-    template = np.repeat(packed.key & TEMPLATE_MASK, find_rows, packed.size)
+    template = np.repeat(packed.key & TEMPLATE_MASK, packed.size)
     cells = np.argwhere((packed.counts > 0) & (template < len(generation.contexts.templates))[:, None])
     got = Counter((template[at], packed.column[at], lane, packed.counts[at, lane]) for at, lane in cells)
     plain = plain_counts(generation, records).items()

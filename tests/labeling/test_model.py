@@ -1,5 +1,6 @@
 import doctest
 import json
+import random
 from itertools import combinations
 
 import msgspec
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from spanwatch import BadRecord, Model, Span, SpanwatchError, TrainingRecord, jit
 from spanwatch.labeling import limits
 from spanwatch.labeling import model as model_module
+from spanwatch.labeling.scoring import score
 from spanwatch.records import UnlabeledRecord
 from tests.labeling.examples import dna, f1, marks, orders, trained
 
@@ -102,7 +104,33 @@ def test_confidence_is_calibrated():
     pairs = [(s.confidence, marks([s])[0] in marks(record.spans)) for spans, record in found for s in spans]
     claimed, right = np.array(pairs).T
     assert np.abs(np.bincount((claimed * 9.99).astype(int), claimed - right)).sum() / len(pairs) < 0.05
-    assert right[claimed < 0.6].mean() < right[claimed > 0.9].mean() - 0.2
+    assert claimed[right == 0].mean() < claimed[right == 1].mean() - 0.2
+
+
+def test_confidence_allows_for_words_that_are_new_to_a_label():
+    """A name is a span if it was taught as one before, and else 60% of the time."""
+    rng, model = random.Random(0), Model()
+
+    def new_name():
+        return "".join(rng.choices("abcdefgh", k=9))
+
+    known = [new_name() for _ in range(10)]
+    for _ in range(3000):
+        is_known = rng.random() < 0.7
+        model.learn(
+            f"ask {rng.choice(known) if is_known else new_name()} now",
+            [(4, 13, "name")] * (is_known or rng.random() < 0.6),
+        )
+    old, new = (
+        [
+            s.confidence
+            for spans in model.label_batch([f"ask {name} now" for name in names], True)
+            for s in spans
+        ]
+        for names in (known, [new_name() for _ in range(300)])
+    )
+    assert min(old) > 0.95
+    assert np.mean(new) == pytest.approx(0.6, abs=0.07)
 
 
 def test_input_sorted_by_label_costs_little():
@@ -113,15 +141,14 @@ def test_input_sorted_by_label_costs_little():
     assert f1(trained(by_label), test) > f1(trained(ORDERS), test) - 0.02
 
 
-def test_long_dna_is_learned_from_longer_contexts():
-    """One model of a few long records scores anywhere from 0.65 to 0.92, so this takes a mean."""
-    overlaps = []
-    for seed in range(4):
-        *training, test = dna(4, 100_000, seed)
-        found = trained(training, tokens="chars").label(test.string)
-        got, want = ({at for s in spans for at in range(s.start, s.end)} for spans in (found, test.spans))
-        overlaps.append(len(got & want) / len(got | want))
-    assert np.mean(overlaps) > 0.8
+@pytest.mark.parametrize(("length", "step"), [(100_000, 1), (3_000, 20)])
+def test_dna_is_learned_from_longer_contexts_and_no_record_undoes_that(length, step):
+    model, records = Model(tokens="chars"), dna(6 * step, length, seed=2)
+    test = records[: 2 * step]
+    for at in range(2 * step, len(records), step):
+        model.learn_batch(records[at : at + step])
+        found = model.label_batch([record.string for record in test])
+        assert score([record.spans for record in test], found)["overlap"] > 0.8
 
 
 def test_adjacent_spans_of_one_label_stay_apart():

@@ -5,6 +5,8 @@ import os
 import random
 from pathlib import Path
 
+import msgspec
+import numpy as np
 import pytest
 import xxhash
 
@@ -82,7 +84,7 @@ def test_what_is_wrong_with_a_file_is_named(tmp_path):
         (b'{"text": "a record, not a model", "spans": []}', "not a spanwatch model"),
         (good[:-1], "cut short"),
         (good[:-1] + bytes([good[-1] ^ 1]), "damaged"),
-        (good[:17] + b"\x02" + good[18:], "format 2.*upgrade"),
+        (good[:17] + b"\x03" + good[18:], "format 3.*upgrade"),
         (model.snapshot().to_bytes(), "not a model"),
     ]:
         (tmp_path / "file").write_bytes(data)
@@ -113,14 +115,32 @@ def test_damage_behind_a_valid_checksum_is_refused_or_harmless(kind, paper):
 
 
 def sample_facts(model):
-    summary = model.summary()
-    spans = marks(model.label("Please ship 2 lamps to 12 Oak St, Dayton by Friday"))
+    """The spans are those of the exact search, so that they test the model and not the beam."""
+    summary, snapshot = model.summary(), Snapshot.from_bytes(model.snapshot().to_bytes())
+    snapshot._marker = snapshot._marker._replace(beam=snapshot._marker.beam._replace(width=np.inf, kinds=256))
+    spans = marks(snapshot.label("Please ship 2 lamps to 12 Oak St, Dayton by Friday"))
     return json.loads(json.dumps([model.counts_digest(), summary["records"], summary["labels"], spans]))
 
 
+@pytest.mark.parametrize("version", range(1, storage.VERSION + 1))
 @pytest.mark.parametrize("name", ["default", "chars-window", "paper"])
-def test_a_model_file_of_format_1_opens_whole(name):
+def test_a_model_file_of_every_format_opens_whole(name, version):
     """These samples never change. A new format adds its own."""
-    model = Model.from_bytes(lzma.decompress((SAMPLES / f"1-{name}.model.xz").read_bytes()))
-    assert sample_facts(model) == json.loads((SAMPLES / "1.json").read_text())[name]
+    model = Model.from_bytes(lzma.decompress((SAMPLES / f"{version}-{name}.model.xz").read_bytes()))
+    assert sample_facts(model) == json.loads((SAMPLES / f"{version}.json").read_text())[name]
     assert model.learn_batch(RECORDS[6:9]) == []
+    assert Model.from_bytes(model.to_bytes()).snapshot().id == model.snapshot().id
+
+
+@pytest.mark.parametrize("kind", [Model, Snapshot])
+def test_format_1_keeps_its_confidence(kind):
+    """The sample has a model, its snapshot, and what they gave for some texts when they were stored."""
+    sample = msgspec.msgpack.decode(lzma.decompress((SAMPLES / "1-confidence.msgpack.xz").read_bytes()))
+    found = kind.from_bytes(sample[kind.__name__]).label_batch(sample["texts"], confidence=True)
+    now = {
+        (n, span.start, span.end, span.label): span.confidence
+        for n, spans in enumerate(found)
+        for span in spans
+    }
+    moves = [abs(now.get(tuple(span), 0) - then) for *span, then in sample["spans"]]
+    assert np.mean(moves) < 0.04

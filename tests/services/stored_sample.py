@@ -1,4 +1,4 @@
-"""A sample of the keys in Redis, as one format stored them. Every later release must open it.
+"""A sample of the keys in Redis, in one format of keys and one of models. Later releases must open it.
 
 Once a format has been released, its sample never changes. To write one for a new format:
 
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+from spanwatch.labeling.storage import VERSION
 from spanwatch_services.local.redis_server import RedisServer
 from spanwatch_services.runtime.settings import Settings
 from spanwatch_services.runtime.snapshot_store import SnapshotStore
@@ -20,6 +21,7 @@ from spanwatch_services.runtime.storage import FORMAT, Storage
 from tests.services.examples import orders, teach, trained
 
 SAMPLES = Path(__file__).parent / "samples"
+PRESENT_SAMPLE = SAMPLES / f"redis-{FORMAT}-model-{VERSION}.msgpack.xz"
 
 
 def restore(path, storage):
@@ -63,4 +65,4 @@ def make(storage):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, RedisServer(Path(folder)) as redis:
         SAMPLES.mkdir(exist_ok=True)
-        (SAMPLES / f"redis-{FORMAT}.msgpack.xz").write_bytes(make(Storage(Settings(redis=redis.url))))
+        PRESENT_SAMPLE.write_bytes(make(Storage(Settings(redis=redis.url))))

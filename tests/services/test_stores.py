@@ -13,7 +13,7 @@ from spanwatch_services.runtime.snapshot_store import Entry, SnapshotStore, thin
 from spanwatch_services.runtime.state_store import Progress, StateStore
 from spanwatch_services.runtime.storage import Blob, Storage
 from tests.services.examples import orders, teach, trained
-from tests.services.stored_sample import SAMPLES, restore
+from tests.services.stored_sample import PRESENT_SAMPLE, SAMPLES, restore
 
 
 @pytest.fixture
@@ -158,9 +158,9 @@ def test_a_classifier_keeps_its_snapshot_rather_than_take_a_damaged_or_an_older_
     assert used == [31, 33]
 
 
-@pytest.mark.parametrize("number", range(1, storage.FORMAT + 1))
-def test_the_sample_of_every_format_opens_whole_and_can_be_trained_further(redis, number):
-    facts = restore(SAMPLES / f"redis-{number}.msgpack.xz", redis)
+@pytest.mark.parametrize("sample", sorted({*SAMPLES.iterdir(), PRESENT_SAMPLE}), ids=lambda path: path.name)
+def test_the_sample_of_every_format_opens_whole_and_can_be_trained_further(redis, sample):
+    facts = restore(sample, redis)
     store, snapshots = StateStore(redis), SnapshotStore(redis)
     assert store.claim().progress == Progress("topic-id", {0: 6})
     model = store.load()

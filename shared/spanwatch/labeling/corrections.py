@@ -29,12 +29,12 @@ _EDGE_MARGIN, _MIDDLE_MARGIN, _SEGMENT_MARGIN = 2.0, 0.4, 8.0  # In nats; the la
 _DOUBT = 0.07  # A token or column whose probability is nearer than this to the truth is left alone.
 _RIVAL = 0.1  # A wrong column gets corrections of its own from this probability up.
 _CORRECTION_RATE, _COUNT_TRUST_RATE, _CORRECTION_TRUST_RATE = 0.03, 0.06, 0.02
-_FULL_STEP_TOKENS, _FULL_STEP_RUN = 6.0, 10.0
+_FULL_STEP_TOKENS, _FULL_STEP_RUN, _FULL_STEP_REPEATS = 6.0, 10.0, 30.0
 _AVERAGED_RECORDS = 500
 # The empty context's corrections never settle, and count only in the gradient. They soak up shifts in the mix
 # of labels, as in input sorted by label, which would otherwise be blamed on whatever words were there.
 _SHIFT_GAIN, _SHIFT_MEMORY = 3.0, 0.998
-STEEP, WRONG, RUNS, LATEST = range(4)
+STEEP, WRONG, RUNS, LATEST, SEGMENT = range(5)
 
 
 class Trust(NamedTuple):
@@ -59,18 +59,19 @@ class Slopes(NamedTuple):
     by_column: np.ndarray  # float32[columns, 4]; of one token
     steep: np.ndarray  # uint32[columns]; the columns where that is worth a step
     by_trust: np.ndarray  # Shaped as `Trust.now`; summed over the record.
-    errors: np.ndarray  # float64[4]; STEEP columns, expected WRONG tokens, RUNS of them, the LATEST's share
+    # STEEP columns, expected WRONG tokens, RUNS of them, the LATEST's share, and a SEGMENT's mean length.
+    errors: np.ndarray  # float64[5]
 
 
 @kernel()
-def handicap(table: Table, root: np.uint64, slopes: Slopes, tokens: int) -> bool:
+def handicap(table: Table, root: np.uint64, slopes: Slopes, tokens: int, segments: int) -> bool:
     """Lower the right answers' scores, so that learning goes on until they win by a margin, and add the
     corrections of the empty context, whose key is `root`.
 
     Returns False if the graph lacks one of the labels: a mistake that can't be avoided teaches nothing.
     """
     search, in_use = slopes.search, slopes.graph.in_use
-    slopes.errors[:] = 0
+    slopes.errors[:SEGMENT], slopes.errors[SEGMENT] = 0, tokens / segments
     row, shift = table.rows[find_slot(table.rows, root)], slopes.by_column
     for c in range(len(shift)):
         store(shift, c, 0)
@@ -162,13 +163,16 @@ def correct(
 ) -> None:
     """Step the corrections of a block of tokens. The caller has made room.
 
-    A record with many wrong tokens shares out its step. One whose errors come in long runs, as in DNA, hardly
-    steps at all: a small change to every token of a run would swamp their faint evidence.
+    A record with many wrong tokens shares out its step, and one whose errors come in long runs takes a small
+    one. So does a context that comes up many times in a typical segment, as most do in DNA: a small change to
+    every token of a segment would swamp their faint evidence.
     """
     short_loops()
     wrong = max(slopes.errors[WRONG], 1.0)
     run = wrong / max(slopes.errors[RUNS], 1.0)
     damping = np.float32(min(1.0, _FULL_STEP_TOKENS / wrong) * min(1.0, _FULL_STEP_RUN / run) ** 2)
+    counted = table.rows[find_slot(table.rows, keys[0, 0])].total
+    common = np.float32(_FULL_STEP_REPEATS * counted / slopes.errors[SEGMENT])
     for i in range(count):
         truth = slopes.truth[at + i]
         for c in slopes.steep[: _token_slopes(slopes, at + i)]:
@@ -176,13 +180,14 @@ def correct(
             if c != truth.label and c != truth.nesting and -total(slope) < _RIVAL:
                 continue
             squares = total(slope * slope) * damping
-            step = (slope + total(slope)) * (
-                damping * _CORRECTION_RATE
-            )  # Half is shared by the column's lanes.
+            whole = (slope + total(slope)) * (damping * _CORRECTION_RATE)  # Half is shared by the lanes.
             for f in range(len(templates)):
-                cell = table.cells[
-                    claim_cell(table, claim_row(table, keys[f, i], keys[templates[f].parent, i]), c)
-                ]
+                slot = claim_row(table, keys[f, i], keys[templates[f].parent, i])
+                cell, seen_tokens = (
+                    table.cells[claim_cell(table, slot, c)],
+                    np.float32(table.rows[slot].total),
+                )
+                step = whole * (common / seen_tokens) ** 2 if seen_tokens > common else whole
                 cell.squares += squares
                 weight = load(cell.weight, 0)
                 if f == 0:

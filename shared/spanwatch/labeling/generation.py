@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spanwatch.errors import BadRecord
+from spanwatch.labeling.confidence import taught_keys
 from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, Paths, compile_contexts
 from spanwatch.labeling.corrections import Trust
 from spanwatch.labeling.counting import Lessons, kind_keys
@@ -14,7 +15,7 @@ from spanwatch.labeling.limits import MAX_LABELS
 from spanwatch.labeling.options import Options
 from spanwatch.labeling.paper import state_counts
 from spanwatch.labeling.posterior import odds_of
-from spanwatch.labeling.running import calibration_curve, new_running, tally_batch
+from spanwatch.labeling.running import new_running, tally_batch
 from spanwatch.labeling.segments import Catalog, never_taught
 from spanwatch.labeling.snapshot import Snapshot, StoredSnapshot
 from spanwatch.labeling.storage import Array
@@ -89,7 +90,7 @@ class Generation:
         longest = int(np.diff(lessons.tokens.first[start : stop + 1]).max())
         work = new_work(self.contexts, judge, OUTSIDE + 1 + len(self.catalog.labels), longest)
         if self.options.paper and not self._paper_judge:
-            self._paper_judge = self.snapshot(calibrated=False)
+            self._paper_judge = self.snapshot()
         self.table, stop = learn(
             self.table,
             self.contexts,
@@ -104,7 +105,17 @@ class Generation:
         if self._paper_judge:  # It makes no corrections, so a whole run can be judged at once.
             tokens = tokenize([record.string for record in records[start:stop]], self.options.tokens)
             found = self._paper_judge.find(tokens, confidence=True)
-            tally_batch(self.running, lessons.marked, lessons.signs, start, self.taught, tokens, *found[:3])
+            tally_batch(
+                self.running,
+                lessons.marked,
+                lessons.signs,
+                start,
+                self.taught,
+                tokens,
+                found.first,
+                found.spans,
+                found.signs,
+            )
         return stop
 
     def _renew(self) -> None:
@@ -120,7 +131,7 @@ class Generation:
             self._judged_labels = np.isin(
                 np.arange(MAX_LABELS), [label for kind in kinds for label in kind.stack]
             )
-            beam = choose_beam(graph, self.options, 0.0, learning=True)
+            beam = choose_beam(graph, self.options, 0.0)
             self._judge = Judge(graph, odds_of(graph), beam, self.trust, self.running)
         return self._judge
 
@@ -185,18 +196,19 @@ class Generation:
             )
         )
 
-    def snapshot(self, calibrated: bool = True) -> Snapshot:
+    def snapshot(self) -> Snapshot:
         topology, slots = self.topology(), slots_by_key(self.table)
         graph, numbers = estimate_graph(self.catalog.kinds, topology, self.options.paper)
+        template = self.table.rows["key"][slots] & TEMPLATE_MASK
+        words = slots[template == self.contexts.word]
         if self.options.paper:
             weights = state_counts(self.table, slots, graph, numbers)
         else:
             templates = self.contexts.templates
-            slots = slots[self.table.rows["key"][slots] & TEMPLATE_MASK < len(templates)]
             weights = Weights(
                 *weigh_all(
                     self.table,
-                    slots,
+                    slots[template < len(templates)],
                     templates,
                     self.trust.average,
                     OUTSIDE + 1 + len(self.catalog.labels),
@@ -204,7 +216,6 @@ class Generation:
                     self.contexts.word,
                 )
             )
-        curve = calibration_curve(self.running.bins * calibrated)
         return Snapshot(
             StoredSnapshot(
                 self.options,
@@ -213,7 +224,8 @@ class Generation:
                 list(self.catalog.labels),
                 self.catalog.kinds,
                 StoredTopology.of(topology),
-                Array.of(curve),
+                Array.of(self.running.fit[0].copy()),
+                Array.of(np.unique(taught_keys(pack(self.table, words, False)))),
                 float(self.running.bonus[0]),
                 *map(Array.of, weights),
             )

@@ -87,7 +87,7 @@ def _entry(generation: Generation, since: Bookmark | None, cells: Packed) -> Ent
         dict(reversed(newest)),
         StoredTopology.of(generation.judged_topology) if renewed_at != generation.renewed_at else None,
         tuple(map(Array.of, generation.trust)),  # type: ignore[arg-type]
-        (Array.of(running.tallies[: len(catalog.labels)]), Array.of(running.bins), Array.of(running.bonus)),
+        (Array.of(running.tallies[: len(catalog.labels)]), Array.of(running.fit), Array.of(running.bonus)),
         tuple(Array.of(part, sparse=i >= Packed._fields.index("counts")) for i, part in enumerate(cells)),  # type: ignore[arg-type]
     )
 
@@ -108,9 +108,9 @@ def apply_entry(options: Options, entry: Entry, generation: Generation | None) -
     generation.spellings |= entry.spellings
     if entry.judged_topology:
         generation.judged_topology = entry.judged_topology.read(len(kinds))
-    (now, average, squares), (tallies, bins, bonus) = generation.trust, generation.running
-    ranges = [(-1e5, 1e5), (-1e5, 1e5), (0, np.inf), (0, 1e18), (0, 1e18), (-100, 100)]
-    targets = now, average, squares, tallies[: len(labels)], bins, bonus
+    (now, average, squares), (tallies, fit, bonus) = generation.trust, generation.running
+    ranges = [(-1e5, 1e5), (-1e5, 1e5), (0, np.inf), (0, 1e18), (-1e6, 1e6), (-100, 100)]
+    targets = now, average, squares, tallies[: len(labels)], fit, bonus
     for target, stored, (low, high) in zip(targets, entry.trust + entry.running, ranges, strict=True):
         target[:] = stored.read(target.dtype.type, *target.shape, low=low, high=high)
     generation.table = unpack(generation.table, _checked_cells(generation, entry))

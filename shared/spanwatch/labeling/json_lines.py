@@ -67,7 +67,7 @@ def syntax_of(snapshot: str, labels: Sequence[str]) -> Pieces:
 @kernel(allocates=True)
 def write_lines(syntax: Pieces, bodies: Pieces, tokens: Tokens, found: Found, text: bool) -> np.ndarray:
     """Each body, which is a JSON object, with `snapshot` and `spans` added, on a line of its own."""
-    longest = 0
+    longest = np.int64(0)
     for piece in range(len(syntax.first) - 1):
         longest = max(longest, np.int64(syntax.first[piece + 1] - syntax.first[piece]))
     quoted = len(tokens.codes) * found.depth if text else 0  # Each takes up to six bytes.

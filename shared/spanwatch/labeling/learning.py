@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.jit import kernel
+from spanwatch.labeling.confidence import SIGNS, WITNESS, follow_path, write_signs
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
 from spanwatch.labeling.corrections import STEEP, Slopes, Trust, correct, handicap, measure_slopes, step_trust
 from spanwatch.labeling.counting import TRUTH, Lessons, count_record, count_tokens, fill_truth, fingerprint
@@ -20,9 +21,9 @@ from spanwatch.labeling.decoder import (
 from spanwatch.labeling.evidence import new_beliefs, score_tokens
 from spanwatch.labeling.graph import Graph
 from spanwatch.labeling.limits import MAX_LABELS
-from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths, write_certainty
+from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths
 from spanwatch.labeling.running import Running, adjust_bonus, tally
-from spanwatch.labeling.table import CELLS, Table, find_rows, find_slot, has_room, with_room
+from spanwatch.labeling.table import CELLS, Table, find_rows, find_slot, has_room, is_counted, with_room
 from spanwatch.labeling.topology import POSITIONS
 
 
@@ -42,7 +43,8 @@ class Work(NamedTuple):
     scores: np.ndarray  # float32[BLOCK, columns, 4]
     beliefs: np.ndarray
     spans: np.ndarray  # int32[spans, 3]
-    certainty: np.ndarray  # float32[spans]
+    witnesses: np.ndarray  # WITNESS[tokens]
+    signs: np.ndarray  # float32[spans, SIGNS]
     no_emission: np.ndarray
     no_symbols: np.ndarray
     sums: Sums
@@ -60,7 +62,8 @@ def new_work(contexts: Contexts, judge: Judge, columns: int, longest: int) -> Wo
         np.empty((BLOCK, columns, 4), np.float32),
         new_beliefs(templates, columns),
         np.empty((spans, 3), np.int32),
-        np.empty(spans, np.float32),
+        np.empty(longest, WITNESS),
+        np.empty((spans, SIGNS), np.float32),
         np.empty((0, 0), np.float32),
         np.empty(0, np.int32),
         sums,
@@ -72,7 +75,7 @@ def new_work(contexts: Contexts, judge: Judge, columns: int, longest: int) -> Wo
             np.empty((columns, 4), np.float32),
             np.empty(columns, np.uint32),
             np.zeros_like(judge.trust.now),
-            np.zeros(4),
+            np.zeros(5),
         ),
     )
 
@@ -134,7 +137,7 @@ def _learn(
                 continue
             progress[_PHASE] = _COUNTING
             if sign > 0 and length and not paper and len(judge.graph.kinds) > 1:
-                _first_look(table, templates, judge, work, lessons, r, progress[_TAUGHT])
+                _first_look(table, contexts, judge, work, lessons, r, progress[_TAUGHT])
                 if slopes.errors[STEEP]:
                     step_trust(judge.trust, slopes, progress[_TAUGHT])
                     progress[_PHASE] = _CORRECTING
@@ -202,29 +205,35 @@ def _next_block(table: Table, templates: np.ndarray, work: Work, lessons: Lesson
 
 @kernel(inline=True)
 def _first_look(
-    table: Table, templates: np.ndarray, judge: Judge, work: Work, lessons: Lessons, r: int, taught: int
+    table: Table, contexts: Contexts, judge: Judge, work: Work, lessons: Lessons, r: int, taught: int
 ) -> None:
     """Label a record, note how that went, and measure its slopes."""
     graph, search, sums, running = judge.graph, work.slopes.search, work.sums, judge.running
-    length = lessons.tokens.first[r + 1] - lessons.tokens.first[r]
+    templates, length = contexts.templates, lessons.tokens.first[r + 1] - lessons.tokens.first[r]
     beam = beam_for(length, Beam(judge.beam.width, judge.beam.kinds, running.bonus[0]))
     for at in range(0, length, BLOCK):
         scores = work.scores[: _next_block(table, templates, work, lessons, r, at)]
         score_tokens(table, templates, judge.trust.now, work.beliefs, work.slots, scores)
         advance(graph, search, beam, at, scores, work.no_emission, work.no_symbols)
+        for i in range(len(scores)):
+            work.witnesses[at + i].word = work.keys[contexts.word, i]
     segments = trace(graph, search, length)
     found = work.spans[: write_spans(graph, search, segments, work.spans, np.int64(0))]
     found = found[: drop_repeats(found)]
 
     # Calibration needs a second pass over the paths, so it takes a sample once there is plenty.
-    certainty = work.certainty[: len(found) if taught % min(1 + taught // 2000, 8) == 0 else 0]
-    if len(certainty):
+    signs = work.signs[: len(found) if taught % min(1 + taught // 2000, 8) == 0 else 0]
+    if len(signs):
         sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
-        write_certainty(search, sums, segments, found, certainty)
-    tally(running, lessons.marked, r, taught, found, certainty)
+        follow_path(graph, search, sums, segments, work.witnesses)
+        for witness in work.witnesses[:length]:
+            witness.is_new = not is_counted(table, witness.word, witness.column)
+        write_signs(work.witnesses, found, signs)
+    tally(running, lessons.marked, r, taught, found, signs)
     adjust_bonus(running, lessons.marked.first[r + 1] - lessons.marked.first[r], len(found), taught)
 
-    if not handicap(table, work.keys[0, 0], work.slopes, length):
+    taught_segments = lessons.segments.first[r + 1] - lessons.segments.first[r]
+    if not handicap(table, work.keys[0, 0], work.slopes, length, taught_segments):
         return
     sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
     for at in range(0, length, BLOCK):

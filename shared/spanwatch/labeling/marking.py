@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.jit import kernel
+from spanwatch.labeling.confidence import SIGNS, WITNESS, chance, follow_path, taught_key, write_signs
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
 from spanwatch.labeling.decoder import (
     Beam,
@@ -17,8 +18,8 @@ from spanwatch.labeling.decoder import (
     write_spans,
 )
 from spanwatch.labeling.graph import Graph
-from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths, write_certainty
-from spanwatch.labeling.running import calibrate
+from spanwatch.labeling.places import KeySet, holds
+from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths
 from spanwatch.labeling.weights import Block, Index, add_rows, new_block
 from spanwatch.tokens import Tokens
 
@@ -28,7 +29,8 @@ class Marker(NamedTuple):
     scores: Index
     graph: Graph
     odds: Odds
-    curve: np.ndarray  # See `calibration_curve`.
+    sign_weights: np.ndarray  # float64[SIGNS]
+    taught: KeySet  # The `taught_key` of each word under each of its labels.
     beam: Beam
 
 
@@ -38,6 +40,7 @@ class Found(NamedTuple):
     first: np.ndarray  # int64[strings + 1]
     spans: np.ndarray  # int32[spans, 3]; start and end in the string's own offsets, and label number
     confidence: np.ndarray  # float32[spans], or empty
+    signs: np.ndarray  # float32[spans, SIGNS], from which that comes, or empty
     unseen: int  # Tokens whose word the model has not seen.
     depth: int  # No token lies in more spans than this.
 
@@ -56,9 +59,16 @@ def mark(
     block = new_block(marker.scores, len(marker.contexts.templates), min(len(tokens.word), BLOCK))
     room = len(tokens.word) * graph.stacks.shape[1]
     first, spans = np.zeros(strings + 1, np.int64), np.empty((room, 3), np.int32)
-    chances = np.empty(room if confidence else 0, np.float32)
-    unseen = _mark_strings(marker, tokens, emission, symbols, search, sums, block, first, spans, chances)
-    return Found(first, spans[: first[-1]], chances[: first[-1]], unseen, graph.stacks.shape[1])
+    witnesses = np.empty(len(tokens.word) if confidence else 0, WITNESS)
+    signs = np.empty((room if confidence else 0, SIGNS), np.float32)
+    unseen = _mark_strings(
+        marker, tokens, emission, symbols, search, sums, block, first, spans, witnesses, signs
+    )
+    signs = signs[: first[-1]]
+    chances = np.empty(len(signs), np.float32)
+    for n in range(len(signs)):
+        chances[n] = chance(marker.sign_weights, signs[n])
+    return Found(first, spans[: first[-1]], chances, signs, unseen, graph.stacks.shape[1])
 
 
 @kernel(inline=True)
@@ -72,7 +82,8 @@ def _mark_strings(
     block: Block,
     first: np.ndarray,
     spans: np.ndarray,
-    chances: np.ndarray,
+    witnesses: np.ndarray,
+    signs: np.ndarray,
 ) -> int:
     graph, unseen, t = marker.graph, 0, 0
     for s in range(len(first) - 1):
@@ -81,6 +92,8 @@ def _mark_strings(
         while t < origin + length:
             if t % BLOCK == 0:
                 unseen += _score_block(marker, tokens, s, t, block)
+                for i in range(min(len(witnesses) - t, BLOCK)):
+                    witnesses[t + i].word = block.keys[marker.contexts.word, i]
             scores = block.scores[t % BLOCK :][: origin + length - t]
             advance(graph, search, beam, t - origin, scores, emission, symbols[t:])
             t += len(scores)
@@ -88,10 +101,13 @@ def _mark_strings(
         written = write_spans(graph, search, segments, spans, first[s])
         first[s + 1] = first[s] + drop_repeats(spans[first[s] : written])
         own = spans[first[s] : first[s + 1]]
-        if len(chances) and len(own):
+        if len(signs) and len(own):
             sum_paths(graph, marker.odds, search, sums, length, emission, symbols[origin:])
-            write_certainty(search, sums, segments, own, chances[first[s] :])
-            calibrate(marker.curve, chances[first[s] : first[s + 1]])
+            path = witnesses[origin : origin + length]
+            follow_path(graph, search, sums, segments, path)
+            for witness in path:
+                witness.is_new = not holds(marker.taught, taught_key(witness.word, witness.column))
+            write_signs(path, own, signs[first[s] :])
         for n in range(len(own)):
             own[n, 0], own[n, 1] = tokens.start[origin + own[n, 0]], tokens.end[origin + own[n, 1] - 1]
     return unseen

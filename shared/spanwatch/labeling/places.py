@@ -26,10 +26,34 @@ def find_places(keys: np.ndarray) -> Places:
     """For distinct keys, in linear time."""
     size, factor = np.uint64(len(keys) * _PLACES_PER_KEY + 8), 0
     while True:
-        factor = xxhash.xxh3_64_intdigest(keys, seed=factor) | 1
+        factor = xxhash.xxh3_64_intdigest(keys.data, seed=factor) | 1
         places = Places(np.zeros(len(keys) // _KEYS_PER_BUCKET + 1, np.uint16), np.uint64(factor), size)
         if _find_pilots(places, keys):
             return places
+
+
+class KeySet(NamedTuple):
+    places: Places
+    keys: np.ndarray  # uint64[places]; 0 in a free one
+
+
+def key_set(keys: np.ndarray) -> KeySet:
+    """Of distinct keys, none of them 0."""
+    places = find_places(keys)
+    return KeySet(places, _placed(places, keys))
+
+
+@kernel(allocates=True)
+def _placed(places: Places, keys: np.ndarray) -> np.ndarray:
+    placed = np.zeros(np.int64(places.size), np.uint64)
+    for key in keys:
+        placed[place_of(places, key)] = key
+    return placed
+
+
+@kernel(inline=True)
+def holds(keys: KeySet, key: np.uint64) -> bool:
+    return keys.keys[place_of(keys.places, key)] == key
 
 
 @kernel(inline=True)

@@ -180,32 +180,9 @@ def _emit(graph: Graph, chain: Record, k: int, emitted: np.ndarray, states: np.n
         return np.float32(1)
     kind = graph.kinds[k]
     for position in range(1, 1 + 8 * np.int64(chain.stop - chain.start)):
-        seat = kind.seat + 8 * min(position, np.int64(kind.last - kind.chain))
+        seat = kind.seat + 8 * np.minimum(position, np.int64(kind.last - kind.chain))
         states[chain.start + (position - 1) // 8, (position - 1) % 8] *= np.exp(emitted[seat])
     return np.exp(emitted[kind.seat])
-
-
-@kernel()
-def write_certainty(
-    search: Search, sums: Sums, segments: int, spans: np.ndarray, certainty: np.ndarray
-) -> None:
-    """For each span of the traced path, the posterior of the least likely token of any of its segments."""
-    entries, path = search.entries, search.path
-    i, at = segments - 1, 0
-    for n in range(len(spans)):
-        while at < spans[n, 0]:
-            at, i = at + entries[path[i]].length, i - 1
-        least, j, t = np.float32(1), i, at
-        while t < spans[n, 1]:
-            k, length = entries[path[j]].kind, entries[path[j]].length
-            e = np.int64(search.first[t])
-            while entries[e].kind != k:
-                e += 1
-            for position in range(length):
-                least = min(least, sums.posterior[e, lane_of(position, length)])
-                e = sums.mass[e].next
-            t, j = t + length, j - 1
-        certainty[n] = least
 
 
 @kernel(inline=True)

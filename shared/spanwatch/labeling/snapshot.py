@@ -5,13 +5,16 @@ from collections.abc import Iterable, Sequence
 import msgspec
 import numpy as np
 
+from spanwatch.labeling.confidence import SIGNS
 from spanwatch.labeling.contexts import Paths, compile_contexts, word_keys
 from spanwatch.labeling.inputs import checked_string, checked_strings, chunk_size
 from spanwatch.labeling.json_lines import syntax_of
 from spanwatch.labeling.marking import Found, Marker, mark
+from spanwatch.labeling.migrations import snapshot_from_1
 from spanwatch.labeling.options import Options
 from spanwatch.labeling.output import Labeled, span_lists
 from spanwatch.labeling.paper import Emissions
+from spanwatch.labeling.places import key_set
 from spanwatch.labeling.posterior import odds_of
 from spanwatch.labeling.segments import Kind, checked_catalog
 from spanwatch.labeling.storage import Array, checksum, require, seal, unsealed
@@ -31,7 +34,8 @@ class StoredSnapshot(msgspec.Struct):
     labels: list[str]
     kinds: list[Kind]
     topology: StoredTopology
-    curve: Array
+    signs: Array  # Their weights.
+    taught: Array
     bonus: float
     key: Array
     size: Array
@@ -63,20 +67,21 @@ class Snapshot:
         self._emissions = Emissions(weights, graph) if stored.options.paper else None
         if stored.options.paper:  # Its rows then only tell which words are known.
             weights = weights._replace(size=np.zeros_like(size), column=column[:0])
-        curve = stored.curve.read(np.float64, 2, -1, low=0, high=100)
-        require(curve.size and abs(stored.bonus) < 100)
+        taught = stored.taught.read(np.uint64, -1, low=1)
+        require((taught[1:] > taught[:-1]).all() and abs(stored.bonus) < 100)
         self._marker = Marker(
             compile_contexts(stored.paths),
             index_rows(weights, len(graph.in_use)),
             graph,
             odds_of(graph),
-            curve,
+            stored.signs.read(np.float64, SIGNS, low=-1e6, high=1e6),
+            key_set(taught),
             choose_beam(graph, stored.options, stored.bonus),
         )
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Snapshot":
-        with unsealed("snapshot", data, StoredSnapshot) as stored:
+        with unsealed("snapshot", data, StoredSnapshot, [snapshot_from_1]) as stored:
             return cls(stored, data)
 
     def to_bytes(self) -> bytes:

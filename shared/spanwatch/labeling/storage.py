@@ -3,7 +3,7 @@
 import contextlib
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -12,7 +12,7 @@ import xxhash
 
 from spanwatch.errors import BadModel
 
-VERSION = 1
+VERSION = 2
 Content = Literal["model", "changes", "snapshot"]
 Stored = TypeVar("Stored")
 _HEADER = struct.Struct("<9s8sH16s")
@@ -69,8 +69,13 @@ def checksum(sealed: bytes) -> str:
 
 
 @contextlib.contextmanager
-def unsealed(content: Content, data: bytes, kind: type[Stored]) -> Iterator[Stored]:
-    """The stored value. A check that fails while the caller reads it is reported as damage too."""
+def unsealed(
+    content: Content, data: bytes, kind: type[Stored], migrations: list[Callable[[Any], None]]
+) -> Iterator[Stored]:
+    """The stored value. A check that fails while the caller reads it is reported as damage too.
+
+    `migrations[n - 1]` changes format n, as plain dicts and lists, into the next.
+    """
     if len(data) < _HEADER.size or data[: len(_MAGIC)] != _MAGIC:
         raise BadModel(f"this is not a spanwatch {content}")
     _, found, version, digest = _HEADER.unpack_from(data)
@@ -84,7 +89,10 @@ def unsealed(content: Content, data: bytes, kind: type[Stored]) -> Iterator[Stor
     if version < 1 or xxhash.xxh3_128_digest(body) != digest:
         raise BadModel(f"the {content} is damaged or cut short: its checksum does not match")
     try:
+        for migrate in migrations[version - 1 :]:
+            migrate(plain := msgspec.msgpack.decode(body))
+            body = memoryview(msgspec.msgpack.encode(plain))
         value: Any = msgspec.msgpack.decode(body, type=kind)
         yield value
-    except (msgspec.DecodeError, ValueError, LookupError, OverflowError) as error:
+    except (msgspec.DecodeError, ValueError, LookupError, OverflowError, TypeError, AttributeError) as error:
         raise BadModel(f"the {content} is damaged: {error}") from None

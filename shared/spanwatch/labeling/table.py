@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.jit import Record, kernel, prefetch
-from spanwatch.labeling.vectors import aligned_zeros, short_loops
+from spanwatch.labeling.vectors import aligned_zeros, load, short_loops, total
 
 TEMPLATE_MASK = np.uint64(63)
 ROW = np.dtype([("key", "u8"), ("parent", "u8"), ("total", "i8"), ("start", "i4"), ("size", "i4")])
@@ -95,6 +95,17 @@ def find_cell(cells: np.ndarray, start: int, size: int, column: int) -> int:
 
 
 @kernel(inline=True)
+def is_counted(table: Table, key: np.uint64, column: int) -> bool:
+    row = table.rows[find_slot(table.rows, key)]
+    at = find_cell(table.cells, row.start, row.size, column)
+    return (
+        at < row.start + row.size
+        and table.cells[at].column == column
+        and total(load(table.cells[at].count, 0)) > 0
+    )
+
+
+@kernel(inline=True)
 def claim_row(table: Table, key: np.uint64, parent: np.uint64) -> int:
     """The slot of a row, which is made if need be and marked as changed. The caller has made room."""
     slot = find_slot(table.rows, key)
@@ -130,7 +141,7 @@ def _insert_cell(cells: np.ndarray, used: np.ndarray, row: Record, at: int, colu
 
 
 @kernel(inline=True)
-def claim_cell(table: Table, slot: int, column: int) -> int:
+def claim_cell(table: Table, slot: int, column: int) -> np.uint32:
     """The index of a cell, which is made if need be and marked as changed. The caller has made room."""
     row = table.rows[slot]
     at = np.uint32(find_cell(table.cells, row.start, row.size, column))

@@ -80,16 +80,15 @@ def estimate_graph(catalog: Sequence[Kind], topology: Topology, paper: bool) -> 
     return lay_out(table[order], stacks[order], follow[ends][:, ends], stay, leave), numbers[order]
 
 
-def choose_beam(graph: Graph, options: Options, bonus: float, learning: bool = False) -> Beam:
-    """Wide where that is cheap, or where evidence comes a little at a time. Learning looks further.
+def choose_beam(graph: Graph, options: Options, bonus: float) -> Beam:
+    """Wide where that is cheap, or where evidence comes a little at a time.
 
-    The paper's search is exact, which this is for any graph of up to 256 kinds.
+    Learning and labeling use the same one: a narrower beam would inflate the posteriors that confidence was
+    fitted to. The paper's search is exact, which this is for any graph of up to 256 kinds.
     """
-    if options.paper and not learning:
+    if options.paper:
         return Beam(np.inf, 256, bonus)
-    by_character = options.tokens == "chars"
-    width = 18.0 if by_character or len(graph.kinds) <= 8 else 9.0 if learning else 7.0
-    return Beam(width, 8 if learning or by_character else 6, bonus)
+    return Beam(18.0 if options.tokens == "chars" or len(graph.kinds) <= 8 else 9.0, 8, bonus)
 
 
 def _choose_kinds(catalog: Sequence[Kind], topology: Topology) -> tuple[list[Kind], np.ndarray]:

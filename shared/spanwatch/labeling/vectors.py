@@ -67,7 +67,9 @@ def _access(width: int) -> tuple[Any, Any]:
         """A group from a contiguous array, whatever its shape. float64 is read as float32."""
 
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            value = builder.load(_pointer(context, builder, array, *arguments, width), align=1)
+            value = builder.load(
+                _pointer(context, builder, array, arguments[0], arguments[1], width), align=1
+            )
             return builder.fptrunc(value, context.get_value_type(vector)) if narrowed else value
 
         narrowed = array.dtype == types.float64
@@ -80,7 +82,9 @@ def _access(width: int) -> tuple[Any, Any]:
 
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             values = _spread(context, builder, value, arguments[2], _Vector(array.dtype, width))
-            builder.store(values, _pointer(context, builder, array, *arguments[:2], width), align=1)
+            builder.store(
+                values, _pointer(context, builder, array, arguments[0], arguments[1], width), align=1
+            )
             return context.get_dummy_value()
 
         return types.none(array, types.intp, value), build
@@ -134,7 +138,9 @@ def window(_: Any, left: Any, right: Any, start: Any) -> Any:
     """As many numbers as one vector has, from two in a row. `start` is a literal."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _shuffle(builder, *arguments[:2], [start.literal_value + i for i in range(left.width)])
+        return _shuffle(
+            builder, arguments[0], arguments[1], [start.literal_value + i for i in range(left.width)]
+        )
 
     return left(left, right, start), build
 

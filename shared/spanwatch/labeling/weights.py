@@ -90,10 +90,10 @@ def _largest_sum(weights: Weights) -> float:
         for _ in range(weights.size[i]):
             lanes, at = load(weights.weight, at), at + 1
             peaks[f] = larger(peaks[f], largest(larger(lanes, lanes * -1)))
-    bound = 0.0
+    bound = np.float32(0)
     for peak in peaks:
         bound += peak
-    return bound
+    return float(bound)
 
 
 @kernel()
@@ -163,7 +163,7 @@ def add_rows(index: Index, block: Block, tokens: int, word: int) -> int:
             listed = _add(slots[rest[i].source], sums, np.int64(rest[i].target), rest, listed)
     for i in range(np.int64(dense_rows)):
         target, row = np.int64(dense[i].target) >> 2, index.dense[dense[i].source]
-        coming = index.dense[dense[min(i + 6, np.int64(dense_rows) - 1)].source]
+        coming = index.dense[dense[np.minimum(i + 6, np.int64(dense_rows) - 1)].source]
         for group in range(width >> 2):
             prefetch(coming, 4 * group)
             store16(sums, target + group, load16(sums, target + group) + load16(row, group))
