@@ -1,6 +1,9 @@
 """Bounded memory, limits, and rebuilding after a crash."""
 
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -113,3 +116,21 @@ def test_frames_must_come_in_order_and_hold_their_documents():
     for start, documents in [(START, []), (START + DAY + 1, []), (START + DAY, background(1))]:
         with pytest.raises(ValueError, match="frame"):
             detector.close_frame(start, documents)
+
+
+def test_warming_up_leaves_no_kernel_for_a_frame_to_wait_for():
+    program = """
+from numba.core import event
+from spanwatch.events import Detector, warm_up
+from tests.events.test_state import SMALL, eventful
+
+warm_up()
+with event.install_recorder("numba:compiler_lock") as loads:
+    detector = Detector(SMALL)
+    for frame in eventful(60):
+        detector.close_frame(*frame)
+        detector.top_phrases()
+print(len(loads.buffer))
+"""
+    root = Path(__file__).parents[2]
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=root, text=True) == "0\n"

@@ -30,9 +30,9 @@ def allocate(length: int, dtype: DTypeLike, directory: Path | None) -> np.ndarra
 
 
 def _in_memory(length: int, dtype: DTypeLike) -> np.ndarray:
-    """A large array gets huge pages: faults on small ones cost as much as a quarter of building a tree."""
+    """A large array is all huge pages. numpy asks for them too, but leaves both ends to slow small ones."""
     size = length * np.dtype(dtype).itemsize
-    if size < _HUGE_PAGE // 4 or not hasattr(mmap, "MADV_HUGEPAGE"):
+    if size < 2 * _HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
         return np.zeros(length, dtype)
     pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE)
     with suppress(OSError):  # The system has none.
@@ -57,9 +57,7 @@ class Column:
         if length > len(self.data):
             # Fresh pages cost more than copying into them does, and untouched ones cost nothing.
             is_cheap = self._directory is None and length * self.data.itemsize < _GENEROUS_BYTES
-            grown = allocate((8 if is_cheap else 2) * length, self.data.dtype, self._directory)
-            grown[: self.size].view(np.uint8)[:] = self.used.view(np.uint8)  # Records copy slowly as such.
-            self.data = grown
+            self.data = self._copy((8 if is_cheap else 2) * length)
         return self.data
 
     def resize(self, size: int) -> np.ndarray:
@@ -77,8 +75,13 @@ class Column:
 
     def __deepcopy__(self, memo: dict) -> "Column":
         twin = Column(self.data.dtype, self._directory)
-        twin.extend(self.used)
+        twin.data, twin.size = self._copy(len(self.data)), self.size
         return twin
+
+    def _copy(self, length: int) -> np.ndarray:
+        data = allocate(length, self.data.dtype, self._directory)
+        data[: self.size].view(np.uint8)[:] = self.used.view(np.uint8)  # Records copy slowly as such.
+        return data
 
 
 def nbytes_of(columns: Iterable[Column]) -> int:

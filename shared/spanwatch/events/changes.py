@@ -49,18 +49,14 @@ def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]
         threshold, nodes = math.log(g.options.false_alerts) - correction, index.tree.nodes.data
         starts, step = (ledger.copy_starts.used, 2) if index is g.texts else (ledger.starts.used, 1)
         arrays = (nodes, index.tally.data, starts, step, ledger.streams.data, len(streams))
-        news = {
-            group
-            for group in set(_origins(found, threshold, *arrays)[0].tolist())
-            if place(group)[0] not in stories.stops
-        }
+        significant = set(_origins(found, threshold, *arrays)[0].tolist())
+        news = {group for group in significant if place(group)[0] not in stories.stops}
         if not news:  # As in most frames: a stop stays significant long after it is reported.
             continue
         found = ranked(found.compress(found["log_p"] <= threshold))
         found = found.take(find_memes(nodes, found)[1][:_MAX_STOPS])
-        for meme, (group, document) in zip(
-            found, _origins(found, threshold, *arrays).T.tolist(), strict=True
-        ):
+        origins = _origins(found, threshold, *arrays).T.tolist()
+        for meme, (group, document) in zip(found, origins, strict=True):
             log_p = float(meme["log_p"]) + correction
             if group in news and (stop := _stop(g, index, meme["node"], document, log_p, muted)):
                 groups.setdefault(group, []).append(stop)
@@ -124,7 +120,7 @@ def _stop(
 
 def _account(g: Generation, stops: list[_Stop], since: int, stream: int) -> Account:
     said, text = Said(), g.phrases.tree.text.data
-    worded = [(stop, text[stop.position : stop.position + stop.length].data) for stop in stops]
+    worded = [(stop, text[stop.position : stop.position + stop.length].tolist()) for stop in stops]
     shown, words = zip(*[(stop, own) for stop, own in worded if said.adds(own)][:MAX_PHRASES], strict=True)
     quoted = [quote_stored(g, stop.position, stop.length) for stop in shown]
     phrases = [

@@ -256,9 +256,9 @@ def _load(state: bytes, options: Options) -> _State:
 
 def warm_up() -> None:
     """Compile or load every kernel, so that no frame waits for one."""
-    detector = Detector(frame=1, mute="muted")
+    detector = Detector(frame=1, mute="muted", memory="1MB")  # Little, so that its tables must grow.
     for second in range(40):
-        texts = [f"{'steady' if second < 20 else 'sudden news'} {n}" for n in range(20)] + ["copy"] * 3
+        texts = [f"{'steady' if second < 20 else 'sudden news'} {n}" for n in range(40)] + ["copy"] * 3
         detector.close_frame(
             second, [Document(text, second, None, "ab"[n % 2]) for n, text in enumerate(texts)]
         )

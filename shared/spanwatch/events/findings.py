@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
 from typing import Literal
@@ -40,7 +40,7 @@ class Account(msgspec.Struct, gc=False):
     streams: list[str]
     phrases: list[Phrase]
     examples: list[Example]
-    words: list[Sequence[int]]  # Of each phrase that is not context.
+    words: list[list[int]]  # Of each phrase that is not context.
 
 
 class Finding(msgspec.Struct, gc=False):
@@ -58,7 +58,7 @@ class Said:
     def __init__(self) -> None:
         self._words: set[int] = set()
 
-    def adds(self, phrase: Sequence[int], is_context: bool = False) -> bool:
+    def adds(self, phrase: list[int], is_context: bool = False) -> bool:
         """Whether half its words are new, or for context, more than half. If so, they are now used."""
         words = set(phrase[: 10 * MAX_PHRASE_WORDS])
         if 2 * len(words - self._words) < len(words) + is_context:
@@ -73,9 +73,8 @@ def quote_stored(g: Generation, position: int, length: int) -> tuple[str, Exampl
     document, at = g.ledger.document(number), position - g.ledger.starts.data[number]
     words = split([document.text])
     start, end = int(words.start[at]), int(words.end[at + min(length, MAX_PHRASE_WORDS) - 1])
-    return quote(document.text, start, end, length > MAX_PHRASE_WORDS), example(
-        document, start, g.options.redact
-    )
+    phrase = quote(document.text, start, end, length > MAX_PHRASE_WORDS)
+    return phrase, example(document, start, g.options.redact)
 
 
 def scope_of(
@@ -90,7 +89,7 @@ def scope_of(
 class Describer:
     def __init__(self, generation: Generation, correction: float, muted: Muted) -> None:
         self._g = g = generation
-        self._words = g.frame.words
+        self._words = words = g.frame.words
         self._correction = correction
         self._muted, self._volume = muted, g.volumes.item(-1, LONG)
         # A gradual rise is counted from this frame on: two short half-lives ago.
@@ -98,35 +97,23 @@ class Describer:
         self._window_start = g.ledger.frame_documents.data.item(self._window)
         self._scans: dict[tuple[int, int, int], tuple[np.ndarray, np.ndarray]] = {}
         # Memory views give plain ints, several times as fast as arrays give theirs.
-        words = self._words
-        self._word, self._start, self._end, self._first = (
-            a.data for a in (words.word, words.start, words.end, words.first)
-        )
+        self._start, self._end, self._first = words.start.data, words.end.data, words.first.data
 
     def findings(self, memes: Memes) -> Iterator[Finding]:
         """One for each event that is not muted."""
-        g, index, words = self._g, self._g.phrases, self._words
-        leaders = link_memes(memes.table, memes.documents, memes.keys, g.frame.copies)
+        frame, index, arrays = self._g.frame, self._g.phrases, msgspec.structs.astuple(memes)
+        leaders = link_memes(*arrays, frame.copies)
         if self._muted:
-            leaders[self._muted.silences(memes, g.frame)] = -1
+            leaders[self._muted.silences(memes, frame)] = -1
         events: dict[int, list[Meme]] = {}
         for number, (leader, meme) in enumerate(zip(leaders.tolist(), memes.each(), strict=True)):
             if leader == number or leader in events:
                 events.setdefault(leader, []).append(meme)
-        leaf_parent = index.tree.leaf_parent.used[-len(words.word) :]
-        tree = (index.tree.nodes.data, index.tally.data, leaf_parent, words.word, words.first)
-        rows, mentions, context = study_events(
-            (memes.table, memes.documents, memes.keys),
-            leaders,
-            g.frame.copies,
-            tree,
-            self._volume,
-            len(index.counts[0]),
-        )
+        tree, touched = self._tree(frame.words.word, frame.words.first), len(index.counts[0])
+        rows, mentions, context = study_events(arrays, leaders, frame.copies, tree, self._volume, touched)
         mentioned = told = 0
-        for event, (total, mentions_end, context_end, *typical) in zip(
-            events.values(), rows.tolist(), strict=True
-        ):
+        for event, row in zip(events.values(), rows.tolist(), strict=True):
+            total, mentions_end, context_end, *typical = row
             marks = self._marks(event, memes.keys.data, mentions[mentioned:mentions_end].tolist())
             account = partial(self._account, event, total, typical, context[told:context_end])
             yield Finding("event", event[0].log_p, marks, account)
@@ -139,19 +126,18 @@ class Describer:
             keys += all_keys[meme.key_low : meme.key_high]
         if lead.gradual:
             mentions += self._mentions_in(self._earlier(lead)[0])
-        is_rare = lead.observed >= _NAME_LIFT * lead.expected and not self._is_scrap(
-            lead.position, lead.length
-        )
+        is_rare = lead.observed >= _NAME_LIFT * lead.expected
+        is_rare = is_rare and not self._is_scrap(lead.position, lead.length)
         is_faint = not is_rare and (lead.gradual or lead.observed < _FAINT_LIFT * lead.expected)
         return Marks(keys[: min(lead.key_high - lead.key_low, _LEAD_KEYS)], keys, is_rare, is_faint, mentions)
 
     def _account(self, event: list[Meme], total: int, typical: list[int], context: np.ndarray) -> Account:
         g, lead, said, since = self._g, event[0], Said(), self._g.frame.start
-        phrases: list[Phrase] = []
-        words: list[Sequence[int]] = []
+        phrases, words = [], []
         for meme in event[: 10 * MAX_PHRASES]:
-            own = self._word[meme.position : meme.position + meme.length]
-            if (meme is lead or not self._is_scrap(meme.position, meme.length)) and said.adds(own):
+            if meme is not lead and self._is_scrap(meme.position, meme.length):
+                continue
+            if said.adds(own := self._words_of(meme).tolist()):
                 phrases.append(self.phrase(meme, lead.gradual))
                 words.append(own)
                 if len(phrases) == MAX_PHRASES:
@@ -189,9 +175,10 @@ class Describer:
         """Whether a phrase is one word too short to tell a reader anything, unlike "BP" or "503"."""
         if length > 1 or (size := self._end[position] - self._start[position]) > 3:
             return False
-        return size < 2 or not (
-            (text := self._quote(position, 1)).isupper() or (size > 2 and not text.isalpha())
-        )
+        if size < 2:
+            return True
+        text = self._quote(position, 1)
+        return not (text.isupper() or (size > 2 and not text.isalpha()))
 
     def _quote(self, position: int, length: int) -> str:
         text = self._g.frame.documents[bisect(self._first, position) - 1].text
@@ -219,26 +206,23 @@ class Describer:
 
     def _mentions_in(self, documents: np.ndarray) -> list[int]:
         """The keys of the telling phrases that most of these earlier documents hold."""
-        g, tree = self._g, self._g.phrases.tree
-        arrays = (
-            tree.nodes.data,
-            g.phrases.tally.data,
-            tree.leaf_parent.data,
-            tree.text.used,
-            g.ledger.starts.data,
-        )
-        return find_context(arrays, documents, self._volume, tree.nodes.size)["key"].tolist()
+        g = self._g
+        tree = self._tree(g.phrases.tree.text.used, g.ledger.starts.data)
+        return find_context(tree, documents, self._volume, g.phrases.tree.nodes.size)["key"].tolist()
+
+    def _tree(self, word: np.ndarray, first: np.ndarray) -> tuple:
+        """What `find_context` reads, for the documents whose words these are: the last ones added."""
+        index = self._g.phrases
+        return index.tree.nodes.data, index.tally.data, index.tree.leaf_parent.used[-len(word) :], word, first
 
     def _context_phrases(self, context: np.ndarray, said: Said, wanted: int) -> list[Phrase]:
         index = self._g.phrases
         ratio, phrases = index.ratios.item(0, SUDDEN), []
         for position, length, node in context.tolist():
-            own = slice(position, position + length)
-            if self._is_scrap(position, length) or (
-                self._muted and self._muted.within(self._words.word[own])
-            ):
+            if self._is_scrap(position, length):
                 continue
-            if said.adds(self._word[own], is_context=True):
+            own = self._words.word[position : position + length]
+            if not (self._muted and self._muted.within(own)) and said.adds(own.tolist(), is_context=True):
                 count, long = index.tally.data.item(node)[:2]
                 log_p = log_p_value(float(count), long - count, ratio, self._g.by_stream.dispersion, 0.0)
                 expected = hundredths(max(long - count, 0) * ratio)
@@ -255,17 +239,11 @@ class Describer:
             return scope_of(g, [0], 1)
         test = GRADUAL if lead.gradual else SUDDEN
         present = np.flatnonzero(g.volumes[:-1, test] >= 1)
-        sums = g.by_stream.sums(
-            self._words.word,
-            np.array([lead.position]),
-            np.array([min(lead.length, LONGEST)]),
-            g.tags[present],
-        )
+        phrase = (self._words.word, np.array([lead.position]), np.array([min(lead.length, LONGEST)]))
+        sums, ratios = g.by_stream.sums(*phrase, g.tags[present])[0].tolist(), g.by_stream.ratios
         log_p = {
-            row: log_p_value(
-                counts[test], counts[LONG] - counts[test], g.by_stream.ratios[row, test], 0.0, 0.0
-            )
-            for row, counts in zip(present.tolist(), sums[0].tolist(), strict=True)
+            row: log_p_value(counts[test], counts[LONG] - counts[test], ratios[row, test], 0.0, 0.0)
+            for row, counts in zip(present.tolist(), sums, strict=True)
             if counts[test] >= 1
         }
         for meme in event:

@@ -61,11 +61,7 @@ class Generation:
         """About the most that `nbytes` can be once this frame is added."""
         if len({*self.streams, *frame.streams}) == 1:
             return self.nbytes + frame.cost(1)
-        return (
-            self.nbytes
-            + frame.cost(2)
-            + (nbytes_of(self.phrases.columns) if self.by_stream is self.phrases else 0)
-        )
+        return self.nbytes + frame.cost(2) + (nbytes_of(self.phrases.columns) if self.trees == 1 else 0)
 
     @property
     def warming_streams(self) -> list[str | None]:
@@ -81,9 +77,7 @@ class Generation:
         if self.by_stream is not self.phrases:
             tagged = _tagged(words.word, words.first, self.tags[self.stream])
             self.by_stream.add_frame(tagged, words.first, self.stream, ratios[:-1], clock)
-        word, first, stream = _as_words(
-            words.digest, frame.copies, frame.total_copies, self.stream, self.tags
-        )
+        word, first, stream = _as_words(words.digest, frame.copies, self.stream, self.tags)
         self.texts.add_frame(word, first, stream, copy_ratios[:-1], clock)
         watching = [index for index in (self.by_stream, self.texts) if index.watched.size]
         self.stopped = [(index, index.stopped(self._exposure.used)) for index in watching]
@@ -124,10 +118,11 @@ def _tagged(word: np.ndarray, first: np.ndarray, tags: np.ndarray) -> np.ndarray
 
 
 @kernel(allocates=True)
-def _as_words(
-    digest: np.ndarray, copies: np.ndarray, total: int, stream: np.ndarray, tags: np.ndarray
-) -> tuple:
+def _as_words(digest: np.ndarray, copies: np.ndarray, stream: np.ndarray, tags: np.ndarray) -> tuple:
     """Each copy as a document of one tagged word: `word` and `first` as in `Words`, and each one's stream."""
+    total = 0
+    for count in copies:
+        total += count
     word, first = np.zeros(2 * total, np.uint64), np.zeros(total + 1, np.int64)
     streams, n = np.empty(total, np.int64), 0
     for document in range(len(digest)):

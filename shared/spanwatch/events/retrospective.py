@@ -147,12 +147,12 @@ def _tell(
 
     said, named = Said(), (zip(s.alert.phrases, s.words, strict=False) for s in sightings)
     ranked = sorted((pair for pairs in named for pair in pairs), key=lambda pair: pair[0].p_value)
-    shown = [(phrase, words) for phrase, words in ranked if said.adds(split([phrase.text]).of(0).data)][
+    shown = [(phrase, words) for phrase, words in ranked if said.adds(split([phrase.text]).of(0).tolist())][
         :MAX_PHRASES
     ]
     context = [(phrase, split([phrase.text]).of(0)) for phrase in best.phrases if phrase.context]
     significant = len(shown)
-    shown += [(phrase, words) for phrase, words in context if said.adds(words.data, is_context=True)][
+    shown += [(phrase, words) for phrase, words in context if said.adds(words.tolist(), is_context=True)][
         : MAX_PHRASES - significant
     ]
     holders = [view.holders(words) for _, words in shown]

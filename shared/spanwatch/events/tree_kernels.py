@@ -54,7 +54,7 @@ Tree = tuple[
 
 @kernel(inline=True)
 def _extend(key: np.uint64, word: np.uint64) -> np.uint64:
-    return (key ^ (key >> _HALF) ^ word) * _PRIME
+    return (key ^ word) * _PRIME
 
 
 @kernel(inline=True)
