@@ -84,6 +84,18 @@ def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
     return decorate
 
 
+def typed_once(kernel: Any) -> Callable[..., Any]:
+    """For calls whose arguments always have the types of the first. Working those out can take a while."""
+    compiled = kernel if numba.config.DISABLE_JIT else None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        compiled = compiled or kernel.compile(tuple(map(numba.typeof, arguments)))
+        return compiled(*arguments)
+
+    return call
+
+
 class _Cache(_QuickCache):
     """Numba watches a kernel's own file alone. Ours call across files, so their imports count too."""
 
@@ -103,7 +115,7 @@ def source_digest(root: Path, module: str) -> str:
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask the processor to start loading `array[index]`. An index out of range does no harm."""
+    """Ask the processor to start loading `array[index]`, of a contiguous array. Any index is harmless."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view, byte, word = (
@@ -111,10 +123,10 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
             ir.IntType(8),
             ir.IntType(32),
         )
-        offset = builder.mul(
-            context.cast(builder, arguments[1], index, types.intp), builder.extract_value(view.strides, 0)
-        )
-        address = builder.gep(builder.bitcast(view.data, byte.as_pointer()), [offset])
+        at = context.cast(builder, arguments[1], index, types.intp)
+        for size in cgutils.unpack_tuple(builder, view.shape)[1:]:
+            at = builder.mul(at, size)
+        address = builder.bitcast(builder.gep(view.data, [at]), byte.as_pointer())
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         builder.call(
             cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),

@@ -70,7 +70,7 @@ def tokenize(strings: Sequence[String], unit: Unit = "words") -> Tokens:
 
 def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """All of them, how many each string has, and its number of symbols, or -1 for a text."""
-    if isinstance(strings, PackedSymbols):
+    if type(strings) is PackedSymbols:
         return strings.codes, strings.lengths, strings.counts
     try:
         texts: Sequence[str] = strings  # type: ignore[assignment]

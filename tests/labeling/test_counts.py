@@ -9,10 +9,10 @@ import pytest
 
 from spanwatch import BadRecord, Model, Span, TrainingRecord
 from spanwatch.labeling import evidence
-from spanwatch.labeling.contexts import OPENING, WORD, fill_keys, word_keys
+from spanwatch.labeling.adding import add_rows, new_block
+from spanwatch.labeling.contexts import OPENING, WORD, WORD_PATHS, compile_contexts, fill_keys, word_keys
 from spanwatch.labeling.table import TEMPLATE_MASK, find_rows, pack, slots_by_key
 from spanwatch.labeling.topology import OUTSIDE, columns_of
-from spanwatch.labeling.weights import add_rows, new_block
 from spanwatch.tokens import tokenize
 from tests.labeling.examples import f1, orders, retractions, rotated, trained
 from tests.labeling.graphs import cut, lanes
@@ -55,12 +55,35 @@ def kernel_scores(generation, text, trust):
     templates, tokens = generation.contexts.templates, tokenize([text])
     size, columns = len(tokens.word), OUTSIDE + 1 + len(generation.catalog.labels)
     keys, scores = np.empty((len(templates), size), np.uint64), np.empty((size, columns, 4), np.float32)
-    fill_keys(templates, tokens, 0, 0, size, keys, 0)
+    fill_keys(templates, tokens, 0, 0, size, keys)
     beliefs = evidence.new_beliefs(len(templates), columns)
     slots = np.empty(keys.shape, np.uint32)
     find_rows(generation.table, keys, size, slots)
     evidence.score_tokens(generation.table, templates, trust, beliefs, slots, scores)
     return keys, scores
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_keys_tell_contexts_apart_in_any_block_of_any_strings(seed):
+    rng = random.Random(seed)
+    paths = {
+        **WORD_PATHS,
+        "shape@-4": (0, 1),
+        "opening@2": (0, 1),
+        "word@1 word@3": (0, 1),
+        "prefix opening": (0, 1),
+    }
+    strings = [rng.choices(["a", "B", "12"], k=rng.choice([0, 1, 2, 3, 9])) for _ in range(8)] + [["a"]]
+    templates, tokens = compile_contexts(paths).templates, tokenize(strings)
+    contexts = [own for string in strings for own in plain_contexts(templates, tokenize([string]))]
+    pairs = set()
+    for start in range(len(contexts)):
+        keys = np.zeros((len(templates), rng.randint(1, len(contexts) - start)), np.uint64)
+        fill_keys(
+            templates, tokens, np.searchsorted(tokens.first, start, "right") - 1, start, keys.shape[1], keys
+        )
+        pairs |= {(key, contexts[start + i][f]) for (f, i), key in np.ndenumerate(keys)}
+    assert len(pairs) == len({key for key, _ in pairs}) == len({context for _, context in pairs})
 
 
 def test_counts_equal_a_plain_counter():
@@ -102,7 +125,7 @@ def test_a_snapshot_scores_as_the_counters_do():
     for record in records[380:]:
         keys, expected = kernel_scores(generation, record.string, generation.trust.average)
         block = new_block(index, *keys.shape)._replace(keys=keys)
-        add_rows(index, block, len(expected), generation.contexts.word)
+        add_rows(index, generation.contexts, block, len(expected))
         scores = block.scores[:, : expected.shape[1]]
         np.testing.assert_allclose(scores, expected, atol=0.4)  # A snapshot drops cells that add little.
         assert np.abs(scores - expected).mean() < 0.03

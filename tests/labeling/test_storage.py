@@ -2,6 +2,7 @@ import errno
 import json
 import lzma
 import os
+import pickle
 import random
 from pathlib import Path
 
@@ -57,6 +58,7 @@ def test_saved_models_and_snapshots_label_alike(tmp_path, paper):
     expected = model.label_batch(texts, confidence=True)
     assert Model.load(tmp_path / "model").label_batch(texts, confidence=True) == expected
     assert snapshot.label_batch(texts, confidence=True) == expected
+    assert pickle.loads(pickle.dumps(model)).label_batch(texts, confidence=True) == expected
 
 
 def test_a_full_disk_leaves_the_earlier_file_and_its_rights(tmp_path, monkeypatch):

@@ -4,10 +4,13 @@ import numba
 import numpy as np
 import pytest
 
+from spanwatch.labeling.adding import add_rows, new_block
+from spanwatch.labeling.contexts import compile_contexts
 from spanwatch.labeling.places import find_places, place_of
-from spanwatch.labeling.weights import Weights, add_rows, index_rows, new_block
+from spanwatch.labeling.weights import Weights, index_rows
 
-TEMPLATES, WORD, TOKENS = 5, 2, 50
+CONTEXTS = compile_contexts(dict.fromkeys(["suffix", "suffix word", "word@1", "opening"], (0.0, 1.0)))
+TEMPLATES, TOKENS = len(CONTEXTS.templates), 50
 
 
 @numba.njit
@@ -28,10 +31,10 @@ def test_scores_are_the_sums_of_their_rows(seed):
     draws = np.random.default_rng(seed)
     low, columns, scale = [0, 6][seed % 2], draws.choice([7, 8, 11, 40, 300]), draws.choice([0.01, 5, 1e9])
     keys = (
-        draws.integers(1, 30, (TEMPLATES, TOKENS), np.uint64) << 7
+        draws.integers(1, 1 << 57, 8, np.uint64)[draws.integers(0, 8, (TEMPLATES, TOKENS))] << 7
         | np.arange(TEMPLATES, dtype=np.uint64)[:, None]
     )
-    rows = {}
+    keys[0], rows = keys[0, 0], {}
     for key in np.unique(keys[1:])[::2]:
         size = min(draws.choice([0, 1, 2, 3, 4, 5, 9, columns]), columns - low)
         # Of one sign, and near the largest, so that sums come close to overflowing.
@@ -55,8 +58,8 @@ def test_scores_are_the_sums_of_their_rows(seed):
             expected[t, rows[key][0]] += rows[key][1]
 
     block = new_block(index, TEMPLATES, TOKENS)._replace(keys=keys)
-    for tokens in (7, TOKENS):
-        assert add_rows(index, block, tokens, WORD) == sum(key not in rows for key in keys[WORD, :tokens])
+    for tokens in (7, 20, 3, TOKENS, TOKENS):  # Sums are remembered, and forgotten when there is no room.
+        assert add_rows(index, CONTEXTS, block, tokens) == sum(key not in rows for key in keys[2, :tokens])
         np.testing.assert_allclose(
             block.scores[:tokens, :columns], expected[:tokens], atol=max(scale, 1) / 2000
         )

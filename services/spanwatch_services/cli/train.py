@@ -77,7 +77,7 @@ def train(
 
 def choose_unit(batches: Iterable["Batch"], asked: Unit | None) -> tuple[Any, Iterable["Batch"]]:
     """Unless asked for a unit, tries words on the first records. Returns the unit and all the batches."""
-    from spanwatch import Model
+    from spanwatch.labeling.segments import fit_words
 
     if asked:
         return asked.value, batches
@@ -89,10 +89,7 @@ def choose_unit(batches: Iterable["Batch"], asked: Unit | None) -> tuple[Any, It
         sample += [record for record in batch.records if record.spans and not record.retract]
         if sample or len(held) == 64:
             break
-    probe = Model(tokens="words")
-    refused = probe.learn_batch(sample[:_PROBED_RECORDS])
-    crowded = sum(cause.reason in ("spans_share_token", "edge_inside_word") for _, cause in refused)
-    if crowded <= probe.records and not _cuts_words(probe.summary()):
+    if fit_words(sample[:_PROBED_RECORDS]):
         return "words", chain(held, batches)
     display.note("most spans begin or end inside a word, so each character is a symbol (--tokens chars)")
     return "chars", chain(held, batches)

@@ -23,11 +23,12 @@ TEMPLATE = np.dtype(
         ("parent", "i4"),
         ("offset", "i4"),
         ("fact", "i4"),
+        ("scope", "i4"),
         ("trust", "f4"),
         ("smoothing", "f4"),
-        ("shared", "i4"),
     ]
 )
+STRING, TOKEN, NEIGHBORS = range(3)  # A template's scope: all that its context depends on.
 BLOCK = 128  # Tokens whose keys and scores are held at once.
 _BEYOND = np.uint64(1 << 32)
 
@@ -74,38 +75,55 @@ class Contexts(NamedTuple):
 def compile_contexts(paths: Paths) -> Contexts:
     names = ["", *paths]
     templates = np.zeros(len(names), TEMPLATE)
-    templates["smoothing"] = templates["shared"] = 1
+    templates["smoothing"], templates["scope"] = 1, STRING
     for i, (path, (trust, smoothing)) in enumerate(paths.items(), 1):
         parent, _, step = path.rpartition(" ")
         fact, _, offset = step.partition("@")
         require(i < STATES and abs(trust) < 100 and 0.01 < smoothing < 1e6)
-        above = names.index(parent, 0, i)
-        shared = fact == "opening" and templates[above]["shared"]  # By all tokens of a string.
-        templates[i] = above, int(offset or 0), FACTS[fact], trust, smoothing, shared
+        above, distance = names.index(parent, 0, i), int(offset or 0)
+        scope = STRING if fact == "opening" else NEIGHBORS if distance else TOKEN
+        scope = scope if not above or templates[above]["scope"] == scope else NEIGHBORS
+        templates[i] = above, distance, FACTS[fact], scope, trust, smoothing
     return Contexts(templates, [name.rpartition(" ")[2] for name in names].index("word"))
 
 
 @kernel()
 def fill_keys(
-    templates: np.ndarray, tokens: Tokens, string: int, at: int, count: int, keys: np.ndarray, into: int
+    templates: np.ndarray, tokens: Tokens, string: int, start: int, count: int, keys: np.ndarray
 ) -> None:
-    """Write `keys[template, into + i]` for `count` tokens of a string, from its token `at` on."""
-    first = tokens.first[string]
-    length = tokens.first[string + 1] - first
-    word, facets = tokens.word[first:], tokens.facets[first:]
+    """Write `keys[template, i]` for `count` tokens from `start` on. `string` holds the first of them.
+
+    A template reads its facts as if there were one long string, and then mends the keys at the edges.
+    """
+    first, stop = tokens.first, start + count
     for i in range(count):
-        keys[0, np.uint64(into + i)] = child_key(np.uint64(0), 0, np.uint64(0))
+        keys[0, i] = child_key(np.uint64(0), 0, np.uint64(0))
     for f in range(1, len(templates)):
-        parents, fact, offset = keys[templates[f].parent], templates[f].fact, templates[f].offset
-        for i in range(count):
-            t = offset if fact == OPENING else offset + at + i
-            if not 0 <= t < length:
-                value = _BEYOND
-            elif fact < WORD:
-                value = np.uint64(facets[t, fact])
+        own, parents, fact, offset = (
+            keys[f],
+            keys[templates[f].parent],
+            templates[f].fact,
+            templates[f].offset,
+        )
+        low = max(-offset - start, 0)
+        size, at = min(count, len(tokens.word) - start - offset) - low, np.uint64(start + low + offset)
+        for i in range(size if fact == WORD else 0):
+            own[np.uint64(low + i)] = child_key(
+                parents[np.uint64(low + i)], f, tokens.word[at + np.uint64(i)]
+            )
+        for i in range(size if fact < WORD else 0):
+            value = tokens.facets[at + np.uint64(i), np.uint32(fact)]
+            own[np.uint64(low + i)] = child_key(parents[np.uint64(low + i)], f, value)
+        for s in range(string, len(first) - 1 if offset or fact == OPENING else 0):
+            a, b, value = first[s], first[s + 1], _BEYOND
+            if a >= stop:
+                break
+            if fact == OPENING:
+                value = tokens.word[a + offset] if 0 <= offset < b - a else _BEYOND
             else:
-                value = word[t]
-            keys[f, np.uint64(into + i)] = child_key(parents[np.uint64(into + i)], f, value)
+                a, b = (a, min(a - offset, b)) if offset < 0 else (max(b - offset, a), b)
+            for i in range(max(a, start) - start, min(b, stop) - start):
+                own[np.uint64(i)] = child_key(parents[np.uint64(i)], f, value)
 
 
 @kernel(allocates=True)

@@ -9,6 +9,7 @@ never saw, so rows stay sparse. Learned `trust` scales each part.
 import numpy as np
 
 from spanwatch.jit import Record, kernel
+from spanwatch.labeling.contexts import STRING
 from spanwatch.labeling.graph import NESTINGS
 from spanwatch.labeling.table import TEMPLATE_MASK, Table, find_slot
 from spanwatch.labeling.vectors import load, log, short_loops, store, total
@@ -114,14 +115,14 @@ def score_tokens(
     for column in range(len(base)):
         store(base, column, 0)
     for f in range(len(templates)):
-        if templates[f].shared:
+        if templates[f].scope == STRING:
             weigh(table.cells, table.rows[slots[f, 0]], templates, f, trust, beliefs, base)
     for i in range(len(scores)):
         for column in range(len(base)):
             store(scores[i], column, load(base, column))
         for f in range(len(templates)):
             row = table.rows[slots[f, i]]
-            if row.size and not templates[f].shared:
+            if row.size and templates[f].scope != STRING:
                 weigh(table.cells, row, templates, f, trust, beliefs, scores[i])
 
 

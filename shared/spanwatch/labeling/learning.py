@@ -128,7 +128,7 @@ def _learn(
             continue
         length, key = tokens.first[r + 1] - tokens.first[r], fingerprint(lessons, r)
         nested = fill_truth(lessons, r, slopes.truth)
-        fill_keys(templates, tokens, r, 0, min(length, BLOCK), work.keys, 0)
+        fill_keys(templates, tokens, r, tokens.first[r], min(length, BLOCK), work.keys)
         find_rows(table, work.keys, min(length, BLOCK), work.slots)
 
         if progress[_PHASE] == _LOOKING:
@@ -198,7 +198,9 @@ def _next_block(table: Table, templates: np.ndarray, work: Work, lessons: Lesson
     """Make the keys and slots those of the block at `at`, and return its size. A short record's stay put."""
     length = lessons.tokens.first[r + 1] - lessons.tokens.first[r]
     if length > BLOCK:
-        fill_keys(templates, lessons.tokens, r, at, min(length - at, BLOCK), work.keys, 0)
+        fill_keys(
+            templates, lessons.tokens, r, lessons.tokens.first[r] + at, min(length - at, BLOCK), work.keys
+        )
         find_rows(table, work.keys, min(length - at, BLOCK), work.slots)
     return min(length - at, BLOCK)
 

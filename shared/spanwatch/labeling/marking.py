@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.jit import kernel
+from spanwatch.labeling.adding import Block, add_rows, new_block
 from spanwatch.labeling.confidence import SIGNS, WITNESS, chance, follow_path, taught_key, write_signs
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
 from spanwatch.labeling.decoder import (
@@ -20,7 +21,7 @@ from spanwatch.labeling.decoder import (
 from spanwatch.labeling.graph import Graph
 from spanwatch.labeling.places import KeySet, holds
 from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths
-from spanwatch.labeling.weights import Block, Index, add_rows, new_block
+from spanwatch.labeling.weights import Index
 from spanwatch.tokens import Tokens
 
 
@@ -56,7 +57,7 @@ def mark(
         longest = max(longest, tokens.first[s + 1] - tokens.first[s])
     search = new_search(graph, longest, marker.beam, confidence)
     sums = new_sums(marker.odds, search)
-    block = new_block(marker.scores, len(marker.contexts.templates), min(len(tokens.word), BLOCK))
+    block = new_block(marker.scores, len(marker.contexts.templates), len(tokens.word))
     room = len(tokens.word) * graph.stacks.shape[1]
     first, spans = np.zeros(strings + 1, np.int64), np.empty((room, 3), np.int32)
     witnesses = np.empty(len(tokens.word) if confidence else 0, WITNESS)
@@ -91,8 +92,10 @@ def _mark_strings(
         beam = beam_for(length, marker.beam)
         while t < origin + length:
             if t % BLOCK == 0:
-                unseen += _score_block(marker, tokens, s, t, block)
-                for i in range(min(len(witnesses) - t, BLOCK)):
+                count = min(len(tokens.word) - t, BLOCK)  # Short strings share a block.
+                fill_keys(marker.contexts.templates, tokens, s, t, count, block.keys)
+                unseen += add_rows(marker.scores, marker.contexts, block, count)
+                for i in range(count if len(witnesses) else 0):
                     witnesses[t + i].word = block.keys[marker.contexts.word, i]
             scores = block.scores[t % BLOCK :][: origin + length - t]
             advance(graph, search, beam, t - origin, scores, emission, symbols[t:])
@@ -111,14 +114,3 @@ def _mark_strings(
         for n in range(len(own)):
             own[n, 0], own[n, 1] = tokens.start[origin + own[n, 0]], tokens.end[origin + own[n, 1] - 1]
     return unseen
-
-
-@kernel(inline=True)
-def _score_block(marker: Marker, tokens: Tokens, s: int, start: int, block: Block) -> int:
-    """Score the tokens from `start` on, which is in string `s`. Short strings share a block."""
-    t, stop = start, min(start + BLOCK, len(tokens.word))
-    while t < stop:
-        count = min(tokens.first[s + 1], stop) - t
-        fill_keys(marker.contexts.templates, tokens, s, t - tokens.first[s], count, block.keys, t - start)
-        s, t = s + 1, t + count
-    return add_rows(marker.scores, block, stop - start, marker.contexts.word)

@@ -11,23 +11,25 @@ import xxhash
 
 from spanwatch.jit import kernel
 
-_KEYS_PER_BUCKET, _PLACES_PER_KEY = 2, 1.25
+_KEYS_PER_BUCKET, _PLACES_PER_KEY = 3, 1.25
 _PILOTS = 1 << 16
 _PRIME, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
 class Places(NamedTuple):
-    pilots: np.ndarray  # uint16[buckets]
+    pilots: np.ndarray  # uint16[2 ** n], by bucket
     factor: np.uint64  # Odd, and drawn from all the keys, so that no choice of words can crowd a bucket.
     size: np.uint64
+    shift: np.uint64  # What is left of a key times the factor is its bucket.
 
 
 def find_places(keys: np.ndarray) -> Places:
     """For distinct keys, in linear time."""
     size, factor = np.uint64(len(keys) * _PLACES_PER_KEY + 8), 0
+    bits = max(len(keys) // _KEYS_PER_BUCKET, 1).bit_length()
     while True:
         factor = xxhash.xxh3_64_intdigest(keys.data, seed=factor) | 1
-        places = Places(np.zeros(len(keys) // _KEYS_PER_BUCKET + 1, np.uint16), np.uint64(factor), size)
+        places = Places(np.zeros(1 << bits, np.uint16), np.uint64(factor), size, np.uint64(64 - bits))
         if _find_pilots(places, keys):
             return places
 
@@ -59,12 +61,7 @@ def holds(keys: KeySet, key: np.uint64) -> bool:
 @kernel(inline=True)
 def place_of(places: Places, key: np.uint64) -> np.uint32:
     mixed = key * places.factor
-    return _steered(places, mixed, places.pilots[_bucket(places, mixed)])
-
-
-@kernel(inline=True)
-def _bucket(places: Places, mixed: np.uint64) -> np.uint64:
-    return (mixed >> _HALF) * np.uint64(len(places.pilots)) >> _HALF
+    return _steered(places, mixed, places.pilots[mixed >> places.shift])
 
 
 @kernel(inline=True)
@@ -77,13 +74,13 @@ def _find_pilots(places: Places, keys: np.ndarray) -> bool:
     """Returns False if some bucket has no pilot."""
     first, members = np.zeros(len(places.pilots) + 1, np.int32), np.empty_like(keys)
     for key in keys:
-        first[_bucket(places, key * places.factor)] += 1
+        first[key * places.factor >> places.shift] += 1
     largest = 0
     for bucket in range(len(first)):
         largest = max(largest, first[bucket])
         first[bucket] += first[bucket - 1] if bucket else 0
     for key in keys:
-        bucket = _bucket(places, key * places.factor)
+        bucket = key * places.factor >> places.shift
         first[bucket] -= 1
         members[first[bucket]] = key * places.factor
 

@@ -14,7 +14,7 @@ from spanwatch.jit import kernel
 from spanwatch.labeling.limits import MAX_DEPTH, MAX_LABEL_LENGTH, MAX_LABELS
 from spanwatch.labeling.storage import require
 from spanwatch.records import TrainingRecord
-from spanwatch.tokens import Tokens
+from spanwatch.tokens import Tokens, tokenize
 
 MAX_KINDS = 50_000  # Past this, a nesting that is new counts as its innermost label alone.
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
@@ -135,6 +135,14 @@ class Catalog:
                 for label in new:
                     self.labels[label] = len(self.labels)
                     unknown.discard(label)
+
+
+def fit_words(records: Sequence[TrainingRecord]) -> bool:
+    """Whether most of their spans begin and end where words do, as those of proteins and DNA don't."""
+    marked, _, refused = _mark(records, tokenize([record.string for record in records]))
+    crowded = sum(cause.reason in (_PROBLEMS[_SHARED][0], _PROBLEMS[_FAR][0]) for cause in refused.values())
+    moved = np.delete(marked.moved, list(refused)).sum()
+    return crowded <= len(records) - len(refused) and 2 * moved <= len(marked.start)
 
 
 def checked_catalog(labels: list[str], kinds: list[Kind]) -> Catalog:

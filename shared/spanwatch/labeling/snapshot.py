@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 import numpy as np
 
+from spanwatch.jit import typed_once
 from spanwatch.labeling.confidence import SIGNS
 from spanwatch.labeling.contexts import Paths, compile_contexts, word_keys
 from spanwatch.labeling.inputs import checked_string, checked_strings, chunk_size
@@ -69,6 +70,7 @@ class Snapshot:
             weights = weights._replace(size=np.zeros_like(size), column=column[:0])
         taught = stored.taught.read(np.uint64, -1, low=1)
         require((taught[1:] > taught[:-1]).all() and abs(stored.bonus) < 100)
+        self._mark = typed_once(mark)
         self._marker = Marker(
             compile_contexts(stored.paths),
             index_rows(weights, len(graph.in_use)),
@@ -86,6 +88,10 @@ class Snapshot:
 
     def to_bytes(self) -> bytes:
         return self._sealed
+
+    def __reduce__(self) -> tuple:
+        """So that it can be copied, or sent to another process."""
+        return Snapshot.from_bytes, (self._sealed,)
 
     def label(self, string: String, confidence: bool = False) -> list[Span]:
         """The spans of a text or of a list of symbols, by start and outermost first."""
@@ -121,4 +127,4 @@ class Snapshot:
         emission, symbols = _NO_EMISSION, _NO_SYMBOLS
         if self._emissions:
             emission, symbols = self._emissions.matrix(word_keys(tokens.word))
-        return mark(self._marker, tokens, emission, symbols, bool(confidence))
+        return self._mark(self._marker, tokens, emission, symbols, bool(confidence))

@@ -7,21 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.jit import Record, kernel, prefetch
+from spanwatch.jit import kernel, prefetch
 from spanwatch.labeling.graph import NESTINGS
 from spanwatch.labeling.places import Places, find_places, place_of
 from spanwatch.labeling.table import TEMPLATE_MASK
 from spanwatch.labeling.vectors import (
     aligned_zeros,
-    either,
-    floats,
     larger,
     largest,
     load,
-    load16,
-    short_loops,
-    store,
-    store16,
 )
 
 SLOT = np.dtype(
@@ -32,7 +26,6 @@ SLOT = np.dtype(
         ("more", "i4"),  # The slot with the row's next two cells, or minus its row of `dense`, or 0.
     ]
 )
-_VISIT = np.dtype([("target", "u4"), ("source", "u4")])  # A token's first cell in `sums`, and what to add.
 _LARGEST_SUM = 32_700  # In units. Leaves room for rounding.
 _DENSE_SHARE = 8  # A row with cells in more than one of so many columns is held dense.
 
@@ -52,20 +45,10 @@ class Index(NamedTuple):
     places: Places
     slots: (
         np.ndarray
-    )  # SLOT[]; a row begins in its key's place, and goes on after all places. The last is empty.
+    )  # SLOT[]; a row begins in its key's place and goes on after all places; the last is empty
     dense: np.ndarray  # int16[rows + 1, columns padded to a multiple of 4, 4]
     first_column: int
     unit: np.float32  # In nats.
-
-
-class Block(NamedTuple):
-    """Tokens that are scored at once."""
-
-    keys: np.ndarray  # uint64[templates, tokens]
-    scores: np.ndarray  # float32[tokens, at least the columns, 4]
-    sums: np.ndarray  # int16[tokens, as `dense`]; zero between calls
-    rest: np.ndarray  # _VISIT[]
-    dense: np.ndarray  # _VISIT[]
 
 
 def index_rows(weights: Weights, columns: int) -> Index:
@@ -114,73 +97,3 @@ def _fill(index: Index, weights: Weights, is_dense: np.ndarray) -> None:
             for lane in range(4):
                 lanes[lane] = np.rint(weights.weight[at, lane] / index.unit)
             at += 1
-
-
-@kernel(allocates=True)
-def new_block(index: Index, templates: int, tokens: int) -> Block:
-    width = index.dense.shape[1]
-    return Block(
-        np.empty((templates, tokens), np.uint64),
-        np.zeros((tokens, index.first_column + width, 4), np.float32),
-        np.zeros((tokens, width, 4), np.int16),
-        np.empty(templates * tokens, _VISIT),
-        np.empty(templates * tokens, _VISIT),
-    )
-
-
-@kernel()
-def add_rows(index: Index, block: Block, tokens: int, word: int) -> int:
-    """Write the scores of a block's first tokens from their keys. The empty context adds nothing.
-
-    Returns how many have no row of template `word`. Whether a row is there, and how long it is, can't be
-    predicted, so no branch depends on either: what is left to add goes on a list.
-    """
-    short_loops()
-    slots, sums, rest, dense = index.slots, block.sums, block.rest, block.dense
-    width, nothing, unseen = sums.shape[1], np.uint32(len(slots) - 1), 0
-    listed = dense_rows = np.uint64(0)
-    for f in range(1, len(block.keys)):
-        keys, found = block.keys[f], dense
-        for i in range(tokens):
-            found[i].source = place = place_of(index.places, keys[i])
-            prefetch(slots, place)
-        for i in range(tokens):
-            place = found[i].source
-            listed = _add(
-                slots[either(slots[place].key == keys[i], place, nothing)], sums, i * width, rest, listed
-            )
-        for i in range(tokens if f == word else 0):
-            unseen += slots[found[i].source].key != keys[i]
-    while listed:
-        sparse_rows = np.uint64(0)
-        for i in range(listed):
-            target, more = rest[i].target, np.int32(rest[i].source)
-            rest[sparse_rows].target, rest[sparse_rows].source = target, more
-            dense[dense_rows].target, dense[dense_rows].source = target, -more
-            sparse_rows, dense_rows = sparse_rows + np.uint64(more > 0), dense_rows + np.uint64(more < 0)
-        listed = np.uint64(0)
-        for i in range(sparse_rows):
-            listed = _add(slots[rest[i].source], sums, np.int64(rest[i].target), rest, listed)
-    for i in range(np.int64(dense_rows)):
-        target, row = np.int64(dense[i].target) >> 2, index.dense[dense[i].source]
-        coming = index.dense[dense[np.minimum(i + 6, np.int64(dense_rows) - 1)].source]
-        for group in range(width >> 2):
-            prefetch(coming, 4 * group)
-            store16(sums, target + group, load16(sums, target + group) + load16(row, group))
-    for i in range(tokens):
-        own, row = sums[i], block.scores[i, index.first_column :]
-        for group in range(width >> 2):
-            store16(row, group, floats(load16(own, group)) * index.unit)
-            store16(own, group, 0)
-    return unseen
-
-
-@kernel(inline=True)
-def _add(slot: Record, sums: np.ndarray, target: int, rest: np.ndarray, listed: np.uint64) -> np.uint64:
-    """Add a slot's two cells, and list the rest of its row, if there is more."""
-    more, a, b = slot.more, target + slot.column[0], target + slot.column[1]
-    left, right = load(sums, a) + load(slot.weight, 0), load(sums, b) + load(slot.weight, 1)
-    store(sums, b, right)  # First, because a cell that is not in use may name the same column as the other.
-    store(sums, a, left)
-    rest[listed].target, rest[listed].source = target, more
-    return listed + np.uint64(more != 0)
