@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import compress, count
-from operator import attrgetter, eq
+from operator import attrgetter, eq, gt
 
 import msgspec
 import numpy as np
@@ -57,14 +57,12 @@ def in_frames(documents: Iterable[Document], options: Options) -> Iterator[tuple
 def ordered(documents: Iterable[Document]) -> list[Document]:
     """By time and text. Stream and id settle ties, so that the order of arrival never shows in an alert."""
     result = sorted(documents, key=_time)
-    times, end = list(map(_time, result)), 0
-    for start in compress(count(), map(eq, times, times[1:])):
-        if start >= end:
-            end = bisect_right(times, times[start], start)
-            tied = result[start:end]
-            result[start:end] = sorted(
-                tied, key=_text if len(set(map(_text, tied))) == len(tied) else _all_but_time
-            )
+    times = list(map(_time, result))
+    ties = list(map(eq, times, times[1:]))
+    for start in compress(count(), map(gt, ties, [False, *ties])):  # Of each run of equal times.
+        tied = result[start : bisect_right(times, times[start], start)]
+        tied.sort(key=_text if len(set(map(_text, tied))) == len(tied) else _all_but_time)
+        result[start : start + len(tied)] = tied
     return result
 
 
@@ -152,12 +150,11 @@ def screen(
 ) -> tuple[Frame, list[Document], list[Refusal]]:
     """The frame of the documents that are within the limits; those documents; and the others, with why."""
     refused: list[Refusal] = []
-    allowed = set(known_streams)
-    names = dict.fromkeys(map(_stream, documents))
-    for name in names:
+    frame, allowed = make_frame(start, documents, words), set(known_streams)
+    for name in frame.streams:
         if len(allowed) < options.max_streams and len(name or "") <= MAX_STREAM_NAME:
             allowed.add(name)
-    if not allowed.issuperset(names):
+    if not allowed.issuperset(frame.streams):
         refused += [(d, _bad_stream(d, options)) for d in documents if d.stream not in allowed]
         documents = [document for document in documents if document.stream in allowed]
 
@@ -167,8 +164,8 @@ def screen(
         refused += [(document, BadRecord("frame_too_large", message)) for document in documents[limit:]]
         documents = documents[:limit]
 
-    words = split(list(map(_text, documents))) if refused else words
-    frame = make_frame(start, documents, words)
+    if refused:
+        frame = make_frame(start, documents, words := split(list(map(_text, documents))))
     trees = 2 if len(allowed) > 1 else 1
     if frame.cost(trees) > options.max_frame_bytes:
         # The longest go first, so that one huge document can't push out the rest.
