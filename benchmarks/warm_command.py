@@ -22,6 +22,10 @@ def _seconds(arguments: list[str], file: str) -> tuple[float, float]:
 
 
 def main(file: str, sample: str, *arguments: str) -> None:
+    if arguments[0] == "events":  # A few documents raise no alert, so half the kernels would load later.
+        from spanwatch.events import warm_up
+
+        warm_up()
     _seconds([*arguments], sample)
     fixed_cpu, _ = _seconds([*arguments], sample)
     cpu, wall = _seconds([*arguments], file)
