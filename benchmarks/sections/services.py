@@ -18,7 +18,7 @@ from benchmarks.sections.files import training_rate
 from spanwatch_services.local.workers import Worker
 
 RECORDS = "spanwatch_records_total"
-_BACKLOG = 100_000
+_BACKLOG = 300_000
 _CRF_BACKLOG = 4_000
 _LEARNED_LENGTH = 3_000_000
 

@@ -12,11 +12,12 @@ from spanwatch.jit import Record, kernel
 from spanwatch.labeling.contexts import STRING
 from spanwatch.labeling.graph import NESTINGS
 from spanwatch.labeling.table import TEMPLATE_MASK, Table, find_slot
-from spanwatch.labeling.vectors import load, log, short_loops, store, total
+from spanwatch.labeling.vectors import larger, load, log, short_loops, smaller, store, total
 
 # Trust is float32[templates, SIZES, 2, PARTS]: by how often the context was seen, and by nesting or label.
 COLUMN_PART, LANE_PART, CORRECTION_PART, PARTS = range(4)
 SIZES = 6
+_SIZE_CLASSES = np.searchsorted([1, 3, 10, 50, 500], np.arange(502)).astype(np.uint8)  # By tokens seen.
 BELIEF = np.dtype([("lanes", "f4", 4), ("column", "f4"), ("unused", "f4", 3)])  # A cell's smoothed chances.
 _TINY = np.float32(1e-9)
 _NEGLIGIBLE = (
@@ -55,7 +56,7 @@ def seen(cells: np.ndarray, row: Record) -> tuple[np.float32, np.float32]:
 
 @kernel(inline=True)
 def size_class(tokens: float) -> int:
-    return (tokens > 1) + (tokens > 3) + (tokens > 10) + (tokens > 50) + (tokens > 500)
+    return _SIZE_CLASSES[np.uint32(smaller(larger(tokens, 0), len(_SIZE_CLASSES) - 1))]
 
 
 @kernel(inline=True)
@@ -85,9 +86,10 @@ def weigh(
     scores: np.ndarray,
 ) -> None:
     """Add a row of template `f` to `scores` (float32[columns, 4]), once its parent's beliefs are written."""
-    smoothing, parents, own = templates[f].smoothing, beliefs[templates[f].parent if f else -1], beliefs[f]
+    smoothing, own = templates[f].smoothing, beliefs[np.uint32(f)]
+    parents = beliefs[np.uint32(templates[f].parent if f else len(templates))]
     nested, tokens = seen(cells, row)
-    parts = trust[f, size_class(tokens)]
+    parts = trust[np.uint32(f), size_class(tokens)]
     for at in range(np.uint32(row.start), np.uint32(row.start + row.size)):
         cell = cells[at]
         c = np.uint32(cell.column)

@@ -153,9 +153,10 @@ class Generation:
             tokens.end[at],
         )
         for key, r, start, end in zip(*(column.tolist() for column in columns), strict=True):
-            self.spellings.setdefault(
-                key, "".join(records[r].string[start:end])[:40].encode(errors="replace").decode()
-            )
+            if key not in self.spellings:
+                word = records[r].string[start:end]
+                word = word if isinstance(word, str) else word[0]
+                self.spellings[key] = word[:40].encode(errors="replace").decode()
         lessons.common[at] = 0
 
     def _evict(self) -> None:

@@ -11,6 +11,7 @@ from spanwatch.records import Span, String, TrainingRecord
 
 SpanLike = Span | Mapping[str, Any] | tuple[int, int, str]
 RecordLike = TrainingRecord | Mapping[str, Any] | tuple[String, Iterable[SpanLike]]
+_SPAN = frozenset([Span])
 _CHUNK_LENGTH = 250_000  # Characters tokenized at once, which bounds memory.
 
 
@@ -42,7 +43,11 @@ def checked_record(record: Any) -> TrainingRecord:
     try:
         if isinstance(record, TrainingRecord):
             string, spans, retract = record.string, record.spans, record.retract
-            if type(string) in (str, list) and len(string) <= MAX_LENGTH and {*map(type, spans)} <= {Span}:
+            if (
+                type(string) in (str, list)
+                and len(string) <= MAX_LENGTH
+                and _SPAN.issuperset(map(type, spans))
+            ):
                 return record
         elif isinstance(record, Mapping):
             string, spans = record.get("text", record.get("symbols")), record["spans"]

@@ -87,11 +87,14 @@ def find_rows(table: Table, keys: np.ndarray, count: int, slots: np.ndarray) -> 
 @kernel(inline=True)
 def find_cell(cells: np.ndarray, start: int, size: int, column: int) -> int:
     """The first cell of a row whose column is at least `column`, or the row's end."""
-    while size > 0:
+    while size > 2:
         half = size >> 1
         later = cells[np.uint32(start + half)].column < column
         start, size = start + later * (half + 1), (size - later) >> 1
-    return start
+    left, right = cells[np.uint32(start)].column, cells[np.uint32(start + (size > 1))].column
+    return (
+        start + ((size > 0) & (left < column)) + ((size > 1) & (right < column))
+    )  # No branch for a short row.
 
 
 @kernel(inline=True)

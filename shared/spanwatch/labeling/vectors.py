@@ -15,6 +15,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 FIRST, MIDDLE, LAST, ONLY = range(4)
 _CACHE_LINE = 64
+_FUSABLE = ("contract",)  # A product and a sum may become one instruction.
 _WORD = ir.IntType(32)
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), 4), ir.VectorType(_WORD, 4)
 
@@ -248,6 +249,18 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
 total, largest = _reduction(ir.IRBuilder.fadd), _reduction(_extreme)
 
 
+def _multiply_add(builder: Any, left: Any, right: Any, more: Any) -> Any:
+    return builder.fadd(builder.fmul(left, right, flags=_FUSABLE), more, flags=_FUSABLE)
+
+
+def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
+    """Highest power first."""
+    result = _FLOATS(coefficients[:1] * 4)
+    for coefficient in coefficients[1:]:
+        result = _multiply_add(builder, result, value, _FLOATS([coefficient] * 4))
+    return result
+
+
 @intrinsic
 def log(_: Any, value: Any) -> Any:
     """Within 0.0002 of the logarithm of positive lanes or one positive number, and exact at 1.
@@ -260,12 +273,8 @@ def log(_: Any, value: Any) -> Any:
         rough = builder.sitofp(builder.sub(bits, _INTEGERS([0x3F800000] * 4)), _FLOATS)
         mantissa = builder.sitofp(builder.and_(bits, _INTEGERS([0x7FFFFF] * 4)), _FLOATS)
         bend = builder.fmul(mantissa, builder.fsub(_FLOATS([2.0**23] * 4), mantissa))
-        factor = _FLOATS([0.05570 * 2.0**-92] * 4)
-        for coefficient in (-0.16422 * 2.0**-69, 0.30373 * 2.0**-46):
-            factor = builder.fadd(builder.fmul(factor, mantissa), _FLOATS([coefficient] * 4))
-        return builder.fadd(
-            builder.fmul(rough, _FLOATS([0.69314718 * 2.0**-23] * 4)), builder.fmul(bend, factor)
-        )
+        factor = _polynomial(builder, mantissa, [0.05570 * 2.0**-92, -0.16422 * 2.0**-69, 0.30373 * 2.0**-46])
+        return _multiply_add(builder, bend, factor, builder.fmul(rough, _FLOATS([0.69314718 * 2.0**-23] * 4)))
 
     return _LANES(value), build
 
@@ -275,15 +284,10 @@ def exp(_: Any, value: Any) -> Any:
     """Of lanes between -80 and 80, to five digits. The nearest power of two goes straight into the bits."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        biased = builder.fadd(builder.fmul(arguments[0], _FLOATS([1.44269504] * 4)), _FLOATS([127.5] * 4))
-        exponent = builder.fptosi(biased, _INTEGERS)
+        exponent = builder.fptosi(_polynomial(builder, arguments[0], [1.44269504, 127.5]), _INTEGERS)
         twos = builder.sitofp(builder.sub(exponent, _INTEGERS([127] * 4)), _FLOATS)
-        rest, series = (
-            builder.fsub(arguments[0], builder.fmul(twos, _FLOATS([0.69314718] * 4))),
-            _FLOATS([1 / 120] * 4),
-        )
-        for coefficient in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
-            series = builder.fadd(builder.fmul(series, rest), _FLOATS([coefficient] * 4))
+        rest = _multiply_add(builder, twos, _FLOATS([-0.69314718] * 4), arguments[0])
+        series = _polynomial(builder, rest, [1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0])
         return builder.fmul(series, builder.bitcast(builder.shl(exponent, _INTEGERS([23] * 4)), _FLOATS))
 
     return _LANES(_LANES), build
@@ -299,8 +303,10 @@ def _arithmetic(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     @lower_builtin(operation, _Vector, types.Any)
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         left, right = signature.args
-        name = f"f{instruction}" if left.number == types.float32 else instruction
-        return getattr(builder, name)(arguments[0], _spread(context, builder, right, arguments[1], left))
+        operands = arguments[0], _spread(context, builder, right, arguments[1], left)
+        if left.number == types.float32:
+            return getattr(builder, f"f{instruction}")(*operands, flags=_FUSABLE)
+        return getattr(builder, instruction)(*operands)
 
 
 _arithmetic(operator.add, "add")
