@@ -29,7 +29,7 @@ _ZERO_WIDTH_JOINER = 0x200D
 _SYMBOL_END = chr(SYMBOL_END)
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _CODE_BITS, _CODE_MASK = np.uint64(1), np.uint64(21), np.uint64(0x1FFFFF)
-_BLOCK = 256
+_BLOCK = 64
 
 # Facts about each code point, filled a block at a time on first sight: all of Unicode would take seconds.
 _traits = np.zeros(0x110000, np.uint8)
@@ -56,16 +56,16 @@ class Tokens(NamedTuple):
     symbolic: np.ndarray  # bool[strings]
 
 
-def tokenize(strings: Sequence[String], unit: Unit = "words") -> Tokens:
-    """Tokenize a batch, in time and memory linear in its size."""
+def tokenize(strings: Sequence[String], unit: Unit = "words", facets: bool = True) -> Tokens:
+    """Tokenize a batch, in time and memory linear in its size. `facets` take half the time."""
     codes, lengths, symbols = _code_points(strings)
     while True:
-        unknown, *arrays = _scan(codes, lengths, symbols, unit == "chars", _traits, _folded)
+        unknown, *arrays = _scan(codes, lengths, symbols, unit == "chars", facets, _traits, _folded)
         if unknown == 0:
             return Tokens(*arrays)
         if unknown < 0:
             raise BadRecord("invalid_text", "a symbol holds a lone surrogate, which is not text")
-        _describe_blocks(np.unique(codes[_traits[codes] == 0] // _BLOCK).tolist())
+        _describe_blocks(set((codes[_traits[codes] == 0] // _BLOCK).tolist()))
 
 
 def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -84,7 +84,7 @@ def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.
     return codes, np.fromiter(map(len, texts), np.int64, len(texts)), symbols
 
 
-def _describe_blocks(blocks: list[int]) -> None:
+def _describe_blocks(blocks: set[int]) -> None:
     for block in blocks:
         own = slice(block * _BLOCK, (block + 1) * _BLOCK)
         characters = "".join(map(chr, range(own.start, own.stop)))
@@ -97,6 +97,8 @@ def _describe_blocks(blocks: list[int]) -> None:
 
 def _fold(character: str) -> int:
     folded = unicodedata.normalize("NFD", character.casefold())
+    if len(folded) == 1:
+        return ord(folded)
     return sum(ord(part) << (21 * i) for i, part in enumerate(folded if len(folded) <= 3 else character))
 
 
@@ -111,8 +113,8 @@ def _plain_traits(character: str) -> int:
 
 def _special_characters(characters: str) -> list[tuple[str, int]]:
     """Those whose traits need properties that `unicodedata` lacks. Of two, the later holds."""
-    if characters[0] == "\0":  # So plain Latin text never loads `regex`.
-        return [(sign, OTHER | _PICTOGRAPH) for sign in "©®"]
+    if characters[0] <= "\xff":  # So plain Latin text never loads `regex`.
+        return [(sign, OTHER | _PICTOGRAPH) for sign in "©®" if sign in characters]
     import regex
 
     marks = r"[\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}\p{GCB=V}\p{GCB=T}\p{M}]"
@@ -134,6 +136,7 @@ def _scan(
     lengths: np.ndarray,
     symbols: np.ndarray,
     by_character: bool,
+    with_facets: bool,
     traits: np.ndarray,
     folded: np.ndarray,
 ) -> tuple:
@@ -145,7 +148,7 @@ def _scan(
     first, base = np.zeros(len(lengths) + 1, np.int64), np.zeros(len(lengths) + 1, np.int64)
     start, end = np.empty(room, np.int32), np.empty(room, np.int32)
     word, category = np.empty(room, np.uint64), np.empty(room, np.uint8)
-    facets, at = np.empty((room, FACETS), np.uint32), np.empty(room, np.int64)
+    facets, at = np.empty((room * with_facets, FACETS), np.uint32), np.empty(room, np.int64)
     tokens = Tokens(first, start, end, word, category, facets, at, codes, base, symbols >= 0)
     status, n = _fill(tokens, lengths, symbols, by_character, traits, folded), first[-1]
     return status, first, start[:n], end[:n], word[:n], category[:n], facets[:n], at[:n], *tokens[-3:]
@@ -178,8 +181,9 @@ def _fill(
                 continue
             j = _read_token(tokens, n, i, stop, False, by_character, traits, folded)
             space_follows = (j == stop) | (traits[codes[min(j, stop - _ONE)]] == _BLANK)
-            for facet in (SHAPE, OUTLINE):
-                tokens.facets[n, facet] |= np.int64(spaced) << 6 | np.int64(space_follows) << 7
+            if len(tokens.facets):
+                for facet in (SHAPE, OUTLINE):
+                    tokens.facets[n, facet] |= np.int64(spaced) << 6 | np.int64(space_follows) << 7
             tokens.start[n], tokens.end[n], n = i - origin, j - origin, n + _ONE
             spaced = traits[codes[j - _ONE]] == _BLANK if by_character else space_follows
             i = min(j + np.uint64(space_follows & (not by_character)), stop)
@@ -228,11 +232,14 @@ def _read_token(
         ):
             break
 
-    # An outline is the category, the case, the punctuation mark and, in a text, the spaces on either side.
     size, kind = int(np.int64(j - i)), min(category, OTHER)
+    tokens.word[n], tokens.at[n], tokens.category[n] = digest, i, kind
+    if not len(tokens.facets):
+        return j
+
+    # An outline is the category, the case, the punctuation mark and, in a text, the spaces on either side.
     case = (capitals > 0) * (1 + (capitals < size) * (2 - ((capitals == 1) & (opening & _UPPER > 0))))
     mark = ((kind == OTHER) & (opening & _PICTOGRAPH == 0)) * codes[i] + (kind == DIGIT) * min(size, 12)
-    tokens.word[n], tokens.at[n], tokens.category[n] = digest, i, kind
     tokens.facets[n, OUTLINE] = outline = kind | case << 3 | np.int64(size == 1) << 5 | mark << 11
     tokens.facets[n, SHAPE] = outline | (kind == LETTER) * min(size, 7) << 8
     tokens.facets[n, PREFIX] = prefix >> np.uint64(32)

@@ -11,6 +11,7 @@ from spanwatch.events.alerts import p_value
 from spanwatch.events.quoting import quote
 from spanwatch.events.significance import log_p_value
 from spanwatch.events.words import split
+from spanwatch.tokens import tokenize
 
 
 def log_p(count, past, ratio, dispersion=0.0, cutoff=0.0):
@@ -85,3 +86,10 @@ def test_a_large_batch_is_split_as_its_texts_are_one_by_one():
 def test_phrases_are_quoted_whole_and_balanced(marked, quoted):
     before, inside, after = marked.split("|")
     assert quote(before + inside + after, len(before), len(before + inside)) == quoted
+
+
+def test_tokens_without_facets_are_the_same_tokens():
+    texts = ["App's DOWN 10:30 😡👩‍👩‍👧 🇫🇷", "", "地震 e\u0301 ß ©"]
+    bare, full = tokenize(texts, facets=False), tokenize(texts)
+    for name in ("first", "start", "end", "word", "category"):
+        assert getattr(bare, name).tolist() == getattr(full, name).tolist()

@@ -52,7 +52,7 @@ def split(texts: Sequence[str]) -> Words:
 
 
 def _split_chunk(texts: Sequence[str]) -> Words:
-    tokens = tokenize(texts)
+    tokens = tokenize(texts, facets=False)
     return Words(*_join(tokens.first, tokens.start, tokens.end, tokens.word, tokens.category, _marks()))
 
 
