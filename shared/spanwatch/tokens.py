@@ -7,9 +7,11 @@ a reader sees as one character. A list of symbols is its own tokens, whatever th
 Stored models are keyed by these hashes, so a change here is a change of the model format.
 """
 
+import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -65,7 +67,8 @@ def tokenize(strings: Sequence[String], unit: Unit = "words", facets: bool = Tru
             return Tokens(*arrays)
         if unknown < 0:
             raise BadRecord("invalid_text", "a symbol holds a lone surrogate, which is not text")
-        _describe_blocks(set((codes[_traits[codes] == 0] // _BLOCK).tolist()))
+        for block in set((codes[_traits[codes] == 0] // _BLOCK).tolist()):
+            _describe_block(block)
 
 
 def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -84,15 +87,17 @@ def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.
     return codes, np.fromiter(map(len, texts), np.int64, len(texts)), symbols
 
 
-def _describe_blocks(blocks: set[int]) -> None:
-    for block in blocks:
-        own = slice(block * _BLOCK, (block + 1) * _BLOCK)
-        characters = "".join(map(chr, range(own.start, own.stop)))
-        traits = list(map(_plain_traits, characters))
-        for found, trait in _special_characters(characters):
-            traits[ord(found) - own.start] = trait
-        _folded[own] = list(map(_fold, characters))
-        _traits[own] = traits
+def _describe_block(block: int) -> None:
+    own = slice(block * _BLOCK, (block + 1) * _BLOCK)
+    codes = np.arange(own.start, own.stop, dtype=np.uint32)
+    characters = codes.view(f"U{_BLOCK}").item()
+    traits = bytearray(map(_plain_traits, map(unicodedata.category, characters)))
+    for pattern, trait in _special_traits(characters[0] <= "\xff"):
+        for run in pattern.finditer(characters):
+            traits[run.start() : run.end()] = [trait] * len(run[0])
+    is_folded = unicodedata.normalize("NFD", characters.casefold()) == characters
+    _folded[own] = codes if is_folded else list(map(_fold, characters))
+    _traits[own] = traits
 
 
 def _fold(character: str) -> int:
@@ -102,19 +107,20 @@ def _fold(character: str) -> int:
     return sum(ord(part) << (21 * i) for i, part in enumerate(folded if len(folded) <= 3 else character))
 
 
-def _plain_traits(character: str) -> int:
-    kind = unicodedata.category(character)
-    if kind[0] == "Z" or kind in ("Cc", "Cf"):
+@cache
+def _plain_traits(category: str) -> int:
+    if category[0] == "Z" or category in ("Cc", "Cf"):
         return _BLANK
-    if kind[0] == "L":
-        return LETTER | (_UPPER if kind in ("Lu", "Lt") else 0)
-    return DIGIT if kind == "Nd" else OTHER
+    if category[0] == "L":
+        return LETTER | (_UPPER if category in ("Lu", "Lt") else 0)
+    return DIGIT if category == "Nd" else OTHER
 
 
-def _special_characters(characters: str) -> list[tuple[str, int]]:
-    """Those whose traits need properties that `unicodedata` lacks. Of two, the later holds."""
-    if characters[0] <= "\xff":  # So plain Latin text never loads `regex`.
-        return [(sign, OTHER | _PICTOGRAPH) for sign in "©®" if sign in characters]
+@cache
+def _special_traits(is_latin: bool) -> list[tuple[Any, int]]:
+    """Patterns for the traits that need properties which `unicodedata` lacks. Of two, the later holds."""
+    if is_latin:  # So plain Latin text never loads `regex`.
+        return [(re.compile("[©®]"), OTHER | _PICTOGRAPH)]
     import regex
 
     marks = r"[\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}\p{GCB=V}\p{GCB=T}\p{M}]"
@@ -125,9 +131,7 @@ def _special_characters(characters: str) -> list[tuple[str, int]]:
         marks: _MARK,
         r"(?=\p{InCB=Linker})" + marks: _MARK | _JOINS_LETTER,
     }
-    return [
-        (found, trait) for pattern, trait in patterns.items() for found in regex.findall(pattern, characters)
-    ]
+    return [(regex.compile(f"(?:{pattern})+"), trait) for pattern, trait in patterns.items()]
 
 
 @kernel(allocates=True)
