@@ -121,7 +121,8 @@ def test_frames_must_come_in_order_and_hold_their_documents():
 def test_warming_up_leaves_no_kernel_for_a_frame_to_wait_for():
     program = """
 from numba.core import event
-from spanwatch.events import Detector, warm_up
+from spanwatch.events import Detector, detect_events, warm_up
+from tests.events.streams import background, planted
 from tests.events.test_state import SMALL, eventful
 
 warm_up()
@@ -130,6 +131,9 @@ with event.install_recorder("numba:compiler_lock") as loads:
     for frame in eventful(60):
         detector.close_frame(*frame)
         detector.top_phrases()
+    trickle = [d for n in range(300, 324) for d in planted(n, "card declined", 1, frame=300)]
+    gradual = detect_events(background(330, 6, frame=300) + trickle)[0]
+    assert gradual.since < gradual.start
 print(len(loads.buffer))
 """
     root = Path(__file__).parents[2]

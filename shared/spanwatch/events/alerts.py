@@ -2,6 +2,7 @@
 
 import math
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -43,6 +44,7 @@ class Alert(msgspec.Struct, kw_only=True):
     examples: list[Example]
 
 
+@lru_cache(8)  # A frame's alerts share their times.
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(float(seconds), UTC)
 

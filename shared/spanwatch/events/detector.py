@@ -214,13 +214,12 @@ class Detector:
 
     def _alert(self, finding: Finding, start: int, alert_id: str, story: str, is_new: bool) -> Alert:
         self.accounts.append(account := finding.account())
-        began = moment(start)
         return Alert(
             id=alert_id,
             kind=finding.kind,
-            start=began,
+            start=moment(start),
             end=moment(start + self.options.frame),
-            since=began if account.since == start else moment(account.since),
+            since=moment(account.since),
             p_value=p_value(finding.log_p),
             log10_p=log10_p(finding.log_p),
             documents=account.documents,
@@ -256,7 +255,8 @@ def _load(state: bytes, options: Options) -> _State:
 
 def warm_up() -> None:
     """Compile or load every kernel, so that no frame waits for one."""
-    detector = Detector(frame=1, mute="muted", memory="1MB")  # Little, so that its tables must grow.
+    # So short a half-life that a rise is soon a gradual one, and so little memory that its tables must grow.
+    detector = Detector(frame=1, mute="muted", half_life=16, memory="1MB")
     for second in range(40):
         texts = [f"{'steady' if second < 20 else 'sudden news'} {n}" for n in range(40)] + ["copy"] * 3
         detector.close_frame(
