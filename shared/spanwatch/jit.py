@@ -107,7 +107,7 @@ class _Cache(_QuickCache):
 def source_digest(root: Path, module: str) -> str:
     """Changes with a module's source, and with that of every module of ours that it imports from."""
     source = root.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
-    imports = re.findall(rb"^from (spanwatch\.(?:\w+\.\w+|tokens)) import", source, re.MULTILINE)
+    imports = re.findall(rb"^from (spanwatch\.(?:\w+\.\w+|jit|symbols|tokens)) import", source, re.MULTILINE)
     return xxhash.xxh3_64_hexdigest(
         source + "".join(source_digest(root, name.decode()) for name in imports).encode()
     )

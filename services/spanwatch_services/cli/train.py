@@ -95,18 +95,16 @@ def choose_unit(batches: Iterable["Batch"], asked: Unit | None) -> tuple[Any, It
     return "chars", chain(held, batches)
 
 
-def _cuts_words(summary: dict[str, Any]) -> bool:
-    return summary["tokens"] == "words" and 2 * summary["moved_edges"] > sum(summary["labels"].values())
-
-
 def _flaw(summary: dict[str, Any], records: int, skipped: int, chosen: bool) -> str | None:
+    from spanwatch.labeling.segments import cuts_words
+
     if skipped > records:
         return f"{skipped:,} of {skipped + records:,} records were bad"
     if not records:
         return "the input holds no labeled record"
     if not any(summary["labels"].values()):
         return "no record has a span, so there is nothing to learn"
-    if _cuts_words(summary):
+    if summary["tokens"] == "words" and cuts_words(summary["moved_edges"], sum(summary["labels"].values())):
         advice = "most spans begin or end inside a word: for proteins, DNA and the like use --tokens chars"
         if not chosen:
             return f"{advice}, or insist with --tokens words"

@@ -29,7 +29,7 @@ _EDGE_MARGIN, _MIDDLE_MARGIN, _SEGMENT_MARGIN = 2.0, 0.4, 8.0  # In nats; the la
 _DOUBT = 0.07  # A token or column whose probability is nearer than this to the truth is left alone.
 _RIVAL = 0.1  # A wrong column gets corrections of its own from this probability up.
 _CORRECTION_RATE, _COUNT_TRUST_RATE, _CORRECTION_TRUST_RATE = 0.03, 0.06, 0.02
-_FULL_STEP_TOKENS, _FULL_STEP_RUN, _FULL_STEP_REPEATS = 6.0, 10.0, 30.0
+_FULL_STEP_TOKENS, _FULL_STEP_TOKENS_TIMES_RUN, _FULL_STEP_REPEATS = 6.0, 200.0, 30.0
 _AVERAGED_RECORDS = 500
 # The empty context's corrections never settle, and count only in the gradient. They soak up shifts in the mix
 # of labels, as in input sorted by label, which would otherwise be blamed on whatever words were there.
@@ -163,14 +163,15 @@ def correct(
 ) -> None:
     """Step the corrections of a block of tokens. The caller has made room.
 
-    A record with many wrong tokens shares out its step, and one whose errors come in long runs takes a small
-    one. So does a context that comes up many times in a typical segment, as most do in DNA: a small change to
-    every token of a segment would swamp their faint evidence.
+    A record with many wrong tokens shares out its step. Where they also come in long runs, as in proteins and
+    DNA, the step is smaller still, and so is that of a context that comes up many times in a typical segment:
+    a small change to every token of a run would swamp their faint evidence.
     """
     short_loops()
     wrong = max(slopes.errors[WRONG], 1.0)
     run = wrong / max(slopes.errors[RUNS], 1.0)
-    damping = np.float32(min(1.0, _FULL_STEP_TOKENS / wrong) * min(1.0, _FULL_STEP_RUN / run) ** 2)
+    damping = np.float32(min(1.0, _FULL_STEP_TOKENS / wrong))
+    rate = damping * _CORRECTION_RATE * min(1.0, _FULL_STEP_TOKENS_TIMES_RUN / (wrong * run)) ** 2
     counted = table.rows[find_slot(table.rows, keys[0, 0])].total
     common = np.float32(_FULL_STEP_REPEATS * counted / slopes.errors[SEGMENT])
     for i in range(count):
@@ -180,7 +181,7 @@ def correct(
             if c != truth.label and c != truth.nesting and -total(slope) < _RIVAL:
                 continue
             squares = total(slope * slope) * damping
-            whole = (slope + total(slope)) * (damping * _CORRECTION_RATE)  # Half is shared by the lanes.
+            whole = (slope + total(slope)) * rate  # Half is shared by the lanes.
             for f in range(len(templates)):
                 slot = claim_row(table, keys[f, i], keys[templates[f].parent, i])
                 cell, seen_tokens = (

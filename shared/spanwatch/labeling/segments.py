@@ -142,7 +142,11 @@ def fit_words(records: Sequence[TrainingRecord]) -> bool:
     marked, _, refused = _mark(records, tokenize([record.string for record in records]))
     crowded = sum(cause.reason in (_PROBLEMS[_SHARED][0], _PROBLEMS[_FAR][0]) for cause in refused.values())
     moved = np.delete(marked.moved, list(refused)).sum()
-    return crowded <= len(records) - len(refused) and 2 * moved <= len(marked.start)
+    return crowded <= len(records) - len(refused) and not cuts_words(moved, len(marked.start))
+
+
+def cuts_words(moved_edges: int, spans: int) -> bool:
+    return 2 * moved_edges > spans
 
 
 def checked_catalog(labels: list[str], kinds: list[Kind]) -> Catalog:
