@@ -1,7 +1,7 @@
 """Phrases that were in nearly every frame and have dropped away."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +40,7 @@ def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]
         """Its key, when it stopped, and its stream."""
         seen, stream = divmod(group, len(streams))
         since = ledger.frame_times.data.item(seen) + g.options.frame
-        return xxhash.xxh3_64_intdigest(repr((since, streams[stream])).encode()), since, stream
+        return _key(since, streams[stream]), since, stream
 
     for index, found in g.stopped:
         if not len(found):
@@ -68,6 +68,11 @@ def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]
         marks, account = Marks([key], [key], True, False, []), partial(_account, g, stops, since, stream)
         findings.append(Finding("change", stops[0].log_p, marks, account))
     return findings
+
+
+@lru_cache(1024)
+def _key(since: int, stream: str | None) -> int:
+    return xxhash.xxh3_64_intdigest(repr((since, stream)).encode())
 
 
 @kernel(allocates=True)
