@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanwatch.errors import BadRecord
-from spanwatch.tokens import tokenize
+from spanwatch.tokens import _fold, _folded, tokenize
 
 PIECES = [
     "a",
@@ -87,3 +87,9 @@ def test_words_ignore_case_and_composition_but_symbols_do_not():
 def test_a_symbol_with_a_lone_surrogate_is_refused():
     with pytest.raises(BadRecord, match="surrogate"):
         tokenize([["a\udfffb"]])
+
+
+def test_a_block_folds_as_its_characters_do_one_by_one():
+    characters = "".join(map(chr, range(0x30000)))
+    tokenize([characters], facets=False)
+    assert _folded[: len(characters)].tolist() == list(map(_fold, characters))
