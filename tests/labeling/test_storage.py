@@ -4,6 +4,8 @@ import lzma
 import os
 import pickle
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import msgspec
@@ -39,6 +41,20 @@ def test_batches_and_restarts_do_not_change_the_model(options):
     whole = trained(records, **options)
     assert Model.from_bytes(state, changes).to_bytes() == whole.to_bytes()
     assert model.snapshot().id == whole.snapshot().id
+
+
+def test_fresh_and_cached_kernels_make_the_same_model(tmp_path):
+    """Bounds checks are left off, because they change what the compiler does."""
+    script = "from tests.labeling.examples import *; print(trained(orders(300)).snapshot().id)"
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_BOUNDSCHECK": "0"}
+    fresh, cached = (
+        subprocess.run(
+            [sys.executable, "-c", script], env=env, cwd=SAMPLES.parents[2], capture_output=True, check=True
+        )
+        for _ in range(2)
+    )
+    assert (b"Compiling" in fresh.stderr, b"Compiling" in cached.stderr) == (True, False)
+    assert fresh.stdout == cached.stdout
 
 
 def test_changes_follow_the_batch_and_not_the_model():

@@ -149,7 +149,7 @@ def claim_cell(table: Table, slot: int, column: int) -> np.uint32:
     row = table.rows[slot]
     at = np.uint32(find_cell(table.cells, row.start, row.size, column))
     if at == row.start + row.size or table.cells[at].column != column:
-        at = np.uint32(_insert_cell(table.cells, table.used, row, np.int64(at), column))
+        at = np.uint32(_insert_cell(table.cells, table.used, row, np.int64(at), np.int64(column)))
     table.cells[at].changed = True
     return at
 

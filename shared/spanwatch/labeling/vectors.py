@@ -15,7 +15,6 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 FIRST, MIDDLE, LAST, ONLY = range(4)
 _CACHE_LINE = 64
-_FUSABLE = ("contract",)  # A product and a sum may become one instruction.
 _WORD = ir.IntType(32)
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), 4), ir.VectorType(_WORD, 4)
 
@@ -250,7 +249,12 @@ total, largest = _reduction(ir.IRBuilder.fadd), _reduction(_extreme)
 
 
 def _multiply_add(builder: Any, left: Any, right: Any, more: Any) -> Any:
-    return builder.fadd(builder.fmul(left, right, flags=_FUSABLE), more, flags=_FUSABLE)
+    """Asked for by name. Left to fuse what it likes, LLVM rounds one way in a fresh kernel and another in a
+    cached one, and the same records then give two models."""
+    kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v4f32"), [left, right, more]
+    )
 
 
 def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
@@ -303,10 +307,8 @@ def _arithmetic(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     @lower_builtin(operation, _Vector, types.Any)
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         left, right = signature.args
-        operands = arguments[0], _spread(context, builder, right, arguments[1], left)
-        if left.number == types.float32:
-            return getattr(builder, f"f{instruction}")(*operands, flags=_FUSABLE)
-        return getattr(builder, instruction)(*operands)
+        name = f"f{instruction}" if left.number == types.float32 else instruction
+        return getattr(builder, name)(arguments[0], _spread(context, builder, right, arguments[1], left))
 
 
 _arithmetic(operator.add, "add")
