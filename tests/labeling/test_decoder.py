@@ -102,6 +102,20 @@ def test_posteriors_stay_in_range_under_wild_scores(seed, beam):
     assert np.abs(chances).max() < 1.1
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_posteriors_add_up_when_the_scores_come_to_favor_paths_that_the_beam_drops(seed):
+    """Learning changes the scores after the search, and its slopes must add up to zero."""
+    case = random_case(seed, "ab", 3, 200, 40, 12)
+    (search, _), odds = decode(case, Beam(9.0, 8, 0.0)), odds_of(case.graph)
+    kinds = search.entries["kind"][: search.first[-1]]
+    search.lanes[: len(kinds)] += np.random.default_rng(seed).normal(0, 8, (len(case.kinds), 1))[kinds]
+    sums = new_sums(odds, search)
+    sum_paths(case.graph, odds, search, sums, 200, case.seated_emission, case.symbols)
+    np.testing.assert_allclose(
+        np.add.reduceat(sums.posterior[: search.first[-1]].sum(1), search.first[:-1]), 1, atol=0.01
+    )
+
+
 def test_repeats_are_dropped():
     spans = [(0, 3, 1), (0, 2, 1), (0, 2, 0), (0, 2, 1), (2, 3, 1), (2, 3, 1)]
     array = np.array(spans, np.int32)

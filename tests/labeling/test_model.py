@@ -1,7 +1,7 @@
 import doctest
 import json
 import random
-from itertools import combinations
+from itertools import combinations, islice
 
 import msgspec
 import numpy as np
@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.data.texts import nested
 from spanwatch import BadRecord, Model, Span, SpanwatchError, TrainingRecord, jit
 from spanwatch.labeling import limits
 from spanwatch.labeling import model as model_module
@@ -149,6 +150,11 @@ def test_dna_is_learned_from_longer_contexts_and_no_record_undoes_that(length, s
         model.learn_batch(records[at : at + step])
         found = model.label_batch([record.string for record in test])
         assert score([record.spans for record in test], found)["overlap"] > 0.8
+
+
+def test_deep_nesting_is_learned():
+    records = list(islice(nested(32), 330))
+    assert f1(trained(records[:300]), records[300:]) > 0.85
 
 
 def test_adjacent_spans_of_one_label_stay_apart():

@@ -26,11 +26,12 @@ from spanwatch.labeling.vectors import (
     window,
 )
 
-CHAIN = np.dtype([("start", "u4"), ("stop", "u4"), ("stay", "f4"), ("leave", "f4")])
-STRETCH = np.dtype([("stay", "f4", 8), ("leave", "f4", 8), ("loops", "f4", 8)])
-MASS = np.dtype([("odds", "f4", 4), ("entering", "f4"), ("leaving", "f4"), ("next", "i4"), ("kind", "u4")])
-# Every state gets a trace of mass, and odds are clipped, which keeps all products in float32's normal range.
-_TRACE, _MOST_WORTH, _FARTHEST_NATS = np.float32(1e-18), np.float32(1e18), 30
+CHAIN = np.dtype([("start", "u4"), ("stop", "u4"), ("stay", "f8"), ("leave", "f8")])
+STRETCH = np.dtype([("stay", "f8", 8), ("leave", "f8", 8), ("loops", "f8", 8)])
+MASS = np.dtype([("odds", "f4", 4), ("entering", "f8"), ("leaving", "f8"), ("next", "i4"), ("kind", "u4")])
+# Every state gets a trace of mass, and odds are clipped, which keeps all products in float64's normal range.
+# float32's is too narrow: the one path that survives may once have lain a hundred nats behind.
+_TRACE, _MOST_WORTH, _FARTHEST_NATS = 1e-200, 1e200, 60
 
 
 class Odds(NamedTuple):
@@ -47,8 +48,8 @@ class Odds(NamedTuple):
 
 class Sums(NamedTuple):
     mass: np.ndarray  # MASS[entries]
-    scale: np.ndarray  # float32[tokens]
-    states: np.ndarray  # float32[stretches, 8]
+    scale: np.ndarray  # float64[tokens]
+    states: np.ndarray  # float64[stretches, 8]
     latest: np.ndarray  # uint32[K]; each kind's latest entry
     posterior: np.ndarray  # float32[entries, 4]; the result, by lane
 
@@ -71,8 +72,8 @@ def new_sums(odds: Odds, search: Search) -> Sums:
     entries = len(search.lanes)
     return Sums(
         np.empty(entries, MASS),
-        np.empty(len(search.first), np.float32),
-        np.zeros((len(odds.stretches), 8), np.float32),
+        np.empty(len(search.first)),
+        np.zeros((len(odds.stretches), 8)),
         np.zeros(len(odds.chains), np.uint32),
         np.empty((entries, 4), np.float32),
     )
@@ -96,7 +97,7 @@ def sum_paths(
     first, mass, edge = search.first, sums.mass, len(graph.kinds)
     for t in range(tokens):
         emitted = emission[symbols[t]] if len(emission) else graph.stay[:0]
-        sums.scale[t] = np.float32(1) / _forward(graph, odds, search, sums, t, emitted)
+        sums.scale[t] = 1 / _forward(graph, odds, search, sums, t, emitted)
     ending = _TRACE
     for e in range(first[max(tokens - 1, 0)], first[tokens]):
         ending += mass[e].leaving * sums.scale[tokens - 1] * odds.follow[mass[e].kind, edge]
@@ -104,32 +105,32 @@ def sum_paths(
         emitted = emission[symbols[t]] if len(emission) else graph.stay[:0]
         for e in range(first[t], first[t + 1]):
             onward = odds.follow[mass[e].kind]
-            after = onward[edge] / ending if t == tokens - 1 else np.float32(0)
+            after = onward[edge] / ending if t == tokens - 1 else 0.0
             for p in range(first[t + 1], first[min(t + 2, tokens)]):
                 after += mass[p].entering * onward[mass[p].kind]
-            _backward(graph, odds, sums, e, sums.scale[t], smaller(after, _MOST_WORTH), emitted)
+            _backward(graph, odds, sums, e, sums.scale[t], min(after, _MOST_WORTH), emitted)
 
 
 @kernel(inline=True)
-def _forward(graph: Graph, odds: Odds, search: Search, sums: Sums, t: int, emitted: np.ndarray) -> np.float32:
+def _forward(graph: Graph, odds: Odds, search: Search, sums: Sums, t: int, emitted: np.ndarray) -> float:
     """Move the mass in `sums.states` over token `t`, and return all that there is of it then."""
-    mass, states, zero = sums.mass, sums.states, np.float32(0)
+    mass, states = sums.mass, sums.states
     before, here = search.first[max(t - 1, 0)], search.first[t]
-    carried, whole, staying = sums.scale[t - 1] if t else np.float32(1), zero, eight(0)
+    carried, whole, staying = sums.scale[t - 1] if t else 1.0, 0.0, eight(0.0)
     for e in range(here, search.first[t + 1]):
         k, now = search.entries[e].kind, mass[e]
         chain, nats = odds.chains[k], load(search.lanes, e) - search.gain[t]
         store(now.odds, 0, exp(larger(smaller(nats, _FARTHEST_NATS), -_FARTHEST_NATS)))
-        entering = zero if t else odds.follow[len(graph.kinds), k]
+        entering = 0.0 if t else odds.follow[len(graph.kinds), k]
         for p in range(before, here):
             entering += mass[p].leaving * odds.follow[mass[p].kind, k]
-        earlier, kept = sums.latest[k], zero
+        earlier, kept = sums.latest[k], 0.0
         if before <= earlier < here and mass[earlier].kind == k:
             mass[earlier].next, kept = e, carried
         sums.latest[k], now.kind, now.next, now.entering = e, k, -1, entering * carried
 
         opening = now.entering * _emit(graph, chain, k, emitted, states)
-        middle, leaving = kept * now.odds[MIDDLE], eight(0)
+        middle, leaving = kept * now.odds[MIDDLE], eight(0.0)
         moved = eight(opening * chain.stay * now.odds[FIRST])
         whole += opening * chain.stay * now.odds[FIRST]
         for s in range(chain.start, chain.stop):
@@ -147,17 +148,17 @@ def _forward(graph: Graph, odds: Odds, search: Search, sums: Sums, t: int, emitt
 
 @kernel(inline=True)
 def _backward(
-    graph: Graph, odds: Odds, sums: Sums, e: int, scale: np.float32, after: np.float32, emitted: np.ndarray
+    graph: Graph, odds: Odds, sums: Sums, e: int, scale: float, after: float, emitted: np.ndarray
 ) -> None:
     """Write an entry's posterior, given the worth of ending its segment there.
 
     `sums.states` now holds the worth of reading a token in each state, and `entering` becomes the first's.
     """
     now, states, result = sums.mass[e], sums.states, sums.posterior[e]
-    chain, going_on = odds.chains[now.kind], scale if now.next >= 0 else np.float32(0)
+    chain, going_on = odds.chains[now.kind], scale if now.next >= 0 else 0.0
     only = scale * after * chain.leave * now.odds[ONLY]
     begun = going_on * chain.stay * now.odds[FIRST] * states[chain.start, 0]
-    last, middle = smaller(scale * after * now.odds[LAST], _MOST_WORTH), going_on * now.odds[MIDDLE]
+    last, middle = min(scale * after * now.odds[LAST], _MOST_WORTH), going_on * now.odds[MIDDLE]
     for s in range(chain.start, chain.stop):
         stretch, worth = odds.stretches[s], load8(states, s)
         ahead = window(worth, load8(states, min(s + 1, chain.stop - 1)), 1)
@@ -165,7 +166,7 @@ def _backward(
         worth = load8(stretch.leave, 0) * last + load8(stretch.stay, 0) * ahead * middle
         store8(states, s, smaller(worth, _MOST_WORTH) + _TRACE)
     opening = _emit(graph, chain, now.kind, emitted, states)
-    only, begun = smaller(only * opening, _MOST_WORTH), smaller(begun * opening, _MOST_WORTH)
+    only, begun = min(only * opening, _MOST_WORTH), min(begun * opening, _MOST_WORTH)
     result[ONLY], result[FIRST] = now.entering * only, now.entering * begun
     result[LAST], result[MIDDLE] = now.leaving * scale * after - result[ONLY], 0
     if now.next >= 0:
@@ -174,10 +175,10 @@ def _backward(
 
 
 @kernel(inline=True)
-def _emit(graph: Graph, chain: Record, k: int, emitted: np.ndarray, states: np.ndarray) -> np.float32:
+def _emit(graph: Graph, chain: Record, k: int, emitted: np.ndarray, states: np.ndarray) -> float:
     """Scale a kind's later states by their emissions, if there are any, and return its first state's."""
     if not len(emitted):
-        return np.float32(1)
+        return 1.0
     kind = graph.kinds[k]
     for position in range(1, 1 + 8 * np.int64(chain.stop - chain.start)):
         seat = kind.seat + 8 * np.minimum(position, np.int64(kind.last - kind.chain))

@@ -64,7 +64,7 @@ def _spread(context: Any, builder: Any, kind: Any, value: Any, vector: _Vector) 
 def _access(width: int) -> tuple[Any, Any]:
     @intrinsic
     def load(_: Any, array: Any, group: Any) -> Any:
-        """A group from a contiguous array, whatever its shape. float64 is read as float32."""
+        """A group from a contiguous array, whatever its shape. Lanes of float64 are read as float32."""
 
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             value = builder.load(
@@ -72,7 +72,7 @@ def _access(width: int) -> tuple[Any, Any]:
             )
             return builder.fptrunc(value, context.get_value_type(vector)) if narrowed else value
 
-        narrowed = array.dtype == types.float64
+        narrowed = array.dtype == types.float64 and width == 4
         vector = _Vector(types.float32 if narrowed else array.dtype, width)
         return vector(array, types.intp), build
 
@@ -97,12 +97,12 @@ def _access(width: int) -> tuple[Any, Any]:
 
 @intrinsic
 def eight(_: Any, number: Any) -> Any:
-    """One number eight times."""
+    """One number eight times, as float32 unless it is a float64."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _spread(context, builder, number, arguments[0], _EIGHT)
+        return _spread(context, builder, number, arguments[0], signature.return_type)
 
-    return _EIGHT(number), build
+    return (_Vector(number, 8) if number == types.float64 else _EIGHT)(number), build
 
 
 @intrinsic
@@ -159,7 +159,10 @@ def short_loops(_: Any) -> Any:
 
 def _extreme(builder: Any, left: Any, right: Any, which: str = "max") -> Any:
     """Not a comparison and a choice, which LLVM may turn into a masked store. Those are slow on AMD."""
-    name = f"llvm.{which}num." + (f"v{left.type.count}f32" if isinstance(left.type, ir.VectorType) else "f32")
+    is_vector = isinstance(left.type, ir.VectorType)
+    name = f"llvm.{which}num." + (
+        f"v{left.type.count}{left.type.element.intrinsic_name}" if is_vector else "f32"
+    )
     function = cgutils.get_or_insert_function(
         builder.module, ir.FunctionType(left.type, [left.type] * 2), name
     )
@@ -240,7 +243,7 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
                 value = combine(builder, *halves)
             return builder.extract_element(value, _WORD(0))
 
-        return types.float32(values), build
+        return values.number(values), build
 
     return reduce
 
@@ -307,7 +310,7 @@ def _arithmetic(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     @lower_builtin(operation, _Vector, types.Any)
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         left, right = signature.args
-        name = f"f{instruction}" if left.number == types.float32 else instruction
+        name = f"f{instruction}" if isinstance(left.number, types.Float) else instruction
         return getattr(builder, name)(arguments[0], _spread(context, builder, right, arguments[1], left))
 
 
