@@ -12,12 +12,13 @@ from spanwatch.labeling.graph import Graph
 from spanwatch.labeling.posterior import Sums, lane_of
 from spanwatch.labeling.table import Packed
 
-# A span's signs: 1; the log odds of its least likely token; the log of its length; its share of new words.
-ONE, LOG_ODDS, LOG_LENGTH, NOVELTY, SIGNS = range(5)
+# A span's signs: 1; the log odds of its least likely token; the log of its length; the share of its words
+# that are new to their label; that times the log odds; and the share that were never taught at all.
+ONE, LOG_ODDS, LOG_LENGTH, NOVELTY, NOVEL_ODDS, UNSEEN, SIGNS = range(7)
 WITNESS = np.dtype(  # A token on the best path.
-    [("word", "u8"), ("column", "u4"), ("posterior", "f4"), ("is_new", "?")], align=True
+    [("word", "u8"), ("column", "u4"), ("posterior", "f4"), ("is_new", "?"), ("is_unseen", "?")], align=True
 )
-_FIRST_WEIGHTS, _FIRST_VARIANCES = (0.0, 0.45, -0.3, -0.3), (0.3, 0.02, 0.05, 0.1)
+_FIRST_WEIGHTS, _FIRST_VARIANCES = (0.0, 0.45, -0.3, -0.3, 0.0, 0.0), (0.3, 0.02, 0.05, 0.2, 0.01, 0.2)
 _DRIFT = 3e-6  # Of the first variances, for each span. It makes the fit forget over a few thousand.
 _LEAST_LOG_ODDS, _MOST_LOG_ODDS = -6.0, 12.0
 
@@ -35,12 +36,13 @@ def taught_key(word: np.uint64, column: int) -> np.uint64:
 
 @kernel(allocates=True)
 def taught_keys(words: Packed) -> np.ndarray:
-    """Those of all cells that count a token."""
-    keys, at, n = np.empty(len(words.column), np.uint64), 0, 0
+    """Those of all cells that count a token, and their words' own keys, with repeats."""
+    keys, at, n = np.empty(2 * len(words.column), np.uint64), 0, 0
     for row in range(len(words.key)):
         for _ in range(words.size[row]):
-            keys[n], counts = taught_key(words.key[row], words.column[at]), words.counts[at]
-            at, n = at + 1, n + (counts[0] + counts[1] + counts[2] + counts[3] > 0)
+            keys[n], keys[n + 1] = taught_key(words.key[row], words.column[at]), words.key[row]
+            counts = words.counts[at]
+            at, n = at + 1, n + 2 * (counts[0] + counts[1] + counts[2] + counts[3] > 0)
     return keys[:n]
 
 
@@ -63,12 +65,17 @@ def follow_path(graph: Graph, search: Search, sums: Sums, segments: int, witness
 def write_signs(witnesses: np.ndarray, spans: np.ndarray, signs: np.ndarray) -> None:
     """`signs` is float32[spans, SIGNS], and `spans` are in tokens."""
     for n in range(len(spans)):
-        own, least, new = witnesses[spans[n, 0] : spans[n, 1]], 1.0, 0
+        own, least, new, unseen = witnesses[spans[n, 0] : spans[n, 1]], 1.0, 0, 0
         for witness in own:
-            least, new = min(least, witness.posterior), new + witness.is_new
+            least, new, unseen = (
+                min(least, witness.posterior),
+                new + witness.is_new,
+                unseen + witness.is_unseen,
+            )
         log_odds = np.log((max(least, 0.0) + 1e-6) / (1 - least + 1e-6))
         signs[n, ONE], signs[n, LOG_ODDS] = 1, min(max(log_odds, _LEAST_LOG_ODDS), _MOST_LOG_ODDS)
         signs[n, LOG_LENGTH], signs[n, NOVELTY] = np.log(np.float32(len(own))), new / len(own)
+        signs[n, NOVEL_ODDS], signs[n, UNSEEN] = signs[n, NOVELTY] * signs[n, LOG_ODDS], unseen / len(own)
 
 
 @kernel(inline=True)
@@ -76,11 +83,12 @@ def chance(weights: np.ndarray, signs: np.ndarray) -> float:
     return 1 / (1 + np.exp(-_dot(weights, signs)))
 
 
-@kernel()
+@kernel(allocates=True)
 def observe(fit: np.ndarray, signs: np.ndarray, right: float, spans: float) -> None:
     """Refit to so many spans with these signs, of which this share was right: an extended Kalman step."""
-    expected, rows = chance(fit[0], signs), fit[1:]
-    pull = _dot(rows[0], signs), _dot(rows[1], signs), _dot(rows[2], signs), _dot(rows[3], signs)
+    expected, rows, pull = chance(fit[0], signs), fit[1:], np.empty(SIGNS)
+    for i in range(SIGNS):
+        pull[i] = _dot(rows[i], signs)
     information = spans * max(expected * (1 - expected), 0.01)  # The floor bounds the step after a surprise.
     damping = 1 / (1 + information * abs(_dot(pull, signs)))
     for i in range(SIGNS):
@@ -92,4 +100,7 @@ def observe(fit: np.ndarray, signs: np.ndarray, right: float, spans: float) -> N
 
 @kernel(inline=True)
 def _dot(weights: np.ndarray, signs: np.ndarray) -> float:
-    return weights[0] * signs[0] + weights[1] * signs[1] + weights[2] * signs[2] + weights[3] * signs[3]
+    dot = 0.0
+    for i in range(SIGNS):
+        dot += weights[i] * signs[i]
+    return dot

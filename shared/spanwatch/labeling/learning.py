@@ -230,6 +230,7 @@ def _first_look(
         follow_path(graph, search, sums, segments, work.witnesses)
         for witness in work.witnesses[:length]:
             witness.is_new = not is_counted(table, witness.word, witness.column)
+            witness.is_unseen = table.rows[find_slot(table.rows, witness.word)].total == 0
         write_signs(work.witnesses, found, signs)
     tally(running, lessons.marked, r, taught, found, signs)
     adjust_bonus(running, lessons.marked.first[r + 1] - lessons.marked.first[r], len(found), taught)

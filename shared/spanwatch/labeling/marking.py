@@ -31,7 +31,7 @@ class Marker(NamedTuple):
     graph: Graph
     odds: Odds
     sign_weights: np.ndarray  # float64[SIGNS]
-    taught: KeySet  # The `taught_key` of each word under each of its labels.
+    taught: KeySet  # Each word, and its `taught_key` under each of its labels.
     beam: Beam
 
 
@@ -110,6 +110,7 @@ def _mark_strings(
             follow_path(graph, search, sums, segments, path)
             for witness in path:
                 witness.is_new = not holds(marker.taught, taught_key(witness.word, witness.column))
+                witness.is_unseen = not holds(marker.taught, witness.word)
             write_signs(path, own, signs[first[s] :])
         for n in range(len(own)):
             own[n, 0], own[n, 1] = tokens.start[origin + own[n, 0]], tokens.end[origin + own[n, 1] - 1]
