@@ -159,12 +159,14 @@ def _step(
         a, b, c, d = by_lane(row, panel.nesting)
         first, middle, last, only = first + a, middle + b, last + c, only + d
 
+    # A new segment.
     score = load8(front.arriving, 0) + (load8(panel.opens, 0) * bonus - top)
     score = score + load8(emitted, head) if len(emitted) else score
     ending, length = score + (load8(leave, head) + only), eight(1)
     best = begun = score + (load8(stay, head) + first)
     looping, looped = eight(IMPOSSIBLE), load8(front.looped, 0) + 1
-    if reach:
+    if reach:  # Older segments end here or move on, from the last position down, so as to work in place.
+        # Kinds that the beam dropped at the token before die here.
         rebase = where_reaching(load8(front.best, 0), floor, -top, IMPOSSIBLE)
         middle, leaving, longer, position = middle + rebase, looping, length, eight(reach + 1)
         if reach == final:
@@ -182,7 +184,7 @@ def _step(
         leaving = leaving + (last + rebase)
         ending, length = larger(ending, leaving), where_reaching(ending, leaving, length, longer)
     store8(states, head + 1, begun)
-    if reach + 1 >= final:
+    if reach + 1 >= final:  # The last state keeps the better of the path that came in and the one that loops.
         score = load8(states, head + final)
         store8(front.looped, 0, where_reaching(score, looping, final, looped))
         store8(states, head + final, larger(score, looping))

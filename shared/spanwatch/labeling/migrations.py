@@ -12,9 +12,8 @@ from spanwatch.labeling.storage import Array
 def snapshot_from_1(stored: dict[str, Any]) -> None:
     """Format 1 mapped a span's bin position to its confidence along a curve, and knew no taught words."""
     positions, shares = msgspec.convert(stored.pop("curve"), Array).read(np.float64, 2, -1, low=0, high=100)
-    stored["signs"] = Array.of(
-        _fit_to(positions, shares, np.full(len(shares), 1_000 / max(len(shares), 1)))[0]
-    )
+    spans = np.full(len(shares), 1_000 / max(len(shares), 1))
+    stored["signs"] = Array.of(_fit_to(positions, shares, spans)[0])
     stored["taught"] = Array.of(np.empty(0, np.uint64))
 
 
@@ -23,19 +22,16 @@ def model_from_1(stored: dict[str, Any]) -> None:
     for generation in stored["generations"]:
         bins = msgspec.convert(generation["running"][1], Array).read(np.float64, 24, 3, low=0, high=1e18)
         middles = np.arange(24) + 0.5  # Each bin began with half a span at the posterior's own word for it.
-        spans, right, positions = (
-            bins + np.c_[np.ones(24), 1 / (1 + np.exp(4 - middles / 1.5)), middles] / 2
-        ).T
+        priors = np.c_[np.ones(24), 1 / (1 + np.exp(4 - middles / 1.5)), middles] / 2
+        spans, right, positions = (bins + priors).T
         generation["running"][1] = Array.of(_fit_to(positions / spans, right / spans, spans))
 
 
 def _fit_to(positions: np.ndarray, shares: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """On the log odds alone, of which a position is 1.5 times the excess over -4."""
     fit, signs = new_fit(), np.zeros(SIGNS, np.float32)
-    fit[0, LOG_LENGTH:], fit[1 : 1 + LOG_LENGTH] = (
-        0,
-        fit[1 : 1 + LOG_LENGTH] * 100,
-    )  # Let the stored data decide.
+    fit[0, LOG_LENGTH:] = 0
+    fit[1 : 1 + LOG_LENGTH] *= 100  # Let the stored data decide.
     for _ in range(20):
         for position, share, count in zip(positions, shares, spans, strict=True):
             signs[[ONE, LOG_ODDS]] = 1, min(position, 24) / 1.5 - 4
