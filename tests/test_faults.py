@@ -27,7 +27,8 @@ def test_a_kill_between_any_two_commit_steps_and_other_faults_change_nothing(tmp
 
 @pytest.fixture(scope="module")
 def sabotaged(tmp_path_factory):
-    kinds, parts = ["fail_after_confirm", "redis_rolled_back"], ["offset-check", "transaction"]
+    """With some timings one rollback leaves no damage, even without the offset check, so there are three."""
+    kinds, parts = ["fail_after_confirm", *["redis_rolled_back"] * 3], ["offset-check", "transaction"]
     return run(tmp_path_factory.mktemp("sabotage"), kinds, sabotage=parts).problems
 
 
