@@ -41,30 +41,6 @@ _notice = _CompileNotice()
 event.register("numba:compile", _notice)
 
 
-class _QuickCache(FunctionCache):
-    """Loads a kernel without numba's compiler, whose imports take longer than a small job does."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
-def njit(cache: bool | type[FunctionCache] = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """`cache` may also be a kind of cache, to use in place of numba's own."""
-
-    def decorate(function: Callable[..., Any]) -> Any:
-        kernel = numba.njit(**options)(function)
-        if cache and kernel is not function:  # It is the function itself with NUMBA_DISABLE_JIT.
-            try:
-                kernel._cache = (_QuickCache if cache is True else cache)(function)
-            except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-                _notice.outlook = "To do that only once, set NUMBA_CACHE_DIR to a folder that can be written."
-        return kernel
-
-    return decorate
-
-
 def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callable[..., Any]], Any]:
     """A cached kernel that releases the GIL.
 
@@ -73,13 +49,20 @@ def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        options = {
-            "_nrt": allocates,
-            "forceinline": inline,
-            "no_cpython_wrapper": inline,
-            "no_cfunc_wrapper": True,
-        }
-        return njit(cache=not inline and _Cache, nogil=True, error_model="numpy", **options)(function)
+        compiled = numba.njit(
+            nogil=True,
+            error_model="numpy",
+            _nrt=allocates,
+            forceinline=inline,
+            no_cpython_wrapper=inline,
+            no_cfunc_wrapper=True,
+        )(function)
+        if not inline and compiled is not function:  # It is the function itself with NUMBA_DISABLE_JIT.
+            try:
+                compiled._cache = _Cache(function)
+            except RuntimeError:  # Neither the install nor the user's cache folder can be written.
+                _notice.outlook = "To do that only once, set NUMBA_CACHE_DIR to a folder that can be written."
+        return compiled
 
     return decorate
 
@@ -96,10 +79,15 @@ def typed_once(kernel: Any) -> Callable[..., Any]:
     return call
 
 
-class _Cache(_QuickCache):
-    """Numba watches a kernel's own file alone. Ours call across files, so their imports count too."""
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Loads a kernel without numba's compiler, whose imports take longer than a small job does."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple:
+        """Numba watches a kernel's own file alone. Ours call across files, so their imports count too."""
         return *super()._index_key(signature, codegen), source_digest(_ROOT, self._py_func.__module__)
 
 

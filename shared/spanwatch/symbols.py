@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from spanwatch.jit import njit
+from spanwatch.jit import kernel
 
 SYMBOL_END = 0xDFFF  # Follows each symbol in `codes`. A lone surrogate, so no valid text holds it.
 _OPEN, _CLOSE, _QUOTE, _COMMA, _SPACE = b'[]", '
@@ -50,7 +50,7 @@ def pack(arrays: list[msgspec.Raw]) -> PackedSymbols | None:
     return PackedSymbols(arrays, codes[:size], lengths, counts) if size >= 0 else None
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _strip_syntax(text: np.ndarray, codes: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> int:
     """Fills the last three. Returns how many codes there are, or -1 if a value is no array of strings.
 
