@@ -89,7 +89,7 @@ def test_a_symbol_with_a_lone_surrogate_is_refused():
         tokenize([["a\udfffb"]])
 
 
-def test_a_block_folds_as_its_characters_do_one_by_one():
+def test_characters_fold_together_as_they_do_one_by_one():
     characters = "".join(map(chr, range(0x30000)))
     tokenize([characters], facets=False)
     assert _folded[: len(characters)].tolist() == list(map(_fold, characters))

@@ -31,9 +31,8 @@ _ZERO_WIDTH_JOINER = 0x200D
 _SYMBOL_END = chr(SYMBOL_END)
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _CODE_BITS, _CODE_MASK = np.uint64(1), np.uint64(21), np.uint64(0x1FFFFF)
-_BLOCK = 64
 
-# Facts about each code point, filled a block at a time on first sight: all of Unicode would take seconds.
+# Facts about each code point, filled on first sight: all of Unicode would take seconds.
 _traits = np.zeros(0x110000, np.uint8)
 _folded = np.zeros(0x110000, np.uint64)  # Up to three code points of 21 bits, the first one lowest.
 
@@ -67,8 +66,7 @@ def tokenize(strings: Sequence[String], unit: Unit = "words", facets: bool = Tru
             return Tokens(*arrays)
         if unknown < 0:
             raise BadRecord("invalid_text", "a symbol holds a lone surrogate, which is not text")
-        for block in set((codes[_traits[codes] == 0] // _BLOCK).tolist()):
-            _describe_block(block)
+        _describe(sorted(set(_unseen(codes, _traits).tolist())))
 
 
 def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -87,17 +85,24 @@ def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.
     return codes, np.fromiter(map(len, texts), np.int64, len(texts)), symbols
 
 
-def _describe_block(block: int) -> None:
-    own = slice(block * _BLOCK, (block + 1) * _BLOCK)
-    codes = np.arange(own.start, own.stop, dtype=np.uint32)
-    characters = codes.view(f"U{_BLOCK}").item()
+@kernel(allocates=True)
+def _unseen(codes: np.ndarray, traits: np.ndarray) -> np.ndarray:
+    unseen, n = np.empty(len(codes), np.uint32), 0
+    for code in codes:
+        if traits[code] == 0:
+            unseen[n], n = code, n + 1
+    return unseen[:n]
+
+
+def _describe(codes: list[int]) -> None:
+    characters = "".join(map(chr, codes))
     traits = bytearray(map(_plain_traits, map(unicodedata.category, characters)))
-    for pattern, trait in _special_traits(characters[0] <= "\xff"):
+    for pattern, trait in _special_traits(max(codes, default=0) <= 0xFF):
         for run in pattern.finditer(characters):
             traits[run.start() : run.end()] = [trait] * len(run[0])
     is_folded = unicodedata.normalize("NFD", characters.casefold()) == characters
-    _folded[own] = codes if is_folded else list(map(_fold, characters))
-    _traits[own] = traits
+    _folded[codes] = codes if is_folded else list(map(_fold, characters))
+    _traits[codes] = traits
 
 
 def _fold(character: str) -> int:
@@ -154,7 +159,11 @@ def _scan(
     word, category = np.empty(room, np.uint64), np.empty(room, np.uint8)
     facets, at = np.empty((room * with_facets, FACETS), np.uint32), np.empty(room, np.int64)
     tokens = Tokens(first, start, end, word, category, facets, at, codes, base, symbols >= 0)
-    status, n = _fill(tokens, lengths, symbols, by_character, traits, folded), first[-1]
+    if with_facets or by_character:
+        status = _fill(tokens, lengths, symbols, by_character, with_facets, traits, folded)
+    else:
+        status = _fill(tokens, lengths, symbols, False, False, traits, folded)
+    n = first[-1]
     return status, first, start[:n], end[:n], word[:n], category[:n], facets[:n], at[:n], *tokens[-3:]
 
 
@@ -164,6 +173,7 @@ def _fill(
     lengths: np.ndarray,
     symbols: np.ndarray,
     by_character: bool,
+    with_facets: bool,
     traits: np.ndarray,
     folded: np.ndarray,
 ) -> int:
@@ -176,16 +186,16 @@ def _fill(
     for s in range(len(lengths)):
         origin, stop, first = i, i + np.uint64(lengths[s]), n
         while symbols[s] >= 0 and i < stop:
-            i = _read_token(tokens, n, i, stop, True, by_character, traits, folded) + _ONE
+            i = _read_token(tokens, n, i, stop, True, by_character, with_facets, traits, folded) + _ONE
             tokens.start[n], tokens.end[n], n = n - first, n - first + _ONE, n + _ONE
         spaced = True
         while i < stop:
             if not by_character and traits[codes[i]] == _BLANK:
                 i, spaced = i + _ONE, True
                 continue
-            j = _read_token(tokens, n, i, stop, False, by_character, traits, folded)
+            j = _read_token(tokens, n, i, stop, False, by_character, with_facets, traits, folded)
             space_follows = (j == stop) | (traits[codes[min(j, stop - _ONE)]] == _BLANK)
-            if len(tokens.facets):
+            if with_facets:
                 for facet in (SHAPE, OUTLINE):
                     tokens.facets[n, facet] |= np.int64(spaced) << 6 | np.int64(space_follows) << 7
             tokens.start[n], tokens.end[n], n = i - origin, j - origin, n + _ONE
@@ -205,6 +215,7 @@ def _read_token(
     stop: np.uint64,
     symbolic: bool,
     by_character: bool,
+    with_facets: bool,
     traits: np.ndarray,
     folded: np.ndarray,
 ) -> np.uint64:
@@ -238,7 +249,7 @@ def _read_token(
 
     size, kind = int(np.int64(j - i)), min(category, OTHER)
     tokens.word[n], tokens.at[n], tokens.category[n] = digest, i, kind
-    if not len(tokens.facets):
+    if not with_facets:
         return j
 
     # An outline is the category, the case, the punctuation mark and, in a text, the spaces on either side.
