@@ -1,25 +1,23 @@
 """Arrays that grow, in memory or as files."""
 
-import mmap
 import os
 import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from spanwatch.errors import SpanwatchError
+from spanwatch.memory import aligned_zeros
 
-_HUGE_PAGE = 2 << 20
-_GENEROUS_BYTES = 16 << 20
+_SMALL_BYTES, _GENEROUS_BYTES = 256 << 10, 64 << 20
 
 
 def allocate(length: int, dtype: DTypeLike, directory: Path | None) -> np.ndarray:
     """Zeros. With a directory they map a file that has no name, so that not even a crash leaves it behind."""
     if directory is None:
-        return _in_memory(length, dtype)
+        return aligned_zeros(length, dtype)
     try:
         with tempfile.TemporaryFile(dir=directory) as file:
             if hasattr(os, "posix_fallocate"):  # A full disk is then an error here, not a SIGBUS later.
@@ -27,17 +25,6 @@ def allocate(length: int, dtype: DTypeLike, directory: Path | None) -> np.ndarra
             return np.memmap(file, dtype, "w+", shape=length).view(np.ndarray)
     except OSError as error:
         raise SpanwatchError(f"can't keep the tree in {directory}: {error.strerror}") from None
-
-
-def _in_memory(length: int, dtype: DTypeLike) -> np.ndarray:
-    """A large array is all huge pages. numpy asks for them too, but leaves both ends to slow small ones."""
-    size = length * np.dtype(dtype).itemsize
-    if size < 2 * _HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
-        return np.zeros(length, dtype)
-    pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE)
-    with suppress(OSError):  # The system has none.
-        pages.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(pages, dtype, length, -np.frombuffer(pages, np.uint8).ctypes.data % _HUGE_PAGE)
 
 
 class Column:
@@ -55,9 +42,9 @@ class Column:
     def reserve(self, length: int) -> np.ndarray:
         """Make `data` at least this long, and return it."""
         if length > len(self.data):
-            # Fresh pages cost more than copying into them does, and untouched ones cost nothing.
-            is_cheap = self._directory is None and length * self.data.itemsize < _GENEROUS_BYTES
-            self.data = self._copy((8 if is_cheap else 2) * length)
+            # A copy needs fresh pages, which are dear. Untouched ones cost nothing, unless they are a file's.
+            is_cheap = self._directory is None and length * self.data.itemsize > _SMALL_BYTES
+            self.data = self._copy(max(2 * length, is_cheap * _GENEROUS_BYTES // self.data.itemsize))
         return self.data
 
     def resize(self, size: int) -> np.ndarray:
