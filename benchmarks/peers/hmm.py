@@ -3,7 +3,7 @@
 import numpy as np
 from hmmlearn.base import BaseHMM
 
-from spanwatch.labeling.graph import Graph
+from spanwatch.labeling.graph import Graph, seats_of
 
 
 class DenseHmm(BaseHMM):
@@ -15,7 +15,7 @@ class DenseHmm(BaseHMM):
         chains, lasts = graph.kinds["chain"], graph.kinds["last"]
         by_chain = np.argsort(chains)
         kind_of = by_chain[np.searchsorted(chains[by_chain], states, side="right") - 1]
-        emission = emission[:, graph.kinds["seat"][kind_of] + 8 * (states - chains[kind_of])]
+        emission = emission[:, seats_of(graph)] - graph.stay
         follow = graph.follow.astype(float)
         self._start = np.full(len(states), -np.inf)
         self._start[chains] = follow[kinds, :kinds]

@@ -79,8 +79,12 @@ class Case(NamedTuple):
 
     @property
     def seated_emission(self):
-        states = seated_states(self.graph.kinds, self.graph.panels.heads).ravel()
-        return self.emission.take(states, axis=1) if len(self.emission) else self.emission
+        states = seated_states(self.graph.kinds, self.graph.panels.heads)
+        return (
+            self.emission.take(states, axis=1) + self.graph.panels.stay
+            if len(self.emission)
+            else self.emission
+        )
 
     def steps(self, t):
         """Log weights of reading token `t`: by state, lane, and next state, the last of which is the end."""

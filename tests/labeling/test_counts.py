@@ -11,6 +11,7 @@ from spanwatch import BadRecord, Model, Span, TrainingRecord
 from spanwatch.labeling import evidence
 from spanwatch.labeling.adding import add_rows, new_block
 from spanwatch.labeling.contexts import OPENING, WORD, WORD_PATHS, compile_contexts, fill_keys, word_keys
+from spanwatch.labeling.graph import seats_of
 from spanwatch.labeling.table import TEMPLATE_MASK, find_rows, pack, slots_by_key
 from spanwatch.labeling.topology import OUTSIDE, columns_of
 from spanwatch.tokens import tokenize
@@ -138,9 +139,10 @@ def test_the_papers_estimates_by_hand():
     snapshot = model.snapshot()
     graph = snapshot._marker.graph
     emission, rows = snapshot._emissions.matrix(word_keys(tokenize([["A", "B", "C"]]).word))
-    inside, seat = graph.kinds[graph.kinds["opened"] == 1][["chain", "seat"]].item()
+    inside = graph.kinds[graph.kinds["opened"] == 1]["chain"].item()
+    emitted = emission[rows, seats_of(graph)[inside]] - graph.stay[inside]
     # Four visits give weight 1 - 1/2 to the frequencies (3/4, 1/4, 0), and the rest to 1/2 for two symbols.
-    assert np.exp(emission[rows, seat]) == pytest.approx([0.625, 0.375, 0.25])
+    assert np.exp(emitted) == pytest.approx([0.625, 0.375, 0.25])
     assert np.exp(graph.leave[inside : inside + 2]) == pytest.approx([0.25, 0.75])
 
 

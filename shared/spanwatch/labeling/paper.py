@@ -6,6 +6,7 @@ from spanwatch.labeling.contexts import STATES
 from spanwatch.labeling.graph import Graph, seated_states
 from spanwatch.labeling.table import TEMPLATE_MASK, Table, pack
 from spanwatch.labeling.topology import POSITIONS, paper_weight
+from spanwatch.labeling.vectors import aligned
 from spanwatch.labeling.weights import Weights
 
 
@@ -30,7 +31,8 @@ def state_counts(table: Table, slots: np.ndarray, graph: Graph, numbers: np.ndar
 
 class Emissions:
     def __init__(self, counts: Weights, graph: Graph) -> None:
-        self._states = seated_states(graph.kinds, graph.panels.heads).ravel()
+        self._states = seated_states(graph.kinds, graph.panels.heads)
+        self._stay = graph.panels.stay
         self._counts, self._first = counts, np.r_[0, np.cumsum(counts.size)]
         visits = np.bincount(counts.column, counts.weight[:, 0], len(graph.stay))
         self._per_count = paper_weight(visits) / np.maximum(visits, 1)
@@ -47,4 +49,4 @@ class Emissions:
         places = np.repeat(np.arange(1, len(rows)), sizes) * states + counts.column[cells]
         seen = np.bincount(places, counts.weight[cells, 0], len(rows) * states).reshape(-1, states)
         by_state = np.log(seen * self._per_count + self._uniform).astype(np.float32)
-        return by_state.take(self._states, axis=1), symbols[1:].astype(np.int32)
+        return aligned(by_state.take(self._states, axis=1) + self._stay), symbols[1:].astype(np.int32)

@@ -6,7 +6,7 @@ import numpy as np
 
 from spanwatch.jit import Record, kernel
 from spanwatch.labeling.decoder import Search
-from spanwatch.labeling.graph import Graph
+from spanwatch.labeling.graph import Graph, seats_of
 from spanwatch.labeling.vectors import (
     FIRST,
     LAST,
@@ -26,8 +26,8 @@ from spanwatch.labeling.vectors import (
     window,
 )
 
-CHAIN = np.dtype([("start", "u4"), ("stop", "u4"), ("stay", "f8"), ("leave", "f8")])
-STRETCH = np.dtype([("stay", "f8", 8), ("leave", "f8", 8), ("loops", "f8", 8)])
+CHAIN = np.dtype([("start", "u4"), ("stop", "u4"), ("seat", "u8"), ("stay", "f8"), ("leave", "f8")])
+STRETCH = np.dtype([("stay", "f8", 8), ("leave", "f8", 8), ("loops", "f8", 8), ("seat", "u8", 8)])
 MASS = np.dtype([("odds", "f4", 4), ("entering", "f8"), ("leaving", "f8"), ("next", "i4"), ("kind", "u4")])
 # Every state gets a trace of mass, and odds are clipped, which keeps all products in float64's normal range.
 # float32's is too narrow: the one path that survives may once have lain a hundred nats behind.
@@ -63,6 +63,8 @@ def odds_of(graph: Graph) -> Odds:
     positions = np.arange(1, 8 * len(k) + 1).reshape(-1, 8) - 8 * chains["start"][k]
     states = np.minimum(head[k] + positions, last[k])
     stretches["stay"], stretches["leave"] = stay[states], leave[states]
+    seats = seats_of(graph)
+    chains["seat"], stretches["seat"] = seats[head], seats[states]
     stretches["loops"][chains["stop"] - 1, -1] = 1
     return Odds(np.exp(graph.follow), chains, stretches)
 
@@ -129,7 +131,7 @@ def _forward(graph: Graph, odds: Odds, search: Search, sums: Sums, t: int, emitt
             mass[earlier].next, kept = e, carried
         sums.latest[k], now.kind, now.next, now.entering = e, k, -1, entering * carried
 
-        opening = now.entering * _emit(graph, chain, k, emitted, states)
+        opening = now.entering * _emit(graph, odds, chain, emitted, states)
         middle, leaving = kept * now.odds[MIDDLE], eight(0.0)
         moved = eight(opening * chain.stay * now.odds[FIRST])
         whole += opening * chain.stay * now.odds[FIRST]
@@ -165,7 +167,7 @@ def _backward(
         ahead = where_reaching(load8(stretch.loops, 0), 1, worth, ahead)
         worth = load8(stretch.leave, 0) * last + load8(stretch.stay, 0) * ahead * middle
         store8(states, s, smaller(worth, _MOST_WORTH) + _TRACE)
-    opening = _emit(graph, chain, now.kind, emitted, states)
+    opening = _emit(graph, odds, chain, emitted, states)
     only, begun = min(only * opening, _MOST_WORTH), min(begun * opening, _MOST_WORTH)
     result[ONLY], result[FIRST] = now.entering * only, now.entering * begun
     result[LAST], result[MIDDLE] = now.leaving * scale * after - result[ONLY], 0
@@ -175,15 +177,14 @@ def _backward(
 
 
 @kernel(inline=True)
-def _emit(graph: Graph, chain: Record, k: int, emitted: np.ndarray, states: np.ndarray) -> float:
+def _emit(graph: Graph, odds: Odds, chain: Record, emitted: np.ndarray, states: np.ndarray) -> float:
     """Scale a kind's later states by their emissions, if there are any, and return its first state's."""
     if not len(emitted):
         return 1.0
-    kind = graph.kinds[k]
-    for position in range(1, 1 + 8 * np.int64(chain.stop - chain.start)):
-        seat = kind.seat + 8 * np.minimum(position, np.int64(kind.last - kind.chain))
-        states[chain.start + (position - 1) // 8, (position - 1) % 8] *= np.exp(emitted[seat])
-    return np.exp(emitted[kind.seat])
+    for s in range(chain.start, chain.stop):
+        for i, seat in enumerate(odds.stretches[s].seat):
+            states[s, i] *= np.exp(emitted[seat] - graph.panels.stay[seat])
+    return np.exp(emitted[chain.seat] - graph.panels.stay[chain.seat])
 
 
 @kernel(inline=True)

@@ -5,6 +5,7 @@ A token's lane says where in its segment it stands. Counts, corrections and scor
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,13 @@ def aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:
     """An array that starts on a cache line. numpy makes it, not a kernel, because it asks for huge pages."""
     memory = np.zeros(size * dtype.itemsize + _CACHE_LINE, np.uint8)
     return memory[-memory.ctypes.data % _CACHE_LINE :][: size * dtype.itemsize].view(dtype)
+
+
+def aligned(values: np.ndarray) -> np.ndarray:
+    """A copy from which no vector is loaded across two cache lines."""
+    copy = aligned_zeros(values.size, values.dtype).reshape(values.shape)
+    copy[:] = values
+    return copy
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, group: Any, width: int) -> Any:
@@ -97,12 +105,12 @@ def _access(width: int) -> tuple[Any, Any]:
 
 @intrinsic
 def eight(_: Any, number: Any) -> Any:
-    """One number eight times, as float32 unless it is a float64."""
+    """One number eight times."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _spread(context, builder, number, arguments[0], signature.return_type)
 
-    return (_Vector(number, 8) if number == types.float64 else _EIGHT)(number), build
+    return _Vector(number, 8)(number), build
 
 
 @intrinsic
@@ -143,6 +151,17 @@ def window(_: Any, left: Any, right: Any, start: Any) -> Any:
         )
 
     return left(left, right, start), build
+
+
+@intrinsic(prefer_literal=True)
+def halves(_: Any, left: Any, right: Any, low: Any, high: Any) -> Any:
+    """Two of the four halves of two vectors of eight, which literals from 0 to 3 name."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        order = [4 * half.literal_value + i for half in (low, high) for i in range(4)]
+        return _shuffle(builder, arguments[0], arguments[1], order)
+
+    return left(left, right, low, high), build
 
 
 @intrinsic
@@ -192,12 +211,12 @@ def where_reaching(_: Any, values: Any, bar: Any, reaching: Any, short: Any) -> 
     """`reaching` in the places where `values >= bar`, and `short` in the others. These may be numbers."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, b, *choices = (
-            _spread(context, builder, *pair, values) for pair in zip(signature.args, arguments, strict=True)
-        )
+        vectors = values, values, chosen, chosen
+        a, b, *choices = map(partial(_spread, context, builder), signature.args, arguments, vectors)
         return builder.select(builder.fcmp_ordered(">=", a, b), *choices)
 
-    return values(values, bar, reaching, short), build
+    chosen = short if isinstance(short, _Vector) else values
+    return chosen(values, bar, reaching, short), build
 
 
 @intrinsic
