@@ -8,10 +8,15 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from spanwatch.events import Detector
+from spanwatch.events import Detector, Options
 from spanwatch.events.clustering import MEME, link_memes
-from spanwatch.events.context import study_events
+from spanwatch.events.context import find_earlier, study_events
+from spanwatch.events.findings import corpus_of
+from spanwatch.events.frames import make_frame
+from spanwatch.events.generation import Generation
+from spanwatch.events.significance import ranked
 from spanwatch.events.words import split
+from spanwatch.records import Document
 from tests.events.streams import DAY, START, background, planted
 
 
@@ -79,26 +84,25 @@ def test_a_meme_has_the_documents_that_hold_its_phrase_and_the_keys_of_its_parts
 def test_an_event_has_its_documents_examples_mentions_and_context(seed):
     rng, (detector, frames) = random.Random(seed), after_news(seed)
     g = detector._generations[0]
-    frame, index, long = g.frame, g.phrases, Counter()
+    frame, long = g.frame, Counter()
     for age, documents in enumerate(frames[::-1]):
         for text in {document.text for document in documents}:
             long.update(dict.fromkeys(grams(text), 0.5 ** (age / 30)))
     news = [n for n, document in enumerate(frame.documents) if "bridge" in document.text]
     sets = [rng.sample(sorted({*news, 0, 1, 2}), rng.randint(1, 8)) for _ in range(6)]
     leaders, volume = np.array([0, 1, 0, -1, 1, 3]), g.volumes[-1, 2]
-    leaf_parent = index.tree.leaf_parent.used[-len(frame.words.word) :]
-    tree = (index.tree.nodes.data, index.tally.data, leaf_parent, frame.words.word, frame.words.first)
     memes = as_memes(sets, [[n + 1] for n in range(6)])
-    rows, mentions, context = study_events(memes, leaders, frame.copies, tree, volume, index.tree.nodes.size)
+    rows, hashes, context = study_events(memes, leaders, frame.copies, corpus_of(g, 0))
 
     assert len(rows) == 2
-    parts = zip(rows.tolist(), np.split(mentions, rows[:1, 1]), np.split(context, rows[:1, 2]), strict=True)
-    for first, ((total, _, _, *examples), mentioned, phrases) in enumerate(parts):
+    parts = zip(rows.tolist(), np.split(hashes, rows[:1, 2]), np.split(context, rows[:1, 3]), strict=True)
+    for first, ((total, _, _, _, *examples), own, phrases) in enumerate(parts):
         members = np.flatnonzero(leaders == first)
         held = Counter(document for meme in members for document in sets[meme])
         assert total == frame.copies[list(held)].sum()
         assert examples == [*sorted(sets[first], key=lambda d: (-held[d], d)), -1, -1][:3]
-        assert [key for key in mentioned if key <= 6] == [
+        assert own[: len(members)].tolist() == (members + 1).tolist()
+        assert [key for key in own[len(members) :] if key <= 6] == [
             n + 1 for n in members if 2 * len(sets[n]) > len(held)
         ]
 
@@ -110,3 +114,39 @@ def test_an_event_has_its_documents_examples_mentions_and_context(seed):
         found = {phrase_at(frame, position, length) for position, length, _ in phrases.tolist()}
         assert found <= telling
         assert all(any(gram in grams(phrase) for phrase in found) for gram in telling)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_gradual_rise_has_the_earlier_documents_of_its_window_and_stream(seed):
+    rng, generation, frames = random.Random(seed), Generation(0, Options("1d")), []
+    for number in range(6):
+        texts = [" ".join(rng.choices("abcd", k=3)) for _ in range(30)]
+        frames.append(make_frame(number, [Document(text, number, None, rng.choice("xy")) for text in texts]))
+        generation.add(frames[-1])
+    before = [
+        (age, document, copies)
+        for age, frame in enumerate(frames[:-1])
+        for document, copies in zip(frame.documents, frame.copies, strict=True)
+    ]
+    corpus, document = corpus_of(generation, 2), frames[-1].documents[0]
+    for stream, names in ((-1, "xy"), (generation.stream[0], document.stream)):
+        wanted = {
+            n: copies
+            for n, (age, d, copies) in enumerate(before)
+            if age >= 2 and d.stream in names and document.text[:3] in d.text
+        }
+        assert find_earlier(corpus, 0, 2, stream)[0].tolist() == list(wanted)
+        memes = as_memes([[0]], [[1]])
+        memes[0][["length", "stream", "gradual"]] = 2, stream, True
+        rows, _, _ = study_events(memes, np.array([0]), frames[-1].copies, corpus)
+        assert rows[0, 0] == frames[-1].copies[0] + sum(wanted.values())
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 7, 64, 333])
+def test_ranking_is_a_stable_sort(size):
+    table = np.zeros(size, MEME)
+    table["log_p"], table["position"] = (
+        random.Random(size).choices([-9, -2.5, 0, math.inf], k=size),
+        range(size),
+    )
+    assert ranked(table).tolist() == sorted(table.tolist(), key=lambda meme: meme[0])

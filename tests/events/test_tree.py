@@ -31,7 +31,7 @@ def frequencies(texts):
 
 def add(tree, texts):
     words = split(texts)
-    return tree.add(words.word, words.first)
+    return tree.add(words.word, words.first) + words.first
 
 
 def rows_of(tree, bounds):
@@ -95,7 +95,7 @@ def test_averages_survive_splits_and_a_second_stream(seed):
         texts = {s: sorted({*random_texts(rng, 4, longest=6), "a"} - {""}) for s in "xy"[: 1 + (number > 3)]}
         frames.append({stream: frequencies(own) for stream, own in texts.items()})
         documents = [Document(text, number, None, stream) for stream in texts for text in texts[stream]]
-        generation.add(make_frame(number, documents, split([document.text for document in documents])))
+        generation.add(make_frame(number, documents))
     fades = np.array([0, 0.5 ** (1 / options.short_frames), 0.5 ** (1 / 8)])
     for gram in {gram for frame in frames for own in frame.values() for gram in own}:
         phrase = (np.array(gram, np.uint64), np.array([0]), np.array([len(gram)]))
@@ -141,7 +141,7 @@ def test_near_copies_of_a_long_text_keep_the_averages_of_the_longest_counted_phr
     for number in range(6):
         places = rng.sample(range(len(base)), 4)
         seen.append([" ".join([*base[:at], f"x{number}", *base[at + 1 :], ""]) for at in places])
-        generation.add(make_frame(number, [Document(text, number) for text in seen[-1]], split(seen[-1])))
+        generation.add(make_frame(number, [Document(text, number) for text in seen[-1]]))
     for start, length in itertools.product(range(LONGEST), (LONGEST - 1, LONGEST)):
         phrase = " ".join([*base[start : start + length], ""])
         wanted = sum(
@@ -158,8 +158,8 @@ def test_the_ledger_and_the_index_of_whole_texts_follow_the_frames():
     for number in range(5):
         pairs = [(text, rng.choice("xy")) for text in ["a", *random_texts(rng, 30, "ab", 3)]]
         documents = [Document(text, number, None, stream) for text, stream in pairs]
-        generation.add(make_frame(number, documents, split([text for text, _ in pairs])))
-        counts = Counter(pair for pair in pairs if pair[0])
+        generation.add(make_frame(number, documents))
+        counts = Counter(pair for pair in sorted(pairs) if pair[0])
         kept += [Document(text, number, None, stream) for text, stream in counts]
         copies += counts.values()
     ledger = generation.ledger

@@ -53,7 +53,8 @@ def p_value(log_p: float) -> float:
     """To three digits."""
     if log_p < _SMALLEST_LOG_P:
         return _SMALLEST_P
-    log_p = min(log_p, 0)
+    if log_p >= 0:
+        return 1.0
     scale = 10 ** (2 - math.floor(log_p / _LOG_10))  # An int, so that the quotient is rounded only once.
     return round(math.exp(log_p) * scale) / scale
 

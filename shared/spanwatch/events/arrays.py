@@ -57,7 +57,7 @@ class Column:
         start = self.size
         self.resize(start + len(values))[start : self.size] = values
 
-    def append(self, value: float) -> None:
+    def append(self, value: object) -> None:
         self.resize(self.size + 1)[self.size - 1] = value
 
     def __deepcopy__(self, memo: dict) -> "Column":

@@ -27,6 +27,7 @@ TALLY = np.dtype(
     ],
     align=True,
 )
+FADE = np.dtype([("long", np.float64), ("short", np.float64)])  # What is left of each sum.
 COUNT, SHORT, LONG = range(3)  # The columns that `read` returns.
 
 _STEADY_FRAMES = 12
@@ -36,8 +37,9 @@ _TRICKLE = 0.1  # A count below this share of the usual one is as good as absenc
 
 class Clock(NamedTuple):
     now: int  # This frame's number.
-    long_rate: float  # A sum fades by exp(-rate) each frame.
-    short_rate: float
+    long_rate: float  # The long sum fades by exp(-rate) each frame.
+    fades: np.ndarray  # FADE, by age, up to `now + 1`
+    exposure: np.ndarray  # float64[now + 1]; the sum of `busyness` up to each frame
     frames: float  # The decayed number of frames, this one included.
     busyness: float  # This frame's documents over the usual number, at most 1.
 
@@ -62,18 +64,15 @@ def update(tally: np.ndarray, rows: np.ndarray, clock: Clock, watched: np.ndarra
     is room; returns their number.
     """
     n = 0
-    step, short_step = math.exp(-clock.long_rate), math.exp(-clock.short_rate)
+    step = clock.fades[1].long
     for row in range(1, len(rows)):
         prefetch(tally, rows[min(row + AHEAD, len(rows) - 1)].node)
         node, count = tally[rows[row].node], rows[row].documents
-        age = clock.now - node.stamp
-        fade = step if age == 1 else math.exp(-clock.long_rate * age)
-        past = node.long * fade
-        node.short = node.short * (short_step if age == 1 else math.exp(-clock.short_rate * age)) + count
+        fades = clock.fades[clock.now - node.stamp]
+        past, node.short = node.long * fades.long, node.short * fades.short + count
         node.long, node.count = past + count, count
         if count * clock.frames >= _TRICKLE * past * clock.busyness:
-            if node.seen != node.stamp:
-                fade = math.exp(-clock.long_rate * (clock.now - node.seen))
+            fade = clock.fades[clock.now - node.seen].long
             if node.present > 0:
                 node.missed = node.missed * fade + (step - fade) / (1 - step)
             node.present, node.seen = node.present * fade + 1, clock.now
@@ -103,17 +102,17 @@ def read(tally: np.ndarray, refs: np.ndarray, frame_starts: np.ndarray, clock: C
         else:
             age = clock.now - owner_of(~ref, frame_starts)
         sums[i, COUNT] = count if age == 0 else 0
-        sums[i, SHORT] = short * math.exp(-clock.short_rate * age)
-        sums[i, LONG] = long * math.exp(-clock.long_rate * age)
+        sums[i, SHORT] = short * clock.fades[age].short
+        sums[i, LONG] = long * clock.fades[age].long
     return sums
 
 
-@kernel(allocates=True)
+@kernel(allocates=True, inline=True)
 def check_watched(nodes: np.ndarray, tally: np.ndarray, watched: np.ndarray, exposure: np.ndarray) -> tuple:
     """Test each watched node for having stopped, and drop from `watched` those that are no longer steady.
 
     Returns how many remain, and the candidates: FOUND, with `node`, `log_p` and the long sum as `observed`.
-    `exposure[f]` sums `busyness` up to frame f, so that a quiet night is little evidence. A frame holds the
+    Time is the `exposure` of `Clock`, so that a quiet night is little evidence. A frame holds the
     phrase with an unknown chance; p is that of so long a run without it, under Jeffreys' prior.
     """
     stopped = np.empty(len(watched), FOUND)

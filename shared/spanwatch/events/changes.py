@@ -9,7 +9,8 @@ import xxhash
 
 from spanwatch.events.alerts import Phrase, p_value
 from spanwatch.events.clustering import find_memes
-from spanwatch.events.findings import MAX_PHRASES, Account, Finding, Said, quote_stored, scope_of
+from spanwatch.events.context import MAX_PHRASES
+from spanwatch.events.findings import Account, Finding, Said, quote_stored, scope_of
 from spanwatch.events.generation import Generation
 from spanwatch.events.index import PhraseIndex
 from spanwatch.events.muting import Muted
@@ -42,10 +43,10 @@ def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]
         since = ledger.frame_times.data.item(seen) + g.options.frame
         return _key(since, streams[stream]), since, stream
 
-    for index, found in g.stopped:
-        if not len(found):
+    for index in (g.by_stream, g.texts):
+        if not len(found := index.stopped):
             continue
-        correction = math.log(_STRICTNESS * sum([index.watched.size for index, _ in g.stopped]))
+        correction = math.log(_STRICTNESS * (g.by_stream.watched.size + g.texts.watched.size))
         threshold, nodes = math.log(g.options.false_alerts) - correction, index.tree.nodes.data
         starts, step = (ledger.copy_starts.used, 2) if index is g.texts else (ledger.starts.used, 1)
         arrays = (nodes, index.tally.data, starts, step, ledger.streams.data, len(streams))

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from spanwatch.events.significance import ranked
 from spanwatch.events.words import digest_of
 from spanwatch.jit import kernel
 
 MAX_PHRASE_WORDS = 12
+MAX_MEMES = 1000
 JACCARD_DISTANCE = 0.75
 MEME = np.dtype(  # The fields of `Meme`.
     [(name, np.float64) for name in ("log_p", "observed", "expected")]
@@ -65,45 +67,75 @@ def find_memes(nodes: np.ndarray, found: np.ndarray) -> tuple:
     return meme, chosen[:memes]
 
 
+@kernel(allocates=True, inline=True)
+def _lengthened(array: np.ndarray, more: int) -> np.ndarray:
+    longer = np.zeros(len(array) + more, array.dtype)
+    for i in range(len(array)):
+        longer[i] = array[i]
+    return longer
+
+
 @kernel(allocates=True)
 def gather_memes(
-    nodes: np.ndarray, counts: tuple, found: np.ndarray, word: np.ndarray, stream: np.ndarray, most: int
+    known: tuple,
+    nodes: np.ndarray,
+    counts: tuple,
+    found: np.ndarray,
+    frame: tuple,
+    is_texts: bool,
+    is_pooled: bool,
 ) -> tuple:
-    """The fields of `Memes`, for the first `most` of `find_memes`. `stream` is that of each document.
+    """The fields of `Memes`: the best MAX_MEMES of those `known` and of the first as many of `find_memes`.
 
     A meme's keys are hashes of its first members that keep half its log p.
     """
-    rows, leaves = counts
+    (rows, leaves), (word, first, stream, copies) = counts, frame
+    original = np.empty(len(leaves) * is_texts, np.int64)
+    if is_texts:  # The index's documents are the frame's copies, and each is one word.
+        n = 0
+        for document, count in enumerate(copies):
+            original[n : n + count], n = document, n + count
+        for member in found:
+            document = original[member.position // 2]
+            member.position = first[document]
+            member.length = member.shortest = first[document + 1] - first[document] - 1
+
     meme_of, chosen = find_memes(nodes, found)
-    memes: np.ndarray = np.zeros(min(len(chosen), most), MEME)
-    room = 0
+    table = _lengthened(known[0], min(len(chosen), MAX_MEMES))
+    memes, room = table[len(known[0]) :], 0
     for number, meme in enumerate(memes):
         best = found[chosen[number]]
         meme.log_p, meme.observed, meme.expected = best.log_p, best.observed, best.expected
-        meme.position, meme.length, meme.gradual = best.position, best.length, best.gradual
-        meme.key_low = meme.key_high = number * _KEYS
-        room += rows[best.row].documents
+        meme.position, meme.length, meme.gradual, meme.copies = (
+            best.position,
+            best.length,
+            best.gradual,
+            is_texts,
+        )
+        meme.key_low = meme.key_high = len(known[2]) + number * _KEYS
+        room += 1 if is_texts else rows[best.row].documents
 
-    documents, n = np.empty(room, np.int64), 0
+    documents, n = _lengthened(known[1], room), len(known[1])
     last_meme = np.zeros(len(stream), np.int32)
     for number, meme in enumerate(memes):
         row, meme.low = rows[found[chosen[number]].row], n
-        for leaf in leaves[row.first : row.first + row.leaves]:
-            if last_meme[leaf.document] <= number:
-                last_meme[leaf.document], documents[n] = number + 1, leaf.document
+        for leaf in leaves[row.first : row.first + (1 if is_texts else row.leaves)]:
+            document = original[leaf.document] if is_texts else leaf.document
+            if last_meme[document] <= number:
+                last_meme[document], documents[n] = number + 1, document
                 n += 1
-        meme.high, meme.stream = n, stream[documents[meme.low]]
+        meme.high, meme.stream = n, -1 if is_pooled else stream[documents[meme.low]]
 
-    keys, lowest = np.zeros(len(memes) * _KEYS, np.uint64), np.zeros(len(memes))
+    keys, lowest = _lengthened(known[2], len(memes) * _KEYS), np.zeros(len(memes))
     for i, number in enumerate(meme_of):
-        if number < len(memes) and memes[number].key_high < (number + 1) * _KEYS:
+        if number < len(memes) and memes[number].key_high < memes[number].key_low + _KEYS:
             meme, member = memes[number], found[i]
             if meme.key_high == meme.key_low:
                 lowest[number] = member.log_p
             if member.log_p == lowest[number] or 2 * member.log_p <= lowest[number]:
                 keys[meme.key_high] = digest_of(word, member.position, member.shortest)
                 meme.key_high += 1
-    return memes, documents, keys
+    return ranked(table)[:MAX_MEMES], documents, keys
 
 
 @kernel(allocates=True)

@@ -1,15 +1,16 @@
 """An event's documents: the most typical ones, and what else they have in common."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from spanwatch.events.clustering import MAX_PHRASE_WORDS
-from spanwatch.events.counting import counted_node
-from spanwatch.events.words import digest_of
+from spanwatch.events.counting import LONGEST, counted_node
+from spanwatch.events.words import digest_of, occurrences
 from spanwatch.jit import kernel, prefetch
 
-MAX_EXAMPLES = 3
+MAX_EXAMPLES, MAX_PHRASES = 3, 10
 CONTEXT = np.dtype(
     [
         ("key", np.uint64),  # A hash of the fewest words that lead there if most documents hold it; else 0.
@@ -28,35 +29,67 @@ _VISIT = np.dtype(
 )
 
 
-@kernel(allocates=True)
-def study_events(
-    memes: tuple, leaders: np.ndarray, copies: np.ndarray, tree: tuple, volume: float, touched: int
-) -> tuple:
-    """For the fields of `Memes`, and each one's event or -1. The last three are as for `find_context`.
+class Corpus(NamedTuple):
+    """A generation's documents, numbered as in its ledger."""
 
-    Returns a row for each event, and two arrays that its rows divide. A row has the event's documents, copies
-    included; where its mentions end; where its context ends; and up to MAX_EXAMPLES documents, then -1s:
-    those of its first meme that hold the most of the others. Mentions are the keys that most of its documents
-    hold. Context is a position, a length and a node for each whole phrase of `find_context`.
+    nodes: np.ndarray  # These four are of the index of all streams,
+    tally: np.ndarray
+    leaf_parent: np.ndarray
+    word: np.ndarray
+    tagged: np.ndarray  # and this is the text of the one that keeps them apart.
+    starts: np.ndarray
+    copy_starts: np.ndarray
+    window: int  # The first document over which a gradual rise is counted,
+    present: int  # and the first of the last frame.
+    volume: float  # The decayed number of all documents.
+
+
+@kernel(allocates=True)
+def find_earlier(corpus: Corpus, position: int, length: int, stream: int) -> tuple:
+    """The window's documents before the last frame that hold one of its phrases, and where each does.
+
+    They are of one stream, or of any if that is -1.
+    """
+    text = corpus.word if stream < 0 else corpus.tagged
+    phrase = text[corpus.starts[corpus.present] + position :][:length]
+    documents, positions = occurrences(text, corpus.starts[corpus.window : corpus.present + 1], phrase)
+    for i in range(len(documents)):
+        documents[i] += corpus.window
+    return documents, positions
+
+
+@kernel(allocates=True)
+def study_events(memes: tuple, leaders: np.ndarray, copies: np.ndarray, corpus: Corpus) -> tuple:
+    """For the fields of `Memes`, and each one's event or -1.
+
+    Returns a row for each event, then the hashes and the context that its rows divide. A row has the event's
+    documents, copies included; where its keys end, and then its mentions; where its context ends; and up to
+    MAX_EXAMPLES documents, then -1s: those of its first meme that hold the most of the others.
+    Keys are those of its first MAX_PHRASES memes. Mentions are the keys that most of its documents hold.
+    Context is a position, a length and a node for each whole phrase of `find_context`.
+    A gradual rise also has the documents and the mentions of `find_earlier`.
     """
     table, documents, keys = memes
     events = 0
     for meme, leader in enumerate(leaders):
         events += leader == meme
-    rows, context = (
-        np.empty((events, 3 + MAX_EXAMPLES), np.int64),
-        np.empty((events * _MAX_CONTEXT, 3), np.int64),
-    )
-    mentions = np.empty(events * _MAX_CONTEXT + len(keys), np.uint64)
+    rows = np.empty((events, 4 + MAX_EXAMPLES), np.int64)
+    context = np.empty((events * _MAX_CONTEXT, 3), np.int64)
+    hashes = np.empty(2 * (events * _MAX_CONTEXT + len(keys)), np.uint64)
     held, own = np.zeros(len(copies), np.int32), np.empty(len(copies), np.int64)
-    event = mentioned = told = 0
+    event = n = told = 0
     for first, lead in enumerate(table):
         if leaders[first] != first:
             continue
+        members = 0
         for meme in range(first, len(table)):
             if leaders[meme] == first:
                 for document in documents[table[meme].low : table[meme].high]:
                     held[document] += 1
+                members += 1
+                for key in keys[table[meme].key_low : table[meme].key_high * (members <= MAX_PHRASES)]:
+                    hashes[n], n = key, n + 1
+        rows[event, 1] = n
         size = total = 0
         for document in range(len(held)):
             if held[document]:
@@ -66,37 +99,46 @@ def study_events(
             for document in documents[lead.low : lead.high]:
                 if (held[document], best) > (held[best], document):
                     best = document
-            rows[event, 3 + i], held[best] = best if held[best] else -1, 0
-        for document in own[:size]:
-            held[document] = 0
+            rows[event, 4 + i], held[best] = best if held[best] else -1, 0
+        for i in range(size):
+            held[own[i]], own[i] = 0, own[i] + corpus.present
 
-        for phrase in find_context(tree, own[:size], volume, touched):
-            mentions[mentioned] = phrase.key
-            context[told, 0], context[told, 1], context[told, 2] = phrase.position, phrase.length, phrase.node
-            mentioned, told = mentioned + (phrase.key != 0), told + (phrase.length != 0)
+        for phrase in find_context(corpus, own[:size]):
+            hashes[n], position = phrase.key, phrase.position - corpus.starts[corpus.present]
+            context[told, 0], context[told, 1], context[told, 2] = position, phrase.length, phrase.node
+            n, told = n + (phrase.key != 0), told + (phrase.length != 0)
         for meme in range(first, len(table)):
             if leaders[meme] == first and 2 * (table[meme].high - table[meme].low) > size:
                 for key in keys[table[meme].key_low : table[meme].key_high]:
-                    mentions[mentioned], mentioned = key, mentioned + 1
-        rows[event, 0], rows[event, 1], rows[event, 2] = total, mentioned, told
+                    hashes[n], n = key, n + 1
+        if lead.gradual:
+            earlier, _ = find_earlier(
+                corpus, np.int64(lead.position), np.int64(lead.length), np.int64(lead.stream)
+            )
+            for document in earlier:
+                total += corpus.copy_starts[document + 1] - corpus.copy_starts[document]
+            for phrase in find_context(corpus, earlier):
+                hashes[n], n = phrase.key, n + (phrase.key != 0)
+        rows[event, 0], rows[event, 2], rows[event, 3] = total, n, told
         event += 1
-    return rows, mentions[:mentioned], context[:told]
+    return rows, hashes[:n], context[:told]
 
 
 @kernel(allocates=True)
-def find_context(tree: tuple, documents: np.ndarray, volume: float, touched: int) -> np.ndarray:
+def find_context(corpus: Corpus, documents: np.ndarray) -> np.ndarray:
     """CONTEXT: phrases in a quarter of a sample of these documents, at twice their usual rate or more.
 
-    In `tree`, `leaf_parent` and `word` are by position, and `first` gives each document's first. Their leaves
-    lie under at most `touched` nodes. `volume` is the decayed number of all documents.
     The most telling come first.
     """
-    nodes, tally, leaf_parent, word, first = tree
-    sample = documents[:: max((len(documents) + _SAMPLE - 1) // _SAMPLE, 1)]
-    visits, rows = np.empty(touched, _VISIT), 0
+    nodes, tally, leaf_parent, word = corpus[:4]
+    sample, first = documents[:: max((len(documents) + _SAMPLE - 1) // _SAMPLE, 1)], corpus.starts
+    words = rows = 0
     for document in sample:
+        words += first[document + 1] - first[document]
         for leaf in range(first[document], first[document + 1] - 1):
             prefetch(nodes, leaf_parent[leaf])
+    visits = np.empty(min(words * LONGEST, len(nodes)), _VISIT)
+    for document in sample:
         for leaf in range(first[document], first[document + 1] - 1):
             above = counted_node(nodes, leaf_parent[leaf])
             before = word[leaf - 1]  # The last word is a 0, like any text's end.
@@ -119,7 +161,7 @@ def find_context(tree: tuple, documents: np.ndarray, volume: float, touched: int
     for visit in visits[:rows]:
         node, count = nodes[visit.node], visit.documents
         if count >= max(3, len(sample) / 4) and node.depth <= MAX_PHRASE_WORDS:
-            lift = count / len(sample) / (tally[visit.node].long / volume)
+            lift = count / len(sample) / (tally[visit.node].long / corpus.volume)
             evidence = count * (math.log(lift) - 1 + 1 / lift)
             if lift >= 2 and evidence >= _CONTEXT_EVIDENCE:
                 new, fewest = found[n], nodes[node.parent].depth + 1 if 2 * count > len(sample) else 0

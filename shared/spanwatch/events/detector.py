@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterable, Iterator
-from itertools import compress, starmap
+from itertools import compress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -13,13 +13,13 @@ from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch.events.alerts import Alert, Phrase, log10_p, moment, p_value
 from spanwatch.events.changes import find_changes
 from spanwatch.events.findings import Account, Describer, Finding
-from spanwatch.events.frames import Frame, Refusal, make_frame, screen, worded
+from spanwatch.events.frames import Frame, Refusal, framed, screen
 from spanwatch.events.generation import WARM_UP_FRAMES, Generation
 from spanwatch.events.memes import Surges
 from spanwatch.events.muting import Muted
 from spanwatch.events.options import Options
 from spanwatch.events.stories import LiveStory, Stories, make_id
-from spanwatch.events.words import Words
+from spanwatch.memory import keep_freed_memory
 from spanwatch.records import Document
 
 STATE_VERSION = 1
@@ -58,6 +58,7 @@ class Detector:
     def __init__(self, options: Options | None = None, **settings: Any) -> None:
         if options and settings:
             raise TypeError("give either Options or their arguments, not both")
+        keep_freed_memory()
         self.options = options or Options(**settings)
         self.last_frame: int | None = None  # The start of the last one that was closed.
         self.tested_frames = 0  # Those closed by this object that were past warm-up.
@@ -74,19 +75,20 @@ class Detector:
 
     def close_frames(self, frames: Iterable[tuple[int, Iterable[Document]]]) -> Iterator[ClosedFrame]:
         """`close_frame` for each in turn. It reads a little ahead, which makes small frames quicker."""
-        return starmap(self._close, worded(frames))
+        return map(self._close, framed(frames))
 
-    def _close(self, start: int, documents: list[Document], words: Words) -> ClosedFrame:
+    def _close(self, frame: Frame) -> ClosedFrame:
+        start, documents = frame.start, frame.given
         if start % self.options.frame or (self.last_frame is not None and start <= self.last_frame):
             raise ValueError(f"{start} is not the start of a frame after the last one")
         if documents and not start <= documents[0].time <= documents[-1].time < start + self.options.frame:
             raise ValueError(f"a document's time is outside the frame that starts at {start}")
         known = self._generations[0].streams if self._generations else ()
-        frame, documents, refused = screen(start, documents, words, known, self.options)
+        frame, refused = screen(frame, known, self.options)
         self.last_frame, self._surges, self.accounts = start, None, []
         self._generations = [g for g in self._generations if start - g.born < self.options.history]
         if not frame.documents:
-            return ClosedFrame([], documents, refused)
+            return ClosedFrame([], frame.given, refused)
         self._rotate(frame)
         for generation in self._generations:
             generation.add(frame)
@@ -94,7 +96,7 @@ class Detector:
         if elder.is_tested:
             self.tested_frames += 1
             self.untested_documents += elder.untested_documents
-        return ClosedFrame(self._alerts(start), documents, refused)
+        return ClosedFrame(self._alerts(start), frame.given, refused)
 
     @property
     def oldest_frame(self) -> int | None:
@@ -153,7 +155,7 @@ class Detector:
         detector.last_frame, detector._stories = saved.last_frame, Stories(saved.stories, saved.stops)
         detector._generations = generations = [Generation(born, options) for born, _ in saved.trees]
         first, last = generations[0].born if generations else math.inf, saved.last_frame or 0
-        for frame in starmap(make_frame, worded(each for each in frames if first <= each[0] <= last)):
+        for frame in framed(each for each in frames if first <= each[0] <= last):
             for generation in generations:
                 if frame.documents and generation.born <= frame.start:
                     generation.add(frame)

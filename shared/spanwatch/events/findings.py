@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Literal
@@ -13,7 +13,7 @@ import numpy as np
 from spanwatch.events.alerts import Example, Phrase, hundredths, p_value
 from spanwatch.events.averages import LONG
 from spanwatch.events.clustering import MAX_PHRASE_WORDS, link_memes
-from spanwatch.events.context import MAX_EXAMPLES, find_context, study_events
+from spanwatch.events.context import MAX_EXAMPLES, MAX_PHRASES, Corpus, find_earlier, study_events
 from spanwatch.events.counting import LONGEST
 from spanwatch.events.generation import Generation
 from spanwatch.events.memes import Meme, Memes
@@ -22,13 +22,15 @@ from spanwatch.events.quoting import MAX_EXAMPLE_CHARACTERS, example, quote
 from spanwatch.events.significance import GRADUAL, SUDDEN, log_p_value
 from spanwatch.events.stories import Marks
 from spanwatch.events.words import occurrences, split
+from spanwatch.jit import typed_once
 
-MAX_PHRASES = 10
 _FILL_TO = 5  # Phrases, with context.
 _LEAD_KEYS = 3
 _FAINT_LIFT = 5
 _NAME_LIFT = 25  # A phrase this many times over its expectation is particular to its story.
 _AFFECTED = math.log(0.05)
+_p_value = attrgetter("p_value")
+_link_memes, _study_events, _find_earlier = map(typed_once, (link_memes, study_events, find_earlier))
 
 
 class Account(msgspec.Struct, gc=False):
@@ -40,7 +42,7 @@ class Account(msgspec.Struct, gc=False):
     streams: list[str]
     phrases: list[Phrase]
     examples: list[Example]
-    words: list[list[int]]  # Of each phrase that is not context.
+    words: Sequence[Sequence[int]]  # Of each phrase that is not context.
 
 
 class Finding(msgspec.Struct, gc=False):
@@ -52,19 +54,19 @@ class Finding(msgspec.Struct, gc=False):
     account: Callable[[], Account]
 
 
-class Said:
+class Said(set[int]):
     """The words that an alert's phrases have used, so that each further phrase adds something."""
 
-    def __init__(self) -> None:
-        self._words: set[int] = set()
-
-    def adds(self, phrase: list[int], is_context: bool = False) -> bool:
-        """Whether half its words are new, or for context, more than half. If so, they are now used."""
+    def news(self, phrase: Sequence[int], is_context: bool = False) -> set[int] | None:
+        """Its new words, if they are half of it, or for context, more than half."""
         words = set(phrase[: 10 * MAX_PHRASE_WORDS])
-        if 2 * len(words - self._words) < len(words) + is_context:
-            return False
-        self._words |= words
-        return True
+        new = words - self
+        return new if 2 * len(new) >= len(words) + is_context else None
+
+    def adds(self, phrase: Sequence[int], is_context: bool = False) -> bool:
+        """Whether it has `news`. If so, its words are now used."""
+        self.update(new := self.news(phrase, is_context) or ())
+        return bool(new)
 
 
 def quote_stored(g: Generation, position: int, length: int) -> tuple[str, Example]:
@@ -86,72 +88,83 @@ def scope_of(
     return "global" if is_global else "local", [name for row in affected if (name := names[row]) is not None]
 
 
+def corpus_of(g: Generation, window: int) -> Corpus:
+    """With a window that starts at this frame."""
+    tree, ledger = g.phrases.tree, g.ledger
+    return Corpus(
+        tree.nodes.data,
+        g.phrases.tally.data,
+        tree.leaf_parent.data,
+        tree.text.used,
+        g.by_stream.tree.text.data,
+        ledger.starts.data,
+        ledger.copy_starts.data,
+        ledger.frame_documents.data.item(window),
+        ledger.streams.size - len(g.stream),
+        g.volumes.item(-1, LONG),
+    )
+
+
 class Describer:
     def __init__(self, generation: Generation, correction: float, muted: Muted) -> None:
         self._g = g = generation
         self._words = words = g.frame.words
         self._correction = correction
-        self._muted, self._volume = muted, g.volumes.item(-1, LONG)
+        self._muted = muted
         # A gradual rise is counted from this frame on: two short half-lives ago.
         self._window = max(g.frames - math.ceil(2 * g.options.short_frames), 0)
-        self._window_start = g.ledger.frame_documents.data.item(self._window)
-        self._scans: dict[tuple[int, int, int], tuple[np.ndarray, np.ndarray]] = {}
+        self._corpus = corpus_of(g, self._window)
         # Memory views give plain ints, several times as fast as arrays give theirs.
-        self._start, self._end, self._first = words.start.data, words.end.data, words.first.data
+        self._word, self._start, self._end = words.word.data, words.start.data, words.end.data
+        self._first = words.first.data
 
-    def findings(self, memes: Memes) -> Iterator[Finding]:
+    def findings(self, memes: Memes) -> list[Finding]:
         """One for each event that is not muted."""
-        frame, index, arrays = self._g.frame, self._g.phrases, msgspec.structs.astuple(memes)
-        leaders = link_memes(*arrays, frame.copies)
+        frame, arrays = self._g.frame, msgspec.structs.astuple(memes)
+        leaders = _link_memes(*arrays, frame.copies)
         if self._muted:
             leaders[self._muted.silences(memes, frame)] = -1
         events: dict[int, list[Meme]] = {}
         for number, (leader, meme) in enumerate(zip(leaders.tolist(), memes.each(), strict=True)):
-            if leader == number or leader in events:
-                events.setdefault(leader, []).append(meme)
-        tree, touched = self._tree(frame.words.word, frame.words.first), len(index.counts[0])
-        rows, mentions, context = study_events(arrays, leaders, frame.copies, tree, self._volume, touched)
-        mentioned = told = 0
+            if leader == number:
+                events[leader] = [meme]
+            elif leader in events:
+                events[leader].append(meme)
+        rows, hashes, context = _study_events(arrays, leaders, frame.copies, self._corpus)
+        findings, hashes, at, told = [], hashes.tolist(), 0, 0
         for event, row in zip(events.values(), rows.tolist(), strict=True):
-            total, mentions_end, context_end, *typical = row
-            marks = self._marks(event, memes.keys.data, mentions[mentioned:mentions_end].tolist())
+            total, keys_end, mentions_end, context_end, *typical = row
+            marks = self._marks(event[0], hashes[at:keys_end], hashes[keys_end:mentions_end])
             account = partial(self._account, event, total, typical, context[told:context_end])
-            yield Finding("event", event[0].log_p, marks, account)
-            mentioned, told = mentions_end, context_end
+            findings.append(Finding("event", event[0].log_p, marks, account))
+            at, told = mentions_end, context_end
+        return findings
 
-    def _marks(self, event: list[Meme], all_keys: memoryview, mentions: list[int]) -> Marks:
-        lead = event[0]
-        keys: list[int] = []
-        for meme in event[:MAX_PHRASES]:
-            keys += all_keys[meme.key_low : meme.key_high]
-        if lead.gradual:
-            mentions += self._mentions_in(self._earlier(lead)[0])
+    def _marks(self, lead: Meme, keys: list[int], mentions: list[int]) -> Marks:
         is_rare = lead.observed >= _NAME_LIFT * lead.expected
         is_rare = is_rare and not self._is_scrap(lead.position, lead.length)
         is_faint = not is_rare and (lead.gradual or lead.observed < _FAINT_LIFT * lead.expected)
-        return Marks(keys[: min(lead.key_high - lead.key_low, _LEAD_KEYS)], keys, is_rare, is_faint, mentions)
+        return Marks(keys[: lead.key_high - lead.key_low][:_LEAD_KEYS], keys, is_rare, is_faint, mentions)
 
     def _account(self, event: list[Meme], total: int, typical: list[int], context: np.ndarray) -> Account:
         g, lead, said, since = self._g, event[0], Said(), self._g.frame.start
         phrases, words = [], []
         for meme in event[: 10 * MAX_PHRASES]:
-            if meme is not lead and self._is_scrap(meme.position, meme.length):
-                continue
-            if said.adds(own := self._words_of(meme).tolist()):
+            own = self._word[meme.position : meme.position + meme.length]
+            if (new := said.news(own)) and (meme is lead or not self._is_scrap(meme.position, meme.length)):
+                said |= new
                 phrases.append(self.phrase(meme, lead.gradual))
                 words.append(own)
                 if len(phrases) == MAX_PHRASES:
                     break
-        if len(phrases) < _FILL_TO:
+        if len(phrases) < _FILL_TO and len(context):
             phrases += self._context_phrases(context, said, _FILL_TO - len(phrases))
         examples = [self._example(number, lead) for number in typical if number >= 0]
         if lead.gradual:
-            earlier, positions = self._earlier(lead)
-            copy_starts = g.ledger.copy_starts.data
-            total += sum((copy_starts[1:][earlier] - copy_starts[earlier]).tolist())
             since = g.ledger.frame_times.data.item(self._window)
-            wanted = positions[::-1][: MAX_EXAMPLES - len(examples)].tolist()
-            examples += [quote_stored(g, position, lead.length)[1] for position in wanted]
+            if wanted := MAX_EXAMPLES - len(examples):
+                positions = self._earlier(lead)[::-1][:wanted].tolist()
+                examples += [quote_stored(g, position, lead.length)[1] for position in positions]
         return Account(since, total, *self._scope(event), phrases, examples, words)
 
     def phrase(self, meme: Meme, gradual: bool) -> Phrase:
@@ -161,15 +174,12 @@ class Describer:
             rate = expected / g.volumes.item(meme.stream, GRADUAL)
             count, expected = meme.high - meme.low, rate * g.volumes.item(meme.stream, SUDDEN)
             if gradual:
-                streams = g.ledger.streams.used[self._window_start :]
-                count += len(self._earlier(meme)[0])
+                streams = g.ledger.streams.used[self._corpus.window :]
+                count += len(self._earlier(meme))
                 is_all = meme.stream < 0 or g.trees == 1
                 expected = rate * (len(streams) if is_all else np.count_nonzero(streams == meme.stream))
         text = self._quote(meme.position, meme.length)
         return Phrase(text, round(count), hundredths(expected), p_value(meme.log_p), copies=meme.copies)
-
-    def _words_of(self, meme: Meme) -> np.ndarray:
-        return self._words.word[meme.position : meme.position + meme.length]
 
     def _is_scrap(self, position: int, length: int) -> bool:
         """Whether a phrase is one word too short to tell a reader anything, unlike "BP" or "503"."""
@@ -185,44 +195,26 @@ class Describer:
         end = self._end[position + min(length, MAX_PHRASE_WORDS) - 1]
         return quote(text, self._start[position], end, length > MAX_PHRASE_WORDS)
 
-    def _earlier(self, meme: Meme) -> tuple[np.ndarray, np.ndarray]:
-        """The documents of the window, before this frame, that hold a meme; and its position in each."""
-        g, key = self._g, (meme.position, meme.length, meme.stream)
-        if key not in self._scans:
-            text, phrase = g.phrases.tree.text.data, self._words_of(meme)
-            if meme.stream >= 0 and g.trees == 2:
-                text, phrase = g.by_stream.tree.text.data, phrase ^ g.tags[meme.stream]
-            bounds = g.ledger.starts.used[self._window_start : -len(g.stream)]
-            found, positions = occurrences(text, bounds, phrase)
-            self._scans[key] = found + self._window_start, positions
-        return self._scans[key]
+    def _earlier(self, meme: Meme) -> np.ndarray:
+        return _find_earlier(self._corpus, meme.position, meme.length, meme.stream)[1]
 
     def _example(self, number: int, meme: Meme) -> Example:
         document, words, at = self._g.frame.documents[number], self._words, 0
         if len(document.text) > MAX_EXAMPLE_CHARACTERS:
-            _, positions = occurrences(words.word, words.first[number : number + 2], self._words_of(meme))
+            phrase = words.word[meme.position : meme.position + meme.length]
+            _, positions = occurrences(words.word, words.first[number : number + 2], phrase)
             at = self._start[positions[0]]
         return example(document, at, self._g.options.redact)
-
-    def _mentions_in(self, documents: np.ndarray) -> list[int]:
-        """The keys of the telling phrases that most of these earlier documents hold."""
-        g = self._g
-        tree = self._tree(g.phrases.tree.text.used, g.ledger.starts.data)
-        return find_context(tree, documents, self._volume, g.phrases.tree.nodes.size)["key"].tolist()
-
-    def _tree(self, word: np.ndarray, first: np.ndarray) -> tuple:
-        """What `find_context` reads, for the documents whose words these are: the last ones added."""
-        index = self._g.phrases
-        return index.tree.nodes.data, index.tally.data, index.tree.leaf_parent.used[-len(word) :], word, first
 
     def _context_phrases(self, context: np.ndarray, said: Said, wanted: int) -> list[Phrase]:
         index = self._g.phrases
         ratio, phrases = index.ratios.item(0, SUDDEN), []
         for position, length, node in context.tolist():
-            if self._is_scrap(position, length):
+            new = said.news(self._word[position : position + length], is_context=True)
+            if not new or self._is_scrap(position, length):
                 continue
-            own = self._words.word[position : position + length]
-            if not (self._muted and self._muted.within(own)) and said.adds(own.tolist(), is_context=True):
+            if not (self._muted and self._muted.within(self._words.word[position : position + length])):
+                said |= new
                 count, long = index.tally.data.item(node)[:2]
                 log_p = log_p_value(float(count), long - count, ratio, self._g.by_stream.dispersion, 0.0)
                 expected = hundredths(max(long - count, 0) * ratio)
@@ -230,7 +222,7 @@ class Describer:
                 phrases.append(Phrase(text, count, expected, p_value(log_p + self._correction), context=True))
                 if len(phrases) == wanted:
                     break
-        return sorted(phrases, key=attrgetter("p_value"))
+        return sorted(phrases, key=_p_value)
 
     def _scope(self, event: list[Meme]) -> tuple[Literal["global", "local"], list[str]]:
         """The streams in which the first phrase is up, the most surprising first."""

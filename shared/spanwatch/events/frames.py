@@ -1,9 +1,8 @@
 """A frame's documents, reduced to the distinct texts of each stream."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import compress, count
+from itertools import accumulate, chain, compress, count, pairwise
 from operator import attrgetter, eq, gt
 
 import msgspec
@@ -29,13 +28,14 @@ class Frame(msgspec.Struct):
     """Texts with the same words are copies, and the first stands for all. Wordless texts are left out."""
 
     start: int
+    given: list[Document]  # All, `ordered`.
     documents: list[Document]  # One for each distinct text of each stream.
     words: Words  # Of those.
     copies: np.ndarray  # int64[documents]; how many each stands for
     streams: list[str | None]  # In order of appearance.
     stream: np.ndarray  # int64[documents]; an index into `streams`
     stored: np.ndarray  # uint8; `documents` as JSON Lines,
-    line_ends: np.ndarray  # and where each one's line break is.
+    line_sizes: np.ndarray  # and each one's share of that.
     total_copies: int
 
     def cost(self, trees: int) -> int:
@@ -70,63 +70,73 @@ def _all_but_time(document: Document) -> tuple:
     return document.text, document.stream is None, document.stream or "", repr(document.id)
 
 
-def worded(frames: Iterable[tuple[int, Iterable[Document]]]) -> Iterator[tuple[int, list[Document], Words]]:
-    """Each frame with its documents `ordered`, and their words. Small frames are split many at a time."""
-    waiting: list[tuple[int, list[Document], int]] = []
-    texts: list[str] = []
+def framed(frames: Iterable[tuple[int, Iterable[Document]]]) -> Iterator[Frame]:
+    """`make_frame` of each. Small ones are made many at a time."""
+    run: list[tuple[int, list[Document]]] = []
     size = 0
-
-    def release() -> list[tuple[int, list[Document], Words]]:
-        words = split(texts)
-        return [(start, own, words.part(at, at + len(own))) for start, own, at in waiting]
-
     for start, documents in frames:
-        waiting.append((start, own := ordered(documents), len(texts)))
-        texts += map(_text, own)
+        run.append((start, own := ordered(documents)))
         size += len(own) + sum(map(len, map(_text, own)))
         if size > CHUNK_CHARACTERS // 2:
-            yield from release()
-            waiting, texts, size = [], [], 0
-    yield from release() if waiting else ()
+            yield from _make_frames(run)
+            run, size = [], 0
+    yield from _make_frames(run) if run else ()
 
 
-def make_frame(start: int, documents: list[Document], words: Words) -> Frame:
-    numbers: dict[str | None, int] = defaultdict(count().__next__)
-    stream = np.fromiter(map(numbers.__getitem__, map(_stream, documents)), np.int64, len(documents))
-    kept, copies, total = _distinct(words.digest, stream)
+def make_frame(start: int, documents: Iterable[Document]) -> Frame:
+    return _make_frames([(start, ordered(documents))])[0]
+
+
+def _make_frames(run: list[tuple[int, list[Document]]]) -> list[Frame]:
+    documents = list(chain.from_iterable(own for _, own in run))
+    bounds = [0, *accumulate(len(own) for _, own in run)]
+    words, stream = split(list(map(_text, documents))), np.zeros(len(documents), np.int64)
+    streams = [list(dict.fromkeys(map(_stream, own))) for _, own in run]
+    for (_, own), names, at in zip(run, streams, bounds, strict=False):
+        if len(names) > 1:
+            stream[at : at + len(own)] = list(map(dict(zip(names, count())).get, map(_stream, own)))
+    kept, copies, ends = _distinct(words.digest, stream, np.array(bounds))
     if len(kept) < len(documents):
-        documents, words, stream = (
-            list(map(documents.__getitem__, kept.tolist())),
-            words.select(kept),
-            stream[kept],
-        )
+        documents = list(map(documents.__getitem__, kept.tolist()))
+        words, stream = words.select(kept), stream[kept]
     stored = np.frombuffer(_store(documents), np.uint8)
-    return Frame(
-        start, documents, words, copies, list(numbers), stream, stored, (stored == 10).nonzero()[0], total
-    )
+    lines = np.concatenate(([0], (stored == ord("\n")).nonzero()[0] + 1))
+    line_sizes, frames = lines[1:] - lines[:-1], []
+    for (start, given), names, ((low, _), (high, total)) in zip(
+        run, streams, pairwise(ends.tolist()), strict=True
+    ):
+        part = slice(low, high)
+        texts = (documents[part], words.part(low, high), copies[part], names, stream[part])
+        frames.append(Frame(start, given, *texts, stored[lines[low] : lines[high]], line_sizes[part], total))
+    return frames
 
 
 @kernel(allocates=True)
-def _distinct(digest: np.ndarray, stream: np.ndarray) -> tuple:
-    """The first document with each text in each stream, its number of copies, and the sum of those."""
+def _distinct(digest: np.ndarray, stream: np.ndarray, bounds: np.ndarray) -> tuple:
+    """The first document with each text in each stream of each frame, and its number of copies.
+
+    Then, after a row of zeros, where each frame's part of those ends and the sum of its copies.
+    """
     kept, copies = np.empty(len(digest), np.int64), np.zeros(len(digest), np.int64)
-    table = np.zeros(2 * len(digest) + 1, np.int64)  # One more than an index into `kept`.
-    n = total = 0
-    for document in range(len(digest)):
-        if digest[document] == 0:
-            continue
-        slot = (np.int64(digest[document] >> np.uint64(2)) + stream[document]) % len(table)
-        while table[slot]:
-            other = kept[table[slot] - 1]
-            if digest[other] == digest[document] and stream[other] == stream[document]:
-                break
-            slot = (slot + 1) % len(table)
-        else:
-            kept[n], table[slot] = document, n + 1
-            n += 1
-        copies[table[slot] - 1] += 1
-        total += 1
-    return kept[:n], copies[:n], total
+    ends, n = np.zeros((len(bounds), 2), np.int64), 0
+    for frame in range(1, len(bounds)):
+        table = np.zeros(2 * (bounds[frame] - bounds[frame - 1]), np.int64)  # 1 + an index into `kept`.
+        for document in range(bounds[frame - 1], bounds[frame]):
+            if digest[document] == 0:
+                continue
+            slot = (np.int64(digest[document] >> np.uint64(2)) + stream[document]) % len(table)
+            while table[slot]:
+                other = kept[table[slot] - 1]
+                if digest[other] == digest[document] and stream[other] == stream[document]:
+                    break
+                slot = (slot + 1) % len(table)
+            else:
+                kept[n], table[slot] = document, n + 1
+                n += 1
+            copies[table[slot] - 1] += 1
+            ends[frame, 1] += 1
+        ends[frame, 0] = n
+    return kept[:n], copies[:n], ends
 
 
 def _store(documents: list[Document]) -> bytes:
@@ -146,11 +156,11 @@ def short_id(document: Document) -> object:
 
 
 def screen(
-    start: int, documents: list[Document], words: Words, known_streams: Iterable[str | None], options: Options
-) -> tuple[Frame, list[Document], list[Refusal]]:
-    """The frame of the documents that are within the limits; those documents; and the others, with why."""
+    frame: Frame, known_streams: Iterable[str | None], options: Options
+) -> tuple[Frame, list[Refusal]]:
+    """The frame of the documents that are within the limits; and the others, with why."""
     refused: list[Refusal] = []
-    frame, allowed = make_frame(start, documents, words), set(known_streams)
+    documents, allowed = frame.given, set(known_streams)
     for name in frame.streams:
         if len(allowed) < options.max_streams and len(name or "") <= MAX_STREAM_NAME:
             allowed.add(name)
@@ -165,24 +175,23 @@ def screen(
         documents = documents[:limit]
 
     if refused:
-        frame = make_frame(start, documents, words := split(list(map(_text, documents))))
+        frame = make_frame(frame.start, documents)
     trees = 2 if len(allowed) > 1 else 1
     if frame.cost(trees) > options.max_frame_bytes:
         # The longest go first, so that one huge document can't push out the rest.
         lengths = np.diff(frame.words.first)
         costs = lengths * _WORD_BYTES * trees + _DOCUMENT_BYTES + frame.copies * _COPY_BYTES
-        costs += np.diff(frame.line_ends, prepend=-1)
+        costs += frame.line_sizes
         order = np.argsort(costs, kind="stable")
         excess = order[np.cumsum(costs[order]) > options.max_frame_bytes].tolist()
         too_much = {(frame.documents[i].stream, int(frame.words.digest[i])) for i in excess}
-        digests = words.digest.tolist()
+        digests = split(list(map(_text, documents))).digest.tolist()
         fits = [(d.stream, digest) not in too_much for d, digest in zip(documents, digests, strict=True)]
         message = "its frame needs over a quarter of the memory budget; use a shorter frame or raise memory"
         error = BadRecord("frame_too_large", message)
         refused += [(document, error) for document, fit in zip(documents, fits, strict=True) if not fit]
-        documents = [document for document, fit in zip(documents, fits, strict=True) if fit]
-        frame = make_frame(start, documents, words.select(np.flatnonzero(fits)))
-    return frame, documents, refused
+        frame = make_frame(frame.start, compress(documents, fits))
+    return frame, refused
 
 
 def _bad_stream(document: Document, options: Options) -> BadRecord:

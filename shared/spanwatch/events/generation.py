@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from spanwatch.events.arrays import Column, nbytes_of
-from spanwatch.events.averages import Clock
+from spanwatch.events.averages import FADE, Clock
 from spanwatch.events.frames import Frame
 from spanwatch.events.index import PhraseIndex
 from spanwatch.events.ledger import Ledger
@@ -31,7 +31,6 @@ class Generation:
 
     frame: Frame  # The last one, and for each of its documents:
     stream: np.ndarray  # the stream's number here.
-    stopped: list[tuple[PhraseIndex, np.ndarray]]  # What `PhraseIndex.stopped` gave for it.
     is_tested: bool  # Whether any stream was past warm-up,
     untested_documents: int  # and the documents of those that were not, copies included.
 
@@ -47,7 +46,8 @@ class Generation:
         self.indexes = [self.phrases, self.texts]
         self.ledger = Ledger(options.directory)
         self.frames = self.nbytes = 0
-        self._exposure = Column(np.float64)
+        self._exposure, self._fades = Column(np.float64), Column(FADE)
+        self._fades.append((1.0, 1.0))
         self._columns = [*self.phrases.columns, *self.texts.columns, *self.ledger.columns, self._exposure]
         self._decayed_frames = 0.0
         self._rates = math.log(2) / options.long_frames, math.log(2) / options.short_frames
@@ -70,7 +70,7 @@ class Generation:
 
     def add(self, frame: Frame) -> None:
         """Take in a frame that has at least one document."""
-        self.frame, self.stream = frame, self._number_streams(frame.streams)[frame.stream]
+        self.frame, self.stream = frame, self._number_streams(frame)
         clock, ratios, copy_ratios = self._advance_clock()
         words = frame.words
         self.phrases.add_frame(words.word, words.first, self.stream, ratios[-1:], clock)
@@ -79,23 +79,22 @@ class Generation:
             self.by_stream.add_frame(tagged, words.first, self.stream, ratios[:-1], clock)
         word, first, stream = _as_words(words.digest, frame.copies, self.stream, self.tags)
         self.texts.add_frame(word, first, stream, copy_ratios[:-1], clock)
-        watching = [index for index in (self.by_stream, self.texts) if index.watched.size]
-        self.stopped = [(index, index.stopped(self._exposure.used)) for index in watching]
         self.ledger.add(frame, self.stream)
         self.frames += 1
         self.nbytes = nbytes_of(self._columns)
 
-    def _number_streams(self, names: list[str | None]) -> np.ndarray:
-        numbers = np.array([self.streams.setdefault(name, len(self.streams)) for name in names])
+    def _number_streams(self, frame: Frame) -> np.ndarray:
+        numbers = [self.streams.setdefault(name, len(self.streams)) for name in frame.streams]
         if len(self.streams) > len(self.tags):
             new = np.zeros((len(self.streams) - len(self.tags), _VOLUMES))
             self.volumes = np.concatenate((self.volumes[:-1], new, self.volumes[-1:]))
             self.tags = np.arange(len(self.streams), dtype=np.uint64) * _TAG
             if len(self.streams) > 1 and self.by_stream is self.phrases:
                 self.by_stream = copy.deepcopy(self.phrases)
+                self.phrases.is_watching = False
                 self.indexes.insert(1, self.by_stream)
                 self._columns += self.by_stream.columns
-        return numbers
+        return frame.stream if numbers == [0] else np.array(numbers)[frame.stream]
 
     def _advance_clock(self) -> tuple[Clock, np.ndarray, np.ndarray]:
         long_rate, short_rate = self._rates
@@ -105,7 +104,13 @@ class Generation:
         self._decayed_frames = self._decayed_frames * math.exp(-long_rate) + 1
         busyness = min(1.0, len(self.stream) * self._decayed_frames / self.volumes.item(-1, _LONG))
         self._exposure.append(self._exposure.data.item(max(self.frames - 1, 0)) + busyness)
-        return Clock(self.frames, long_rate, short_rate, self._decayed_frames, busyness), ratios, copy_ratios
+        self._fades.append(
+            (math.exp(-long_rate * (self.frames + 1)), math.exp(-short_rate * (self.frames + 1)))
+        )
+        clock = Clock(
+            self.frames, long_rate, self._fades.data, self._exposure.used, self._decayed_frames, busyness
+        )
+        return clock, ratios, copy_ratios
 
 
 @kernel(allocates=True)

@@ -34,7 +34,7 @@ class Ledger:
         self.frame_times.append(frame.start)
         self.frame_documents.append(self.streams.size)
         bounds = [column.resize(self.streams.size + 1) for column in self._bounds]
-        _continue_bounds(*bounds, first, frame.words.first, frame.copies, frame.line_ends)
+        _continue_bounds(*bounds, first, frame.words.first, frame.copies, frame.line_sizes)
 
     def document(self, number: int) -> Document:
         start, end = self._line_starts.data[number : number + 2]
@@ -49,9 +49,9 @@ def _continue_bounds(
     at: int,
     first: np.ndarray,
     copies: np.ndarray,
-    line_ends: np.ndarray,
+    line_sizes: np.ndarray,
 ) -> None:
     for i in range(len(copies)):
         starts[at + i + 1] = starts[at] + first[i + 1]
         copy_starts[at + i + 1] = copy_starts[at + i] + copies[i]
-        line_starts[at + i + 1] = line_starts[at] + line_ends[i] + 1
+        line_starts[at + i + 1] = line_starts[at + i] + line_sizes[i]

@@ -1,20 +1,18 @@
 """The significant phrases of a generation's last frame, as memes."""
 
 import math
-from functools import reduce
 from itertools import starmap
 
 import msgspec
 import numpy as np
 
-from spanwatch.events.clustering import gather_memes
+from spanwatch.events.clustering import MEME, gather_memes
 from spanwatch.events.generation import Generation
 from spanwatch.events.index import PhraseIndex
 from spanwatch.events.significance import STRATA, pool, ranked, share_out
+from spanwatch.jit import typed_once
 
 MAX_NODES = 50_000  # Of one index in one frame; the most significant are kept.
-MAX_MEMES = 1000
-_AS_TEXTS = np.full(STRATA, STRATA)  # Whole texts are one stratum.
 _POOLED_AT_ONCE = 200_000  # Phrases times streams.
 _POOLING_SLACK = math.log(100)  # Streams' own rates can make a phrase this much more surprising.
 
@@ -44,14 +42,9 @@ class Memes(msgspec.Struct):
     def each(self) -> list[Meme]:
         return list(starmap(Meme, self.table.tolist()))
 
-    def joined(self, other: "Memes") -> "Memes":
-        table = np.concatenate((self.table, other.table), dtype=self.table.dtype)
-        added = table[len(self.table) :]
-        for low, high, before in (("low", "high", self.documents), ("key_low", "key_high", self.keys)):
-            added[low] += len(before)
-            added[high] += len(before)
-        documents = np.concatenate((self.documents, other.documents))
-        return Memes(table, documents, np.concatenate((self.keys, other.keys)))
+
+_NO_MEMES = np.empty(0, MEME), np.empty(0, np.int64), np.empty(0, np.uint64)
+_gather_memes = typed_once(gather_memes)
 
 
 class Surges:
@@ -67,37 +60,22 @@ class Surges:
 
     def memes(self, log_threshold: float) -> Memes | None:
         """Those whose corrected log p is at most the threshold, if there are any."""
-        parts = [part for index in self._generation.indexes if (part := self._memes_of(index, log_threshold))]
-        if not parts:
-            return None
-        memes = reduce(Memes.joined, parts)
-        memes.table = ranked(memes.table)[:MAX_MEMES]
-        return memes
+        g, memes = self._generation, _NO_MEMES
+        for index in g.indexes:
+            if len(found := self._found(index, log_threshold)):
+                frame = (g.frame.words.word, g.frame.words.first, g.stream, g.frame.copies)
+                kind = (index is g.texts, index is g.phrases and g.trees == 2)
+                memes = _gather_memes(memes, index.tree.nodes.data, index.counts, found, frame, *kind)
+        return None if memes is _NO_MEMES else Memes(*memes)
 
-    def _memes_of(self, index: PhraseIndex, log_threshold: float) -> Memes | None:
+    def _found(self, index: PhraseIndex, log_threshold: float) -> np.ndarray:
         g = self._generation
-        pooled, is_texts = index is g.phrases and g.trees == 2, index is g.texts
-        corrections = self._corrections.take(_AS_TEXTS, 0) if is_texts else self._corrections
-        dispersion = (index if is_texts else g.by_stream).dispersion
-        found = index.surges(corrections, dispersion, self._worth, log_threshold + pooled * _POOLING_SLACK)
-        if len(found):
-            found = ranked(found)[:MAX_NODES]
-            found = self._pool(found, log_threshold) if pooled else found
-        if not len(found):
-            return None
-        words, stream, nodes = g.frame.words, g.stream, index.tree.nodes.data
-        if is_texts:  # Its documents are copies, and each is one word.
-            original = np.arange(len(stream)).repeat(g.frame.copies)
-            texts, stream = original[found["position"] // 2], stream[original]
-            found["position"] = words.first[texts]
-            found["length"] = found["shortest"] = words.first[texts + 1] - words.first[texts] - 1
-        memes = Memes(*gather_memes(nodes, index.counts, found, words.word, stream, MAX_MEMES))
-        if is_texts:
-            memes.documents, memes.table["copies"] = original[memes.documents], True
-            memes.table["high"] = memes.table["low"] + 1
-        if pooled:
-            memes.table["stream"] = -1
-        return memes
+        if index is g.texts:
+            found = index.surges(self._corrections[STRATA:], index.dispersion, self._worth, log_threshold)
+            return found[:MAX_NODES]
+        slack = 0 if index is g.by_stream else _POOLING_SLACK
+        found = index.surges(self._corrections, g.by_stream.dispersion, self._worth, log_threshold + slack)
+        return self._pool(found[:MAX_NODES], log_threshold) if slack and len(found) else found[:MAX_NODES]
 
     def _pool(self, found: np.ndarray, log_threshold: float) -> np.ndarray:
         """Test again what stood out over all streams together, now against each stream's own rate."""

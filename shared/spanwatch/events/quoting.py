@@ -11,7 +11,7 @@ MAX_PHRASE_CHARACTERS = 200
 MAX_EXAMPLE_CHARACTERS = 280
 
 _LINK = re.compile(r"(?:\b\w+://|\bwww\.)[!-~]*", re.ASCII | re.IGNORECASE)
-_JOINS = frozenset("'’-#@$€£")
+_JOINS = dict.fromkeys("'’-", 25) | dict.fromkeys("#@$€£", 1)  # How far back `_BEFORE` can then reach.
 _BEFORE = re.compile(r"(?:[^\W\d_]{1,24}['’-]|(?<!\w)[#@$€£])\Z")
 _AFTER = re.compile(r"(?:-[^\W\d_]{1,24}\b){1,3}|%")
 _CLOSERS = dict(zip("([{<“«（【《「『", ")]}>”»）】》」』", strict=True)) | {'"': '"'}
@@ -21,10 +21,13 @@ _BRACKET = re.compile(f"[{re.escape(''.join({*_CLOSERS, *_OPENERS}))}]")
 
 def quote(text: str, start: int, end: int, cut: bool = False) -> str:
     """The words at `text[start:end]`, whole ("#tag", "l'avion", "e-mail"), on one line, brackets balanced."""
-    if text[start - 1 : start] in _JOINS and (before := _BEFORE.search(text, max(start - 25, 0), start)):
+    reach = _JOINS.get(text[start - 1 : start])
+    if reach and (before := _BEFORE.search(text, start - reach, start)):
         start = before.start()
-    if after := _AFTER.match(text, end):
+    if text[end : end + 1] in "-%" and (after := _AFTER.match(text, end)):
         end = after.end()
+    if not cut and end - start <= MAX_PHRASE_CHARACTERS and text[start:end].lstrip("#@").isalnum():
+        return text[start:end]  # One word, as most are.
     if end - start > 2 * MAX_PHRASE_CHARACTERS:
         end, cut = start + 2 * MAX_PHRASE_CHARACTERS, True
     phrase = _balanced(text, start, end) if _BRACKET.search(text, start, end) else text[start:end]

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from spanwatch.events.alerts import Alert, Example, Phrase, moment
-from spanwatch.events.findings import MAX_PHRASES, Said
+from spanwatch.events.context import MAX_PHRASES
+from spanwatch.events.findings import Said
 from spanwatch.events.frames import ordered
 from spanwatch.events.generation import WARM_UP_FRAMES
 from spanwatch.events.options import Options

@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from spanwatch.jit import kernel
+from spanwatch.events.counting import AHEAD
+from spanwatch.jit import kernel, prefetch
 
 SUDDEN, GRADUAL = 0, 1  # The two tests: this frame against the rest, and the short average against the rest.
 MIN_DOCUMENTS = 3
@@ -113,6 +114,7 @@ def survey(
         surprises[group] = math.log1p(1 / max(ratios[group, SUDDEN], 1e-300))
     n, swings, measured = 0, 0.0, 0.0
     for number in range(1, len(rows)):
+        prefetch(tally, rows[min(number + AHEAD, len(rows) - 1)].node)
         row = rows[number]
         count, short, long = row.documents, tally[row.node].short, tally[row.node].long
         group = stream[leaves[row.first].document] if len(ratios) > 1 else 0
@@ -138,9 +140,10 @@ def share_out(phrases: np.ndarray, texts: np.ndarray, false_alerts: float, gradu
     Phrases too rare to reach the threshold are not counted (Tarone 1990). The chance of a false alert is
     then shared between the two tests, among the strata, with whole texts as a fifth, and evenly within
     each. A small stratum gets nearly as much as a large one, so names and topics need less evidence than
-    the many runs of words. Returns what to add to log p: by [stratum, test], and for a phrase of no kind.
+    the many runs of words. Returns what to add to log p: by [stratum, test], where a whole text's stratum
+    counts from STRATA, and for a phrase of no kind.
     """
-    sizes, corrections = np.zeros(STRATA + 1), np.empty((STRATA + 1, 2))
+    sizes, corrections = np.zeros(STRATA + 1), np.empty((2 * STRATA, 2))
     tests = shares = 0.0
     for reach in range(_REACH, -1, -1):  # From the largest phrases down to those that fall short.
         more = 0.0
@@ -154,8 +157,8 @@ def share_out(phrases: np.ndarray, texts: np.ndarray, false_alerts: float, gradu
             sizes[STRATA] += texts[stratum, reach]
     for size in sizes:
         shares += size**0.25
-    for stratum, size in enumerate(sizes):
-        cost = max(size, 1) ** 0.75 * max(shares, 1)
+    for stratum in range(len(corrections)):
+        cost = max(sizes[min(stratum, STRATA)], 1) ** 0.75 * max(shares, 1)
         corrections[stratum, SUDDEN] = math.log(cost / (1 - gradual_share))
         corrections[stratum, GRADUAL] = math.log(cost / gradual_share)
     return corrections, math.log(max(tests, 1))
@@ -174,11 +177,12 @@ def find_surges(
 ) -> np.ndarray:
     """Test the rows that `survey` gave, each against `ratios[its stream, test]`; 0 skips a test.
 
-    Returns FOUND: those whose log p plus `corrections[stratum, test]` is at most the threshold.
+    Returns FOUND, `ranked`: those whose log p plus `corrections[stratum, test]` is at most the threshold.
     The gradual test is for what the sudden one misses.
     """
     rows, leaves = counts
     found, n = np.empty(len(tested), FOUND), 0
+    last, surprise = (0.0, 0.0, 0.0, 0.0), 0.0  # The pieces of a passage come together, and count alike.
     for sums in tested:
         row = rows[sums.row]
         for test in (SUDDEN, GRADUAL):
@@ -191,7 +195,9 @@ def find_surges(
                 continue  # It is falling again.
             scale, correction = worth if test == GRADUAL else 1.0, corrections[sums.stratum, test]
             cutoff = min(CANDIDATE, log_threshold - correction)
-            surprise = log_p_value(count * scale, past, ratio * scale, dispersion, cutoff)
+            if (count * scale, past, ratio * scale, cutoff) != last:
+                last = (count * scale, past, ratio * scale, cutoff)
+                surprise = log_p_value(count * scale, past, ratio * scale, dispersion, cutoff)
             if surprise <= cutoff:
                 new = found[n]
                 new.log_p, new.observed, new.expected = surprise + correction, count, past * ratio
@@ -205,7 +211,7 @@ def find_surges(
                 new.shortest = min(nodes[rows[row.parent].node].depth + 1, ENOUGH_WORDS)
                 n += 1
                 break
-    return found[:n]
+    return ranked(found[:n])
 
 
 @kernel()
@@ -246,6 +252,20 @@ def pool(
             new.log_p = math.inf
 
 
-def ranked(found: np.ndarray) -> np.ndarray:
-    """The most significant first."""
-    return found.take(found["log_p"].argsort(kind="stable"))
+@kernel(allocates=True)
+def ranked(records: np.ndarray) -> np.ndarray:
+    """By `log_p`, the most significant first. Equals keep their order."""
+    order, merged = np.arange(len(records)), np.empty(len(records), np.int64)
+    width = 1
+    while width < len(records):  # A merge sort, since numba's own takes seconds to compile.
+        for low in range(0, len(records), 2 * width):
+            middle, high = min(low + width, len(records)), min(low + 2 * width, len(records))
+            i, j = low, middle
+            for at in range(low, high):
+                is_right = i == middle or (j < high and records[order[j]].log_p < records[order[i]].log_p)
+                merged[at], i, j = order[j if is_right else i], i + (not is_right), j + is_right
+        order, merged, width = merged, order, 2 * width
+    result = np.empty_like(records)
+    for at, index in enumerate(order):
+        result[at] = records[index]
+    return result

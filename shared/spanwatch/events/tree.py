@@ -8,11 +8,13 @@ import numpy as np
 from spanwatch.events import tree_kernels as kernels
 from spanwatch.events.arrays import Column, allocate, nbytes_of
 from spanwatch.events.tree_kernels import EDGE, EDGES, KIN, MAX_LOAD, NODE, NODES, ORIGIN_SHIFT, TOTALS, Tree
+from spanwatch.jit import typed_once
 
 _FEWEST_SLOTS, _GROWTH = 64, 1.6
 _EDGES_PER_WORD = 1.3  # Usual in prose. The most is 2.
 _NO_TAG = np.zeros(1, np.uint64)
 _NOT_WANTED = np.empty(0, np.int32)
+_insert = typed_once(kernels.insert)
 
 
 class SuffixTree:
@@ -42,30 +44,28 @@ class SuffixTree:
     @property
     def arrays(self) -> Tree:
         """For kernels; valid until the next change."""
-        edges, kin = self._edges.used, self._kin.used
+        edges, kin = self._edges.data, self._kin.used
         return self.text.data, self.leaf_parent.data, self.nodes.data, edges, kin, self._totals
 
-    def add(self, word: np.ndarray, first: np.ndarray) -> np.ndarray:
-        """Add documents, laid out as in `Words`. Returns their bounds in `text`."""
+    def add(self, word: np.ndarray, first: np.ndarray) -> int:
+        """Add documents, laid out as in `Words`. Returns where they start in `text`."""
         return self._add(word, first, _NOT_WANTED)
 
     def locate(self, phrase: np.ndarray) -> int:
         """The node (positive) or leaf (negative) whose edge this phrase ends on; 0 if it is absent."""
         return int(kernels.locate(self.arrays, phrase, np.array([0]), np.array([len(phrase)]), _NO_TAG)[0, 0])
 
-    def _add(self, word: np.ndarray, first: np.ndarray, attached: np.ndarray) -> np.ndarray:
-        bounds = first + self.text.size
+    def _add(self, word: np.ndarray, first: np.ndarray, attached: np.ndarray) -> int:
+        base, done = self.text.size, 0
         self.text.extend(word)
         self.leaf_parent.resize(self.text.size)
         self.nodes.reserve(self.nodes.size + len(word))
-        done = kernels.insert(self.arrays, bounds, attached)
-        while done < len(first) - 1:
+        while (done := _insert(self.arrays, base, first, done, attached)) < len(first) - 1:
             self._grow_edges(
                 max(2 * (first[done + 1] - first[done]), _EDGES_PER_WORD * (len(word) - first[done]))
             )
-            done += kernels.insert(self.arrays, bounds[done:], attached[first[done] :])
         self.nodes.size = self._totals.item(NODES)
-        return bounds
+        return base
 
     def _grow_edges(self, more: float) -> None:
         slots = int(max(_GROWTH * self._edges.size, (self._totals[EDGES] + more) / MAX_LOAD + 1))
@@ -86,9 +86,9 @@ class RemovableTree(SuffixTree):
         self.positions = 0  # That those documents take up.
         self._added = 0
 
-    def add(self, word: np.ndarray, first: np.ndarray) -> np.ndarray:
+    def add(self, word: np.ndarray, first: np.ndarray) -> int:
         self.match(word, first)
-        return first + (self.text.size - len(word))
+        return self.text.size - len(word)
 
     def match(self, word: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Add documents. For each position: the length of its longest match with any earlier position,
@@ -98,7 +98,7 @@ class RemovableTree(SuffixTree):
             self._compact()
         self._kin.resize(2 * max(self.text.size, self.nodes.size) + 2 * len(word))
         attached = np.zeros(len(word), np.int32)
-        bounds = self._add(word, first, attached).tolist()
+        bounds = (first + self._add(word, first, attached)).tolist()
         self.bounds.update(enumerate(pairwise(bounds), self._added))
         self._added += len(bounds) - 1
         self.positions += len(word)

@@ -154,17 +154,17 @@ def _look_ahead(text: np.ndarray, nodes: np.ndarray, edges: np.ndarray, position
 
 
 @kernel()
-def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
-    """Add the documents `text[bounds[i]:bounds[i + 1]]`, in time linear in their length (Ukkonen 1995).
+def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.ndarray) -> int:
+    """Add the documents that start at `base + first[done:-1]`, in time linear in their length (Ukkonen 1995).
 
-    Returns how many were added: it stops before one that might overload `edges`. The caller has made
-    room for a node at each position. With `kin`, `attached[position - bounds[0]]` is set to the node
+    Returns the new `done`: it stops before a document that might overload `edges`. The caller has made
+    room for a node at each position. With `kin`, `attached[position - base]` is set to the node
     that a leaf hung from when it was made, which spells the longest match with anything before it.
     """
     text, leaf_parent, nodes, edges, kin, totals = tree
     unknown = np.uint64(len(edges))
-    for document in range(len(bounds) - 1):
-        suffix, end = bounds[document], bounds[document + 1] - 1
+    for document in range(done, len(first) - 1):
+        suffix, end = base + first[document], base + first[document + 1] - 1
         if totals[EDGES] + 2 * (end - suffix) > MAX_LOAD * len(edges):
             return document
         # The suffix being extended passes `node`, then the edge in `slot` if that is known.
@@ -230,10 +230,10 @@ def insert(tree: Tree, bounds: np.ndarray, attached: np.ndarray) -> int:
                 if len(kin):
                     _adopt(kin, parent, ~suffix)
                     kin[_at(~suffix)].origin = suffix + totals[ORIGIN_SHIFT]
-                    attached[suffix - bounds[0]] = parent
+                    attached[suffix - base] = parent
                 suffix += 1
                 node, slot = nodes[node].suffix_link, unknown
-    return len(bounds) - 1
+    return len(first) - 1
 
 
 @kernel()
