@@ -55,11 +55,15 @@ WORD_PATHS: Paths = {
     "word@1": (0.1, 1.0),
     "opening": (0.0, 1.0),
 }
-# A character given the zero to five before it. Heavy smoothing silences the orders that the data can't fill.
-_BEFORE = [[f"word@-{distance}" for distance in range(1, order + 1)] for order in range(6)]
+# A character with the zero to five before it. Along a segment, what each step back adds comes to the
+# likelihood ratio of a Markov chain of that order. Heavy smoothing silences orders that the data can't fill.
 CHARACTER_PATHS: Paths = {
-    **{" ".join(steps): (0.0, 40.0) for steps in _BEFORE[1:]},
-    **{" ".join([*steps, "word"]): (0.4, (4.0, 8.0, 40.0)[min(len(steps), 2)]) for steps in _BEFORE},
+    "word": (0.5, 2.0),
+    "word word@-1": (0.5, 2.0),
+    "word word@-1 word@-2": (0.5, 10.0),
+    "word word@-1 word@-2 word@-3": (0.5, 20.0),
+    "word word@-1 word@-2 word@-3 word@-4": (0.5, 40.0),
+    "word word@-1 word@-2 word@-3 word@-4 word@-5": (0.5, 40.0),
     "outline": (0.2, 40.0),
     "outline outline@-1": (0.2, 40.0),
     "word word@1": (0.1, 20.0),
