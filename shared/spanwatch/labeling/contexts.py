@@ -57,16 +57,17 @@ WORD_PATHS: Paths = {
 }
 # A character with the zero to five before it. Along a segment, what each step back adds comes to the
 # likelihood ratio of a Markov chain of that order. Heavy smoothing silences orders that the data can't fill.
+# The longest come last, since a model may give those up.
 CHARACTER_PATHS: Paths = {
+    "outline": (0.2, 40.0),
+    "outline outline@-1": (0.2, 40.0),
     "word": (0.5, 2.0),
+    "word word@1": (0.1, 20.0),
     "word word@-1": (0.5, 2.0),
     "word word@-1 word@-2": (0.5, 10.0),
     "word word@-1 word@-2 word@-3": (0.5, 20.0),
     "word word@-1 word@-2 word@-3 word@-4": (0.5, 40.0),
     "word word@-1 word@-2 word@-3 word@-4 word@-5": (0.5, 40.0),
-    "outline": (0.2, 40.0),
-    "outline outline@-1": (0.2, 40.0),
-    "word word@1": (0.1, 20.0),
 }
 PAPER_PATHS: Paths = {"word": (0.0, 1.0)}
 

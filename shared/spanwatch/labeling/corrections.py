@@ -30,6 +30,7 @@ _DOUBT = 0.07  # A token or column whose probability is nearer than this to the 
 _RIVAL = 0.1  # A wrong column gets corrections of its own from this probability up.
 _CORRECTION_RATE, _COUNT_TRUST_RATE, _CORRECTION_TRUST_RATE = 0.03, 0.06, 0.02
 _FULL_STEP_TOKENS, _FULL_STEP_TOKENS_TIMES_RUN, _FULL_STEP_REPEATS = 6.0, 200.0, 30.0
+_NEGLIGIBLE_STEP = 0.005  # Of a full one. It would only cost time and counters.
 _AVERAGED_RECORDS = 500
 # The empty context's corrections never settle, and count only in the gradient. They soak up shifts in the mix
 # of labels, as in input sorted by label, which would otherwise be blamed on whatever words were there.
@@ -171,7 +172,10 @@ def correct(
     wrong = max(slopes.errors[WRONG], 1.0)
     run = wrong / max(slopes.errors[RUNS], 1.0)
     damping = np.float32(min(1.0, _FULL_STEP_TOKENS / wrong))
-    rate = damping * _CORRECTION_RATE * min(1.0, _FULL_STEP_TOKENS_TIMES_RUN / (wrong * run)) ** 2
+    share = min(1.0, _FULL_STEP_TOKENS_TIMES_RUN / (wrong * run)) ** 2
+    if share < _NEGLIGIBLE_STEP:
+        return
+    rate = damping * _CORRECTION_RATE * share
     counted = table.rows[find_slot(table.rows, keys[0, 0])].total
     common = np.float32(_FULL_STEP_REPEATS * counted / slopes.errors[SEGMENT])
     for i in range(count):

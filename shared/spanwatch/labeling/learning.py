@@ -25,6 +25,9 @@ from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths
 from spanwatch.labeling.running import Running, adjust_bonus, tally
 from spanwatch.labeling.table import CELLS, Table, find_rows, find_slot, has_room, is_counted, with_room
 from spanwatch.labeling.topology import POSITIONS
+from spanwatch.tokens import Tokens
+
+_HELD_BLOCKS = 16  # A longer record has its keys and slots found anew in each pass over it.
 
 
 class Judge(NamedTuple):
@@ -38,8 +41,9 @@ class Judge(NamedTuple):
 
 
 class Work(NamedTuple):
-    keys: np.ndarray  # uint64[templates, BLOCK]
-    slots: np.ndarray  # uint32[templates, BLOCK]
+    held: np.ndarray  # int64[blocks]; the batch's token at which each block of keys and slots starts
+    keys: np.ndarray  # uint64[blocks, templates, BLOCK]
+    slots: np.ndarray  # uint32[blocks, templates, BLOCK]
     scores: np.ndarray  # float32[BLOCK, columns, 4]
     beliefs: np.ndarray
     spans: np.ndarray  # int32[spans, 3]
@@ -57,8 +61,9 @@ def new_work(contexts: Contexts, judge: Judge, columns: int, longest: int) -> Wo
     search = new_search(judge.graph, longest, judge.beam, True)
     sums = new_sums(judge.odds, search)
     return Work(
-        np.empty((templates, BLOCK), np.uint64),
-        np.empty((templates, BLOCK), np.uint32),
+        np.empty(_HELD_BLOCKS, np.int64),
+        np.empty((_HELD_BLOCKS, templates, BLOCK), np.uint64),
+        np.empty((_HELD_BLOCKS, templates, BLOCK), np.uint32),
         np.empty((BLOCK, columns, 4), np.float32),
         new_beliefs(templates, columns),
         np.empty((spans, 3), np.int32),
@@ -122,14 +127,14 @@ def _learn(
 ) -> tuple[int, int]:
     """Returns the rows and pool cells that it needs room for, or zeros when it is done."""
     templates, tokens, slopes, kinds = contexts.templates, lessons.tokens, work.slopes, len(lessons.columns)
+    for block in range(_HELD_BLOCKS):
+        work.held[block] = -1
     for r in range(progress[_RECORD], stop):
         progress[_RECORD], sign = r, np.int64(lessons.signs[r])
         if sign == 0:
             continue
         length, key = tokens.first[r + 1] - tokens.first[r], fingerprint(lessons, r)
         nested = fill_truth(lessons, r, slopes.truth)
-        fill_keys(templates, tokens, r, tokens.first[r], min(length, BLOCK), work.keys)
-        find_rows(table, work.keys, min(length, BLOCK), work.slots)
 
         if progress[_PHASE] == _LOOKING:
             if sign < 0 and table.rows[find_slot(table.rows, key)].total == 0:
@@ -145,18 +150,18 @@ def _learn(
         while True:
             at, phase = progress[_TOKEN], progress[_PHASE]
             if at < length:
-                size = _next_block(table, templates, work, lessons, r, at)
+                size, keys, _ = _block(table, templates, work, tokens, r, at)
                 rows, columns = (len(templates) + 1) * size, kinds * POSITIONS if paper else len(slopes.steep)
                 cells = _pool_needed(table, rows, columns, 32 * rows)
                 if not has_room(table, rows, cells):
                     return rows, cells
                 if phase == _CORRECTING:
-                    correct(table, templates, work.keys, slopes, at, size)
+                    correct(table, templates, keys, slopes, at, size)
                 else:
                     truth, common = slopes.truth[at : at + size], lessons.common[tokens.first[r] + at :]
                     amount = sign if phase == _COUNTING else 1
                     progress[_NEGATIVE] |= count_tokens(
-                        table, contexts, work.keys, truth, common, nested, paper, amount
+                        table, contexts, keys, truth, common, nested, paper, amount
                     )
                 progress[_TOKEN] += size
             elif phase == _CORRECTING:
@@ -194,15 +199,17 @@ def _pool_needed(table: Table, rows: int, columns: int, new_cells: int) -> int:
 
 
 @kernel(inline=True)
-def _next_block(table: Table, templates: np.ndarray, work: Work, lessons: Lessons, r: int, at: int) -> int:
-    """Make the keys and slots those of the block at `at`, and return its size. A short record's stay put."""
-    length = lessons.tokens.first[r + 1] - lessons.tokens.first[r]
-    if length > BLOCK:
-        fill_keys(
-            templates, lessons.tokens, r, lessons.tokens.first[r] + at, min(length - at, BLOCK), work.keys
-        )
-        find_rows(table, work.keys, min(length - at, BLOCK), work.slots)
-    return min(length - at, BLOCK)
+def _block(
+    table: Table, templates: np.ndarray, work: Work, tokens: Tokens, r: int, at: int
+) -> tuple[int, np.ndarray, np.ndarray]:
+    """The size, keys and slots of a record's block. The slots hold only until the table changes."""
+    start, block = tokens.first[r] + at, at // BLOCK % _HELD_BLOCKS
+    size, keys, slots = min(tokens.first[r + 1] - start, BLOCK), work.keys[block], work.slots[block]
+    if work.held[block] != start:
+        work.held[block] = start
+        fill_keys(templates, tokens, r, start, size, keys)
+        find_rows(table, keys, size, slots)
+    return size, keys, slots
 
 
 @kernel(inline=True)
@@ -214,11 +221,11 @@ def _first_look(
     templates, length = contexts.templates, lessons.tokens.first[r + 1] - lessons.tokens.first[r]
     beam = beam_for(length, Beam(judge.beam.width, judge.beam.kinds, running.bonus[0]))
     for at in range(0, length, BLOCK):
-        scores = work.scores[: _next_block(table, templates, work, lessons, r, at)]
-        score_tokens(table, templates, judge.trust.now, work.beliefs, work.slots, scores)
-        advance(graph, search, beam, at, scores, work.no_emission, work.no_symbols)
-        for i in range(len(scores)):
-            work.witnesses[at + i].word = work.keys[contexts.word, i]
+        size, keys, slots = _block(table, templates, work, lessons.tokens, r, at)
+        score_tokens(table, templates, judge.trust.now, work.beliefs, slots, work.scores[:size])
+        advance(graph, search, beam, at, work.scores[:size], work.no_emission, work.no_symbols)
+        for i in range(size):
+            work.witnesses[at + i].word = keys[contexts.word, i]
     segments = trace(graph, search, length)
     found = work.spans[: write_spans(graph, search, segments, work.spans, np.int64(0))]
     found = found[: drop_repeats(found)]
@@ -236,9 +243,9 @@ def _first_look(
     adjust_bonus(running, lessons.marked.first[r + 1] - lessons.marked.first[r], len(found), taught)
 
     taught_segments = lessons.segments.first[r + 1] - lessons.segments.first[r]
-    if not handicap(table, work.keys[0, 0], work.slopes, length, taught_segments):
+    if not handicap(table, work.keys[0, 0, 0], work.slopes, length, taught_segments):
         return
     sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
     for at in range(0, length, BLOCK):
-        size = _next_block(table, templates, work, lessons, r, at)
-        measure_slopes(table, templates, work.beliefs, work.slots, work.slopes, at, size)
+        size, _, slots = _block(table, templates, work, lessons.tokens, r, at)
+        measure_slopes(table, templates, work.beliefs, slots, work.slopes, at, size)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.jit import Record, kernel, prefetch
-from spanwatch.labeling.vectors import aligned_zeros, load, short_loops, total
+from spanwatch.labeling.vectors import load, short_loops, total
+from spanwatch.memory import aligned_zeros
 
 TEMPLATE_MASK = np.uint64(63)
 ROW = np.dtype([("key", "u8"), ("parent", "u8"), ("total", "i8"), ("start", "i4"), ("size", "i4")])
@@ -168,7 +169,7 @@ def with_room(table: Table, rows: int, cells: int) -> Table:
         old, table = table, table._replace(rows=aligned_zeros(slots, ROW), changed=np.zeros(slots, np.bool_))
         _move_rows(old, table)
     if used + cells > len(table.cells):
-        pool = aligned_zeros(4 * used + cells, CELL)  # What is not yet in use takes no memory.
+        pool = aligned_zeros(8 * used + cells, CELL)  # What is not yet in use takes no memory.
         pool[:used].view(np.uint8)[:] = table.cells[:used].view(np.uint8)
         table = table._replace(cells=pool)
     return table

@@ -14,8 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from spanwatch.memory import aligned_zeros
+
 FIRST, MIDDLE, LAST, ONLY = range(4)
-_CACHE_LINE = 64
 _WORD = ir.IntType(32)
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), 4), ir.VectorType(_WORD, 4)
 
@@ -33,12 +34,6 @@ class _Model(models.PrimitiveModel):
 
 
 _LANES, _EIGHT = _Vector(types.float32, 4), _Vector(types.float32, 8)
-
-
-def aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:
-    """An array that starts on a cache line. numpy makes it, not a kernel, because it asks for huge pages."""
-    memory = np.zeros(size * dtype.itemsize + _CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % _CACHE_LINE :][: size * dtype.itemsize].view(dtype)
 
 
 def aligned(values: np.ndarray) -> np.ndarray:

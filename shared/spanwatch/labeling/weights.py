@@ -11,12 +11,8 @@ from spanwatch.jit import kernel, prefetch
 from spanwatch.labeling.graph import NESTINGS
 from spanwatch.labeling.places import Places, find_places, place_of
 from spanwatch.labeling.table import TEMPLATE_MASK
-from spanwatch.labeling.vectors import (
-    aligned_zeros,
-    larger,
-    largest,
-    load,
-)
+from spanwatch.labeling.vectors import larger, largest, load
+from spanwatch.memory import aligned_zeros
 
 SLOT = np.dtype(
     [
@@ -43,9 +39,7 @@ class Index(NamedTuple):
     """Weights laid out for lookup. Its columns are counted from `first_column`; those before are all zero."""
 
     places: Places
-    slots: (
-        np.ndarray
-    )  # SLOT[]; a row begins in its key's place and goes on after all places; the last is empty
+    slots: np.ndarray  # SLOT[]; a row begins in its key's place, and goes on past them all; the last is empty
     dense: np.ndarray  # int16[rows + 1, columns padded to a multiple of 4, 4]
     first_column: int
     unit: np.float32  # In nats.
@@ -57,7 +51,7 @@ def index_rows(weights: Weights, columns: int) -> Index:
     width = (columns - first_column + 3) // 4 * 4
     is_dense = weights.size > max(2, width // _DENSE_SHARE)
     further = int((np.maximum(weights.size[~is_dense] - 1, 0) // 2).sum())
-    dense = aligned_zeros((1 + int(is_dense.sum())) * width * 4, np.dtype(np.int16)).reshape(-1, width, 4)
+    dense = aligned_zeros((1 + int(is_dense.sum())) * width * 4, np.int16).reshape(-1, width, 4)
     unit = np.float32(max(_largest_sum(weights), 1.0) / _LARGEST_SUM)
     index = Index(places, aligned_zeros(int(places.size) + further + 1, SLOT), dense, first_column, unit)
     _fill(index, weights, is_dense)
