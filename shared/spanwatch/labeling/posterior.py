@@ -21,52 +21,68 @@ from spanwatch.labeling.vectors import (
     smaller,
     store,
     store8,
+    stretch,
     total,
-    where_reaching,
-    window,
 )
 
-CHAIN = np.dtype([("start", "u4"), ("stop", "u4"), ("seat", "u8"), ("stay", "f8"), ("leave", "f8")])
-STRETCH = np.dtype([("stay", "f8", 8), ("leave", "f8", 8), ("loops", "f8", 8), ("seat", "u8", 8)])
+CHAIN = np.dtype(
+    [
+        ("ring", "u8"),  # Where its ring starts. Its tables start twice as far on.
+        ("size", "u8"),  # Of its ring: a power of two, and at least eight.
+        ("only", "f8"),  # The chance that a segment is one token long.
+        ("lasting", "f8"),  # The chance that it outlasts the ring.
+        ("stay", "f8"),  # In the looping state.
+        ("leave", "f8"),
+        ("first_seat", "u8"),
+        ("last_seat", "u8"),
+    ]
+)
 MASS = np.dtype([("odds", "f4", 4), ("entering", "f8"), ("leaving", "f8"), ("next", "i4"), ("kind", "u4")])
 # Every state gets a trace of mass, and odds are clipped, which keeps all products in float64's normal range.
 # float32's is too narrow: the one path that survives may once have lain a hundred nats behind.
 _TRACE, _MOST_WORTH, _FARTHEST_NATS = 1e-200, 1e200, 60
+_ONE = np.uint64(1)
 
 
 class Odds(NamedTuple):
     """A graph's transitions as probabilities.
 
-    A kind's first state is in `chains`. Its others come eight to a stretch, and the last one is repeated to
-    fill the last stretch.
+    A segment that opens at token t sits in place t % size of its kind's ring for the next `size` tokens, and
+    then joins the looping state. So nothing moves from place to place; the tables are read at a moving offset
+    instead. They have a kind's positions from `size` down to 1, twice over.
     """
 
-    follow: np.ndarray  # float32[K + 1, K + 1]
+    follow: np.ndarray  # float64[K + 1, K + 1]
     chains: np.ndarray  # CHAIN[K]
-    stretches: np.ndarray  # STRETCH[]; `loops` is 1 for each kind's very last state
+    ends: np.ndarray  # float64[2 * places]; the chance that a segment's last token has this position
+    seats: np.ndarray  # int64[2 * places]
 
 
 class Sums(NamedTuple):
     mass: np.ndarray  # MASS[entries]
     scale: np.ndarray  # float64[tokens]
-    states: np.ndarray  # float64[stretches, 8]
+    rings: np.ndarray  # float64[places]; not yet weighed by the chance of a segment's length
+    loops: np.ndarray  # float64[K]
     latest: np.ndarray  # uint32[K]; each kind's latest entry
     posterior: np.ndarray  # float32[entries, 4]; the result, by lane
 
 
 def odds_of(graph: Graph) -> Odds:
-    head, last = graph.kinds["chain"], graph.kinds["last"]
-    stay, leave, sizes = np.exp(graph.stay), np.exp(graph.leave), (last - head + 7) // 8
-    chains, stretches = np.empty(len(head), CHAIN), np.zeros(sizes.sum(), STRETCH)
-    chains["stop"], chains["stay"], chains["leave"] = np.cumsum(sizes), stay[head], leave[head]
-    chains["start"], k = chains["stop"] - sizes, np.repeat(np.arange(len(head)), sizes)[:, None]
-    positions = np.arange(1, 8 * len(k) + 1).reshape(-1, 8) - 8 * chains["start"][k]
-    states = np.minimum(head[k] + positions, last[k])
-    stretches["stay"], stretches["leave"] = stay[states], leave[states]
-    seats = seats_of(graph)
-    chains["seat"], stretches["seat"] = seats[head], seats[states]
-    stretches["loops"][chains["stop"] - 1, -1] = 1
-    return Odds(np.exp(graph.follow), chains, stretches)
+    head, last, seats = graph.kinds["chain"], graph.kinds["last"], seats_of(graph)
+    sizes = 1 << np.frexp(np.maximum(last - head, 9) - 2)[1]
+    states = np.minimum(head[:, None] + np.arange(sizes.max() + 1), last[:, None])
+    stay, leave = graph.stay.astype(float), graph.leave.astype(float)
+    lasting, k = stay[states].cumsum(1), np.arange(len(head))
+    chains, owner = np.empty(len(head), CHAIN), k.repeat(2 * sizes)
+    chains["ring"], chains["size"] = sizes.cumsum() - sizes, sizes
+    chains["only"], chains["lasting"] = np.exp(leave[head]), np.exp(lasting[k, sizes])
+    chains["stay"], chains["leave"] = np.exp(stay[last]), np.exp(leave[last])
+    chains["first_seat"], chains["last_seat"] = seats[head], seats[last]
+    position = (
+        sizes[owner] - np.arange(len(owner)) % sizes[owner]
+    )  # Longer rings come first, so this is even.
+    ends = np.exp(lasting[owner, position - 1] + leave[states[owner, position]])
+    return Odds(np.exp(graph.follow, dtype=float), chains, ends, seats[states[owner, position]])
 
 
 @kernel(allocates=True)
@@ -75,7 +91,8 @@ def new_sums(odds: Odds, search: Search) -> Sums:
     return Sums(
         np.empty(entries, MASS),
         np.empty(len(search.first)),
-        np.zeros((len(odds.stretches), 8)),
+        np.zeros(len(odds.ends) // 2),
+        np.zeros(len(odds.chains)),
         np.zeros(len(odds.chains), np.uint32),
         np.empty((entries, 4), np.float32),
     )
@@ -110,15 +127,14 @@ def sum_paths(
             after = onward[edge] / ending if t == tokens - 1 else 0.0
             for p in range(first[t + 1], first[min(t + 2, tokens)]):
                 after += mass[p].entering * onward[mass[p].kind]
-            _backward(graph, odds, sums, e, sums.scale[t], min(after, _MOST_WORTH), emitted)
+            _backward(graph, odds, sums, e, t, min(after, _MOST_WORTH), emitted)
 
 
 @kernel(inline=True)
 def _forward(graph: Graph, odds: Odds, search: Search, sums: Sums, t: int, emitted: np.ndarray) -> float:
-    """Move the mass in `sums.states` over token `t`, and return all that there is of it then."""
-    mass, states = sums.mass, sums.states
-    before, here = search.first[max(t - 1, 0)], search.first[t]
-    carried, whole, staying = sums.scale[t - 1] if t else 1.0, 0.0, eight(0.0)
+    """Move the mass in the rings and loops over token `t`, and return about how much there is of it then."""
+    mass, before, here = sums.mass, search.first[max(t - 1, 0)], search.first[t]
+    carried, whole = sums.scale[t - 1] if t else 1.0, 0.0
     for e in range(here, search.first[t + 1]):
         k, now = search.entries[e].kind, mass[e]
         chain, nats = odds.chains[k], load(search.lanes, e) - search.gain[t]
@@ -131,43 +147,42 @@ def _forward(graph: Graph, odds: Odds, search: Search, sums: Sums, t: int, emitt
             mass[earlier].next, kept = e, carried
         sums.latest[k], now.kind, now.next, now.entering = e, k, -1, entering * carried
 
-        opening = now.entering * _emit(graph, odds, chain, emitted, states)
-        middle, leaving = kept * now.odds[MIDDLE], eight(0.0)
-        moved = eight(opening * chain.stay * now.odds[FIRST])
-        whole += opening * chain.stay * now.odds[FIRST]
-        for s in range(chain.start, chain.stop):
-            stretch, share, behind = odds.stretches[s], load8(states, s), moved
-            leaving, moved = (
-                leaving + share * load8(stretch.leave, 0),
-                share * load8(stretch.stay, 0) * middle,
-            )
-            store8(states, s, window(behind, moved, 7) + (moved * load8(stretch.loops, 0) + _TRACE))
-            staying = staying + moved
-        now.leaving = opening * chain.leave * now.odds[ONLY] + total(leaving) * kept * now.odds[LAST] + _TRACE
-        whole += now.leaving
-    return whole + total(staying)
+        opening = now.entering * _emit(graph, odds, sums, k, t, emitted)
+        ring, ends, oldest = _turned(sums.rings, odds.ends, chain, t)
+        middle, ending, loop = kept * now.odds[MIDDLE], eight(0.0), sums.loops[k]
+        sums.loops[k] = (loop * chain.stay + ring[oldest] * chain.lasting) * middle + _TRACE
+        for group in range(len(ring) >> 3):
+            share = load8(ring, group)
+            ending = ending + share * load8(ends, group)
+            store8(ring, group, share * middle + _TRACE)
+        ring[oldest] = begun = opening * now.odds[FIRST] + _TRACE
+        older = (total(ending) + loop * chain.leave) * kept
+        now.leaving = opening * chain.only * now.odds[ONLY] + older * now.odds[LAST] + _TRACE
+        whole += now.leaving + (begun + older * now.odds[MIDDLE])
+    return whole
 
 
 @kernel(inline=True)
 def _backward(
-    graph: Graph, odds: Odds, sums: Sums, e: int, scale: float, after: float, emitted: np.ndarray
+    graph: Graph, odds: Odds, sums: Sums, e: int, t: int, after: float, emitted: np.ndarray
 ) -> None:
     """Write an entry's posterior, given the worth of ending its segment there.
 
-    `sums.states` now holds the worth of reading a token in each state, and `entering` becomes the first's.
+    The rings and loops now hold the worth of reading a token in each place, and `entering` becomes that of
+    reading it first.
     """
-    now, states, result = sums.mass[e], sums.states, sums.posterior[e]
+    now, result, scale = sums.mass[e], sums.posterior[e], sums.scale[t]
     chain, going_on = odds.chains[now.kind], scale if now.next >= 0 else 0.0
-    only = scale * after * chain.leave * now.odds[ONLY]
-    begun = going_on * chain.stay * now.odds[FIRST] * states[chain.start, 0]
+    ring, ends, oldest = _turned(sums.rings, odds.ends, chain, t)
+    only, begun = scale * after * chain.only * now.odds[ONLY], going_on * now.odds[FIRST] * ring[oldest]
     last, middle = min(scale * after * now.odds[LAST], _MOST_WORTH), going_on * now.odds[MIDDLE]
-    for s in range(chain.start, chain.stop):
-        stretch, worth = odds.stretches[s], load8(states, s)
-        ahead = window(worth, load8(states, min(s + 1, chain.stop - 1)), 1)
-        ahead = where_reaching(load8(stretch.loops, 0), 1, worth, ahead)
-        worth = load8(stretch.leave, 0) * last + load8(stretch.stay, 0) * ahead * middle
-        store8(states, s, smaller(worth, _MOST_WORTH) + _TRACE)
-    opening = _emit(graph, odds, chain, emitted, states)
+    for group in range(len(ring) >> 3):
+        worth = load8(ends, group) * last + load8(ring, group) * middle
+        store8(ring, group, smaller(worth, _MOST_WORTH) + _TRACE)
+    looping = min(sums.loops[now.kind] * middle, _MOST_WORTH)
+    ring[oldest] = ends[oldest] * last + chain.lasting * looping + _TRACE
+    sums.loops[now.kind] = chain.leave * last + chain.stay * looping + _TRACE
+    opening = _emit(graph, odds, sums, now.kind, t, emitted)
     only, begun = min(only * opening, _MOST_WORTH), min(begun * opening, _MOST_WORTH)
     result[ONLY], result[FIRST] = now.entering * only, now.entering * begun
     result[LAST], result[MIDDLE] = now.leaving * scale * after - result[ONLY], 0
@@ -177,14 +192,26 @@ def _backward(
 
 
 @kernel(inline=True)
-def _emit(graph: Graph, odds: Odds, chain: Record, emitted: np.ndarray, states: np.ndarray) -> float:
+def _turned(
+    rings: np.ndarray, table: np.ndarray, chain: Record, t: int
+) -> tuple[np.ndarray, np.ndarray, np.uint64]:
+    """A kind's ring, a table in line with it at token `t`, and the place of its oldest segment."""
+    oldest = np.uint64(t) & (chain.size - _ONE)
+    start = chain.ring + chain.ring + chain.size - oldest
+    return stretch(rings, chain.ring, chain.size), stretch(table, start, chain.size), oldest
+
+
+@kernel(inline=True)
+def _emit(graph: Graph, odds: Odds, sums: Sums, k: int, t: int, emitted: np.ndarray) -> float:
     """Scale a kind's later states by their emissions, if there are any, and return its first state's."""
     if not len(emitted):
         return 1.0
-    for s in range(chain.start, chain.stop):
-        for i, seat in enumerate(odds.stretches[s].seat):
-            states[s, i] *= np.exp(emitted[seat] - graph.panels.stay[seat])
-    return np.exp(emitted[chain.seat] - graph.panels.stay[chain.seat])
+    chain, stay = odds.chains[k], graph.panels.stay
+    ring, seats, _ = _turned(sums.rings, odds.seats, chain, t)
+    for place, seat in enumerate(seats):
+        ring[place] *= np.exp(emitted[seat] - stay[seat])
+    sums.loops[k] *= np.exp(emitted[chain.last_seat] - stay[chain.last_seat])
+    return np.exp(emitted[chain.first_seat] - stay[chain.first_seat])
 
 
 @kernel(inline=True)

@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from spanwatch.memory import aligned_zeros
@@ -136,16 +137,20 @@ def by_lane(_: Any, array: Any, groups: Any) -> Any:
     return types.UniTuple(_EIGHT, 4)(array, groups), build
 
 
-@intrinsic(prefer_literal=True)
-def window(_: Any, left: Any, right: Any, start: Any) -> Any:
-    """As many numbers as one vector has, from two in a row. `start` is a literal."""
+@intrinsic
+def stretch(_: Any, array: Any, start: Any, size: Any) -> Any:
+    """`array[start : start + size]` of a flat, contiguous array that is long enough. A slice would check."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _shuffle(
-            builder, arguments[0], arguments[1], [start.literal_value + i for i in range(left.width)]
-        )
+        view = context.make_array(array)(context, builder, arguments[0])
+        if context.enable_boundscheck:
+            last = builder.sub(builder.add(*arguments[1:]), cgutils.intp_t(1))
+            cgutils.do_boundscheck(context, builder, last, view.nitems)
+        view.data, view.nitems = builder.gep(view.data, [arguments[1]]), arguments[2]
+        view.shape = cgutils.pack_array(builder, [arguments[2]])
+        return impl_ret_borrowed(context, builder, array, view._getvalue())
 
-    return left(left, right, start), build
+    return array(array, types.intp, types.intp), build
 
 
 @intrinsic(prefer_literal=True)
