@@ -1,7 +1,8 @@
 """Scoring tokens with a snapshot: each takes one row for each template, and adds them up.
 
 Whether a row is there, and how long it is, can't be predicted, so no branch depends on either: what is left
-to add goes on a list. The rows that depend on a token alone are added once, and their sum is remembered.
+to add goes on a list. In each scope but NEIGHBORS the same keys come up again and again, so their rows are
+added once, and the sum is remembered.
 """
 
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.jit import Record, kernel, prefetch
-from spanwatch.labeling.contexts import BLOCK, TOKEN, Contexts
+from spanwatch.labeling.contexts import BLOCK, NEIGHBORS, OUTLINES, STRING, TOKEN, Contexts
 from spanwatch.labeling.places import place_of
 from spanwatch.labeling.vectors import either, floats, load, load16, short_loops, store, store16
 from spanwatch.labeling.weights import Index
@@ -24,13 +25,13 @@ class Block(NamedTuple):
 
     keys: np.ndarray  # uint64[templates, tokens]
     scores: np.ndarray  # float32[tokens, at least the columns, 4]
-    sums: (
-        np.ndarray
-    )  # int16[sums, as `Index.dense`]; one for each token, zero between calls, then remembered ones
+    # One for each token, which is zero between calls, and then the remembered ones.
+    sums: np.ndarray  # int16[sums, as `Index.dense`]
     unseen: np.ndarray  # bool[sums]; whether its word had no row
     used: np.ndarray  # int64[1]; how many of the sums
-    memos: np.ndarray  # _MEMO[2 ** n]; where a token's sum is remembered, by a hash of its own keys
-    scratch: np.ndarray  # uint64[3, tokens]
+    memos: np.ndarray  # _MEMO[2 ** n]; where a sum is remembered, by a hash of its keys
+    recalled: np.ndarray  # uint64[NEIGHBORS, tokens]; each token's sum in each scope
+    scratch: np.ndarray  # uint64[2, tokens]
     rest: np.ndarray  # _VISIT[]
     dense: np.ndarray  # _VISIT[]
 
@@ -38,7 +39,9 @@ class Block(NamedTuple):
 @kernel(allocates=True)
 def new_block(index: Index, templates: int, all_tokens: int) -> Block:
     width, tokens, memos = index.dense.shape[1], min(all_tokens, BLOCK), 1
-    remembered = min(all_tokens, _MOST_MEMOS, max(_MOST_REMEMBERED_CELLS // width, BLOCK))
+    remembered = min(
+        NEIGHBORS * all_tokens, _MOST_MEMOS, max(_MOST_REMEMBERED_CELLS // width, NEIGHBORS * BLOCK)
+    )
     while memos < 2 * remembered:
         memos *= 2
     sums = np.empty((tokens + remembered, width, 4), np.int16)
@@ -51,7 +54,8 @@ def new_block(index: Index, templates: int, all_tokens: int) -> Block:
         np.zeros(len(sums), np.bool_),
         np.full(1, tokens),
         np.zeros(memos, _MEMO),
-        np.empty((3, tokens), np.uint64),
+        np.empty((NEIGHBORS, tokens), np.uint64),
+        np.empty((2, tokens), np.uint64),
         np.empty(templates * tokens, _VISIT),
         np.empty(templates * tokens, _VISIT),
     )
@@ -64,37 +68,49 @@ def add_rows(index: Index, contexts: Contexts, block: Block, tokens: int) -> int
     The empty context adds nothing.
     """
     short_loops()
-    sums, own_sums, strangers, their_keys = block.sums, block.scratch[0], block.scratch[1], block.scratch[2]
-    new, listed = _recall(contexts.templates, block, tokens), np.uint64(0)
+    sums, recalled, strangers, their_keys = block.sums, block.recalled, block.scratch[0], block.scratch[1]
+    if block.used[0] + NEIGHBORS * tokens > len(sums):
+        block.used[0] = len(block.scores)
+        for memo in block.memos:
+            memo.tag = 0
+    listed = np.uint64(0)
+    for scope in range(NEIGHBORS):
+        new = _recall(contexts.templates, scope, block, tokens)
+        for f in range(1, len(block.keys) if new else 0):
+            if contexts.templates[f].scope == scope:
+                for i in range(new):
+                    their_keys[i] = block.keys[f, strangers[i]]
+                first = block.used[0] - new
+                listed = _look_up(index, block, their_keys[:new], first, f == contexts.word, listed)
     for f in range(1, len(block.keys)):
-        keys, is_word = block.keys[f, :tokens], f == contexts.word
-        if contexts.templates[f].scope == TOKEN:
-            for i in range(new):
-                their_keys[i] = keys[strangers[i]]
-            listed = _look_up(index, block, their_keys[:new], block.used[0] - new, is_word, listed)
-        else:  # A copy of its own: the short lists above would teach the processor to stall its loads.
-            listed = _look_up(index, block, keys, 0, is_word, listed)
+        # A copy of its own: the short lists above would teach the processor to stall its loads.
+        if contexts.templates[f].scope == NEIGHBORS:
+            listed = _look_up(index, block, block.keys[f, :tokens], 0, f == contexts.word, listed)
     _add_rest(index, block, listed)
     unseen = 0
     for i in range(tokens):
-        row, own, others = block.scores[i, index.first_column :], sums[own_sums[i]], sums[i]
+        row, others = block.scores[i, index.first_column :], sums[i]
+        string, own, outlines = (
+            sums[recalled[STRING, i]],
+            sums[recalled[TOKEN, i]],
+            sums[recalled[OUTLINES, i]],
+        )
         for group in range(len(own) >> 2):
-            store16(row, group, floats(load16(own, group) + load16(others, group)) * index.unit)
+            whole = (
+                load16(string, group) + load16(own, group) + load16(outlines, group) + load16(others, group)
+            )
+            store16(row, group, floats(whole) * index.unit)
             store16(others, group, 0)
-        unseen += block.unseen[i] + block.unseen[own_sums[i]]
+        unseen += block.unseen[i] + block.unseen[recalled[TOKEN, i]]
     return unseen
 
 
 @kernel(inline=True)
-def _recall(templates: np.ndarray, block: Block, tokens: int) -> int:
-    """Find each token's own sum, and list the tokens that get a new one, which is zero. Returns how many."""
-    own_sums, strangers, tags, memos = block.scratch[0], block.scratch[1], block.scratch[2], block.memos
-    if block.used[0] + tokens > len(block.sums):
-        block.used[0] = len(block.scores)
-        for memo in memos:
-            memo.tag = 0
+def _recall(templates: np.ndarray, scope: int, block: Block, tokens: int) -> int:
+    """Find each token's sum in a scope, and list those that get a new one, of zeros. Returns how many."""
+    own_sums, strangers, tags, memos = block.recalled[scope], block.scratch[0], block.scratch[1], block.memos
     for f in range(len(templates)):
-        for i in range(tokens if f == 0 or templates[f].scope == TOKEN else 0):
+        for i in range(tokens if f == 0 or templates[f].scope == scope else 0):
             tags[i] = np.uint64(5) * tags[i] + block.keys[f, i] if f else block.keys[f, i]
     used, new, groups = np.uint64(block.used[0]), np.uint64(0), block.sums.shape[1] >> 2
     for i in range(tokens):

@@ -28,7 +28,8 @@ TEMPLATE = np.dtype(
         ("smoothing", "f4"),
     ]
 )
-STRING, TOKEN, NEIGHBORS = range(3)  # A template's scope: all that its context depends on.
+# A template's scope is all that its context depends on. OUTLINES are those of a token and its neighbors.
+STRING, TOKEN, OUTLINES, NEIGHBORS = range(4)
 BLOCK = 128  # Tokens whose keys and scores are held at once.
 _BEYOND = np.uint64(1 << 32)
 
@@ -88,6 +89,8 @@ def compile_contexts(paths: Paths) -> Contexts:
         above, distance = names.index(parent, 0, i), int(offset or 0)
         scope = STRING if fact == "opening" else NEIGHBORS if distance else TOKEN
         scope = scope if not above or templates[above]["scope"] == scope else NEIGHBORS
+        if scope == NEIGHBORS and all(step.startswith("outline") for step in path.split()):
+            scope = OUTLINES
         templates[i] = above, distance, FACTS[fact], scope, trust, smoothing
     return Contexts(templates, [name.rpartition(" ")[2] for name in names].index("word"))
 
