@@ -1,8 +1,7 @@
 """The classifier: labels records with the current snapshot. It keeps no state, so any number can run."""
 
-import io
 import threading
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Sequence, Set
 
 from confluent_kafka import Message
 from prometheus_client import Counter
@@ -22,16 +21,6 @@ SPANS = Counter("spanwatch_spans", "Spans found", ["label"])
 TOKENS = Counter("spanwatch_tokens", "Tokens labeled")
 UNSEEN_TOKENS = Counter("spanwatch_unseen_tokens", "Tokens labeled that training never saw")
 REVIEWS = Counter("spanwatch_review_records", "Records copied to the review topic")
-
-
-class _Lines:
-    """Lines that are cut apart only as they are sent, so that they are then in the processor's cache."""
-
-    def __init__(self, lines: bytes) -> None:
-        self._lines = lines
-
-    def __iter__(self) -> Iterator[bytes]:
-        return map(bytes.rstrip, io.BytesIO(self._lines))
 
 
 class Classifier(Service):
@@ -60,7 +49,7 @@ class Classifier(Service):
             following.poll()
             health.repeat(following.poll, follower.POLL_SECONDS, stop)
         for value in (b'{"text":"warm up"}', b'{"symbols":["warm","up"]}'):
-            self._label(Model().snapshot(), Parser(packed=True).unlabeled_batch([value]).records).values()
+            self._label(Model().snapshot(), Parser(packed=True).unlabeled_batch([value]).records)
 
     def paused(self, partitions: Set[int]) -> Set[int]:
         return partitions if self._snapshot is None else frozenset()
@@ -89,9 +78,9 @@ class Classifier(Service):
         TOKENS.inc(labeled.tokens)
         UNSEEN_TOKENS.inc(labeled.unseen_tokens)
         settings = self.settings
-        answers = [Answers(settings.topic("labeled"), _Lines(labeled.lines), sources)]
+        answers = [Answers(settings.topic("labeled"), labeled, sources)]
         if settings.review_below:
-            values = labeled.values()
+            values = list(labeled)
             doubtful = (labeled.lowest_confidence < settings.review_below).nonzero()[0].tolist()
             copies = [values[index] for index in doubtful]
             answers.append(Answers(settings.topic("review"), copies, [sources[index] for index in doubtful]))

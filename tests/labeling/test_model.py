@@ -61,8 +61,8 @@ def test_labeled_records_equal_the_library_s_spans(marks_everything, strings, co
     records = [UnlabeledRecord(string, b'{"n": 1.10}') for string in strings]
     labeled = marks_everything.label_records(records, confidence, text=text)
     expected = marks_everything.label_batch(strings, confidence)
-    assert labeled.lines == b"".join(value + b"\n" for value in labeled.values())
-    for value, spans in zip(labeled.values(), expected, strict=True):
+    assert labeled.lines == b"".join(value + b"\n" for value in labeled)
+    for value, spans in zip(labeled, expected, strict=True):
         shown = spans if text else [msgspec.structs.replace(span, text=None, symbols=None) for span in spans]
         assert value.startswith(b'{"n": 1.10,')
         assert json.loads(value) == {
@@ -84,7 +84,7 @@ def test_fields_and_template():
         model.learn(string, spans)
     records = [UnlabeledRecord("to 12 Oak now", b'{"id":1}'), UnlabeledRecord(["a", "b", "c"], b'{"id":2}')]
     labeled = model.snapshot().label_records(records, fields=True)
-    text, symbols = map(json.loads, labeled.values())
+    text, symbols = map(json.loads, labeled)
     assert (text["fields"], text["template"]) == ({"at": ["12 Oak"], "n": ["12"]}, "to <at> now")
     assert (symbols["fields"], symbols["template"]) == ({"n": [["b"]]}, ["a", "<n>", "c"])
     assert labeled.span_counts() == {"at": 1, "n": 2}

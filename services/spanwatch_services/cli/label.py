@@ -64,7 +64,7 @@ def label(
         if not on_terminal:
             display.write_output(labeled.lines)
         elif not page:
-            _show(batch, labeled.values(), fields)
+            _show(batch, list(labeled), fields)
 
     reading["adds_fields"], reading["packed"] = fields, True
     batches = read_batches(files, "unlabeled", **reading)

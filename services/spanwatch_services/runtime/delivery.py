@@ -34,6 +34,7 @@ class Sender:
             "partitioner": "murmur2_random",  # As Java producers place keys.
             # With the topics' own limit here, an oversized message is refused alone and at once.
             "message.max.bytes": limit,
+            "linger.ms": 25,  # Fewer, fuller requests. A commit or a flush doesn't wait for it.
             "sticky.partitioning.linger.ms": 1,
             "retry.backoff.ms": 10,
             "delivery.report.only.error": True,

@@ -26,7 +26,7 @@ _DOCCANO_KEYS = ("label", "labels", "entities")
 
 def convert(value: bytes, fields: Fields, tool: str | None = None) -> bytes:
     """A tool's record as a training record. Anything else is returned for the parser to judge."""
-    if tool is None and is_plain(value):
+    if tool is None and _is_plain(value):
         return value
     value = value.removeprefix(codecs.BOM_UTF8)
     try:
@@ -51,7 +51,7 @@ def convert(value: bytes, fields: Fields, tool: str | None = None) -> bytes:
     return message(fields, text, marks, record.get(fields.id))
 
 
-def is_plain(value: object) -> bool:
+def _is_plain(value: object) -> bool:
     """Whether a message shows at a glance that it needs no converting."""
     return isinstance(value, bytes) and b'"spans"' in value and b'"answer"' not in value
 

@@ -113,10 +113,7 @@ def _parser(kind: Kind, fields: Fields, format: str | None, options: ReadOptions
         return documents
     if format in exports.TOOLS:
         return _after(partial(exports.convert, fields=fields, tool=format), parser.training_batch)
-    # These two give the same records. The first message tells which will be quicker.
-    convert = partial(exports.convert, fields=fields)
-    plain, exported = partial(parser.training_batch, convert=convert), _after(convert, parser.training_batch)
-    return lambda values: (plain if values and exports.is_plain(values[0]) else exported)(values)
+    return partial(parser.training_batch, convert=partial(exports.convert, fields=fields))
 
 
 def _after(convert: Callable[[Any], bytes], parse: Parse) -> Parse:

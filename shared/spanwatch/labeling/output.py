@@ -1,6 +1,7 @@
 """Decoded spans as Python objects, and as labeled records."""
 
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise, repeat
 from operator import sub
 
@@ -53,8 +54,9 @@ class Labeled:
             ]
         self.lines: bytes = write_lines(syntax, pieces_of(bodies), tokens, found, bool(text)).tobytes()
 
-    def values(self) -> list[bytes]:
-        return self.lines.split(b"\n")[:-1]
+    def __iter__(self) -> Iterator[bytes]:
+        """Each line, cut out only as it is asked for, so that it is then in the processor's cache."""
+        return map(bytes.rstrip, io.BytesIO(self.lines))
 
     @property
     def lowest_confidence(self) -> np.ndarray:

@@ -62,7 +62,7 @@ class LabelPage:
         self._tokens += labeled.tokens
         self._unseen += labeled.unseen_tokens
         if self._is_sampling():
-            self._sample(batch, labeled.values())
+            self._sample(batch, list(labeled))
         if with_confidence:
             self._keep_doubtful(batch, labeled)
         self._records += len(batch.records)
@@ -103,7 +103,7 @@ class LabelPage:
             doubt = -float(labeled.lowest_confidence[index])
             if doubt <= -0.99 or (len(self._doubtful) == _MAX_DOUBTFUL and doubt <= self._doubtful[0][0]):
                 return
-            lines = lines or labeled.values()
+            lines = lines or list(labeled)
             spans = _found_spans(lines[index])
             focus = min(spans, key=lambda span: span.confidence or 0).start if spans else 0
             heapq.heappush(
