@@ -5,8 +5,9 @@ Documents, alerts, stories and offsets commit in one transaction. One is active 
 
 import threading
 import time
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from functools import partial
+from itertools import tee
 
 import msgspec
 from confluent_kafka import Message
@@ -100,10 +101,10 @@ class Detector(Service):
             documents, sources, unreadable = parse_messages(messages, parse)
             result.dead_letters += unreadable + self._framer.add(documents, sources, now)
         self._unsaved += len(batch.messages)
-        deadline = time.monotonic() + self.batch_seconds / 2
-        while (due := self._framer.is_due(now, batch.caught_up_at)) and time.monotonic() < deadline:
-            self._close(self._framer.close_oldest(), result)
-        self._is_behind = due
+        due, again = tee(self._due_frames(now, batch))
+        closing = self._detector.close_frames((frame.start, frame.documents) for frame in due)
+        for closed, frame in zip(closing, again, strict=True):
+            self._publish(frame, closed, result)
         is_stale = batch.offsets != self._saved.offsets and now - self._saved_at >= SAVE_SECONDS
         if self._closed or result.dead_letters or is_stale or self._unsaved >= SAVE_DOCUMENTS:
             self._save(batch.offsets, result, now)
@@ -117,9 +118,15 @@ class Detector(Service):
             log.debug("closed %d frames, up to %s", len(closed), self._framer.closed_until)
         self.metrics.note_state(self._detector, self._framer)
 
-    def _close(self, frame: OpenFrame, result: Result) -> None:
-        self._checkpoint = None
-        closed = self._detector.close_frame(frame.start, frame.documents)
+    def _due_frames(self, now: float, batch: Batch) -> Iterator[OpenFrame]:
+        """Takes complete frames from the framer, for as long as the batch has time."""
+        deadline = time.monotonic() + self.batch_seconds / 2
+        while (due := self._framer.is_due(now, batch.caught_up_at)) and time.monotonic() < deadline:
+            self._checkpoint = None
+            yield self._framer.close_oldest()
+        self._is_behind = due
+
+    def _publish(self, frame: OpenFrame, closed: events.ClosedFrame, result: Result) -> None:
         self._closed.append(closed)
         topic = self.settings.topic("events")
         result.outputs += [Output(topic, msgspec.json.encode(a), a.story.encode()) for a in closed.alerts]

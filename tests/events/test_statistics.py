@@ -32,6 +32,14 @@ def test_a_cutoff_changes_only_what_is_over_it():
             assert quick == exact if exact <= cutoff else quick > cutoff
 
 
+def test_no_count_is_taken_for_less_surprising_than_it_is():
+    rng = np.random.default_rng(0)
+    for past, ratio, excess in 10 ** rng.uniform((-2, -4, -1), (7, 2, 1.5), (20_000, 3)):
+        mean = (past + 0.5) * ratio
+        case = max(mean + excess * math.sqrt(mean), 1), past, ratio, rng.choice([0, 0.001, 0.1])
+        assert log_p(*case, log_p(*case)) == log_p(*case)
+
+
 def test_p_values_keep_their_order_where_p_underflows():
     assert -math.inf < log_p(9000, 1, 0.02) < log_p(8000, 1, 0.02) < -30_000
 

@@ -60,7 +60,7 @@ def p_value(log_p: float) -> float:
 
 
 def log10_p(log_p: float) -> float:
-    return hundredths(min(log_p, 0) / _LOG_10)
+    return hundredths(log_p / _LOG_10) if log_p < 0 else 0.0
 
 
 def hundredths(value: float) -> float:

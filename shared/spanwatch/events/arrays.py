@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
+from operator import attrgetter, mul
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from spanwatch.errors import SpanwatchError
 from spanwatch.memory import aligned_zeros
 
 _SMALL_BYTES, _GENEROUS_BYTES = 256 << 10, 64 << 20
+_size, _itemsize = attrgetter("size"), attrgetter("itemsize")
 
 
 def allocate(length: int, dtype: DTypeLike, directory: Path | None) -> np.ndarray:
@@ -32,7 +33,7 @@ class Column:
 
     def __init__(self, dtype: DTypeLike, directory: Path | None = None) -> None:
         self.data = allocate(64, dtype, directory)
-        self.size = 0
+        self.size, self.itemsize = 0, self.data.itemsize
         self._directory = directory
 
     @property
@@ -43,8 +44,8 @@ class Column:
         """Make `data` at least this long, and return it."""
         if length > len(self.data):
             # A copy needs fresh pages, which are dear. Untouched ones cost nothing, unless they are a file's.
-            is_cheap = self._directory is None and length * self.data.itemsize > _SMALL_BYTES
-            self.data = self._copy(max(2 * length, is_cheap * _GENEROUS_BYTES // self.data.itemsize))
+            is_cheap = self._directory is None and length * self.itemsize > _SMALL_BYTES
+            self.data = self._copy(max(2 * length, is_cheap * _GENEROUS_BYTES // self.itemsize))
         return self.data
 
     def resize(self, size: int) -> np.ndarray:
@@ -57,7 +58,7 @@ class Column:
         start = self.size
         self.resize(start + len(values))[start : self.size] = values
 
-    def append(self, value: object) -> None:
+    def append(self, value: float) -> None:
         self.resize(self.size + 1)[self.size - 1] = value
 
     def __deepcopy__(self, memo: dict) -> "Column":
@@ -71,5 +72,5 @@ class Column:
         return data
 
 
-def nbytes_of(columns: Iterable[Column]) -> int:
-    return sum([column.size * column.data.itemsize for column in columns])
+def nbytes_of(columns: list[Column]) -> int:
+    return sum(map(mul, map(_size, columns), map(_itemsize, columns)))

@@ -20,6 +20,7 @@ CONTEXT = np.dtype(
     ]
 )
 _SAMPLE = 24  # So many documents stand for a larger event.
+_FEWEST = 3  # Documents that hold a phrase of the context.
 _MAX_CONTEXT = 100
 _CONTEXT_EVIDENCE = 6  # A log likelihood ratio.
 _VISIT = np.dtype(
@@ -132,6 +133,8 @@ def find_context(corpus: Corpus, documents: np.ndarray) -> np.ndarray:
     """
     nodes, tally, leaf_parent, word = corpus[:4]
     sample, first = documents[:: max((len(documents) + _SAMPLE - 1) // _SAMPLE, 1)], corpus.starts
+    if len(sample) < _FEWEST:
+        return np.empty(0, CONTEXT)
     words = rows = 0
     for document in sample:
         words += first[document + 1] - first[document]
@@ -160,7 +163,7 @@ def find_context(corpus: Corpus, documents: np.ndarray) -> np.ndarray:
     n = 0
     for visit in visits[:rows]:
         node, count = nodes[visit.node], visit.documents
-        if count >= max(3, len(sample) / 4) and node.depth <= MAX_PHRASE_WORDS:
+        if count >= max(_FEWEST, len(sample) / 4) and node.depth <= MAX_PHRASE_WORDS:
             lift = count / len(sample) / (tally[visit.node].long / corpus.volume)
             evidence = count * (math.log(lift) - 1 + 1 / lift)
             if lift >= 2 and evidence >= _CONTEXT_EVIDENCE:

@@ -25,6 +25,7 @@ from spanwatch.events.words import occurrences, split
 from spanwatch.jit import typed_once
 
 _FILL_TO = 5  # Phrases, with context.
+_SAID_WORDS = 10 * MAX_PHRASE_WORDS  # The rest of a phrase is not compared.
 _LEAD_KEYS = 3
 _FAINT_LIFT = 5
 _NAME_LIFT = 25  # A phrase this many times over its expectation is particular to its story.
@@ -59,7 +60,7 @@ class Said(set[int]):
 
     def news(self, phrase: Sequence[int], is_context: bool = False) -> set[int] | None:
         """Its new words, if they are half of it, or for context, more than half."""
-        words = set(phrase[: 10 * MAX_PHRASE_WORDS])
+        words = set(phrase if len(phrase) <= _SAID_WORDS else phrase[:_SAID_WORDS])
         new = words - self
         return new if 2 * len(new) >= len(words) + is_context else None
 
@@ -116,7 +117,7 @@ class Describer:
         self._corpus = corpus_of(g, self._window)
         # Memory views give plain ints, several times as fast as arrays give theirs.
         self._word, self._start, self._end = words.word.data, words.start.data, words.end.data
-        self._first = words.first.data
+        self._first, self._documents = words.first.data, g.frame.documents
 
     def findings(self, memes: Memes) -> list[Finding]:
         """One for each event that is not muted."""
@@ -159,7 +160,7 @@ class Describer:
                     break
         if len(phrases) < _FILL_TO and len(context):
             phrases += self._context_phrases(context, said, _FILL_TO - len(phrases))
-        examples = [self._example(number, lead) for number in typical if number >= 0]
+        examples = self._examples(typical, lead)
         if lead.gradual:
             since = g.ledger.frame_times.data.item(self._window)
             if wanted := MAX_EXAMPLES - len(examples):
@@ -191,20 +192,24 @@ class Describer:
         return not (text.isupper() or (size > 2 and not text.isalpha()))
 
     def _quote(self, position: int, length: int) -> str:
-        text = self._g.frame.documents[bisect(self._first, position) - 1].text
-        end = self._end[position + min(length, MAX_PHRASE_WORDS) - 1]
-        return quote(text, self._start[position], end, length > MAX_PHRASE_WORDS)
+        text, cut = self._documents[bisect(self._first, position) - 1].text, length > MAX_PHRASE_WORDS
+        end = self._end[position + (MAX_PHRASE_WORDS if cut else length) - 1]
+        return quote(text, self._start[position], end, cut)
 
     def _earlier(self, meme: Meme) -> np.ndarray:
         return _find_earlier(self._corpus, meme.position, meme.length, meme.stream)[1]
 
-    def _example(self, number: int, meme: Meme) -> Example:
-        document, words, at = self._g.frame.documents[number], self._words, 0
-        if len(document.text) > MAX_EXAMPLE_CHARACTERS:
-            phrase = words.word[meme.position : meme.position + meme.length]
-            _, positions = occurrences(words.word, words.first[number : number + 2], phrase)
-            at = self._start[positions[0]]
-        return example(document, at, self._g.options.redact)
+    def _examples(self, numbers: list[int], meme: Meme) -> list[Example]:
+        words, redact, examples = self._words, self._g.options.redact, []
+        for number in numbers:
+            if number < 0:
+                break
+            document, at = self._documents[number], 0
+            if len(document.text) > MAX_EXAMPLE_CHARACTERS:
+                phrase = words.word[meme.position : meme.position + meme.length]
+                at = self._start[occurrences(words.word, words.first[number : number + 2], phrase)[1][0]]
+            examples.append(example(document, at, redact))
+        return examples
 
     def _context_phrases(self, context: np.ndarray, said: Said, wanted: int) -> list[Phrase]:
         index = self._g.phrases

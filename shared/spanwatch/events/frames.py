@@ -94,7 +94,7 @@ def _make_frames(run: list[tuple[int, list[Document]]]) -> list[Frame]:
     streams = [list(dict.fromkeys(map(_stream, own))) for _, own in run]
     for (_, own), names, at in zip(run, streams, bounds, strict=False):
         if len(names) > 1:
-            stream[at : at + len(own)] = list(map(dict(zip(names, count())).get, map(_stream, own)))
+            stream[at : at + len(own)] = list(map(dict(zip(names, count())).__getitem__, map(_stream, own)))
     kept, copies, ends = _distinct(words.digest, stream, np.array(bounds))
     if len(kept) < len(documents):
         documents = list(map(documents.__getitem__, kept.tolist()))

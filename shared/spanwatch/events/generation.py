@@ -11,7 +11,7 @@ from spanwatch.events.frames import Frame
 from spanwatch.events.index import PhraseIndex
 from spanwatch.events.ledger import Ledger
 from spanwatch.events.options import Options
-from spanwatch.jit import kernel
+from spanwatch.jit import kernel, typed_once
 
 WARM_UP_FRAMES = 2
 _MAX_HEAD_START = 8 << 20  # Bytes: enough for half a million words.
@@ -43,11 +43,11 @@ class Generation:
         self.streams: dict[str | None, int] = {}
         self.tags = np.zeros(0, np.uint64)
         self.volumes = np.zeros((1, _VOLUMES))  # Of each stream, then of all together.
+        self._ratios, self._copy_ratios = np.zeros((2, 1, 3))  # By the same rows; see `_add_volumes`.
         self.indexes = [self.phrases, self.texts]
         self.ledger = Ledger(options.directory)
         self.frames = self.nbytes = 0
         self._exposure, self._fades = Column(np.float64), Column(FADE)
-        self._fades.append((1.0, 1.0))
         self._columns = [*self.phrases.columns, *self.texts.columns, *self.ledger.columns, self._exposure]
         self._decayed_frames = 0.0
         self._rates = math.log(2) / options.long_frames, math.log(2) / options.short_frames
@@ -71,14 +71,13 @@ class Generation:
     def add(self, frame: Frame) -> None:
         """Take in a frame that has at least one document."""
         self.frame, self.stream = frame, self._number_streams(frame)
-        clock, ratios, copy_ratios = self._advance_clock()
-        words = frame.words
+        clock, words, ratios = self._advance_clock(), frame.words, self._ratios
         self.phrases.add_frame(words.word, words.first, self.stream, ratios[-1:], clock)
         if self.by_stream is not self.phrases:
             tagged = _tagged(words.word, words.first, self.tags[self.stream])
             self.by_stream.add_frame(tagged, words.first, self.stream, ratios[:-1], clock)
         word, first, stream = _as_words(words.digest, frame.copies, self.stream, self.tags)
-        self.texts.add_frame(word, first, stream, copy_ratios[:-1], clock)
+        self.texts.add_frame(word, first, stream, self._copy_ratios[:-1], clock)
         self.ledger.add(frame, self.stream)
         self.frames += 1
         self.nbytes = nbytes_of(self._columns)
@@ -88,6 +87,7 @@ class Generation:
         if len(self.streams) > len(self.tags):
             new = np.zeros((len(self.streams) - len(self.tags), _VOLUMES))
             self.volumes = np.concatenate((self.volumes[:-1], new, self.volumes[-1:]))
+            self._ratios, self._copy_ratios = np.zeros((2, len(self.volumes), 3))
             self.tags = np.arange(len(self.streams), dtype=np.uint64) * _TAG
             if len(self.streams) > 1 and self.by_stream is self.phrases:
                 self.by_stream = copy.deepcopy(self.phrases)
@@ -96,21 +96,20 @@ class Generation:
                 self._columns += self.by_stream.columns
         return frame.stream if numbers == [0] else np.array(numbers)[frame.stream]
 
-    def _advance_clock(self) -> tuple[Clock, np.ndarray, np.ndarray]:
-        long_rate, short_rate = self._rates
-        ratios, copy_ratios, self.is_tested, self.untested_documents = _add_volumes(
-            self.volumes, self.stream, self.frame.copies, math.exp(-long_rate), math.exp(-short_rate)
+    def _advance_clock(self) -> Clock:
+        now, frame = self.frames, (self.stream, self.frame.copies)
+        fades, exposure = self._fades.resize(now + 2), self._exposure.resize(now + 1)[: now + 1]
+        self.is_tested, self.untested_documents, self._decayed_frames, busyness = _advance(
+            self.volumes,
+            self._ratios,
+            self._copy_ratios,
+            *frame,
+            fades,
+            exposure,
+            self._decayed_frames,
+            *self._rates,
         )
-        self._decayed_frames = self._decayed_frames * math.exp(-long_rate) + 1
-        busyness = min(1.0, len(self.stream) * self._decayed_frames / self.volumes.item(-1, _LONG))
-        self._exposure.append(self._exposure.data.item(max(self.frames - 1, 0)) + busyness)
-        self._fades.append(
-            (math.exp(-long_rate * (self.frames + 1)), math.exp(-short_rate * (self.frames + 1)))
-        )
-        clock = Clock(
-            self.frames, long_rate, self._fades.data, self._exposure.used, self._decayed_frames, busyness
-        )
-        return clock, ratios, copy_ratios
+        return Clock(now, self._rates[0], fades, exposure, self._decayed_frames, busyness)
 
 
 @kernel(allocates=True)
@@ -138,12 +137,45 @@ def _as_words(digest: np.ndarray, copies: np.ndarray, stream: np.ndarray, tags: 
     return word, first, streams
 
 
+@typed_once
 @kernel(allocates=True)
-def _add_volumes(
-    volumes: np.ndarray, stream: np.ndarray, copies: np.ndarray, fade: float, short_fade: float
+def _advance(
+    volumes: np.ndarray,
+    ratios: np.ndarray,
+    copy_ratios: np.ndarray,
+    stream: np.ndarray,
+    copies: np.ndarray,
+    fades: np.ndarray,
+    exposure: np.ndarray,
+    frames: float,
+    long_rate: float,
+    short_rate: float,
 ) -> tuple:
-    """Add a frame to `volumes`. Returns the ratios for phrases and for whole texts, each [rows, 3], then
-    `is_tested` and `untested_documents`.
+    """Add a frame to the arrays of `Clock`. Returns what `_add_volumes` does, `frames` and `busyness`."""
+    now = len(exposure) - 1
+    for age in (now, now + 1):
+        fades[age].long, fades[age].short = math.exp(-long_rate * age), math.exp(-short_rate * age)
+    is_tested, untested = _add_volumes(
+        volumes, ratios, copy_ratios, stream, copies, fades[1].long, fades[1].short
+    )
+    frames = frames * fades[1].long + 1
+    busyness = min(1.0, len(stream) * frames / volumes[-1, _LONG])
+    exposure[now] = exposure[max(now - 1, 0)] + busyness
+    return is_tested, untested, frames, busyness
+
+
+@kernel(allocates=True, inline=True)
+def _add_volumes(
+    volumes: np.ndarray,
+    ratios: np.ndarray,
+    copy_ratios: np.ndarray,
+    stream: np.ndarray,
+    copies: np.ndarray,
+    fade: float,
+    short_fade: float,
+) -> tuple:
+    """Add a frame to `volumes`, and set the ratios for phrases and for whole texts, each [rows, 3].
+    Returns `is_tested` and `untested_documents`.
 
     The columns are this frame over the rest, the short sum over the rest, and this frame over the short sum.
     They are 0 during warm-up.
@@ -154,12 +186,13 @@ def _add_volumes(
         for row in (stream[document], len(volumes) - 1):
             distinct[row] += 1
             copied[row] += copies[document]
-    ratios, copy_ratios = np.zeros((len(volumes), 3)), np.zeros((len(volumes), 3))
     is_tested, untested = False, 0
     for row, volume in enumerate(volumes):
         past, past_copies = volume[_LONG] * fade, volume[_LONG_COPIES] * fade
         volume[_NOW], volume[_SHORT] = distinct[row], volume[_SHORT] * short_fade + distinct[row]
         volume[_LONG], volume[_LONG_COPIES] = past + distinct[row], past_copies + copied[row]
+        for column in range(3):
+            ratios[row, column] = copy_ratios[row, column] = 0
         if past < 0.5:  # So long away that it has no baseline left.
             volume[_FRAMES] = 0
         if volume[_FRAMES] >= WARM_UP_FRAMES:
@@ -172,4 +205,4 @@ def _add_volumes(
         if row < len(volumes) - 1:
             is_tested |= ratios[row, 0] > 0 or ratios[row, 1] > 0
             untested += int(copied[row]) * (ratios[row, 0] == 0)
-    return ratios, copy_ratios, is_tested, untested
+    return is_tested, untested

@@ -28,30 +28,41 @@ class Ledger:
         self.columns = [self.frame_times, self.frame_documents, *self._bounds, self._lines, self.streams]
 
     def add(self, frame: Frame, stream: np.ndarray) -> None:
-        first = self.streams.size
-        self.streams.extend(stream)
+        first, size = self.streams.size, self.streams.size + len(stream)
         self._lines.extend(frame.stored)
         self.frame_times.append(frame.start)
-        self.frame_documents.append(self.streams.size)
-        bounds = [column.resize(self.streams.size + 1) for column in self._bounds]
-        _continue_bounds(*bounds, first, frame.words.first, frame.copies, frame.line_sizes)
+        self.frame_documents.append(size)
+        _continue(
+            self.streams.resize(size),
+            self.starts.resize(size + 1),
+            self.copy_starts.resize(size + 1),
+            self._line_starts.resize(size + 1),
+            first,
+            stream,
+            frame.words.first,
+            frame.copies,
+            frame.line_sizes,
+        )
 
     def document(self, number: int) -> Document:
-        start, end = self._line_starts.data[number : number + 2]
+        start, end = self._line_starts.data[number : number + 2].tolist()
         return _decode(self._lines.data[start:end].data)
 
 
 @kernel()
-def _continue_bounds(
+def _continue(
+    streams: np.ndarray,
     starts: np.ndarray,
     copy_starts: np.ndarray,
     line_starts: np.ndarray,
     at: int,
+    stream: np.ndarray,
     first: np.ndarray,
     copies: np.ndarray,
     line_sizes: np.ndarray,
 ) -> None:
     for i in range(len(copies)):
+        streams[at + i] = stream[i]
         starts[at + i + 1] = starts[at] + first[i + 1]
         copy_starts[at + i + 1] = copy_starts[at + i] + copies[i]
         line_starts[at + i + 1] = line_starts[at + i] + line_sizes[i]

@@ -14,6 +14,7 @@ _LINK = re.compile(r"(?:\b\w+://|\bwww\.)[!-~]*", re.ASCII | re.IGNORECASE)
 _JOINS = dict.fromkeys("'’-", 25) | dict.fromkeys("#@$€£", 1)  # How far back `_BEFORE` can then reach.
 _BEFORE = re.compile(r"(?:[^\W\d_]{1,24}['’-]|(?<!\w)[#@$€£])\Z")
 _AFTER = re.compile(r"(?:-[^\W\d_]{1,24}\b){1,3}|%")
+_PLAIN = re.compile(r"[\w#@,'’-]++(?: [\w#@,'’-]++)*+")  # As most phrases are: nothing to tidy.
 _CLOSERS = dict(zip("([{<“«（【《「『", ")]}>”»）】》」』", strict=True)) | {'"': '"'}
 _OPENERS = {closer: opener for opener, closer in _CLOSERS.items()}
 _BRACKET = re.compile(f"[{re.escape(''.join({*_CLOSERS, *_OPENERS}))}]")
@@ -26,8 +27,8 @@ def quote(text: str, start: int, end: int, cut: bool = False) -> str:
         start = before.start()
     if text[end : end + 1] in "-%" and (after := _AFTER.match(text, end)):
         end = after.end()
-    if not cut and end - start <= MAX_PHRASE_CHARACTERS and text[start:end].lstrip("#@").isalnum():
-        return text[start:end]  # One word, as most are.
+    if not cut and end - start <= MAX_PHRASE_CHARACTERS and _PLAIN.fullmatch(text, start, end):
+        return text[start:end]
     if end - start > 2 * MAX_PHRASE_CHARACTERS:
         end, cut = start + 2 * MAX_PHRASE_CHARACTERS, True
     phrase = _balanced(text, start, end) if _BRACKET.search(text, start, end) else text[start:end]

@@ -83,6 +83,12 @@ def log_p_value(count: float, past: float, ratio: float, dispersion: float, cuto
     if count <= 0 or ratio <= 0:
         return 0.0
     shape = max(past, 0.0) + 0.5
+    if cutoff < 0 and count > shape * ratio:
+        # Most counts are far from the cutoff, as even Poisson's thinner tail shows, and with one logarithm.
+        divergence = count * math.log(count / (shape * ratio)) - count + shape * ratio
+        least = -1.1 * max(divergence, 2) - 2
+        if least > cutoff:
+            return least
     widening = 1 + dispersion * shape
     shape, x = shape / widening, ratio * widening / (1 + ratio * widening)
     if x < (count + 1) / (count + shape + 2):

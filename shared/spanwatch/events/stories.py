@@ -1,5 +1,7 @@
 """One id for an event over all the frames that it lasts."""
 
+from itertools import filterfalse
+
 import msgspec
 import xxhash
 
@@ -53,17 +55,17 @@ class Stories:
         Sharing a lesser phrase is not enough: two disasters both draw "prayers". A common phrase that is
         up only in the documents of a story, as "on" is with "on fleek", is an echo of it, and gives None.
         """
-        owner = self._owner
-        named = [owner[key] for key in marks.mentions if key in owner and key in owner[key].names]
+        owner, is_owned = self._owner, self._owner.__contains__
+        named = [owner[key] for key in filter(is_owned, marks.mentions) if key in owner[key].names]
         if named and marks.is_faint and all(set(story.names).isdisjoint(marks.keys) for story in named):
             return None
         votes = [owner[key].id for key in marks.lead if key in owner] or [story.id for story in named]
         if votes:
-            story = self.live.pop(max(dict.fromkeys(votes), key=votes.count))
+            story = self.live.pop(votes[0] if len(votes) < 3 else max(dict.fromkeys(votes), key=votes.count))
         else:
             story = LiveStory(make_id(start, marks.keys[0]), start, marks.lead if marks.is_rare else [], [])
         self.live[story.id], story.last = story, start
-        if fresh := [key for key in dict.fromkeys(marks.keys) if key not in owner][:_KEYS]:
+        if fresh := list(dict.fromkeys(filterfalse(is_owned, marks.keys)))[:_KEYS]:
             story.keys += fresh
             owner.update(dict.fromkeys(fresh, story))
             for key in story.keys[_KEYS:-_KEYS]:

@@ -15,7 +15,7 @@ from spanwatch.jit import kernel
 from spanwatch.tokens import DIGIT, OTHER, UNSPACED, tokenize
 
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
-CHUNK_CHARACTERS = 1 << 16  # Tokens take far more room than words do, so few are held at once.
+CHUNK_CHARACTERS = 1 << 17  # Tokens take far more room than words do, so few are held at once.
 
 
 class Words(msgspec.Struct):
