@@ -6,9 +6,17 @@ import numpy as np
 
 from spanwatch.jit import kernel
 from spanwatch.labeling.confidence import SIGNS, WITNESS, follow_path, write_signs
-from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
+from spanwatch.labeling.contexts import BLOCK, SPANS, Contexts, fill_keys
 from spanwatch.labeling.corrections import STEEP, Slopes, Trust, correct, handicap, measure_slopes, step_trust
-from spanwatch.labeling.counting import TRUTH, Lessons, count_record, count_tokens, fill_truth, fingerprint
+from spanwatch.labeling.counting import (
+    TRUTH,
+    Lessons,
+    count_record,
+    count_tokens,
+    fill_truth,
+    fingerprint,
+    kind_key,
+)
 from spanwatch.labeling.decoder import (
     Beam,
     advance,
@@ -230,8 +238,9 @@ def _first_look(
     found = work.spans[: write_spans(graph, search, segments, work.spans, np.int64(0))]
     found = found[: drop_repeats(found)]
 
-    # Calibration needs a second pass over the paths, so it takes a sample once there is plenty.
-    signs = work.signs[: len(found) if taught % min(1 + taught // 2000, 8) == 0 else 0]
+    # Calibration needs a second pass over the paths, so it takes a sample once records and spans are plenty.
+    plenty = min(taught, table.rows[find_slot(table.rows, kind_key(SPANS, -1))].total)
+    signs = work.signs[: len(found) if taught % min(1 + plenty // 2000, 8) == 0 else 0]
     if len(signs):
         sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
         follow_path(graph, search, sums, segments, work.witnesses)
