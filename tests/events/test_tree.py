@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections import Counter
+from operator import eq
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from spanwatch.events.counting import LONGEST, count_documents
 from spanwatch.events.frames import make_frame
 from spanwatch.events.generation import Generation
 from spanwatch.events.tree import RemovableTree, SuffixTree
+from spanwatch.events.tree_kernels import EDGE, spread
 from spanwatch.events.words import occurrences, split
 from spanwatch.records import Document
 
@@ -179,3 +181,34 @@ def test_a_scan_finds_the_first_place_of_a_phrase(seed):
     found, positions = occurrences(words.word, words.first, split([phrase]).of(0))
     wanted = [(i, text.index(phrase)) for i, text in enumerate(texts) if phrase in text]
     assert list(zip(found.tolist(), words.start[positions].tolist(), strict=True)) == wanted
+
+
+@pytest.mark.parametrize("kind", [SuffixTree, RemovableTree])
+@pytest.mark.parametrize("seed", range(10))
+def test_each_position_gets_its_longest_earlier_match_and_where_that_first_was(kind, seed):
+    rng, tree, text = random.Random(seed), kind(), []
+    for _ in range(4):
+        words = split(random_texts(rng, 3))
+        base, text = len(text), text + words.word.tolist()
+        for at, (length, origin) in enumerate(zip(*tree.match(words.word, words.first), strict=True), base):
+            own = text[at : text.index(0, at)]
+            shared = [[*map(eq, own, text[earlier:]), False].index(False) for earlier in range(at)]
+            assert length == max(shared, default=0)
+            assert not length or origin == shared.index(length)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_grown_table_still_leads_from_each_key_s_home_to_its_child(seed):
+    rng = random.Random(seed)
+    before, edges = rng.randint(10, 60), np.zeros(rng.randint(61, 120), EDGE)
+
+    def search(table, key):
+        slots = ((step + ((key >> 32) * len(table) >> 32)) % len(table) for step in itertools.count())
+        return next(slot for slot in slots if table[slot]["child"] == 0 or table[slot]["key"] == key)
+
+    keys = [rng.randrange(2**64) | rng.choice([0, 0, 31 << 59]) for _ in range(before * 7 // 10)]
+    for child, key in enumerate(keys, 1):
+        edges[search(edges[:before], key)] = key, child
+    spread(edges, before)
+    assert [edges[search(edges, key)]["child"] for key in keys] == list(range(1, len(keys) + 1))
+    assert np.count_nonzero(edges["child"]) == len(keys)

@@ -11,7 +11,11 @@ from numpy.typing import DTypeLike
 from spanwatch.errors import SpanwatchError
 from spanwatch.memory import aligned_zeros
 
-_SMALL_BYTES, _GENEROUS_BYTES = 256 << 10, 64 << 20
+_SMALL_BYTES = 256 << 10
+_GENEROUS, _GENEROUS_BYTES = (
+    64,
+    256 << 20,
+)  # A column that is not small grows by this factor, up to this size.
 _size, _itemsize = attrgetter("size"), attrgetter("itemsize")
 
 
@@ -44,8 +48,10 @@ class Column:
         """Make `data` at least this long, and return it."""
         if length > len(self.data):
             # A copy needs fresh pages, which are dear. Untouched ones cost nothing, unless they are a file's.
-            is_cheap = self._directory is None and length * self.itemsize > _SMALL_BYTES
-            self.data = self._copy(max(2 * length, is_cheap * _GENEROUS_BYTES // self.itemsize))
+            size, room = length * self.itemsize, 2 * length
+            if self._directory is None and size > _SMALL_BYTES:
+                room = max(room, min(_GENEROUS * size, _GENEROUS_BYTES) // self.itemsize)
+            self.data = self._copy(room)
         return self.data
 
     def resize(self, size: int) -> np.ndarray:

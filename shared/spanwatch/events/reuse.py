@@ -15,9 +15,10 @@ from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch.events.alerts import moment
 from spanwatch.events.documents import Documents, as_documents
 from spanwatch.events.options import parse_duration, parse_memory
-from spanwatch.events.tree import RemovableTree
+from spanwatch.events.tree import RemovableTree, SuffixTree, edge_bytes
 from spanwatch.events.words import Words, split
 from spanwatch.jit import kernel
+from spanwatch.memory import keep_freed_memory
 from spanwatch.records import Document
 
 log = logging.getLogger(__name__)
@@ -68,13 +69,16 @@ def find_reuse(
     """
     if min_words < 2:
         raise SpanwatchError("a passage must have at least 2 words")
+    keep_freed_memory()
     ordered = sorted(as_documents(documents, default_time=0.0), key=attrgetter("time"))
     words = split([document.text for document in ordered])
-    tree = RemovableTree(None if directory is None else Path(directory))
     times = np.array([document.time for document in ordered])
     seconds = np.inf if window is None else parse_duration(window)
+    room, folder = parse_memory(memory) // _POSITION_BYTES, None if directory is None else Path(directory)
+    keeps_all = window is None and len(words.word) <= room
+    tree = SuffixTree(folder, edge_bytes(len(words.word))) if keeps_all else RemovableTree(folder)
     borrowed: list[_Borrowed] = []
-    for low, high in _slide(tree, words, times, seconds, parse_memory(memory) // _POSITION_BYTES):
+    for low, high in _slide(tree, words, times, seconds, room):
         first = words.first[low : high + 1]
         lengths, origins = tree.match(words.word[first[0] : first[-1]], first - first[0])
         for match in _long_matches(lengths, origins, first, min_words).tolist():
@@ -83,7 +87,7 @@ def find_reuse(
 
 
 def _slide(
-    tree: RemovableTree, words: Words, times: np.ndarray, seconds: float, room: int
+    tree: SuffixTree, words: Words, times: np.ndarray, seconds: float, room: int
 ) -> Iterator[tuple[int, int]]:
     """Runs of documents to add, once those that are too old or leave too little room have been removed."""
     first, oldest, low, warned = words.first, 0, 0, False
@@ -99,6 +103,7 @@ def _slide(
                     "Comparing each document with the %s words before it; raise memory for more.", f"{room:,}"
                 )
                 warned = True
+            assert isinstance(tree, RemovableTree)
             tree.remove(oldest)
             oldest += 1
         high = min(high, int(times.searchsorted(times[low] + seconds / 16, "right")))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from spanwatch.events import tree_kernels as kernels
-from spanwatch.events.arrays import Column, allocate, nbytes_of
+from spanwatch.events.arrays import Column, nbytes_of
 from spanwatch.events.tree_kernels import EDGE, EDGES, KIN, MAX_LOAD, NODE, NODES, ORIGIN_SHIFT, TOTALS, Tree
 from spanwatch.jit import typed_once
 
@@ -29,12 +29,10 @@ class SuffixTree:
         self.nodes = Column(NODE, directory)
         self.nodes.size = 1
         self._edges = Column(EDGE, directory)
-        self._edges.size = max(head_start // EDGE.itemsize, _FEWEST_SLOTS)
-        self._edges.data = allocate(self._edges.size, EDGE, directory)
+        self._edges.resize(max(head_start // EDGE.itemsize, _FEWEST_SLOTS))
         self._kin = Column(KIN, directory)
         self._totals = np.zeros(TOTALS, np.int64)
         self._totals[NODES] = 1
-        self._directory = directory
         self.columns = [self.text, self.leaf_parent, self.nodes, self._edges, self._kin]
 
     @property
@@ -44,12 +42,23 @@ class SuffixTree:
     @property
     def arrays(self) -> Tree:
         """For kernels; valid until the next change."""
-        edges, kin = self._edges.data, self._kin.used
+        edges, kin = self._edges.used, self._kin.used
         return self.text.data, self.leaf_parent.data, self.nodes.data, edges, kin, self._totals
 
     def add(self, word: np.ndarray, first: np.ndarray) -> int:
         """Add documents, laid out as in `Words`. Returns where they start in `text`."""
         return self._add(word, first, _NOT_WANTED)
+
+    def match(self, word: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Add documents. For each position: the length of its longest match with any earlier position,
+        and where those words were first seen, counting every position ever added.
+        """
+        attached = np.zeros(len(word), np.int32)
+        self._add(word, first, attached)
+        return self.nodes.data["depth"][attached], self._origins(attached)
+
+    def _origins(self, nodes: np.ndarray) -> np.ndarray:
+        return self.nodes.data["position"][nodes].astype(np.int64)
 
     def locate(self, phrase: np.ndarray) -> int:
         """The node (positive) or leaf (negative) whose edge this phrase ends on; 0 if it is absent."""
@@ -68,10 +77,14 @@ class SuffixTree:
         return base
 
     def _grow_edges(self, more: float) -> None:
-        slots = int(max(_GROWTH * self._edges.size, (self._totals[EDGES] + more) / MAX_LOAD + 1))
-        grown = allocate(slots, EDGE, self._directory)
-        kernels.rehash(self._edges.used, grown)
-        self._edges.data, self._edges.size = grown, slots
+        before = self._edges.size
+        self._edges.resize(int(max(_GROWTH * before, (self._totals[EDGES] + more) / MAX_LOAD + 1)))
+        kernels.spread(self._edges.used, before)
+
+
+def edge_bytes(words: int) -> int:
+    """The head start with which a tree of so much prose need not grow its table."""
+    return int(words * _EDGES_PER_WORD / MAX_LOAD) * EDGE.itemsize
 
 
 class RemovableTree(SuffixTree):
@@ -86,23 +99,18 @@ class RemovableTree(SuffixTree):
         self.positions = 0  # That those documents take up.
         self._added = 0
 
-    def add(self, word: np.ndarray, first: np.ndarray) -> int:
-        self.match(word, first)
-        return self.text.size - len(word)
-
-    def match(self, word: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Add documents. For each position: the length of its longest match with any earlier position,
-        and where those words were first seen, counting every position ever added.
-        """
+    def _add(self, word: np.ndarray, first: np.ndarray, attached: np.ndarray) -> int:
         if self.text.size > 2 * self.positions:
             self._compact()
         self._kin.resize(2 * max(self.text.size, self.nodes.size) + 2 * len(word))
-        attached = np.zeros(len(word), np.int32)
-        bounds = (first + self._add(word, first, attached)).tolist()
-        self.bounds.update(enumerate(pairwise(bounds), self._added))
-        self._added += len(bounds) - 1
+        base = super()._add(word, first, attached)
+        self.bounds.update(enumerate(pairwise((first + base).tolist()), self._added))
+        self._added += len(first) - 1
         self.positions += len(word)
-        return self.nodes.data["depth"][attached], self._kin.data["origin"][::2][attached]
+        return base
+
+    def _origins(self, nodes: np.ndarray) -> np.ndarray:
+        return self._kin.data["origin"][::2][nodes]
 
     def remove(self, document: int) -> None:
         start, end = self.bounds.pop(document)

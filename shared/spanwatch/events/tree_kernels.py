@@ -102,11 +102,23 @@ def _delete(edges: np.ndarray, key: np.uint64) -> None:
     edges[hole].key, edges[hole].child = 0, 0
 
 
-@kernel()
-def rehash(old: np.ndarray, new: np.ndarray) -> None:
-    for slot in range(len(old)):
-        if old[slot].child != 0:
-            _put(new, old[slot].key, old[slot].child)
+@kernel(allocates=True)
+def spread(edges: np.ndarray, before: int) -> None:
+    """Rehash in place a table that has grown from so many slots, which spares most fresh pages.
+
+    Homes keep their order, so from the end nearly every key moves past all that are still to move.
+    """
+    waiting, n = np.empty(before, EDGE), 0
+    for old in range(before - 1, -1, -1):
+        key, child = edges[old].key, edges[old].child
+        if child != 0:
+            edges[old].key, edges[old].child = 0, 0
+            slot = _slot(edges, key)
+            is_clear = old < np.int64(_home(key, len(edges))) <= np.int64(slot)
+            edge, n = edges[slot] if is_clear else waiting[n], n + (not is_clear)
+            edge.key, edge.child = key, child
+    for edge in waiting[:n]:
+        _put(edges, edge.key, edge.child)
 
 
 @kernel(inline=True)
@@ -158,7 +170,7 @@ def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.nda
     """Add the documents that start at `base + first[done:-1]`, in time linear in their length (Ukkonen 1995).
 
     Returns the new `done`: it stops before a document that might overload `edges`. The caller has made
-    room for a node at each position. With `kin`, `attached[position - base]` is set to the node
+    room for a node at each position. Unless it is empty, `attached[position - base]` is set to the node
     that a leaf hung from when it was made, which spells the longest match with anything before it.
     """
     text, leaf_parent, nodes, edges, kin, totals = tree
@@ -230,6 +242,7 @@ def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.nda
                 if len(kin):
                     _adopt(kin, parent, ~suffix)
                     kin[_at(~suffix)].origin = suffix + totals[ORIGIN_SHIFT]
+                if len(attached):
                     attached[suffix - base] = parent
                 suffix += 1
                 node, slot = nodes[node].suffix_link, unknown
