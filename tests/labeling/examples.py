@@ -44,6 +44,17 @@ def retractions(records):
     return [TrainingRecord(record.string, record.spans, retract=True) for record in records]
 
 
+def proteins(count, length=400, seed=0):
+    """Random letters, with one stretch of only the first few."""
+    rng, letters, records = random.Random(seed), "AILFVMCDEGHKNPQRSTWY", []
+    for _ in range(count):
+        start = rng.randrange(length - 25)
+        text = rng.choices(letters, k=length)
+        text[start : start + 25] = rng.choices(letters[:6], k=25)
+        records.append(TrainingRecord("".join(text), [Span(start, start + 25, "membrane")]))
+    return records
+
+
 def dna(count, length, seed=0):
     """Genes differ from the rest only in which letter follows each three."""
     chances = random.Random(0)

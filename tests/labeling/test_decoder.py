@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from spanwatch.labeling.decoder import Beam, advance, beam_for, drop_repeats, new_search, trace, write_spans
+from spanwatch.labeling.graph import FOLDED_KINDS, NESTINGS
 from spanwatch.labeling.posterior import new_sums, odds_of, sum_paths
 from spanwatch.labeling.segments import Catalog, Kind
+from spanwatch.labeling.vectors import MIDDLE
 from spanwatch.records import Span, TrainingRecord
 from spanwatch.tokens import tokenize
 from tests.labeling.graphs import cut, lanes, random_case, random_spans, tiny_case
@@ -52,6 +54,16 @@ def test_large_graphs_and_long_strings_match_a_plain_viterbi(seed):
     assert case.score(decode(case, block=7)[1]) == pytest.approx(case.plain_viterbi(), abs=0.01)
 
 
+@pytest.mark.parametrize("seed", range(36))
+def test_a_folded_graph_matches_a_plain_viterbi_whatever_the_beam(seed):
+    """Chains of odd and even lengths, with segments that cross the fold and that loop."""
+    case = random_case(seed, "a", 1, 150, 30, [2, 3, 6, 11, 40, 200][seed // 6])
+    case.scores[:, NESTINGS:, MIDDLE] += seed % 4
+    assert len(case.graph.kinds) <= FOLDED_KINDS
+    _, spans = decode(case, Beam(0.0, 1, 0.0), block=7)
+    assert case.score(spans) == pytest.approx(case.plain_viterbi(), abs=0.01)
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_a_beam_keeps_to_its_size_and_its_path_stays_inside_it(seed):
     """Scores that are all zero make ties at the edge of the beam."""
@@ -88,16 +100,17 @@ def test_posteriors_equal_sums_over_all_markings(seed):
     np.testing.assert_allclose(posteriors(case), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(18))
 def test_posteriors_over_long_chains_match_a_plain_forward_backward(seed):
-    case = random_case(seed, ["ab", "a"][seed // 2 % 2], 1 + seed // 2 % 2, 80, 40, [12, 60][seed // 6])
+    labels, depth = [("ab", 1), ("a", 2), ("a", 1)][seed // 2 % 3]
+    case = random_case(seed, labels, depth, 100, 40, [12, 25, 200][seed // 6])
     np.testing.assert_allclose(posteriors(case), case.plain_posteriors(), atol=2e-3)
 
 
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("beam", [EXACT, Beam(9.0, 8, 4.0), Beam(0.0, 1, -2.0)])
 def test_posteriors_stay_in_range_under_wild_scores(seed, beam):
-    case = random_case(seed, "abc", 2, 300, 40, 90)
+    case = random_case(seed, *[("abc", 2), ("a", 1)][seed // 6], 300, 40, 90)
     chances = posteriors(case._replace(scores=case.scores * [10, 100, 1e4][seed % 3]), beam)
     assert np.abs(chances).max() < 1.1
 

@@ -134,6 +134,14 @@ def test_confidence_allows_for_words_that_are_new_to_a_label():
     assert np.mean(new) == pytest.approx(0.6, abs=0.07)
 
 
+def test_confidence_learns_from_every_span_where_they_are_rare():
+    model = trained([TrainingRecord("nothing here", [])] * 20_000 + ORDERS[:20])
+    for record in ORDERS[:8]:
+        before = model._generations[0].running.fit.copy()
+        model.learn_batch([record])
+        assert (model._generations[0].running.fit != before).any()
+
+
 def test_input_sorted_by_label_costs_little():
     test, by_label = (
         orders(500, seed=1),
@@ -152,9 +160,10 @@ def test_dna_is_learned_from_longer_contexts_and_no_record_undoes_that(length, s
         assert score([record.spans for record in test], found)["overlap"] > 0.8
 
 
-def test_deep_nesting_is_learned():
-    records = list(islice(nested(32), 330))
-    assert f1(trained(records[:300]), records[300:]) > 0.85
+@pytest.mark.parametrize(("depth", "taught"), [(12, 500), (16, 1000), (32, 300)])
+def test_deep_nesting_is_learned(depth, taught):
+    records = list(islice(nested(depth, seed=1), taught + 100))
+    assert f1(trained(records[:taught]), records[taught:]) > 0.93
 
 
 def test_adjacent_spans_of_one_label_stay_apart():

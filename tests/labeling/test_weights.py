@@ -9,7 +9,8 @@ from spanwatch.labeling.contexts import compile_contexts
 from spanwatch.labeling.places import find_places, place_of
 from spanwatch.labeling.weights import Weights, index_rows
 
-CONTEXTS = compile_contexts(dict.fromkeys(["suffix", "suffix word", "word@1", "opening"], (0.0, 1.0)))
+PATHS = "suffix", "suffix word", "word@1", "opening", "outline", "outline outline@-1"
+CONTEXTS = compile_contexts(dict.fromkeys(PATHS, (0.0, 1.0)))
 TEMPLATES, TOKENS = len(CONTEXTS.templates), 50
 
 

@@ -202,13 +202,12 @@ def correct(
 
 
 @kernel()
-def step_trust(trust: Trust, slopes: Slopes, records: int) -> None:
+def step_trust(trust: Trust, slopes: Slopes) -> None:
     """Apply and clear a record's slopes. Each size takes its own step, and one that all sizes share.
 
     The empty context keeps its trust: its counts are only the prior that the transitions hold already.
     """
     by_trust, one = slopes.by_trust, np.float32(1)
-    fresh = np.float32(max(1 / _AVERAGED_RECORDS, 8 / (records + 8)))
     for f in range(1, len(by_trust)):
         for group in range(0 if slopes.graph.stacks.shape[1] > 1 else 1, 2):
             for part in range(PARTS):
@@ -223,5 +222,13 @@ def step_trust(trust: Trust, slopes: Slopes, records: int) -> None:
                     trust.squares[at] += by_trust[at] * by_trust[at]
                     now = trust.now[at] + rate * (shared + by_trust[at] / np.sqrt(trust.squares[at] + one))
                     trust.now[at] = max(now, np.float32(0)) if part == CORRECTION_PART else now
-                    trust.average[at] += fresh * (trust.now[at] - trust.average[at])
                     by_trust[at] = 0
+
+
+@kernel()
+def average_trust(trust: Trust, records: int) -> None:
+    """After every record, or a model that has stopped making mistakes would keep the trust that made them."""
+    fresh = np.float32(max(1 / _AVERAGED_RECORDS, 8 / (records + 8)))
+    for group in range(trust.now.size >> 2):
+        average = load(trust.average, group)
+        store(trust.average, group, average + (load(trust.now, group) - average) * fresh)

@@ -7,7 +7,16 @@ import numpy as np
 from spanwatch.jit import kernel
 from spanwatch.labeling.confidence import SIGNS, WITNESS, follow_path, write_signs
 from spanwatch.labeling.contexts import BLOCK, SPANS, Contexts, fill_keys
-from spanwatch.labeling.corrections import STEEP, Slopes, Trust, correct, handicap, measure_slopes, step_trust
+from spanwatch.labeling.corrections import (
+    STEEP,
+    Slopes,
+    Trust,
+    average_trust,
+    correct,
+    handicap,
+    measure_slopes,
+    step_trust,
+)
 from spanwatch.labeling.counting import (
     TRUTH,
     Lessons,
@@ -152,8 +161,9 @@ def _learn(
             if sign > 0 and length and not paper and len(judge.graph.kinds) > 1:
                 _first_look(table, contexts, judge, work, lessons, r, progress[_TAUGHT])
                 if slopes.errors[STEEP]:
-                    step_trust(judge.trust, slopes, progress[_TAUGHT])
+                    step_trust(judge.trust, slopes)
                     progress[_PHASE] = _CORRECTING
+                average_trust(judge.trust, progress[_TAUGHT])
 
         while True:
             at, phase = progress[_TOKEN], progress[_PHASE]
