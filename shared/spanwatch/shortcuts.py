@@ -6,6 +6,7 @@ Each message is decoded by itself, so no two halves of a record can pass for a w
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,6 +37,7 @@ class Shortcuts:
 
     def __init__(self, fields: "Fields", added: Sequence[str], keeps_body: bool, max_bytes: int) -> None:
         self._longest = min(max_bytes, MAX_LENGTH)  # No string is longer than its message.
+        self._short = min(_json.SHALLOW_BYTES, self._longest)
         text = (fields.text, str | None, None)
         self._training = _decoder(
             spans=("spans", list[Span]),
@@ -45,19 +47,20 @@ class Shortcuts:
             retract=("retract", bool, False),
             answer=("answer", _Refused, None),  # Prodigy's verdict, which a file's reader must see.
         )
-        self._unlabeled = self._document = None
+        self._unlabeled = self._document = self._bare_document = None
         if keeps_body and not fields.raw:
             taken = {name: (name, _Refused, None) for name in (*added, "input_spans") if name != "spans"}
             self._unlabeled = _decoder(
                 text=text, symbols=("symbols", Raw, _NULL), spans=("spans", Raw, Raw()), **taken
             )
         if not fields.raw and not fields.time_format:
-            self._document = _decoder(
-                text=(fields.text, str),
-                time=(fields.time, Annotated[datetime, msgspec.Meta(tz=True)] | float),
-                id=(fields.id, Any, None),
-                stream=(fields.stream, str, ""),
-            )
+            layout: dict[str, Any] = {
+                "text": (fields.text, str),
+                "time": (fields.time, Annotated[datetime, msgspec.Meta(tz=True)] | float),
+                "id": (fields.id, Any, None),
+                "stream": (fields.stream, str, ""),
+            }
+            self._document, self._bare_document = _decoder(**layout), _decoder(True, **layout)
 
     def training(self, values: Sequence[Any]) -> list[Any]:
         return [
@@ -73,7 +76,7 @@ class Shortcuts:
             Document(each.text, time, each.id, each.stream.strip() or None)
             if each and earliest < (time := t if type(t := each.time) is float else t.timestamp()) < latest
             else None
-            for each in self._decoded(self._document, values)[0]
+            for each in self._bare(values) or self._decoded(self._document, values)[0]
         ]
 
     def unlabeled(self, values: Sequence[Any], packed: bool) -> tuple[Any, list[Any]]:
@@ -96,6 +99,13 @@ class Shortcuts:
         strings = [b if a is None else a for a, b in zip(texts, _each(_symbols, arrays), strict=True)]
         return strings, [None if a is None else body for a, body in zip(strings, bodies, strict=True)]
 
+    def _bare(self, values: Sequence[Any]) -> list[Any] | None:
+        """If all are short documents with no other keys. Nothing is skipped then, so all is checked."""
+        with suppress(TypeError, msgspec.DecodeError, UnicodeDecodeError):
+            if self._bare_document and max(map(len, values), default=0) <= self._short:
+                return list(map(self._bare_document, values))
+        return None
+
     def _decoded(self, decode: Decode | None, values: Sequence[Any]) -> tuple[list[Any], bytes]:
         """What each message holds, and the bytes of at least those that could be decoded."""
         if decode is None:
@@ -107,21 +117,22 @@ class Shortcuts:
         # msgspec does not look into the strings that it skips.
         if not joined.isascii() and not all(_each(bytes.decode, filterfalse(bytes.isascii, values))):
             values = [b"" if text is None else text.encode() for text in _each(bytes.decode, values)]
-        if max(map(len, values), default=0) > (short := min(_json.SHALLOW_BYTES, self._longest)):
-            values = [value if len(value) <= short or self._fits(value) else b"" for value in values]
+        if max(map(len, values), default=0) > self._short:
+            values = [value if len(value) <= self._short or self._fits(value) else b"" for value in values]
         return _each(decode, values), joined
 
     def _fits(self, value: bytes) -> bool:
         return len(value) <= self._longest and not _json.too_deep(value)
 
 
-def _decoder(**layout: tuple[Any, ...]) -> Decode | None:
+def _decoder(is_closed: bool = False, /, **layout: tuple[Any, ...]) -> Decode | None:
     """Each attribute has its key, its type and perhaps a default. None unless keys are flat and distinct."""
     keys = {attribute: key for attribute, (key, *_) in layout.items()}
     if len({key for key in keys.values() if re.fullmatch(r"[\w@ -]+", key)}) < len(keys):
         return None
     attributes: Any = [(attribute, *rest) for attribute, (_, *rest) in layout.items()]
-    return msgspec.json.Decoder(msgspec.defstruct("Ordinary", attributes, rename=keys, gc=False)).decode
+    kind = msgspec.defstruct("Ordinary", attributes, rename=keys, gc=False, forbid_unknown_fields=is_closed)
+    return msgspec.json.Decoder(kind).decode
 
 
 def _each(decode: Decode, values: Iterable[Any]) -> list[Any]:

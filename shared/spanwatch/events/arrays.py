@@ -11,11 +11,7 @@ from numpy.typing import DTypeLike
 from spanwatch.errors import SpanwatchError
 from spanwatch.memory import aligned_zeros
 
-_SMALL_BYTES = 256 << 10
-_GENEROUS, _GENEROUS_BYTES = (
-    64,
-    256 << 20,
-)  # A column that is not small grows by this factor, up to this size.
+_SMALL_BYTES, _LARGE_BYTES = 256 << 10, 256 << 20
 _size, _itemsize = attrgetter("size"), attrgetter("itemsize")
 
 
@@ -49,8 +45,11 @@ class Column:
         if length > len(self.data):
             # A copy needs fresh pages, which are dear. Untouched ones cost nothing, unless they are a file's.
             size, room = length * self.itemsize, 2 * length
-            if self._directory is None and size > _SMALL_BYTES:
-                room = max(room, min(_GENEROUS * size, _GENEROUS_BYTES) // self.itemsize)
+            if self._directory is None:
+                generous = (
+                    min(8 * size, _SMALL_BYTES) if size < _SMALL_BYTES else min(64 * size, _LARGE_BYTES)
+                )
+                room = max(room, generous // self.itemsize)
             self.data = self._copy(room)
         return self.data
 

@@ -35,23 +35,16 @@ class _Stop(NamedTuple):
 def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]:
     """One finding for all that stopped in one stream after one frame, unless that has been reported."""
     groups: dict[int, list[_Stop]] = {}  # By the last frame that held them and their stream, as one number.
-    streams, ledger = list(g.streams), g.ledger
-
-    def place(group: int) -> tuple[int, int, int]:
-        """Its key, when it stopped, and its stream."""
-        seen, stream = divmod(group, len(streams))
-        since = ledger.frame_times.data.item(seen) + g.options.frame
-        return _key(since, streams[stream]), since, stream
-
+    ledger = g.ledger
     for index in (g.by_stream, g.texts):
         if not len(found := index.stopped):
             continue
         correction = math.log(_STRICTNESS * (g.by_stream.watched.size + g.texts.watched.size))
         threshold, nodes = math.log(g.options.false_alerts) - correction, index.tree.nodes.data
         starts, step = (ledger.copy_starts.used, 2) if index is g.texts else (ledger.starts.used, 1)
-        arrays = (nodes, index.tally.data, starts, step, ledger.streams.data, len(streams))
+        arrays = (nodes, index.tally.data, starts, step, ledger.streams.data, len(g.streams))
         significant = set(_origins(found, threshold, *arrays)[0].tolist())
-        news = {group for group in significant if place(group)[0] not in stories.stops}
+        news = {group for group in significant if _place(g, group)[0] not in stories.stops}
         if not news:  # As in most frames: a stop stays significant long after it is reported.
             continue
         found = ranked(found.compress(found["log_p"] <= threshold))
@@ -63,12 +56,19 @@ def find_changes(g: Generation, muted: Muted, stories: Stories) -> list[Finding]
                 groups.setdefault(group, []).append(stop)
     findings = []
     for group, stops in groups.items():
-        key, since, stream = place(group)
+        key, since, stream = _place(g, group)
         stories.note_stop(key)
         stops.sort(key=lambda stop: (stop.log_p, not stop.copies, -stop.length))
         marks, account = Marks([key], [key], True, False, []), partial(_account, g, stops, since, stream)
         findings.append(Finding("change", stops[0].log_p, marks, account))
     return findings
+
+
+def _place(g: Generation, group: int) -> tuple[int, int, int]:
+    """Its key, when it stopped, and its stream."""
+    seen, stream = divmod(group, len(g.streams))
+    since = g.ledger.frame_times.data.item(seen) + g.options.frame
+    return _key(since, g.names[stream]), since, stream
 
 
 @lru_cache(1024)

@@ -25,6 +25,7 @@ from spanwatch.records import Document
 STATE_VERSION = 1
 
 log = logging.getLogger(__name__)
+_log_p, _story = attrgetter("log_p"), attrgetter("story")
 
 # Shares of the memory budget: the elder tree's size when a younger one starts and when that takes over, and
 # the most for both. The rest is for the copy that an array makes as it grows, and for work on the frame.
@@ -86,7 +87,8 @@ class Detector:
         known = self._generations[0].streams if self._generations else ()
         frame, refused = screen(frame, known, self.options)
         self.last_frame, self._surges, self.accounts = start, None, []
-        self._generations = [g for g in self._generations if start - g.born < self.options.history]
+        while self._generations and start - self._generations[0].born >= self.options.history:
+            del self._generations[0]
         if not frame.documents:
             return ClosedFrame([], frame.given, refused)
         self._rotate(frame)
@@ -172,7 +174,7 @@ class Detector:
         cost = frame.cost(2 if len({*frame.streams, *(trees[0].streams if trees else ())}) > 1 else 1)
 
         def fit(newborn: int = 0) -> bool:
-            return sum(tree.nbytes_with(frame) for tree in trees) + newborn <= _TREES * memory
+            return sum([tree.nbytes_with(frame) for tree in trees], newborn) <= _TREES * memory
 
         if len(trees) == 2:
             is_due = frame.start - trees[1].born >= history / 8 or trees[0].nbytes > _TAKEOVER * memory
@@ -202,7 +204,7 @@ class Detector:
             findings += Describer(elder, surges.correction, self._muted).findings(memes)
         self._stories.expire(before=start - self.options.story_gap)
         alerts: list[Alert] = []
-        for finding in sorted(findings, key=attrgetter("log_p")):
+        for finding in sorted(findings, key=_log_p):
             if finding.kind == "change":
                 story, is_new = make_id(*finding.marks.keys), True
             elif assigned := self._stories.assign(finding.marks, start):
@@ -210,7 +212,7 @@ class Detector:
             else:
                 continue
             # A story's further alerts in one frame must have something particular to say.
-            if is_new or finding.marks.is_rare or all(alert.story != story for alert in alerts):
+            if is_new or finding.marks.is_rare or story not in map(_story, alerts):
                 alerts.append(self._alert(finding, start, make_id(start, story, len(alerts)), story, is_new))
         return alerts
 

@@ -84,7 +84,7 @@ def scope_of(
     g: Generation, affected: list[int], present: int
 ) -> tuple[Literal["global", "local"], list[str]]:
     """An event is global if it is in at least two streams and half of those present, or there is only one."""
-    names = list(g.streams)
+    names = g.names
     is_global = len(names) == 1 or len(affected) >= max(2, present / 2)
     return "global" if is_global else "local", [name for row in affected if (name := names[row]) is not None]
 

@@ -41,6 +41,7 @@ class Generation:
         self.phrases = self.by_stream = PhraseIndex(options.directory, head_start)
         self.texts = PhraseIndex(options.directory, head_start // 8, is_sparse=True)
         self.streams: dict[str | None, int] = {}
+        self.names: list[str | None] = []  # Of the streams, by number.
         self.tags = np.zeros(0, np.uint64)
         self.volumes = np.zeros((1, _VOLUMES))  # Of each stream, then of all together.
         self._ratios, self._copy_ratios = np.zeros((2, 1, 3))  # By the same rows; see `_add_volumes`.
@@ -88,6 +89,7 @@ class Generation:
             new = np.zeros((len(self.streams) - len(self.tags), _VOLUMES))
             self.volumes = np.concatenate((self.volumes[:-1], new, self.volumes[-1:]))
             self._ratios, self._copy_ratios = np.zeros((2, len(self.volumes), 3))
+            self.names = list(self.streams)
             self.tags = np.arange(len(self.streams), dtype=np.uint64) * _TAG
             if len(self.streams) > 1 and self.by_stream is self.phrases:
                 self.by_stream = copy.deepcopy(self.phrases)

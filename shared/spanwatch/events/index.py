@@ -1,6 +1,5 @@
 """A suffix tree with the past of each of its n-grams."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from spanwatch.events import tree_kernels
 from spanwatch.events.arrays import Column
 from spanwatch.events.averages import TALLY, Clock, check_watched, inherit, read, update
 from spanwatch.events.counting import Counts, count_documents
-from spanwatch.events.significance import FOUND, MAX_DISPERSION, find_surges, survey
+from spanwatch.events.significance import FOUND, MAX_DISPERSION, find_surges, new_sizes, survey
 from spanwatch.events.tree import SuffixTree
 from spanwatch.jit import kernel, typed_once
 
@@ -25,7 +24,6 @@ class PhraseIndex:
     counts: Counts
     clock: Clock
     ratios: np.ndarray  # float64[streams, 3]; see `_add_volumes`
-    strata_sizes: np.ndarray
     dispersion: float  # As the frames before it showed.
     stopped: np.ndarray  # FOUND; the steady nodes that may have stopped, while `is_watching`
 
@@ -37,27 +35,22 @@ class PhraseIndex:
         self.frame_starts = Column(np.int64, directory)
         self.watched = Column(np.int32)  # Steady nodes, which a frame must visit even when it lacks them.
         self.watched.data = np.empty(MAX_WATCHED, np.int32)
-        self._swings = self._measured = 0.0
+        self.strata_sizes = new_sizes()
+        self._swings = np.zeros(2)  # The decayed sum of those measured, and their decayed number.
         self.columns = [*self.tree.columns, self.tally, self.frame_starts, self.watched]
 
     def add_frame(
         self, word: np.ndarray, first: np.ndarray, stream: np.ndarray, ratios: np.ndarray, clock: Clock
     ) -> None:
         tree, first_new, watched = self.tree, self.tree.nodes.size, self.watched
-        self.frame_starts.append(tree.add(word, first))
-        self.ratios, self.clock = ratios, clock
-        self.dispersion = min(max(self._swings / (self._measured + _PRIOR_SWINGS), 0.0), MAX_DISPERSION)
-        self.counts, watched.size, self.stopped, (self._tested, self.strata_sizes, swings, measured) = (
-            _take_in(
-                (tree.nodes.used, first_new, tree.leaf_parent.data, self.frame_starts.data),
-                self.tally.resize(tree.nodes.size),
-                (watched.data, watched.size, self.is_watching),
-                (first, stream, ratios, clock),
-                self._is_sparse,
-            )
+        base, self.ratios, self.clock = tree.add(word, first), ratios, clock
+        self.counts, self._tested, self.stopped, watched.size, self.dispersion = _take_in(
+            (tree.nodes.data, first_new, tree.nodes.size, tree.leaf_parent.data, base),
+            (self.tally.resize(tree.nodes.size), self.frame_starts.resize(clock.now + 1)),
+            (watched.data, watched.size, self.is_watching),
+            (first, stream, ratios, clock),
+            (self.strata_sizes, self._swings, self._is_sparse),
         )
-        fade = math.exp(-clock.long_rate)
-        self._swings, self._measured = self._swings * fade + swings, self._measured * fade + measured
 
     def surges(
         self, corrections: np.ndarray, dispersion: float, worth: float, threshold: float
@@ -79,16 +72,22 @@ class PhraseIndex:
 
 @typed_once
 @kernel(allocates=True)
-def _take_in(tree: tuple, tally: np.ndarray, watch: tuple, frame: tuple, is_sparse: bool) -> tuple:
-    """The frame's `Counts`, how many nodes are now watched, those that stopped, and what `survey` returns.
+def _take_in(tree: tuple, past: tuple, watch: tuple, frame: tuple, census: tuple) -> tuple:
+    """All that follows a frame's insertion. On a small one, each call from Python costs more than its work.
 
-    On a small frame, each call from Python costs more than its work.
+    Returns its `Counts`, what `survey` would test, the nodes that stopped, how many are watched, and the
+    dispersion before it.
     """
-    nodes, first_new, leaf_parent, frame_starts = tree
+    (nodes, first_new, size, leaf_parent, base), (tally, frame_starts) = tree, past
     (watched, n, is_watching), (first, stream, ratios, clock) = watch, frame
-    rows, leaves = count_documents(nodes, leaf_parent[frame_starts[clock.now] :], first)
-    inherit(tally, nodes, first_new, frame_starts[: clock.now + 1])
+    sizes, swings, is_sparse = census
+    frame_starts[clock.now] = base
+    rows, leaves = count_documents(nodes[:size], leaf_parent[base:], first)
+    inherit(tally, nodes[:size], first_new, frame_starts[: clock.now + 1])
     n += update(tally, rows, clock, watched[n:])
     steady, stopped = check_watched(nodes, tally, watched[: n * is_watching], clock.exposure)
-    surveyed = survey(tally, rows, leaves, stream, ratios, is_sparse)
-    return (rows, leaves), steady if is_watching else n, stopped, surveyed
+    tested, swung, measured = survey(tally, rows, leaves, stream, ratios, is_sparse, sizes)
+    dispersion = min(max(swings[0] / (swings[1] + _PRIOR_SWINGS), 0.0), MAX_DISPERSION)
+    fade = clock.fades[1].long
+    swings[0], swings[1] = swings[0] * fade + swung, swings[1] * fade + measured
+    return (rows, leaves), tested, stopped, steady if is_watching else n, dispersion

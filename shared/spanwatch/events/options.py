@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 
 from spanwatch.errors import SpanwatchError
@@ -105,17 +106,17 @@ class Options:
         """The start of the frame that holds this time. Frames are aligned to the epoch."""
         return int(time // self.frame) * self.frame
 
-    @property
+    @cached_property
     def long_frames(self) -> float:
         """The long half-life."""
         return self.half_life / self.frame
 
-    @property
+    @cached_property
     def short_frames(self) -> float:
         """The short half-life."""
         return min(max(2, 3 * HOUR / self.frame), self.long_frames / 4)
 
-    @property
+    @cached_property
     def gradual(self) -> tuple[float, float]:
         """The gradual test's share of `false_alerts`, and what a decayed count is worth in it.
 
@@ -124,12 +125,12 @@ class Options:
         """
         return (0.5, 1.5) if self.frame < HOUR else (0.1, 1.0)
 
-    @property
+    @cached_property
     def story_gap(self) -> int:
         """A story that has raised no alert for this long is over."""
         return max(3 * self.frame, DAY)
 
-    @property
+    @cached_property
     def max_frame_bytes(self) -> int:
         """The most that one frame may add to a tree."""
         return self.memory // 4

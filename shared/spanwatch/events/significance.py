@@ -96,6 +96,11 @@ def log_p_value(count: float, past: float, ratio: float, dispersion: float, cuto
     return math.log1p(-math.exp(_log_beta_tail(shape, count, 1 - x, 0.0)))
 
 
+def new_sizes() -> np.ndarray:
+    """For `survey`."""
+    return np.zeros((STRATA, _REACH + 1))
+
+
 @kernel(allocates=True, inline=True)
 def survey(
     tally: np.ndarray,
@@ -104,17 +109,19 @@ def survey(
     stream: np.ndarray,
     ratios: np.ndarray,
     is_sparse: bool,
+    sizes: np.ndarray,
 ) -> tuple:
     """Sort the rows of a frame's `Counts` into strata, and measure how far well-known phrases swing.
 
     A stratum is a kind of phrase: one word or more, and repeated within its documents or not. Returns the
-    rows that may be up, as TESTED; the strata's sizes, by the most surprise that a row could give, which is
-    if all its documents were in this frame; then the sum of the swings, and their number.
+    rows that may be up, as TESTED; the sum of the swings; and their number. Sets the strata's `sizes`, by the
+    most surprise that a row could give, which is if all its documents were in this frame.
     A rare row also counts for those like it that the frame happened not to touch: for all of them with
     `is_sparse`, and otherwise for a part, since so many phrases are pieces of one another.
     Only rises count as swings, so that an event which crowds everything else out is not taken for many.
     """
-    tested, sizes = np.empty(len(rows), TESTED), np.zeros((STRATA, _REACH + 1))
+    tested = np.empty(len(rows), TESTED)
+    sizes.fill(0)
     surprises = np.empty(len(ratios))  # Of one document falling in this frame.
     for group in range(len(ratios)):
         surprises[group] = math.log1p(1 / max(ratios[group, SUDDEN], 1e-300))
@@ -136,7 +143,7 @@ def survey(
             new = tested[n]
             new.short, new.long, new.row, new.stream, new.stratum = short, long, number, group, stratum
             n += short >= MIN_DOCUMENTS
-    return tested[:n], sizes, swings, measured
+    return tested[:n], swings, measured
 
 
 @kernel(allocates=True)

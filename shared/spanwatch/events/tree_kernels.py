@@ -155,9 +155,8 @@ def _look_ahead(text: np.ndarray, nodes: np.ndarray, edges: np.ndarray, position
         for depth in range(_SHALLOW):
             far = _extend(far, text[np.uint64(position + 2 * _AHEAD + depth)])
             prefetch(edges, _home(far, len(edges)))
-            prefetch(
-                edges, np.int64(_home(far, len(edges))) + 3
-            )  # A search may run into the next cache line.
+            prefetch(edges, np.int64(_home(far, len(edges))) + 3)  # A search may reach the next cache line.
+        for depth in range(_SHALLOW - 1):  # The deepest is seldom there.
             near = _extend(near, text[np.uint64(position + _AHEAD + depth)])
             slot = _home(near, len(edges))
             child = edges[slot].child * (edges[slot].key == near)
@@ -180,9 +179,9 @@ def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.nda
         if totals[EDGES] + 2 * (end - suffix) > MAX_LOAD * len(edges):
             return document
         # The suffix being extended passes `node`, then the edge in `slot` if that is known.
-        node, slot = 0, unknown
+        node, slot = np.uint32(0), unknown
         for i in range(suffix, end + 1):
-            word, unlinked = text[i], 0
+            word, unlinked = text[np.uint64(i)], 0
             _look_ahead(text, nodes, edges, i)
             while suffix <= i and suffix < end:
                 depth = nodes[node].depth
@@ -202,10 +201,10 @@ def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.nda
                         slot = _slot(edges, _key(text, suffix, node, depth))
                     child = edges[slot].child
                     if child > 0 and nodes[child].depth <= i - suffix:
-                        node, slot = child, unknown
+                        node, slot = np.uint32(child), unknown
                         continue
                     position = nodes[child].position if child > 0 else ~child
-                    other = text[position + i - suffix]
+                    other = text[np.uint64(position + i - suffix)]
                     if word == other and word != 0:
                         break
 
@@ -238,7 +237,7 @@ def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.nda
                         kin[_at(parent)].first_child, kin[_at(parent)].origin = 0, kin[_at(child)].origin
                         _adopt(kin, parent, child)
 
-                leaf_parent[suffix] = parent
+                leaf_parent[np.uint64(suffix)] = parent
                 if len(kin):
                     _adopt(kin, parent, ~suffix)
                     kin[_at(~suffix)].origin = suffix + totals[ORIGIN_SHIFT]
