@@ -36,11 +36,13 @@ class Frame(msgspec.Struct):
     stream: np.ndarray  # int64[documents]; an index into `streams`
     stored: np.ndarray  # uint8; `documents` as JSON Lines,
     line_sizes: np.ndarray  # and each one's share of that.
-    total_copies: int
+    copy_word: np.ndarray  # Each copy as a text of one word: `word` and `first` as in `Words`,
+    copy_first: np.ndarray
+    copy_stream: np.ndarray  # and its stream.
 
     def cost(self, trees: int) -> int:
         """A bound on the bytes that it adds to a generation with this many trees of phrases."""
-        documents = len(self.documents) * _DOCUMENT_BYTES + self.total_copies * _COPY_BYTES
+        documents = len(self.documents) * _DOCUMENT_BYTES + len(self.copy_stream) * _COPY_BYTES
         return len(self.words.word) * _WORD_BYTES * trees + documents + len(self.stored)
 
 
@@ -101,25 +103,40 @@ def _make_frames(run: list[tuple[int, list[Document]]]) -> list[Frame]:
         words, stream = words.select(kept), stream[kept]
     stored = np.frombuffer(_store(documents), np.uint8)
     lines = np.concatenate(([0], (stored == ord("\n")).nonzero()[0] + 1))
-    line_sizes, frames = lines[1:] - lines[:-1], []
-    for (start, given), names, ((low, _), (high, total)) in zip(
-        run, streams, pairwise(ends.tolist()), strict=True
-    ):
-        part = slice(low, high)
-        texts = (documents[part], words.part(low, high), copies[part], names, stream[part])
-        frames.append(Frame(start, given, *texts, stored[lines[low] : lines[high]], line_sizes[part], total))
-    return frames
+    line_sizes, copy_stream = lines[1:] - lines[:-1], stream.repeat(copies)
+    copy_word, copy_first = np.zeros(2 * len(copy_stream), np.uint64), np.arange(0, 2 * len(copy_stream) + 1, 2)
+    copy_word[::2] = (words.digest | 1).repeat(copies)
+    return [
+        Frame(
+            start,
+            given,
+            documents[low:high],
+            words.part(low, high),
+            copies[low:high],
+            names,
+            stream[low:high],
+            stored[lines[low] : lines[high]],
+            line_sizes[low:high],
+            copy_word[2 * first : 2 * last],
+            copy_first[: last - first + 1],
+            copy_stream[first:last],
+        )
+        for (start, given), names, ((low, first), (high, last)) in zip(
+            run, streams, pairwise(ends.tolist()), strict=True
+        )
+    ]
 
 
 @kernel(allocates=True)
 def _distinct(digest: np.ndarray, stream: np.ndarray, bounds: np.ndarray) -> tuple:
     """The first document with each text in each stream of each frame, and its number of copies.
 
-    Then, after a row of zeros, where each frame's part of those ends and the sum of its copies.
+    Then, after a row of zeros, where each frame's part of those ends, and its part of all the copies.
     """
     kept, copies = np.empty(len(digest), np.int64), np.zeros(len(digest), np.int64)
     ends, n = np.zeros((len(bounds), 2), np.int64), 0
     for frame in range(1, len(bounds)):
+        ends[frame, 1] = ends[frame - 1, 1]
         table = np.zeros(2 * (bounds[frame] - bounds[frame - 1]), np.int64)  # 1 + an index into `kept`.
         for document in range(bounds[frame - 1], bounds[frame]):
             if digest[document] == 0:

@@ -71,19 +71,20 @@ class Generation:
 
     def add(self, frame: Frame) -> None:
         """Take in a frame that has at least one document."""
-        self.frame, self.stream = frame, self._number_streams(frame)
-        clock, words, ratios = self._advance_clock(), frame.words, self._ratios
+        self.frame, (self.stream, copy_stream) = frame, self._number_streams(frame)
+        clock, words, ratios, copy_word = self._advance_clock(), frame.words, self._ratios, frame.copy_word
         self.phrases.add_frame(words.word, words.first, self.stream, ratios[-1:], clock)
         if self.by_stream is not self.phrases:
             tagged = _tagged(words.word, words.first, self.tags[self.stream])
             self.by_stream.add_frame(tagged, words.first, self.stream, ratios[:-1], clock)
-        word, first, stream = _as_words(words.digest, frame.copies, self.stream, self.tags)
-        self.texts.add_frame(word, first, stream, self._copy_ratios[:-1], clock)
+            copy_word = _tagged(copy_word, frame.copy_first, self.tags[copy_stream])
+        self.texts.add_frame(copy_word, frame.copy_first, copy_stream, self._copy_ratios[:-1], clock)
         self.ledger.add(frame, self.stream)
         self.frames += 1
         self.nbytes = nbytes_of(self._columns)
 
-    def _number_streams(self, frame: Frame) -> np.ndarray:
+    def _number_streams(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
+        """The number here of each document's stream, and of each copy's."""
         numbers = [self.streams.setdefault(name, len(self.streams)) for name in frame.streams]
         if len(self.streams) > len(self.tags):
             new = np.zeros((len(self.streams) - len(self.tags), _VOLUMES))
@@ -96,7 +97,9 @@ class Generation:
                 self.phrases.is_watching = False
                 self.indexes.insert(1, self.by_stream)
                 self._columns += self.by_stream.columns
-        return frame.stream if numbers == [0] else np.array(numbers)[frame.stream]
+        if numbers == [0]:
+            return frame.stream, frame.copy_stream
+        return np.array(numbers)[frame.stream], np.array(numbers)[frame.copy_stream]
 
     def _advance_clock(self) -> Clock:
         now, frame = self.frames, (self.stream, self.frame.copies)
@@ -121,22 +124,6 @@ def _tagged(word: np.ndarray, first: np.ndarray, tags: np.ndarray) -> np.ndarray
         for position in range(first[document], first[document + 1] - 1):
             tagged[position] ^= tag
     return tagged
-
-
-@kernel(allocates=True)
-def _as_words(digest: np.ndarray, copies: np.ndarray, stream: np.ndarray, tags: np.ndarray) -> tuple:
-    """Each copy as a document of one tagged word: `word` and `first` as in `Words`, and each one's stream."""
-    total = 0
-    for count in copies:
-        total += count
-    word, first = np.zeros(2 * total, np.uint64), np.zeros(total + 1, np.int64)
-    streams, n = np.empty(total, np.int64), 0
-    for document in range(len(digest)):
-        for _ in range(copies[document]):
-            word[2 * n] = (digest[document] | np.uint64(1)) ^ tags[stream[document]]
-            streams[n], first[n + 1] = stream[document], 2 * n + 2
-            n += 1
-    return word, first, streams
 
 
 @typed_once
