@@ -10,20 +10,12 @@ import pytest
 from spanwatch import BadRecord, Model, Span, TrainingRecord
 from spanwatch.labeling import evidence
 from spanwatch.labeling.adding import add_rows, new_block
-from spanwatch.labeling.contexts import (
-    CHARACTER_PATHS,
-    OPENING,
-    WORD,
-    WORD_PATHS,
-    compile_contexts,
-    fill_keys,
-    word_keys,
-)
+from spanwatch.labeling.contexts import OPENING, WORD, WORD_PATHS, compile_contexts, fill_keys, word_keys
 from spanwatch.labeling.graph import seats_of
 from spanwatch.labeling.table import TEMPLATE_MASK, find_rows, pack, slots_by_key
 from spanwatch.labeling.topology import OUTSIDE, columns_of
 from spanwatch.tokens import tokenize
-from tests.labeling.examples import dna, f1, orders, proteins, retractions, rotated, trained
+from tests.labeling.examples import f1, orders, retractions, rotated, trained
 from tests.labeling.graphs import cut, lanes
 
 
@@ -176,23 +168,6 @@ def test_retracting_subtracts_exactly(paper):
     assert all(span.label != "only once" for span in model.label("a b"))
     model.learn_batch(retractions(good))
     assert (model.counts_digest(), model.label(good[0].string)) == (Model(paper=paper).counts_digest(), [])
-
-
-def test_contexts_that_never_repeat_are_given_up_and_the_rest_can_be_retracted():
-    records, model = proteins(200), Model(tokens="chars")
-    model.learn_batch(records[:90])
-    before = model.counters
-    model.learn_batch(records[90:])
-    assert model.counters < before
-    assert list(model._generations[0].paths)[-1] == "word word@-1 word@-2 word@-3"
-    assert (model.summary()["evicted"], model.learn_batch(retractions(records))) == (0, [])
-    assert model.counts_digest() == Model(tokens="chars").counts_digest()
-
-
-def test_contexts_that_repeat_are_kept_and_a_window_tries_all_again():
-    assert trained(dna(30, 3_000), tokens="chars")._generations[0].paths == CHARACTER_PATHS
-    eldest, youngest = trained(proteins(210), tokens="chars", window=400)._generations
-    assert len(eldest.paths) < len(youngest.paths) == len(CHARACTER_PATHS)
 
 
 def test_only_what_was_taught_can_be_retracted():

@@ -15,21 +15,18 @@ import xxhash
 
 from spanwatch import BadModel, Model, Span, TrainingRecord
 from spanwatch.labeling import Snapshot, storage
-from tests.labeling.examples import marks, orders, proteins, retractions, trained
+from tests.labeling.examples import marks, orders, retractions, trained
 
 SAMPLES = Path(__file__).parent / "samples"
 RECORDS = orders(400)
 OPTIONS = [{}, {"tokens": "chars"}, {"window": 150}, {"max_counters": 8000}]
 
 
-@pytest.mark.parametrize(
-    ("taught", "options"),
-    [*((RECORDS, options) for options in OPTIONS), (proteins(200), {"tokens": "chars"})],
-)
-def test_batches_and_restarts_do_not_change_the_model(taught, options):
-    records = [*taught, TrainingRecord("a b " * 200, [Span(2, 601, "long")])]
+@pytest.mark.parametrize("options", OPTIONS)
+def test_batches_and_restarts_do_not_change_the_model(options):
+    records = [*RECORDS, TrainingRecord("a b " * 200, [Span(2, 601, "long")])]
     if "max_counters" not in options:
-        records += retractions(taught[-20:])
+        records += retractions(RECORDS[-20:])
     rng, model, at = random.Random(0), Model(**options), 0
     state, changes = model.to_bytes(), []
     while at < len(records):

@@ -58,7 +58,6 @@ WORD_PATHS: Paths = {
 }
 # A character with the zero to five before it. Along a segment, what each step back adds comes to the
 # likelihood ratio of a Markov chain of that order. Heavy smoothing silences orders that the data can't fill.
-# The longest come last, since a model may give those up.
 CHARACTER_PATHS: Paths = {
     "outline": (0.2, 40.0),
     "outline outline@-1": (0.2, 40.0),

@@ -1,7 +1,6 @@
 """One set of counters and all that is learned beside it. A model without a window has just one."""
 
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 
@@ -36,7 +35,6 @@ from spanwatch.tokens import tokenize
 # The judge is renewed after a third more records, or after this many.
 _RENEWAL_GROWTH, _LONGEST_RENEWAL = 3, 4_000
 _KEPT_BY_EVICTION = 0.75
-_TRIAL_TOKENS, _MOSTLY_NEW = 40_000, 0.9
 
 
 class Generation:
@@ -121,30 +119,10 @@ class Generation:
         return stop
 
     def _renew(self) -> None:
-        before = self.judged_topology.tokens
         self.judged_topology, self._judge, self._paper_judge = self.topology(), None, None
-        if self.options.tokens == "chars" and before < _TRIAL_TOKENS <= self.judged_topology.tokens:
-            self._shorten_contexts(self.judged_topology.tokens)
         wait = max(self.taught // _RENEWAL_GROWTH, 1)
         self.renewed_at = self.taught
         self.renew_at = self.taught + (wait if self.options.paper else min(wait, _LONGEST_RENEWAL))
-
-    def _shorten_contexts(self, tokens: int) -> None:
-        """Give up the last templates, with all their counters, if their contexts hardly ever come up twice.
-
-        In proteins they would fill the cap and say nothing. What is left can still be retracted exactly.
-        """
-        slots = slots_by_key(self.table)
-        template = (self.table.rows["key"][slots] & TEMPLATE_MASK).astype(np.int64)
-        contexts, last = np.bincount(template[self.table.rows["total"][slots] > 0]), len(self.paths)
-        while last > self.contexts.word and contexts[last] > _MOSTLY_NEW * tokens:
-            last -= 1
-        if last < len(self.paths):
-            kept = slots[(template <= last) | (template > len(self.paths))]
-            self.table = unpack(new_table(), pack(self.table, kept, False))
-            self.paths = dict(islice(self.paths.items(), last))
-            self.contexts = compile_contexts(self.paths)
-            self.trust = Trust(*(part[: last + 1] for part in self.trust))
 
     def _current_judge(self) -> Judge:
         if not self._judge:

@@ -42,7 +42,7 @@ class Entry(msgspec.Struct):
 class Bookmark(NamedTuple):
     """How much of a generation has been stored."""
 
-    removals: tuple[int, int]
+    evicted: int
     renewed_at: int
     labels: int
     kinds: int
@@ -51,12 +51,7 @@ class Bookmark(NamedTuple):
 
 def bookmark(generation: Generation) -> Bookmark:
     sizes = map(len, (generation.catalog.labels, generation.catalog.kinds, generation.spellings))
-    return Bookmark(_removals(generation), generation.renewed_at, *sizes)
-
-
-def _removals(generation: Generation) -> tuple[int, int]:
-    """Changes whenever cells are taken away."""
-    return generation.evicted, len(generation.paths)
+    return Bookmark(generation.evicted, generation.renewed_at, *sizes)
 
 
 def whole_entry(generation: Generation) -> Entry:
@@ -64,16 +59,16 @@ def whole_entry(generation: Generation) -> Entry:
 
 
 def changes_entry(generation: Generation, since: Bookmark | None) -> Entry:
-    """What changed since the bookmark, which then counts as unchanged. An entry can't take cells away, so
-    after a removal the next one is whole."""
+    """What changed since the bookmark, which then counts as unchanged. Cells can't be taken away, so an
+    eviction makes the next entry whole."""
     changed = pack(generation.table, slots_by_key(generation.table, only_changed=True), True)
-    if since is None or since.removals != _removals(generation):
+    if since is None or since.evicted != generation.evicted:
         return whole_entry(generation)
     return _entry(generation, since, changed)
 
 
 def _entry(generation: Generation, since: Bookmark | None, cells: Packed) -> Entry:
-    _, renewed_at, labels, kinds, spellings = since or Bookmark((0, 0), -1, 0, 0, 0)
+    _, renewed_at, labels, kinds, spellings = since or Bookmark(0, -1, 0, 0, 0)
     catalog, running = generation.catalog, generation.running
     newest = list(islice(reversed(generation.spellings.items()), len(generation.spellings) - spellings))
     return Entry(

@@ -52,7 +52,8 @@ class Model:
         max_counters: int = DEFAULT_MAX_COUNTERS,
     ) -> None:
         self.options = checked_options(tokens=tokens, paper=paper, window=window, max_counters=max_counters)
-        self._generations = [self._newborn(0)]  # The eldest answers.
+        paths = PAPER_PATHS if paper else CHARACTER_PATHS if tokens == "chars" else WORD_PATHS
+        self._generations = [Generation(self.options, paths, 0)]  # The eldest answers.
         self._bookmarks: dict[int, Bookmark] = {}
         self._snapshot: Snapshot | None = None
 
@@ -118,11 +119,10 @@ class Model:
         """Every half window a generation is born, and the one before it takes over."""
         youngest = self._generations[-1]
         if self.options.window and youngest.taught >= self.options.window // 2:
-            self._generations = [youngest, self._newborn(youngest.born + youngest.taught)]
-
-    def _newborn(self, born: int) -> Generation:
-        paths = CHARACTER_PATHS if self.options.tokens == "chars" else WORD_PATHS
-        return Generation(self.options, PAPER_PATHS if self.options.paper else paths, born)
+            self._generations = [
+                youngest,
+                Generation(self.options, youngest.paths, youngest.born + youngest.taught),
+            ]
 
     def snapshot(self) -> Snapshot:
         """The model as it is now, for labeling. After learning, this takes time in proportion to its size."""
@@ -152,7 +152,7 @@ class Model:
         }
 
     def counts_digest(self) -> str:
-        """Equal for two models that count the same records, in whatever order, until one drops counters."""
+        """Equal for two models that count the same records, in whatever order, until one has evicted."""
         return counts_digest(self._generations[0])
 
     def to_bytes(self) -> bytes:

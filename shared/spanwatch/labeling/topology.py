@@ -25,10 +25,6 @@ class Topology(NamedTuple):
     edges: np.ndarray  # int64[n, 3]: from, to, count
     lengths: np.ndarray  # int64[n, 5]: kind, length capped at POSITIONS, count, sum and sum of squares
 
-    @property
-    def tokens(self) -> int:
-        return int(self.lengths[:, 3].sum())
-
 
 class StoredTopology(msgspec.Struct):
     edges: Array
