@@ -15,7 +15,7 @@ from spanwatch.labeling.graph import seats_of
 from spanwatch.labeling.table import TEMPLATE_MASK, find_rows, pack, slots_by_key
 from spanwatch.labeling.topology import OUTSIDE, columns_of
 from spanwatch.tokens import tokenize
-from tests.labeling.examples import f1, orders, retractions, rotated, trained
+from tests.labeling.examples import dna, f1, orders, proteins, retractions, rotated, trained
 from tests.labeling.graphs import cut, lanes
 
 
@@ -154,6 +154,12 @@ def test_order_does_not_change_the_counts(paper):
     digest = trained(records, paper=paper).counts_digest()
     assert trained(random.Random(1).sample(records, 200), paper=paper).counts_digest() == digest
     assert trained(records[1:] + records[-1:], paper=paper).counts_digest() != digest
+
+
+def test_long_contexts_are_counted_after_proteins_in_which_they_never_repeat():
+    first, second = proteins(150), dna(10, 3_000)
+    forward, backward = (trained(records, tokens="chars") for records in (first + second, second + first))
+    assert forward.counts_digest() == backward.counts_digest()
 
 
 @pytest.mark.parametrize("paper", [False, True])

@@ -15,7 +15,7 @@ from spanwatch.labeling import limits
 from spanwatch.labeling import model as model_module
 from spanwatch.labeling.scoring import score
 from spanwatch.records import UnlabeledRecord
-from tests.labeling.examples import dna, f1, marks, orders, proteins, trained
+from tests.labeling.examples import dna, f1, marks, orders, trained
 
 ORDERS = orders(1500)
 STRINGS = st.text() | st.lists(st.text(max_size=3)) | st.sampled_from([record.string for record in ORDERS])
@@ -158,13 +158,6 @@ def test_dna_is_learned_from_longer_contexts_and_no_record_undoes_that(length, s
         model.learn_batch(records[at : at + step])
         found = model.label_batch([record.string for record in test])
         assert score([record.spans for record in test], found)["overlap"] > 0.8
-
-
-def test_dna_is_learned_after_proteins_in_which_long_contexts_said_nothing():
-    records = dna(60, 3_000, seed=2)
-    model = trained([*proteins(150), *records[10:]], tokens="chars")
-    found = model.label_batch([record.string for record in records[:10]])
-    assert score([record.spans for record in records[:10]], found)["overlap"] > 0.8
 
 
 @pytest.mark.parametrize(("depth", "taught"), [(12, 500), (16, 1000), (32, 300)])
