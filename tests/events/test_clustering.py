@@ -92,6 +92,8 @@ def test_an_event_has_its_documents_examples_mentions_and_context(seed):
     sets = [rng.sample(sorted({*news, 0, 1, 2}), rng.randint(1, 8)) for _ in range(6)]
     leaders, volume = np.array([0, 1, 0, -1, 1, 3]), g.volumes[-1, 2]
     memes = as_memes(sets, [[n + 1] for n in range(6)])
+    memes[0]["position"], memes[0]["length"] = frame.words.first[news[0]], seed
+    said = set(frame.documents[news[0]].text.split()[:seed])
     rows, hashes, context = study_events(memes, leaders, frame.copies, corpus_of(g, 0))
 
     assert len(rows) == 2
@@ -113,7 +115,9 @@ def test_an_event_has_its_documents_examples_mentions_and_context(seed):
                 telling.add(gram)
         found = {phrase_at(frame, position, length) for position, length, _ in phrases.tolist()}
         assert found <= telling
-        assert all(any(gram in grams(phrase) for phrase in found) for gram in telling)
+        assert not any(said.issuperset(phrase.split()) for phrase in found)
+        news_in = [gram for gram in telling if not said.issuperset(gram.split())]
+        assert all(any(gram in grams(phrase) for phrase in found) for gram in news_in)
 
 
 @pytest.mark.parametrize("seed", range(5))

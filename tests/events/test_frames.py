@@ -3,12 +3,15 @@
 import random
 import resource
 import tracemalloc
+from collections import Counter
 
+import msgspec
 import pytest
 
 from spanwatch import Detector, Document, SpanwatchError
 from spanwatch.events import Options, spool, spooled_frames
-from spanwatch.events.frames import in_frames, ordered
+from spanwatch.events.frames import framed, in_frames, ordered
+from spanwatch.events.words import split
 from tests.events.streams import background, planted
 
 HOURLY = Options("1h")
@@ -23,6 +26,33 @@ def test_documents_are_ordered_by_time_text_stream_and_id(seed):
     rng = random.Random(seed)
     documents = [Document(*map(rng.choice, ("abcdef", range(12), range(3), "xy"))) for _ in range(40)]
     assert ordered(documents) == sorted(documents, key=lambda d: (d.time, d.text, d.stream, d.id))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_each_frame_of_a_run_has_its_own_distinct_texts_and_their_copies(seed):
+    rng, texts = random.Random(seed), ["a", "b a", "a\nb", "震 c", "!"]
+    given = [
+        (n, [Document(rng.choice(texts), n, None, rng.choice("xyz"[: 1 + n % 3])) for _ in range(size)])
+        for n, size in enumerate(rng.choices(range(12), k=9))
+    ]
+    for (start, documents), frame in zip(given, framed(given), strict=True):
+        counts = Counter((d.text, d.stream) for d in ordered(documents) if d.text != "!")
+        distinct, words = (
+            [Document(text, start, None, name) for text, name in counts],
+            split([text for text, _ in counts]),
+        )
+        assert (frame.start, frame.given, frame.documents) == (start, ordered(documents), distinct)
+        assert frame.copies.tolist() == list(counts.values())
+        assert [frame.streams[n] for n in frame.stream] == [name for _, name in counts]
+        assert [a.tolist() for a in msgspec.structs.astuple(frame.words)] == [
+            a.tolist() for a in msgspec.structs.astuple(words)
+        ]
+        lines = [msgspec.json.encode(document) + b"\n" for document in distinct]
+        assert (frame.stored.tobytes(), frame.line_sizes.tolist()) == (b"".join(lines), list(map(len, lines)))
+        copies = list(counts.elements())
+        assert frame.copy_word.tolist() == [w for text, _ in copies for w in (split([text]).digest[0] | 1, 0)]
+        assert frame.copy_first.tolist() == list(range(0, 2 * len(copies) + 1, 2))
+        assert [frame.streams[n] for n in frame.copy_stream] == [name for _, name in copies]
 
 
 def test_frames_closed_together_are_as_those_closed_one_by_one():

@@ -32,7 +32,7 @@ class Column:
     """The first `size` items of `data` are in use. The rest are zeros that take no memory until written."""
 
     def __init__(self, dtype: DTypeLike, directory: Path | None = None) -> None:
-        self.data = allocate(64, dtype, directory)
+        self.data = np.zeros(64, dtype)
         self.size, self.itemsize = 0, self.data.itemsize
         self._directory = directory
 

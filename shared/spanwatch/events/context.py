@@ -59,6 +59,17 @@ def find_earlier(corpus: Corpus, position: int, length: int, stream: int) -> tup
     return documents, positions
 
 
+@kernel(inline=True)
+def _has_other_words(phrase: np.ndarray, said: np.ndarray) -> bool:
+    others = 0
+    for word in phrase:
+        is_other = True
+        for used in said:
+            is_other &= word != used
+        others += is_other
+    return others > 0
+
+
 @kernel(allocates=True)
 def study_events(memes: tuple, leaders: np.ndarray, copies: np.ndarray, corpus: Corpus) -> tuple:
     """For the fields of `Memes`, and each one's event or -1.
@@ -67,7 +78,8 @@ def study_events(memes: tuple, leaders: np.ndarray, copies: np.ndarray, corpus: 
     documents, copies included; where its keys end, and then its mentions; where its context ends; and up to
     MAX_EXAMPLES documents, then -1s: those of its first meme that hold the most of the others.
     Keys are those of its first MAX_PHRASES memes. Mentions are the keys that most of its documents hold.
-    Context is a position, a length and a node for each whole phrase of `find_context`.
+    Context is a position, a length and a node for each whole phrase of `find_context`, unless it only
+    repeats words from the start of the first meme.
     A gradual rise also has the documents and the mentions of `find_earlier`.
     """
     table, documents, keys = memes
@@ -78,6 +90,7 @@ def study_events(memes: tuple, leaders: np.ndarray, copies: np.ndarray, corpus: 
     context = np.empty((events * _MAX_CONTEXT, 3), np.int64)
     hashes = np.empty(2 * (events * _MAX_CONTEXT + len(keys)), np.uint64)
     held, own = np.zeros(len(copies), np.int32), np.empty(len(copies), np.int64)
+    words = corpus.word[corpus.starts[corpus.present] :]
     event = n = told = 0
     for first, lead in enumerate(table):
         if leaders[first] != first:
@@ -104,10 +117,12 @@ def study_events(memes: tuple, leaders: np.ndarray, copies: np.ndarray, corpus: 
         for i in range(size):
             held[own[i]], own[i] = 0, own[i] + corpus.present
 
+        said = words[lead.position :][: min(lead.length, MAX_PHRASE_WORDS)]
         for phrase in find_context(corpus, own[:size]):
             hashes[n], position = phrase.key, phrase.position - corpus.starts[corpus.present]
             context[told, 0], context[told, 1], context[told, 2] = position, phrase.length, phrase.node
-            n, told = n + (phrase.key != 0), told + (phrase.length != 0)
+            n += phrase.key != 0
+            told += _has_other_words(words[position:][: phrase.length], said)
         for meme in range(first, len(table)):
             if leaders[meme] == first and 2 * (table[meme].high - table[meme].low) > size:
                 for key in keys[table[meme].key_low : table[meme].key_high]:

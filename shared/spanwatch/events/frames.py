@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, compress, count, pairwise
-from operator import attrgetter, eq, gt
+from operator import attrgetter, eq
 
 import msgspec
 import numpy as np
@@ -59,12 +59,13 @@ def in_frames(documents: Iterable[Document], options: Options) -> Iterator[tuple
 def ordered(documents: Iterable[Document]) -> list[Document]:
     """By time and text. Stream and id settle ties, so that the order of arrival never shows in an alert."""
     result = sorted(documents, key=_time)
-    times = list(map(_time, result))
-    ties = list(map(eq, times, times[1:]))
-    for start in compress(count(), map(gt, ties, [False, *ties])):  # Of each run of equal times.
-        tied = result[start : bisect_right(times, times[start], start)]
+    times, end = list(map(_time, result)), 0
+    for start in compress(count(), map(eq, times, times[1:])):
+        if start < end:
+            continue
+        tied = result[start : (end := bisect_right(times, times[start], start))]
         tied.sort(key=_text if len(set(map(_text, tied))) == len(tied) else _all_but_time)
-        result[start : start + len(tied)] = tied
+        result[start:end] = tied
     return result
 
 
@@ -104,7 +105,10 @@ def _make_frames(run: list[tuple[int, list[Document]]]) -> list[Frame]:
     stored = np.frombuffer(_store(documents), np.uint8)
     lines = np.concatenate(([0], (stored == ord("\n")).nonzero()[0] + 1))
     line_sizes, copy_stream = lines[1:] - lines[:-1], stream.repeat(copies)
-    copy_word, copy_first = np.zeros(2 * len(copy_stream), np.uint64), np.arange(0, 2 * len(copy_stream) + 1, 2)
+    copy_word, copy_first = (
+        np.zeros(2 * len(copy_stream), np.uint64),
+        np.arange(0, 2 * len(copy_stream) + 1, 2),
+    )
     copy_word[::2] = (words.digest | 1).repeat(copies)
     return [
         Frame(

@@ -22,10 +22,10 @@ class Ledger:
         self._line_starts = Column(np.int64, directory)  # and stored bytes in the same way.
         self._lines = Column(np.uint8, directory)
         self.streams = Column(np.int32, directory)
-        self._bounds = (self.starts, self.copy_starts, self._line_starts)
-        for bounds in (self.frame_documents, *self._bounds):
-            bounds.append(0)
-        self.columns = [self.frame_times, self.frame_documents, *self._bounds, self._lines, self.streams]
+        bounds = (self.frame_documents, self.starts, self.copy_starts, self._line_starts)
+        for column in bounds:
+            column.append(0)
+        self.columns = [self.frame_times, *bounds, self._lines, self.streams]
 
     def add(self, frame: Frame, stream: np.ndarray) -> None:
         first, size = self.streams.size, self.streams.size + len(stream)

@@ -61,7 +61,7 @@ class Stories:
             return None
         votes = [owner[key].id for key in marks.lead if key in owner] or [story.id for story in named]
         if votes:
-            story = self.live.pop(votes[0] if len(votes) < 3 else max(dict.fromkeys(votes), key=votes.count))
+            story = self.live.pop(max(votes, key=votes.count) if len(votes) > 2 else votes[0])
         else:
             story = LiveStory(make_id(start, marks.keys[0]), start, marks.lead if marks.is_rare else [], [])
         self.live[story.id], story.last = story, start
