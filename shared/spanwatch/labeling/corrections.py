@@ -143,6 +143,8 @@ def measure_slopes(
         errors[LATEST] = error
         for f in range(len(templates) if steep else 0):
             row, template = table.rows[slots[f, i]], templates[f]
+            if not row.size:
+                continue
             nested, tokens = seen(cells, row)
             for c in slopes.steep[:steep]:
                 cell = find_cell(cells, row.start, row.size, c)

@@ -20,9 +20,8 @@ SIZES = 6
 _SIZE_CLASSES = np.searchsorted([1, 3, 10, 50, 500], np.arange(502)).astype(np.uint8)  # By tokens seen.
 BELIEF = np.dtype([("lanes", "f4", 4), ("column", "f4"), ("unused", "f4", 3)])  # A cell's smoothed chances.
 _TINY = np.float32(1e-9)
-_NEGLIGIBLE = (
-    0.04  # Nats, for a template of smoothing 1. More smoothing means fainter evidence, so less is dropped.
-)
+# In nats, for a template of smoothing 1. More smoothing means fainter evidence, so less is dropped.
+_NEGLIGIBLE = 0.04
 
 
 def new_trust(templates: np.ndarray) -> np.ndarray:

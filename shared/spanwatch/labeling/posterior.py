@@ -17,6 +17,7 @@ from spanwatch.labeling.vectors import (
     larger,
     load,
     load8,
+    multiply_add,
     short_loops,
     smaller,
     store,
@@ -41,7 +42,7 @@ MASS = np.dtype([("odds", "f4", 4), ("entering", "f8"), ("leaving", "f8"), ("nex
 # Every state gets a trace of mass, and odds are clipped, which keeps all products in float64's normal range.
 # float32's is too narrow: the one path that survives may once have lain a hundred nats behind.
 _TRACE, _MOST_WORTH, _FARTHEST_NATS = 1e-200, 1e200, 60
-_ONE = np.uint64(1)
+_ONE, _RING_SIZES = np.uint64(1), 8 << np.arange(16)
 
 
 class Odds(NamedTuple):
@@ -69,7 +70,7 @@ class Sums(NamedTuple):
 
 def odds_of(graph: Graph) -> Odds:
     head, last, seats = graph.kinds["chain"], graph.kinds["last"], seats_of(graph)
-    sizes = 1 << np.frexp(np.maximum(last - head, 9) - 2)[1]
+    sizes = _RING_SIZES[np.searchsorted(_RING_SIZES, last - head - 1)]
     states = np.minimum(head[:, None] + np.arange(sizes.max() + 1), last[:, None])
     stay, leave = graph.stay.astype(float), graph.leave.astype(float)
     lasting, k = stay[states].cumsum(1), np.arange(len(head))
@@ -78,9 +79,8 @@ def odds_of(graph: Graph) -> Odds:
     chains["only"], chains["lasting"] = np.exp(leave[head]), np.exp(lasting[k, sizes])
     chains["stay"], chains["leave"] = np.exp(stay[last]), np.exp(leave[last])
     chains["first_seat"], chains["last_seat"] = seats[head], seats[last]
-    position = (
-        sizes[owner] - np.arange(len(owner)) % sizes[owner]
-    )  # Longer rings come first, so this is even.
+    # Longer rings come first, so each kind's tables start at a multiple of its size.
+    position = sizes[owner] - np.arange(len(owner)) % sizes[owner]
     ends = np.exp(lasting[owner, position - 1] + leave[states[owner, position]])
     return Odds(np.exp(graph.follow, dtype=float), chains, ends, seats[states[owner, position]])
 
@@ -153,8 +153,8 @@ def _forward(graph: Graph, odds: Odds, search: Search, sums: Sums, t: int, emitt
         sums.loops[k] = (loop * chain.stay + ring[oldest] * chain.lasting) * middle + _TRACE
         for group in range(len(ring) >> 3):
             share = load8(ring, group)
-            ending = ending + share * load8(ends, group)
-            store8(ring, group, share * middle + _TRACE)
+            ending = multiply_add(share, load8(ends, group), ending)
+            store8(ring, group, multiply_add(share, middle, _TRACE))
         ring[oldest] = begun = opening * now.odds[FIRST] + _TRACE
         older = (total(ending) + loop * chain.leave) * kept
         now.leaving = opening * chain.only * now.odds[ONLY] + older * now.odds[LAST] + _TRACE
@@ -177,8 +177,8 @@ def _backward(
     only, begun = scale * after * chain.only * now.odds[ONLY], going_on * now.odds[FIRST] * ring[oldest]
     last, middle = min(scale * after * now.odds[LAST], _MOST_WORTH), going_on * now.odds[MIDDLE]
     for group in range(len(ring) >> 3):
-        worth = load8(ends, group) * last + load8(ring, group) * middle
-        store8(ring, group, smaller(worth, _MOST_WORTH) + _TRACE)
+        worth = multiply_add(load8(ring, group), middle, multiply_add(load8(ends, group), last, _TRACE))
+        store8(ring, group, smaller(worth, _MOST_WORTH))
     looping = min(sums.loops[now.kind] * middle, _MOST_WORTH)
     ring[oldest] = ends[oldest] * last + chain.lasting * looping + _TRACE
     sums.loops[now.kind] = chain.leave * last + chain.stay * looping + _TRACE

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.jit import Record, kernel, prefetch
-from spanwatch.labeling.vectors import load, short_loops, total
+from spanwatch.labeling.vectors import load, short_loops, store, total
 from spanwatch.memory import aligned_zeros
 
 TEMPLATE_MASK = np.uint64(63)
@@ -93,9 +93,8 @@ def find_cell(cells: np.ndarray, start: int, size: int, column: int) -> int:
         later = cells[np.uint32(start + half)].column < column
         start, size = start + later * (half + 1), (size - later) >> 1
     left, right = cells[np.uint32(start)].column, cells[np.uint32(start + (size > 1))].column
-    return (
-        start + ((size > 0) & (left < column)) + ((size > 1) & (right < column))
-    )  # No branch for a short row.
+    # No branch for a short row.
+    return start + ((size > 0) & (left < column)) + ((size > 1) & (right < column))
 
 
 @kernel(inline=True)
@@ -183,33 +182,40 @@ def _move_rows(old: Table, new: Table) -> None:
             new.rows[slot], new.changed[slot] = old.rows[at], old.changed[at]
 
 
-@kernel(allocates=True)
 def pack(table: Table, slots: np.ndarray, only_changed: bool) -> Packed:
     """Copy out the given rows: whole, or only their changed cells, which then count as unchanged."""
-    room = 0
-    for slot in slots:
-        room += table.rows[slot].size
-    key, parent = np.empty(len(slots), np.uint64), np.empty(len(slots), np.uint64)
-    size, column = np.zeros(len(slots), np.int32), np.empty(room, np.int32)
-    counts, weight = np.empty((room, 4), np.int64), np.empty((room, 4), np.float32)
-    squares = np.empty(room, np.float32)
+    rows, room = len(slots), int(table.rows["size"][slots].sum())
+    packed = Packed(  # Made here and not in the kernel, since numpy asks for huge pages.
+        *(np.empty(rows, dtype) for dtype in (np.uint64, np.uint64, np.int32)),
+        np.empty(room, np.int32),
+        np.empty((room, 4), np.int64),
+        np.empty((room, 4), np.float32),
+        np.empty(room, np.float32),
+    )
+    cells = _pack(table, slots, only_changed, packed)
+    return Packed(*packed[:3], *(part[:cells] for part in packed[3:]))
+
+
+@kernel()
+def _pack(table: Table, slots: np.ndarray, only_changed: bool, packed: Packed) -> int:
+    short_loops()
     n = 0
     for i, slot in enumerate(slots):
-        row = table.rows[slot]
-        prefetch(table.cells, table.rows[slots[min(i + 12, len(slots) - 1)]].start)
-        key[i], parent[i] = row.key, row.parent
+        row, before = table.rows[slot], n
+        prefetch(table.cells, table.rows[slots[min(i + 24, len(slots) - 1)]].start)
         for at in range(row.start, row.start + row.size):
             cell = table.cells[at]
             if only_changed:
                 if not cell.changed:
                     continue
                 cell.changed = table.changed[slot] = False
-            column[n], squares[n] = cell.column, cell.squares
+            packed.column[n], packed.squares[n] = cell.column, cell.squares
+            store(packed.weight, n, load(cell.weight, 0))
             for lane in range(4):
-                counts[n, lane], weight[n, lane] = cell.count[lane], cell.weight[lane]
-            size[i] += 1
+                packed.counts[n, lane] = cell.count[lane]
             n += 1
-    return Packed(key, parent, size, column[:n], counts[:n], weight[:n], squares[:n])
+        packed.key[i], packed.parent[i], packed.size[i] = row.key, row.parent, n - before
+    return n
 
 
 def unpack(table: Table, packed: Packed) -> Table:

@@ -273,10 +273,20 @@ total, largest = _reduction(ir.IRBuilder.fadd), _reduction(_extreme)
 def _multiply_add(builder: Any, left: Any, right: Any, more: Any) -> Any:
     """Asked for by name. Left to fuse what it likes, LLVM rounds one way in a fresh kernel and another in a
     cached one, and the same records then give two models."""
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v4f32"), [left, right, more]
-    )
+    name = f"llvm.fmuladd.v{left.type.count}{left.type.element.intrinsic_name}"
+    kind = ir.FunctionType(left.type, [left.type] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [left, right, more])
+
+
+@intrinsic
+def multiply_add(_: Any, values: Any, factor: Any, more: Any) -> Any:
+    """`values * factor + more`, in one instruction. The last two may be numbers."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        spread = map(partial(_spread, context, builder, vector=values), signature.args, arguments)
+        return _multiply_add(builder, *spread)
+
+    return values(values, factor, more), build
 
 
 def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
