@@ -135,7 +135,7 @@ def test_confidence_allows_for_words_that_are_new_to_a_label():
 
 
 def test_confidence_learns_from_every_span_where_they_are_rare():
-    model = trained([TrainingRecord("nothing here", [])] * 20_000 + ORDERS[:20])
+    model = trained([TrainingRecord("nothing here " * 5, [])] * 20_000 + ORDERS[:20])
     for record in ORDERS[:8]:
         before = model._generations[0].running.fit.copy()
         model.learn_batch([record])

@@ -8,7 +8,7 @@ from spanwatch.jit import kernel
 from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, STATES, Contexts
 from spanwatch.labeling.posterior import lane_of
 from spanwatch.labeling.segments import Marked, Segments
-from spanwatch.labeling.table import Table, child_key, claim_cell, claim_row
+from spanwatch.labeling.table import Table, child_key, claim_cell, claim_row, fetch_ahead
 from spanwatch.labeling.topology import POSITIONS
 from spanwatch.labeling.vectors import short_loops
 from spanwatch.tokens import SHAPE, Tokens
@@ -57,6 +57,7 @@ def count_tokens(
     table: Table,
     contexts: Contexts,
     keys: np.ndarray,
+    slots: np.ndarray,
     truth: np.ndarray,
     common: np.ndarray,
     nested: bool,
@@ -70,6 +71,7 @@ def count_tokens(
     short_loops()
     templates, word, negative = contexts.templates, contexts.word, False
     for i in range(len(truth)):
+        fetch_ahead(table, slots, i, len(truth))
         for f in range(len(templates)):
             slot = claim_row(table, keys[f, i], keys[templates[f].parent, i])
             negative |= _add(table, slot, truth[i].label, truth[i].lane, sign)

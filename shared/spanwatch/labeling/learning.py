@@ -168,7 +168,7 @@ def _learn(
         while True:
             at, phase = progress[_TOKEN], progress[_PHASE]
             if at < length:
-                size, keys, _ = _block(table, templates, work, tokens, r, at)
+                size, keys, slots = _block(table, templates, work, tokens, r, at)
                 rows, columns = (len(templates) + 1) * size, kinds * POSITIONS if paper else len(slopes.steep)
                 cells = _pool_needed(table, rows, columns, 32 * rows)
                 if not has_room(table, rows, cells):
@@ -179,7 +179,7 @@ def _learn(
                     truth, common = slopes.truth[at : at + size], lessons.common[tokens.first[r] + at :]
                     amount = sign if phase == _COUNTING else 1
                     progress[_NEGATIVE] |= count_tokens(
-                        table, contexts, keys, truth, common, nested, paper, amount
+                        table, contexts, keys, slots, truth, common, nested, paper, amount
                     )
                 progress[_TOKEN] += size
             elif phase == _CORRECTING:
@@ -248,9 +248,10 @@ def _first_look(
     found = work.spans[: write_spans(graph, search, segments, work.spans, np.int64(0))]
     found = found[: drop_repeats(found)]
 
-    # Calibration needs a second pass over the paths, so it takes a sample once records and spans are plenty.
-    plenty = min(taught, table.rows[find_slot(table.rows, kind_key(SPANS, -1))].total)
-    signs = work.signs[: len(found) if taught % min(1 + plenty // 2000, 8) == 0 else 0]
+    # Calibration needs a second pass over the paths, so it takes a sample once tokens and spans are plenty.
+    root, spans = work.keys[0, 0, 0], table.rows[find_slot(table.rows, kind_key(SPANS, -1))].total
+    plenty = min(table.rows[find_slot(table.rows, root)].total // 50_000, spans // 500)
+    signs = work.signs[: len(found) if taught % min(1 + plenty, 8) == 0 else 0]
     if len(signs):
         sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
         follow_path(graph, search, sums, segments, work.witnesses)
@@ -262,7 +263,7 @@ def _first_look(
     adjust_bonus(running, lessons.marked.first[r + 1] - lessons.marked.first[r], len(found), taught)
 
     taught_segments = lessons.segments.first[r + 1] - lessons.segments.first[r]
-    if not handicap(table, work.keys[0, 0, 0], work.slopes, length, taught_segments):
+    if not handicap(table, root, work.slopes, length, taught_segments):
         return
     sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
     for at in range(0, length, BLOCK):

@@ -26,7 +26,7 @@ _PRIME = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Table(NamedTuple):
-    rows: np.ndarray  # ROW[2 ** n], at most half full; key 0 marks a free slot
+    rows: np.ndarray  # ROW[2 ** n], at most two thirds full; key 0 marks a free slot
     changed: np.ndarray  # bool[2 ** n]; whether the row may hold a changed cell
     cells: np.ndarray  # CELL[pool]
     used: np.ndarray  # int64[3], indexed by ROWS, CELLS and POOL_END
@@ -83,6 +83,16 @@ def find_rows(table: Table, keys: np.ndarray, count: int, slots: np.ndarray) -> 
             prefetch(table.changed, slot)
             prefetch(table.cells, table.rows[slot].start)
             prefetch(table.cells, table.rows[slot].start + 1)
+
+
+@kernel(inline=True)
+def fetch_ahead(table: Table, slots: np.ndarray, i: int, count: int) -> None:
+    """Have the processor fetch, for the tokens after `i`, what a long record has pushed out of its cache."""
+    for f in range(len(slots) if i + 4 < count else 0):
+        prefetch(table.rows, slots[f, np.uint64(i + 4)])
+        row = table.rows[slots[f, np.uint64(i + 2)]]
+        prefetch(table.cells, row.start)
+        prefetch(table.cells, row.start + 1)
 
 
 @kernel(inline=True)
@@ -156,14 +166,13 @@ def claim_cell(table: Table, slot: int, column: int) -> np.uint32:
 
 @kernel(inline=True)
 def has_room(table: Table, rows: int, cells: int) -> bool:
-    return 2 * (table.used[ROWS] + rows) <= len(table.rows) and table.used[POOL_END] + cells <= len(
-        table.cells
-    )
+    has_slots = 3 * (table.used[ROWS] + rows) // 2 <= len(table.rows)
+    return has_slots and table.used[POOL_END] + cells <= len(table.cells)
 
 
 def with_room(table: Table, rows: int, cells: int) -> Table:
     """The same counters, in arrays that can take so many more rows and pool cells."""
-    slots, used = 1 << int(2 * (table.used[ROWS] + rows) - 1).bit_length(), table.used[POOL_END]
+    slots, used = 1 << int(3 * (table.used[ROWS] + rows) // 2 - 1).bit_length(), table.used[POOL_END]
     if slots > len(table.rows):
         old, table = table, table._replace(rows=aligned_zeros(slots, ROW), changed=np.zeros(slots, np.bool_))
         _move_rows(old, table)
