@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Literal
@@ -58,15 +58,17 @@ class Finding(msgspec.Struct, gc=False):
 class Said(set[int]):
     """The words that an alert's phrases have used, so that each further phrase adds something."""
 
-    def news(self, phrase: Sequence[int], is_context: bool = False) -> set[int] | None:
+    def news(self, phrase: Sequence[int], is_context: bool = False) -> Collection[int]:
         """Its new words, if they are half of it, or for context, more than half."""
-        words = set(phrase if len(phrase) <= _SAID_WORDS else phrase[:_SAID_WORDS])
+        if len(phrase) == 1:  # As most are.
+            return () if phrase[0] in self else (phrase[0],)
+        words = set(phrase[:_SAID_WORDS])
         new = words - self
-        return new if 2 * len(new) >= len(words) + is_context else None
+        return new if 2 * len(new) >= len(words) + is_context else ()
 
     def adds(self, phrase: Sequence[int], is_context: bool = False) -> bool:
         """Whether it has `news`. If so, its words are now used."""
-        self.update(new := self.news(phrase, is_context) or ())
+        self.update(new := self.news(phrase, is_context))
         return bool(new)
 
 
@@ -153,7 +155,7 @@ class Describer:
         for meme in event[: 10 * MAX_PHRASES]:
             own = self._word[meme.position : meme.position + meme.length]
             if (new := said.news(own)) and (meme is lead or not self._is_scrap(meme.position, meme.length)):
-                said |= new
+                said.update(new)
                 phrases.append(self.phrase(meme, lead.gradual))
                 words.append(own)
                 if len(phrases) == MAX_PHRASES:
@@ -219,7 +221,7 @@ class Describer:
             if not new or self._is_scrap(position, length):
                 continue
             if not (self._muted and self._muted.within(self._words.word[position : position + length])):
-                said |= new
+                said.update(new)
                 count, long = index.tally.data.item(node)[:2]
                 log_p = log_p_value(float(count), long - count, ratio, self._g.by_stream.dispersion, 0.0)
                 expected = hundredths(max(long - count, 0) * ratio)
@@ -227,12 +229,13 @@ class Describer:
                 phrases.append(Phrase(text, count, expected, p_value(log_p + self._correction), context=True))
                 if len(phrases) == wanted:
                     break
-        return sorted(phrases, key=_p_value)
+        phrases.sort(key=_p_value)
+        return phrases
 
     def _scope(self, event: list[Meme]) -> tuple[Literal["global", "local"], list[str]]:
         """The streams in which the first phrase is up, the most surprising first."""
         g, lead = self._g, event[0]
-        if len(g.streams) == 1:
+        if len(g.names) == 1:
             return scope_of(g, [0], 1)
         test = GRADUAL if lead.gradual else SUDDEN
         present = np.flatnonzero(g.volumes[:-1, test] >= 1)

@@ -74,26 +74,27 @@ def _all_but_time(document: Document) -> tuple:
 
 
 def framed(frames: Iterable[tuple[int, Iterable[Document]]]) -> Iterator[Frame]:
-    """`make_frame` of each. Small ones are made many at a time."""
+    """A `Frame` of each. Small ones are made many at a time."""
     run: list[tuple[int, list[Document]]] = []
+    texts: list[str] = []
     size = 0
     for start, documents in frames:
         run.append((start, own := ordered(documents)))
-        size += len(own) + sum(map(len, map(_text, own)))
+        texts += (more := list(map(_text, own)))
+        size += len(more) + sum(map(len, more))
         if size > CHUNK_CHARACTERS // 2:
-            yield from _make_frames(run)
-            run, size = [], 0
-    yield from _make_frames(run) if run else ()
+            yield from _make_frames(run, split(texts))
+            run, texts, size = [], [], 0
+    yield from _make_frames(run, split(texts)) if run else ()
 
 
 def make_frame(start: int, documents: Iterable[Document]) -> Frame:
-    return _make_frames([(start, ordered(documents))])[0]
+    return next(framed([(start, documents)]))
 
 
-def _make_frames(run: list[tuple[int, list[Document]]]) -> list[Frame]:
+def _make_frames(run: list[tuple[int, list[Document]]], words: Words) -> list[Frame]:
     documents = list(chain.from_iterable(own for _, own in run))
-    bounds = [0, *accumulate(len(own) for _, own in run)]
-    words, stream = split(list(map(_text, documents))), np.zeros(len(documents), np.int64)
+    bounds, stream = [0, *accumulate(len(own) for _, own in run)], np.zeros(len(documents), np.int64)
     streams = [list(dict.fromkeys(map(_stream, own))) for _, own in run]
     for (_, own), names, at in zip(run, streams, bounds, strict=False):
         if len(names) > 1:

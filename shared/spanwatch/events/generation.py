@@ -14,7 +14,7 @@ from spanwatch.events.options import Options
 from spanwatch.jit import kernel, typed_once
 
 WARM_UP_FRAMES = 2
-_MAX_HEAD_START = 8 << 20  # Bytes: enough for half a million words.
+_MAX_HEAD_START = 4 << 20  # Bytes: enough for a quarter of a million words.
 
 # The columns of `Generation.volumes`. The first three match those of a phrase's sums.
 _NOW, _SHORT, _LONG, _LONG_COPIES, _FRAMES, _VOLUMES = range(6)

@@ -20,7 +20,7 @@ _insert = typed_once(kernels.insert)
 class SuffixTree:
     """Every n-gram of the documents added so far. With a directory, its arrays are files there.
 
-    Its table of edges takes `head_start` bytes at once, since growing costs a third as much as filling it.
+    Its table of edges takes `head_start` bytes at once, to skip the first rounds of growth.
     """
 
     def __init__(self, directory: Path | None = None, head_start: int = 0) -> None:
