@@ -18,6 +18,7 @@ from spanwatch.labeling.weights import Index
 _VISIT = np.dtype([("target", "u4"), ("source", "u4")])  # The first cell of a sum, and what to add to it.
 _MEMO = np.dtype([("tag", "u8"), ("sum", "u8")])
 _MOST_MEMOS, _MOST_REMEMBERED_CELLS = 4_096, 200_000
+_REMEMBERED_SCOPES = 3  # STRING, TOKEN and OUTLINES.
 
 
 class Block(NamedTuple):
@@ -30,7 +31,7 @@ class Block(NamedTuple):
     unseen: np.ndarray  # bool[sums]; whether its word had no row
     used: np.ndarray  # int64[1]; how many of the sums
     memos: np.ndarray  # _MEMO[2 ** n]; where a sum is remembered, by a hash of its keys
-    recalled: np.ndarray  # uint64[NEIGHBORS, tokens]; each token's sum in each scope
+    recalled: np.ndarray  # uint64[scopes, tokens]; each token's sum in each scope
     scratch: np.ndarray  # uint64[2, tokens]
     rest: np.ndarray  # _VISIT[]
     dense: np.ndarray  # _VISIT[]
@@ -40,7 +41,9 @@ class Block(NamedTuple):
 def new_block(index: Index, templates: int, all_tokens: int) -> Block:
     width, tokens, memos = index.dense.shape[1], min(all_tokens, BLOCK), 1
     remembered = min(
-        NEIGHBORS * all_tokens, _MOST_MEMOS, max(_MOST_REMEMBERED_CELLS // width, NEIGHBORS * BLOCK)
+        _REMEMBERED_SCOPES * all_tokens,
+        _MOST_MEMOS,
+        max(_MOST_REMEMBERED_CELLS // width, _REMEMBERED_SCOPES * BLOCK),
     )
     while memos < 2 * remembered:
         memos *= 2
@@ -54,7 +57,7 @@ def new_block(index: Index, templates: int, all_tokens: int) -> Block:
         np.zeros(len(sums), np.bool_),
         np.full(1, tokens),
         np.zeros(memos, _MEMO),
-        np.empty((NEIGHBORS, tokens), np.uint64),
+        np.empty((_REMEMBERED_SCOPES, tokens), np.uint64),
         np.empty((2, tokens), np.uint64),
         np.empty(templates * tokens, _VISIT),
         np.empty(templates * tokens, _VISIT),
@@ -69,12 +72,12 @@ def add_rows(index: Index, contexts: Contexts, block: Block, tokens: int) -> int
     """
     short_loops()
     sums, recalled, strangers, their_keys = block.sums, block.recalled, block.scratch[0], block.scratch[1]
-    if block.used[0] + NEIGHBORS * tokens > len(sums):
+    if block.used[0] + _REMEMBERED_SCOPES * tokens > len(sums):
         block.used[0] = len(block.scores)
         for memo in block.memos:
             memo.tag = 0
     listed = np.uint64(0)
-    for scope in range(NEIGHBORS):
+    for scope in range(_REMEMBERED_SCOPES):
         new = _recall(contexts.templates, scope, block, tokens)
         for f in range(1, len(block.keys) if new else 0):
             if contexts.templates[f].scope == scope:

@@ -17,12 +17,13 @@ from spanwatch.labeling.vectors import (
     by_lane,
     eight,
     either,
-    halves,
+    first_halves,
     larger,
     largest,
     load,
     load8,
     lowest_bit,
+    second_halves,
     short_loops,
     smaller,
     store,
@@ -233,8 +234,8 @@ def _step(
         ending, length = larger(ending, leaving), where_reaching(ending, leaving, length, longer)
     best = larger(best, ending)
     if is_folded:  # What reaches the end of a first half goes on in the second.
-        begun, looping = halves(begun, looping, 0, 2), halves(eight(IMPOSSIBLE), looping, 0, 3)
-        leaving, longer = halves(ending, ending, 1, 0), halves(length, length, 1, 0) + final
+        begun, looping = first_halves(begun, looping), second_halves(eight(IMPOSSIBLE), looping)
+        leaving, longer = second_halves(ending, ending), second_halves(length, length) + final
         ending, length = larger(ending, leaving), where_reaching(ending, leaving, length, longer)
     store8(states, head + 1, begun)
     if reach + 1 >= final:  # The last state keeps the better of the path that came in and the one that loops.

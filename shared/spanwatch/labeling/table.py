@@ -195,14 +195,16 @@ def pack(table: Table, slots: np.ndarray, only_changed: bool) -> Packed:
     """Copy out the given rows: whole, or only their changed cells, which then count as unchanged."""
     rows, room = len(slots), int(table.rows["size"][slots].sum())
     packed = Packed(  # Made here and not in the kernel, since numpy asks for huge pages.
-        *(np.empty(rows, dtype) for dtype in (np.uint64, np.uint64, np.int32)),
+        np.empty(rows, np.uint64),
+        np.empty(rows, np.uint64),
+        np.empty(rows, np.int32),
         np.empty(room, np.int32),
         np.empty((room, 4), np.int64),
         np.empty((room, 4), np.float32),
         np.empty(room, np.float32),
     )
     cells = _pack(table, slots, only_changed, packed)
-    return Packed(*packed[:3], *(part[:cells] for part in packed[3:]))
+    return Packed._make([*packed[:3], *(part[:cells] for part in packed[3:])])
 
 
 @kernel()

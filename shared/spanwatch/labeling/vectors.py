@@ -153,15 +153,20 @@ def stretch(_: Any, array: Any, start: Any, size: Any) -> Any:
     return array(array, types.intp, types.intp), build
 
 
-@intrinsic(prefer_literal=True)
-def halves(_: Any, left: Any, right: Any, low: Any, high: Any) -> Any:
-    """Two of the four halves of two vectors of eight, which literals from 0 to 3 name."""
+def _halves(order: list[int]) -> Any:
+    @intrinsic
+    def halves(_: Any, left: Any, right: Any) -> Any:
+        """A half of one vector of eight, and then a half of another."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        order = [4 * half.literal_value + i for half in (low, high) for i in range(4)]
-        return _shuffle(builder, arguments[0], arguments[1], order)
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _shuffle(builder, arguments[0], arguments[1], order)
 
-    return left(left, right, low, high), build
+        return left(left, right), build
+
+    return halves
+
+
+first_halves, second_halves = _halves([0, 1, 2, 3, 8, 9, 10, 11]), _halves([4, 5, 6, 7, 12, 13, 14, 15])
 
 
 @intrinsic
