@@ -1,5 +1,6 @@
 """One fault at a time. Afterwards the counts are those of a run with no fault."""
 
+import json
 import time
 from contextlib import closing
 
@@ -137,6 +138,19 @@ def test_records_that_a_rebuild_with_other_options_refuses_are_dead_letters(site
     site.start("trainer", "--tokens", "words")
     site.published(1)
     assert site.topics.reasons() == ["spans_share_token"]
+
+
+def test_a_rebuild_keeps_the_options_and_can_drop_a_window(site):
+    trainer = site.start("trainer", "--window", "400", "--max-counters", "50000")
+    site.teach(RECORDS[:3])
+    trainer.stop()
+    assert "window=400" in site.refusal("trainer", "--window", "0")
+    site.run("model", "rebuild")
+    shown = json.loads(site.run("model", "show").stdout)
+    assert (shown["records"], shown["window"], shown["max_counters"]) == (0, 400, 50_000)
+    site.start("trainer", "--window", "0")
+    site.teach(RECORDS[3:5], total=5)
+    assert (site.model().options.window, site.model().options.max_counters) == (None, 50_000)
 
 
 def test_a_lost_model_is_not_replaced_by_part_of_itself_unless_asked(site):

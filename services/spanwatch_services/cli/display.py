@@ -78,6 +78,10 @@ def table(first: str, *numbers: str) -> "Table":
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def note(message: str) -> None:
     print(f"spanwatch: {harmless(message)}", file=sys.stderr)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli.display import console, note, table, write_output
+from spanwatch_services.cli.display import console, counted, note, table, write_output
 from spanwatch_services.cli.model_summary import print_summary
 from spanwatch_services.cli.options import with_settings
 from spanwatch_services.runtime.settings import Settings
@@ -40,8 +40,12 @@ def show(
     from spanwatch.labeling import Model
     from spanwatch_services.model_files import load_model
 
-    model = load_model(file) if file else _state(settings).read()
-    summary = (Model() if model is None else model).summary(details=True)
+    if file:
+        model = load_model(file)
+    else:
+        state = _state(settings)  # Before a rebuild has begun, it has only the options.
+        model = state.read() or Model(**state.head.options if state.head else {})
+    summary = model.summary(details=True)
     if sys.stdout.isatty():
         print_summary(summary)
     else:
@@ -64,7 +68,7 @@ def export(settings: Settings, file: ModelFile) -> None:
     if model is None:
         raise SpanwatchError(f"Redis holds no model named {settings.name}; check --name and --redis")
     save_model(model, file)
-    note(f"saved a model of {model.records:,} records as {file}")
+    note(f"saved a model of {counted(model.records, 'record')} as {file}")
 
 
 @app.command("import")
@@ -85,13 +89,15 @@ def import_(
 
     model, state = load_model(file), _state(settings)
     if not force and (old := state.read()) is not None and old.records:
-        raise SpanwatchError(f"Redis holds a model of {old.records:,} records; export it, then use --force")
+        raise SpanwatchError(
+            f"Redis holds a model of {counted(old.records, 'record')}; export it, then use --force"
+        )
     was = head.progress if (head := _head_if_readable(state)) else Progress()
     progress = Progress(was.topic_id, was.offsets, replayable=False, earlier=was.earlier)
     state.overwrite(model, progress, asdict(model.options))
     snapshots = _snapshots(settings)
     snapshots.publish(model.snapshot(), settings.keep_snapshots, verify_owner=lambda: None)
-    note(f"imported a model of {model.records:,} records")
+    note(f"imported a model of {counted(model.records, 'record')}")
     if snapshots.catalog().pinned:
         note("classifiers stay on their pinned snapshot until `spanwatch model unpin`")
 
@@ -139,7 +145,7 @@ def pin(
     Example: spanwatch model pin 3f9a
     """
     entry = _snapshots(settings).pin(snapshot)
-    note(f"classifiers are pinned to {entry.id}, of {entry.records:,} records")
+    note(f"classifiers are pinned to {entry.id}, of {counted(entry.records, 'record')}")
 
 
 @app.command()

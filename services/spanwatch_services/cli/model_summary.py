@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spanwatch_services.cli.display import console, harmless, label_name, table
+from spanwatch_services.cli.display import console, counted, harmless, label_name, table
 
 SHOWN = 5
 
@@ -12,7 +12,8 @@ def print_summary(summary: dict[str, Any]) -> None:
     options = [f"tokens: {summary['tokens']}", *["the paper's estimator"] * summary["paper"]]
     if summary["window"]:
         options.append(f"window: {summary['window']:,}")
-    out.print(f"{summary['records']:,} records, {len(summary['labels']):,} labels ({', '.join(options)})")
+    sizes = counted(summary["records"], "record"), counted(len(summary["labels"]), "label")
+    out.print(f"{', '.join(sizes)} ({', '.join(options)})")
     out.print(
         f"{summary['counters']:,} of {summary['max_counters']:,} counters, {summary['evicted']:,} evicted"
     )

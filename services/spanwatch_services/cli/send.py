@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import BadRecord, SpanwatchError
-from spanwatch_services.cli.display import note
+from spanwatch_services.cli.display import counted, note
 from spanwatch_services.cli.inputs import progress, reads, refuse
 from spanwatch_services.cli.options import with_settings
 from spanwatch_services.runtime.settings import TOPIC_ROLES, TOPICS, Settings
@@ -71,7 +71,7 @@ def send(
     # Order matters to training: a retraction must follow its record, and a window forgets the oldest.
     partition = 0 if settings.role(topic) == "training" else -1
     count = _produce(sender, name, partition, _messages(*arguments, title="Sending"), rate)
-    return note(f"sent {count:,} records to {name}")
+    return note(f"sent {counted(count, 'record')} to {name}")
 
 
 def _produce(
@@ -91,7 +91,7 @@ def _produce(
         raise SpanwatchError(f"{error} ({count:,} earlier records were sent)") from None
     except KeyboardInterrupt:
         sender.flush()
-        note(f"interrupted after sending {count:,} records")
+        note(f"interrupted after sending {counted(count, 'record')}")
         raise
     sender.flush()
     return count

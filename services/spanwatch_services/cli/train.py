@@ -128,6 +128,5 @@ def _show(summary: dict[str, Any]) -> None:
     if summary["moved_edges"]:
         console.print(f"{summary['moved_edges']:,} span edges were moved out to a token's edge.", style="dim")
     skipped = f", skipped {summary['skipped']:,}" if summary["skipped"] else ""
-    console.print(
-        f"Learned {summary['records']:,} records{skipped} and wrote {display.harmless(summary['model'])}."
-    )
+    learned = display.counted(summary["records"], "record")
+    console.print(f"Learned {learned}{skipped} and wrote {display.harmless(summary['model'])}.")

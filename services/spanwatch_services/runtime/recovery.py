@@ -29,7 +29,8 @@ def note_of(learned: Learned) -> str:
 
 def chosen_options(settings: Settings) -> dict[str, Any]:
     names = ("tokens", "paper", "window", "max_counters")
-    return {name: value for name in names if (value := getattr(settings, name)) is not None}
+    chosen = {name: value for name in names if (value := getattr(settings, name)) is not None}
+    return chosen | {"window": None} if settings.window == 0 else chosen
 
 
 def check_options(settings: Settings, head: Head | None) -> None:

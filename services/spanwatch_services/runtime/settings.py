@@ -132,7 +132,7 @@ class Settings:
         None, TRAINER, "Use the published estimator. Unset: as the stored model has it, or false."
     )
     window: int | None = setting(
-        None, TRAINER, "Forget all but about this many records. Unset: as stored, or forget none.", ge=1
+        None, TRAINER, "Forget all but about this many records; 0 forgets none. Unset: as stored, or 0.", ge=0
     )
     max_counters: int | None = setting(
         None, TRAINER, "Cap on the model's counters. Unset: as stored, or the library's default.", ge=1

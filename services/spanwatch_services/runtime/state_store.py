@@ -89,7 +89,9 @@ class StateStore:
 
     def verify(self) -> None:
         if self._storage.get(HEAD) != self._seen:
-            raise Conflict("the model in Redis is not what we last wrote: it was replaced, or lost data")
+            raise Conflict(
+                "the model in Redis is not what we last wrote: it was rebuilt, replaced or damaged"
+            )
 
     def load(self) -> Model | None:
         """The model that goes with `head`."""
