@@ -8,8 +8,9 @@ from benchmarks.data.records import LabeledSet, recombined, strings
 from benchmarks.measure import cpu_seconds, header, median, ratios, row, spread
 from benchmarks.peers.hmm import DenseHmm
 from spanwatch.labeling.contexts import word_keys
-from spanwatch.labeling.decoder import Beam, advance, new_search, trace
+from spanwatch.labeling.decoder import Beam, advance, new_search
 from spanwatch.labeling.graph import Graph
+from spanwatch.labeling.tracing import trace
 from spanwatch.tokens import tokenize
 
 _LENGTH = 1_000_000

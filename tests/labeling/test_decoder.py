@@ -3,10 +3,11 @@ import random
 import numpy as np
 import pytest
 
-from spanwatch.labeling.decoder import Beam, advance, beam_for, drop_repeats, new_search, trace, write_spans
+from spanwatch.labeling.decoder import Beam, advance, beam_for, new_search
 from spanwatch.labeling.graph import FOLDED_KINDS, NESTINGS
 from spanwatch.labeling.posterior import new_sums, odds_of, sum_paths
 from spanwatch.labeling.segments import Catalog, Kind
+from spanwatch.labeling.tracing import drop_repeats, trace, write_spans
 from spanwatch.labeling.vectors import MIDDLE
 from spanwatch.records import Span, TrainingRecord
 from spanwatch.tokens import tokenize

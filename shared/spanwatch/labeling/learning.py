@@ -26,15 +26,7 @@ from spanwatch.labeling.counting import (
     fingerprint,
     kind_key,
 )
-from spanwatch.labeling.decoder import (
-    Beam,
-    advance,
-    beam_for,
-    drop_repeats,
-    new_search,
-    trace,
-    write_spans,
-)
+from spanwatch.labeling.decoder import Beam, advance, beam_for, new_search
 from spanwatch.labeling.evidence import new_beliefs, score_tokens
 from spanwatch.labeling.graph import Graph
 from spanwatch.labeling.limits import MAX_LABELS
@@ -42,6 +34,7 @@ from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths
 from spanwatch.labeling.running import Running, adjust_bonus, tally
 from spanwatch.labeling.table import CELLS, Table, find_rows, find_slot, has_room, is_counted, with_room
 from spanwatch.labeling.topology import POSITIONS
+from spanwatch.labeling.tracing import drop_repeats, trace, write_spans
 from spanwatch.tokens import Tokens
 
 _HELD_BLOCKS = 16  # A longer record has its keys and slots found anew in each pass over it.

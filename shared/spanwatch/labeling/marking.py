@@ -8,19 +8,11 @@ from spanwatch.jit import kernel
 from spanwatch.labeling.adding import Block, add_rows, new_block
 from spanwatch.labeling.confidence import SIGNS, WITNESS, chance, follow_path, taught_key, write_signs
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
-from spanwatch.labeling.decoder import (
-    Beam,
-    Search,
-    advance,
-    beam_for,
-    drop_repeats,
-    new_search,
-    trace,
-    write_spans,
-)
+from spanwatch.labeling.decoder import Beam, Search, advance, beam_for, new_search
 from spanwatch.labeling.graph import Graph
 from spanwatch.labeling.places import KeySet, holds
 from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths
+from spanwatch.labeling.tracing import drop_repeats, trace, write_spans
 from spanwatch.labeling.weights import Index
 from spanwatch.tokens import Tokens
 
