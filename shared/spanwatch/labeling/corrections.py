@@ -31,7 +31,7 @@ _RIVAL = 0.1  # A wrong column gets corrections of its own from this probability
 _CORRECTION_RATE, _COUNT_TRUST_RATE, _CORRECTION_TRUST_RATE = 0.03, 0.06, 0.02
 _FULL_STEP_TOKENS, _FULL_STEP_TOKENS_TIMES_RUN, _FULL_STEP_REPEATS = 6.0, 200.0, 30.0
 _NEGLIGIBLE_STEP = 0.005  # Of a full one. It would only cost time and counters.
-_AVERAGED_RECORDS = 500
+_AVERAGED_RECORDS = 2_000
 # The empty context's corrections never settle, and count only in the gradient. They soak up shifts in the mix
 # of labels, as in input sorted by label, which would otherwise be blamed on whatever words were there.
 _SHIFT_GAIN, _SHIFT_MEMORY = 3.0, 0.998
