@@ -15,6 +15,7 @@ from spanwatch.jit import kernel
 from spanwatch.tokens import DIGIT, OTHER, UNSPACED, tokenize
 
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
+_ONE, _TWO = np.uint64(1), np.uint64(2)
 CHUNK_CHARACTERS = 1 << 17  # Tokens take far more room than words do, so few are held at once.
 
 
@@ -82,32 +83,38 @@ def _join(
     word = np.empty(len(tokens) + texts, np.uint64)
     start, end = np.empty(len(word), np.int32), np.empty(len(word), np.int32)
     first, digest = np.zeros(texts + 1, np.int64), np.zeros(texts, np.uint64)
-    n = 0
+    n = np.uint64(0)  # Indexes are unsigned, which spares numba's check for negative ones.
     for text in range(texts):
-        i, stop = firsts[text], firsts[text + 1]
+        i, stop, whole = np.uint64(firsts[text]), np.uint64(firsts[text + 1]), np.uint64(0)
         while i < stop:
             if category[i] == OTHER:
-                i += 1
+                i += _ONE
                 continue
-            j, value = i + 1, tokens[i]
-            if category[i] != UNSPACED and j + 1 < stop and starts[j] == ends[i]:
-                has_scheme = tokens[j] == colon and j + 2 < stop and tokens[j + 1] == tokens[j + 2] == slash
+            j, value = i + _ONE, tokens[i]
+            if category[i] != UNSPACED and j + _ONE < stop and starts[j] == ends[i]:
+                has_scheme = (
+                    tokens[j] == colon and j + _TWO < stop and tokens[j + _ONE] == tokens[j + _TWO] == slash
+                )
                 if has_scheme or (value == www and tokens[j] == dot):
-                    while j < stop and starts[j] == ends[j - 1] and category[j] != UNSPACED:
-                        j += 1
+                    while j < stop and starts[j] == ends[j - _ONE] and category[j] != UNSPACED:
+                        j += _ONE
                     i = j
                     continue
-            while category[i] != UNSPACED and j < stop and starts[j] == ends[j - 1]:
+            while category[i] != UNSPACED and j < stop and starts[j] == ends[j - _ONE]:
                 if category[j] > DIGIT:
-                    if j + 1 == stop or category[j + 1] > DIGIT or starts[j + 1] != ends[j]:
+                    if j + _ONE == stop or category[j + _ONE] > DIGIT or starts[j + _ONE] != ends[j]:
                         break
-                    if (tokens[j] == apostrophe or tokens[j] == curly) and ends[j + 1] - starts[j + 1] <= 2:
-                        if tokens[j + 1] != s:  # "Ecuador's" counts as "Ecuador"; "can't" is its own word.
-                            value = _combine(value, tokens[j + 1])
-                        j += 2
+                    if (tokens[j] == apostrophe or tokens[j] == curly) and ends[j + _ONE] - starts[
+                        j + _ONE
+                    ] <= 2:
+                        if tokens[j + _ONE] != s:  # "Ecuador's" counts as "Ecuador"; "can't" is its own word.
+                            value = _combine(value, tokens[j + _ONE])
+                        j += _TWO
                         continue
-                    in_number = category[j - 1] == category[j + 1] == DIGIT
-                    by_initial = min(ends[j - 1] - starts[j - 1], ends[j + 1] - starts[j + 1]) == 1
+                    in_number = category[j - _ONE] == category[j + _ONE] == DIGIT
+                    by_initial = (
+                        min(ends[j - _ONE] - starts[j - _ONE], ends[j + _ONE] - starts[j + _ONE]) == 1
+                    )
                     if not (
                         tokens[j] == underscore
                         or (tokens[j] == dot and (in_number or by_initial))
@@ -115,14 +122,14 @@ def _join(
                     ):
                         break
                 value = _combine(value, tokens[j])
-                j += 1
-            word[n], start[n], end[n] = value | np.uint64(1), starts[i], ends[j - 1]
-            digest[text] = _combine(digest[text], word[n])
-            n += 1
+                j += _ONE
+            word[n], start[n], end[n] = value | _ONE, starts[i], ends[j - _ONE]
+            whole = _combine(whole, value | _ONE)
+            n += _ONE
             i = j
         word[n], start[n], end[n] = 0, 0, 0
-        n += 1
-        first[text + 1] = n
+        n += _ONE
+        first[text + 1], digest[text] = n, whole
     return word[:n], start[:n], end[:n], first, digest
 
 
