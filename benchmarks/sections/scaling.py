@@ -65,16 +65,14 @@ def growth(bench: Bench) -> None:
     stream = recombined(orders.test, 10_000_000)[:150_000]
     compare_labeling("Stream: 15,000 records, then 150,000", orders, stream[:15_000], stream)
     events = ["events", "--frame", "1d"]
-    month = texts.documents(30_000, 15, days=30)
-    compare(
-        "Stream: 30 frames of 1,000 documents, then 300", events, month, texts.documents(300_000, 15, 300)
-    )
-    compare("Frame: 30 of 1,000 documents, then of 10,000", events, month, texts.documents(300_000, 15, 30))
-    compare(
-        "Stream: 1,000 long documents, then 10,000",
-        ["reuse"],
-        *(texts.documents(n, 250, 30) for n in (1_000, 10_000)),
-    )
+    for size in (1_000, 10_000):  # Only the first tree fits in the processor's cache.
+        count, days = 30 * size, 30 * size // 1_000
+        longer = texts.documents(count, 15, days), texts.documents(10 * count, 15, 10 * days)
+        compare(f"Stream: {days} frames of 1,000 documents, then {10 * days:,}", events, *longer)
+        fuller = texts.documents(count, 15, 30), texts.documents(10 * count, 15, 30)
+        compare(f"Frame: 30 of {size:,} documents, then of {10 * size:,}", events, *fuller)
+        long_ones = texts.documents(size, 250, 30), texts.documents(10 * size, 250, 30)
+        compare(f"Stream: {size:,} long documents, then {10 * size:,}", ["reuse"], *long_ones)
 
 
 def labels(bench: Bench) -> None:

@@ -11,6 +11,7 @@ import typer
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli import display
+from spanwatch_services.cli.display import counted
 from spanwatch_services.cli.inputs import Files, HtmlFile, Skipped, check_output, file_names, progress, reads
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def events(
     stories = archive.stories(curves=bool(html))
     if retrospective:
         _deliver("story", ([story.without_curves()] for story in stories))
-    _summarize(archive, _count(len(stories), "story", "stories") if retrospective else None)
+    _summarize(archive, counted(len(stories), "story", "stories") if retrospective else None)
     if html:
         from spanwatch.reports.events import stories_page
         from spanwatch.reports.page import write_page
@@ -129,7 +130,7 @@ def reuse(
     rest = (
         f"; these are the {len(shown)} most copied, and a pipe gets all" if len(shown) < len(passages) else ""
     )
-    display.note(f"{_count(len(passages), 'shared passage')} in {_count(len(documents), 'document')}{rest}")
+    display.note(f"{counted(len(passages), 'shared passage')} in {counted(len(documents), 'document')}{rest}")
 
 
 def _read(files: list[str], reading: "ReadOptions", name_by_line: bool) -> Iterator[Sequence["Document"]]:
@@ -146,7 +147,7 @@ def _read(files: list[str], reading: "ReadOptions", name_by_line: bool) -> Itera
             documents += len(batch.records)
             yield batch.records
     if skipped.count and not documents:
-        raise SpanwatchError(f"no document is left after skipping {_count(skipped.count, 'bad record')}")
+        raise SpanwatchError(f"no document is left after skipping {counted(skipped.count, 'bad record')}")
 
 
 def _deliver(kind: str, batches: Iterable[list[Any]]) -> None:
@@ -174,8 +175,8 @@ def _summarize(scan: "Scan", outcome: str | None = None) -> None:
     from spanwatch.events.generation import WARM_UP_FRAMES
 
     frames = scan.closed_frames
-    summary = f"{_count(scan.documents, 'document')} in {_count(frames, 'frame')}"
-    outcome = outcome or f"{_count(scan.alerts, 'alert')} of {_count(scan.new_stories, 'story', 'stories')}"
+    summary = f"{counted(scan.documents, 'document')} in {counted(frames, 'frame')}"
+    outcome = outcome or f"{counted(scan.alerts, 'alert')} of {counted(scan.new_stories, 'story', 'stories')}"
     if not 0 < frames == scan.warm_up_frames:
         display.note(f"{summary} ({scan.warm_up_frames:,} to warm up): {outcome}")
     elif frames <= WARM_UP_FRAMES:
@@ -186,9 +187,5 @@ def _summarize(scan: "Scan", outcome: str | None = None) -> None:
             "weeks apart, try a longer --frame, and if each stream has few, leave out --stream-field"
         )
     if scan.untested_documents:
-        untested = _count(scan.untested_documents, "document")
+        untested = counted(scan.untested_documents, "document")
         display.note(f"{untested} could raise no alert, coming from a stream that was still warming up")
-
-
-def _count(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"

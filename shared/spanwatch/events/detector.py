@@ -258,11 +258,11 @@ def _load(state: bytes, options: Options) -> _State:
 
 
 def warm_up() -> None:
-    """Compile or load every kernel, so that no frame waits for one."""
+    """Load every kernel, and the tables for characters past Latin-1, so that no frame waits for them."""
     # So short a half-life that a rise is soon a gradual one, and so little memory that its tables must grow.
     detector = Detector(frame=1, mute="muted", half_life=16, memory="1MB")
     for second in range(40):
-        texts = [f"{'steady' if second < 20 else 'sudden news'} {n}" for n in range(40)] + ["copy"] * 3
+        texts = [f"{'steady' if second < 20 else 'sudden news'} {n}" for n in range(40)] + ["“copy”"] * 3
         detector.close_frame(
             second, [Document(text, second, None, "ab"[n % 2]) for n, text in enumerate(texts)]
         )
