@@ -21,6 +21,7 @@ RECORDS = "spanwatch_records_total"
 _BACKLOG = 300_000
 _CRF_BACKLOG = 4_000
 _LEARNED_LENGTH = 3_000_000
+_GRACE_SECONDS = 2
 
 
 class Rates(NamedTuple):
@@ -164,9 +165,13 @@ def _detect(bench: Bench, backlog: list[bytes]) -> Rates:
     # A frame that holds only the last document or two stays open.
     last = datetime.fromisoformat(json.loads(backlog[-10])["time"]).timestamp()
     with Deployment(bench.servers) as site:
-        worker = site.start("detector", "--frame", "1d", "--grace", "2s").wait_ready()
+        worker = site.start("detector", "--frame", "1d", "--grace", f"{_GRACE_SECONDS}s").wait_ready()
         wait_for([worker], "spanwatch_active", 1)
-        closed = partial(wait_for, [worker], "spanwatch_frame_end_timestamp_seconds", last)
+
+        def closed() -> None:
+            time.sleep(_GRACE_SECONDS)  # The last frame takes that long, and each question costs the worker.
+            wait_for([worker], "spanwatch_frame_end_timestamp_seconds", last)
+
         return _work_off(site, [worker], "documents", backlog, closed)
 
 
