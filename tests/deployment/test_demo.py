@@ -56,7 +56,7 @@ def test_on_a_terminal_it_shows_spans_and_the_alert_then_a_score(run):
     colored = run("demo", "--seconds", 5, env=env).stdout
     output = re.sub(r"\x1b\[[\d;?]*\w", "", colored)
     assert "\x1b[1;38;5;" in colored
-    assert "](product)" in output
+    assert re.search(r"[✓✗] .*\[.+\]\([a-z]+\)", output)  # Which records are shown depends on timing.
     assert float(re.search(r"F1 ([\d.]+) on 2,000 test records, after one pass over 5,000", output)[1]) > 95
     assert f'"{LATE_LABEL}" was in use' in output
     assert "1 story in" in output
