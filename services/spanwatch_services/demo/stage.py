@@ -125,7 +125,8 @@ class Stage(ExitStack):
                     "the broker dropped records; for this much data, give --kafka a real one"
                 )
         self.sender.poll()
-        if sum(worker.metric("spanwatch_dead_letters_total") for worker in self.workers) > self.refused:
+        letters = sum(worker.metric("spanwatch_dead_letters_total") for worker in self.workers)
+        while self.refused < letters and not self.is_read(self._dead_letters):  # This may be the last check.
             for letter in self._dead_letters.read(1000):
                 self.refused += 1
                 self._on_refusal(explanation_of(letter))
