@@ -181,16 +181,18 @@ def short_loops(_: Any) -> Any:
     return types.none(), build
 
 
+def _call(builder: Any, name: str, *values: Any, fastmath: tuple[str, ...] = ()) -> Any:
+    """An intrinsic of LLVM whose arguments and result have one type: float32, or a vector of floats."""
+    kind = values[0].type
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else "f32"
+    signature = ir.FunctionType(kind, [kind] * len(values))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, values, fastmath=fastmath)
+
+
 def _extreme(builder: Any, left: Any, right: Any, which: str = "max") -> Any:
     """Not a comparison and a choice, which LLVM may turn into a masked store. Those are slow on AMD."""
-    is_vector = isinstance(left.type, ir.VectorType)
-    name = f"llvm.{which}num." + (
-        f"v{left.type.count}{left.type.element.intrinsic_name}" if is_vector else "f32"
-    )
-    function = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(left.type, [left.type] * 2), name
-    )
-    return builder.call(function, [left, right], fastmath=("nnan", "nsz"))
+    return _call(builder, f"{which}num", left, right, fastmath=("nnan", "nsz"))
 
 
 def _comparison(which: str) -> Any:
@@ -278,9 +280,7 @@ total, largest = _reduction(ir.IRBuilder.fadd), _reduction(_extreme)
 def _multiply_add(builder: Any, left: Any, right: Any, more: Any) -> Any:
     """Asked for by name. Left to fuse what it likes, LLVM rounds one way in a fresh kernel and another in a
     cached one, and the same records then give two models."""
-    name = f"llvm.fmuladd.v{left.type.count}{left.type.element.intrinsic_name}"
-    kind = ir.FunctionType(left.type, [left.type] * 3)
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [left, right, more])
+    return _call(builder, "fmuladd", left, right, more)
 
 
 @intrinsic
