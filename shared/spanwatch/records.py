@@ -1,5 +1,6 @@
 """The records that spanwatch reads and the spans that it writes."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,6 +24,11 @@ class Span(msgspec.Struct, omit_defaults=True, gc=False):
     confidence: float | None = None
 
 
+def plain_label(label: str) -> str:
+    """Labels that a reader can't tell apart are one label."""
+    return unicodedata.normalize("NFC", label.strip())
+
+
 class TrainingRecord(msgspec.Struct, gc=False):
     """A string with all of its spans. With `retract`, one that was taught earlier and is taken back."""
 
@@ -36,7 +42,7 @@ class UnlabeledRecord(msgspec.Struct, gc=False):
     """A record of the test topic.
 
     `body` is the whole record as a non-empty JSON object on one line, ending in its closing brace.
-    It has none of the keys that labeling adds: such a field has been renamed to `input_spans` and so on.
+    It has no key that labeling adds or training obeys: one has been renamed to `input_spans` and so on.
     """
 
     string: String

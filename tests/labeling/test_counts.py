@@ -12,6 +12,7 @@ from spanwatch.labeling import evidence
 from spanwatch.labeling.adding import add_rows, new_block
 from spanwatch.labeling.contexts import OPENING, WORD, WORD_PATHS, compile_contexts, fill_keys, word_keys
 from spanwatch.labeling.graph import seats_of
+from spanwatch.labeling.scoring import score
 from spanwatch.labeling.table import TEMPLATE_MASK, find_rows, pack, slots_by_key
 from spanwatch.labeling.topology import OUTSIDE, columns_of
 from spanwatch.tokens import tokenize
@@ -210,7 +211,7 @@ def test_counts_that_are_never_evicted_raise_a_cap_that_they_crowd():
     assert model.counters < 4500
 
 
-def test_a_retraction_that_meets_an_evicted_count_changes_nothing():
+def test_a_retraction_that_would_take_a_count_below_zero_changes_nothing():
     first = orders(1)
     model = trained(first * 3 + orders(20, seed=1))
     generation = model._generations[0]
@@ -220,6 +221,52 @@ def test_a_retraction_that_meets_an_evicted_count_changes_nothing():
     digest = model.counts_digest()
     assert [index for index, _ in model.learn_batch(retractions(first))] == [0]
     assert (model.counts_digest(), model.records) == (digest, 23)
+
+
+@pytest.mark.parametrize("options", [{}, {"paper": True}, {"window": 1000}])
+def test_the_latest_records_can_be_retracted_past_the_cap_and_stay_retracted(options):
+    bad = [TrainingRecord(record.string, [Span(0, 2, "wrong")]) for record in orders(50, seed=2)]
+    model = trained(orders(650) + bad + orders(100, seed=1), max_counters=2000, **options)
+    model = Model.from_bytes(model.to_bytes())
+    assert model.summary()["evicted"] > 0
+    assert model.learn_batch(retractions(bad)) == []
+    assert len(model.learn_batch(retractions(bad))) == len(bad)
+    for _ in range(2):
+        summary = Model.from_bytes(model.to_bytes()).summary()
+        assert "wrong" not in summary["labels"] | summary["running"]["labels"]
+        model.learn_batch(orders(300, seed=3))
+
+
+def test_a_retraction_that_the_next_generation_could_not_follow_is_refused():
+    bad = [TrainingRecord(f"item {n}", [Span(0, 4, "wrong")]) for n in range(400)]
+    model = trained(orders(500) + bad, max_counters=1000, window=1000)
+    refused = model.learn_batch(retractions(bad))
+    assert [index for index, _ in refused] == list(range(300))
+    model.learn_batch(orders(100, seed=1))
+    assert (model.records, model.summary()["labels"]["wrong"]) == (400, 300)
+
+
+@pytest.mark.parametrize("flag", ["true", "no", 2])
+def test_a_retract_flag_that_is_not_a_boolean_teaches_nothing(flag):
+    model = Model()
+    [(_, error)] = model.learn_batch([{"text": "a", "spans": [], "retract": flag}])
+    assert (error.message, model.records) == ("`retract` must be true or false", 0)
+
+
+def test_labels_that_look_alike_are_one_label():
+    spellings = ["caf\xe9 ", "cafe\u0301", " caf\xe9", "caf\xe9"]
+    records = [TrainingRecord("a b", [Span(0, 1, label)]) for label in spellings]
+    model = trained(records + retractions(records[:1]))
+    assert model.summary()["labels"] == {"caf\xe9": 3}
+    assert score([record.spans for record in records], [model.label("a b")] * 4)["f1"] == 1
+
+
+def test_a_stored_label_is_still_found_as_it_was_typed():
+    model = trained([TrainingRecord("a b", [Span(0, 1, "x")])])
+    model._generations[0].catalog.labels = {"x ": 0}
+    model = Model.from_bytes(model.to_bytes())
+    model.retract("a b", [(0, 1, "x ")])
+    assert model.records == 0
 
 
 def test_retracting_a_bad_batch_and_teaching_it_right_restores_accuracy():

@@ -7,6 +7,7 @@ from spanwatch.labeling.decoder import Beam, advance, beam_for, new_search
 from spanwatch.labeling.graph import FOLDED_KINDS, NESTINGS
 from spanwatch.labeling.posterior import new_sums, odds_of, sum_paths
 from spanwatch.labeling.segments import Catalog, Kind
+from spanwatch.labeling.signs import WITNESS, follow_path
 from spanwatch.labeling.tracing import drop_repeats, trace, write_spans
 from spanwatch.labeling.vectors import MIDDLE
 from spanwatch.records import Span, TrainingRecord
@@ -99,6 +100,25 @@ def test_posteriors_equal_sums_over_all_markings(seed):
                 expected[t, kind, lane] += share
 
     np.testing.assert_allclose(posteriors(case), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_chances_of_a_found_span_s_edges_equal_sums_over_all_markings(seed):
+    case = tiny_case(seed)
+    (search, found), odds, length = decode(case), odds_of(case.graph), len(case.scores)
+    sums, witnesses, every = new_sums(odds, search), np.zeros(length, WITNESS), case.all_markings()
+    sum_paths(case.graph, odds, search, sums, length, case.seated_emission, case.symbols)
+    follow_path(case.graph, search, sums, trace(case.graph, search, length), witnesses)
+    weights = np.exp([case.score(spans) for spans in every])
+    assert witnesses["lane"].tolist() == [lane for _, size in cut(found, length) for lane in lanes(size)]
+    for start, end, _ in found:
+        opens = [any(start == a for a, *_ in spans) for spans in every]
+        closes = [
+            any(end in span[:2] for span in spans) and any(a < end <= b for a, b, _ in spans)
+            for spans in every
+        ]
+        assert witnesses[start]["opening"] == pytest.approx(np.average(opens, weights=weights), abs=1e-4)
+        assert witnesses[end - 1]["closing"] == pytest.approx(np.average(closes, weights=weights), abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(18))

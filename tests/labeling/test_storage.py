@@ -102,7 +102,7 @@ def test_what_is_wrong_with_a_file_is_named(tmp_path):
         (b'{"text": "a record, not a model", "spans": []}', "not a spanwatch model"),
         (good[:-1], "cut short"),
         (good[:-1] + bytes([good[-1] ^ 1]), "damaged"),
-        (good[:17] + b"\x03" + good[18:], "format 3.*upgrade"),
+        (good[:17] + b"\x63" + good[18:], "format 99.*upgrade"),
         (model.snapshot().to_bytes(), "not a model"),
     ]:
         (tmp_path / "file").write_bytes(data)
@@ -151,9 +151,12 @@ def test_a_model_file_of_every_format_opens_whole(name, version):
 
 
 @pytest.mark.parametrize("kind", [Model, Snapshot])
-def test_format_1_keeps_its_confidence(kind):
+@pytest.mark.parametrize(("version", "tolerance"), [(1, 0.04), (2, 0.0002)])
+def test_an_earlier_format_keeps_its_confidence(kind, version, tolerance):
     """The sample has a model, its snapshot, and what they gave for some texts when they were stored."""
-    sample = msgspec.msgpack.decode(lzma.decompress((SAMPLES / "1-confidence.msgpack.xz").read_bytes()))
+    sample = msgspec.msgpack.decode(
+        lzma.decompress((SAMPLES / f"{version}-confidence.msgpack.xz").read_bytes())
+    )
     found = kind.from_bytes(sample[kind.__name__]).label_batch(sample["texts"], confidence=True)
     now = {
         (n, span.start, span.end, span.label): span.confidence
@@ -161,4 +164,4 @@ def test_format_1_keeps_its_confidence(kind):
         for span in spans
     }
     moves = [abs(now.get(tuple(span), 0) - then) for *span, then in sample["spans"]]
-    assert np.mean(moves) < 0.04
+    assert np.mean(moves) < tolerance

@@ -44,9 +44,11 @@ def fill_truth(lessons: Lessons, r: int, truth: np.ndarray) -> bool:
 
 
 @kernel(inline=True)
-def _add(table: Table, slot: int, column: int, lane: int, amount: int) -> bool:
-    """Returns whether the count is below zero now."""
+def _add(table: Table, slot: int, column: int, lane: int, amount: int, has_evicted: bool) -> bool:
+    """Returns whether the count is below zero now. One that was evicted has nothing left to subtract."""
     count = table.cells[claim_cell(table, slot, column)].count
+    if amount < 0 and has_evicted and count[lane] == 0:
+        return False
     count[lane] += amount
     table.rows[slot].total += amount
     return count[lane] < 0
@@ -63,6 +65,7 @@ def count_tokens(
     nested: bool,
     by_state: bool,
     sign: int,
+    has_evicted: bool,
 ) -> bool:
     """Count a block's contexts by label, by nesting if `nested`, and its words by state if `by_state`.
 
@@ -74,34 +77,40 @@ def count_tokens(
         fetch_ahead(table, slots, i, len(truth))
         for f in range(len(templates)):
             slot = claim_row(table, keys[f, i], keys[templates[f].parent, i])
-            negative |= _add(table, slot, truth[i].label, truth[i].lane, sign)
+            negative |= _add(table, slot, truth[i].label, truth[i].lane, sign, has_evicted)
             before = table.rows[slot].total - sign
             if nested:
-                negative |= _add(table, slot, truth[i].nesting, truth[i].lane, sign)
+                negative |= _add(table, slot, truth[i].nesting, truth[i].lane, sign, has_evicted)
             if f == word and sign > 0 and 0 < before <= 2:
                 common[i] = keys[f, i]
     for i in range(len(truth) if by_state else 0):
         slot = claim_row(table, child_key(keys[word, i], STATES, _ROOT), keys[word, i])
-        negative |= _add(table, slot, truth[i].state, 0, sign)
+        negative |= _add(table, slot, truth[i].state, 0, sign, has_evicted)
     return negative
 
 
 @kernel()
-def count_record(table: Table, lessons: Lessons, r: int, key: np.uint64, sign: int) -> None:
-    """Count segments' lengths, the steps between their kinds, spans by label, and the fingerprint."""
+def count_record(table: Table, lessons: Lessons, r: int, key: np.uint64, sign: int, taught: int) -> None:
+    """Count segments' lengths, the steps between their kinds, spans by label, and the fingerprint.
+
+    A fingerprint has no corrections, so its `squares` hold how many records came before it was last taught.
+    """
     segments, marked, before = lessons.segments, lessons.marked, np.int64(-1)
     for s in range(segments.first[r], segments.first[r + 1]):
         kind, length = np.int64(segments.kind[s]), np.int64(segments.length[s])
         slot = claim_row(table, kind_key(LENGTHS, kind), _ROOT)
         for power, amount in enumerate((sign, sign * length, sign * length * length)):
-            _add(table, slot, min(length, POSITIONS), power, amount)
-        _add(table, claim_row(table, kind_key(EDGES, before), _ROOT), kind + 1, 0, sign)
+            _add(table, slot, min(length, POSITIONS), power, amount, False)
+        _add(table, claim_row(table, kind_key(EDGES, before), _ROOT), kind + 1, 0, sign, False)
         before = kind
     if before >= 0:
-        _add(table, claim_row(table, kind_key(EDGES, before), _ROOT), 0, 0, sign)
+        _add(table, claim_row(table, kind_key(EDGES, before), _ROOT), 0, 0, sign, False)
     for span in range(marked.first[r], marked.first[r + 1]):
-        _add(table, claim_row(table, kind_key(SPANS, -1), _ROOT), marked.label[span], 0, sign)
-    _add(table, claim_row(table, key, _ROOT), 0, 0, sign)
+        _add(table, claim_row(table, kind_key(SPANS, -1), _ROOT), marked.label[span], 0, sign, False)
+    slot = claim_row(table, key, _ROOT)
+    _add(table, slot, 0, 0, sign, False)
+    if sign > 0:
+        table.cells[table.rows[slot].start].squares = taught
 
 
 @kernel()

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from spanwatch.errors import BadRecord
-from spanwatch.labeling.confidence import taught_keys
 from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, Paths, compile_contexts
 from spanwatch.labeling.corrections import Trust
 from spanwatch.labeling.counting import Lessons, kind_keys
 from spanwatch.labeling.evidence import weigh_all
-from spanwatch.labeling.learning import Judge, learn, new_work
+from spanwatch.labeling.learning import Cap, Judge, learn, new_work
 from spanwatch.labeling.limits import MAX_LABELS
 from spanwatch.labeling.options import Options
 from spanwatch.labeling.paper import state_counts
@@ -20,6 +19,7 @@ from spanwatch.labeling.segments import Catalog, never_taught
 from spanwatch.labeling.snapshot import Snapshot, StoredSnapshot
 from spanwatch.labeling.storage import Array
 from spanwatch.labeling.table import CELLS, TEMPLATE_MASK, find_slots, new_table, pack, slots_by_key, unpack
+from spanwatch.labeling.taught import taught_counts
 from spanwatch.labeling.topology import (
     OUTSIDE,
     StoredTopology,
@@ -35,6 +35,9 @@ from spanwatch.tokens import tokenize
 # The judge is renewed after a third more records, or after this many.
 _RENEWAL_GROWTH, _LONGEST_RENEWAL = 3, 4_000
 _KEPT_BY_EVICTION = 0.75
+# Shares of the cap, in records. Eviction spares the latest fingerprints, so that their records can be
+# retracted. Under a window, older ones are refused: the next generation may be unable to follow suit.
+_SPARED_FINGERPRINTS, _RETRACTABLE = 0.11, 0.1
 
 
 class Generation:
@@ -91,6 +94,7 @@ class Generation:
         work = new_work(self.contexts, judge, OUTSIDE + 1 + len(self.catalog.labels), longest)
         if self.options.paper and not self._paper_judge:
             self._paper_judge = self.snapshot()
+        reach = _RETRACTABLE * self.options.max_counters if self.evicted and self.options.window else np.inf
         self.table, stop = learn(
             self.table,
             self.contexts,
@@ -99,7 +103,7 @@ class Generation:
             lessons,
             range(start, stop),
             self.taught,
-            self.ceiling,
+            Cap(self.ceiling, self.evicted > 0, reach),
             self.options.paper,
         )
         if self._paper_judge:  # It makes no corrections, so a whole run can be judged at once.
@@ -165,6 +169,9 @@ class Generation:
         rows = self.table.rows[slots]
         template = (rows["key"] & TEMPLATE_MASK).astype(np.int64)
         lasting = (template == 0) | (template > FINGERPRINTS)
+        prints = np.flatnonzero((template == FINGERPRINTS) & (rows["total"] > 0))
+        age = self.taught - self.table.cells["squares"][rows["start"][prints]].astype(float)
+        lasting[prints] = age <= _SPARED_FINGERPRINTS * self.options.max_counters
         order = np.lexsort((rows["key"].astype(np.uint32), -template, rows["total"], lasting))
         order = order[: len(order) - lasting.sum()]
         self.ceiling = max(self.options.max_counters, 2 * int(rows["size"][lasting].sum()))
@@ -201,7 +208,7 @@ class Generation:
         topology, slots = self.topology(), slots_by_key(self.table)
         graph, numbers = estimate_graph(self.catalog.kinds, topology, self.options.paper)
         template = self.table.rows["key"][slots] & TEMPLATE_MASK
-        words = slots[template == self.contexts.word]
+        taught, counts = taught_counts(pack(self.table, slots[template == self.contexts.word], False))
         if self.options.paper:
             weights = state_counts(self.table, slots, graph, numbers)
         else:
@@ -226,7 +233,8 @@ class Generation:
                 self.catalog.kinds,
                 StoredTopology.of(topology),
                 Array.of(self.running.fit[0].copy()),
-                Array.of(np.unique(taught_keys(pack(self.table, words, False)))),
+                Array.of(taught),
+                Array.of(counts, sparse=True),
                 float(self.running.bonus[0]),
                 *map(Array.of, weights),
             )

@@ -51,7 +51,7 @@ def checked_record(record: Any) -> TrainingRecord:
                 return record
         elif isinstance(record, Mapping):
             string, spans = record.get("text", record.get("symbols")), record["spans"]
-            retract = record.get("retract") is True
+            retract = record.get("retract") or False
         else:
             (string, spans), retract = record, False
         spans = list(map(_span, spans))
@@ -60,7 +60,9 @@ def checked_record(record: Any) -> TrainingRecord:
             "wrong_type",
             "a record needs a string and spans, each with a whole-number start and end, and a label",
         ) from None
-    return TrainingRecord(checked_string(string), spans, retract=retract)
+    if retract not in (False, True):
+        raise BadRecord("wrong_type", "`retract` must be true or false")
+    return TrainingRecord(checked_string(string), spans, retract=bool(retract))
 
 
 def _span(span: Any) -> Span:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.jit import kernel
-from spanwatch.labeling.confidence import SIGNS, WITNESS, follow_path, write_signs
 from spanwatch.labeling.contexts import BLOCK, SPANS, Contexts, fill_keys
 from spanwatch.labeling.corrections import (
     STEEP,
@@ -32,7 +31,9 @@ from spanwatch.labeling.graph import Graph
 from spanwatch.labeling.limits import MAX_LABELS
 from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths
 from spanwatch.labeling.running import Running, adjust_bonus, tally
-from spanwatch.labeling.table import CELLS, Table, find_rows, find_slot, has_room, is_counted, with_room
+from spanwatch.labeling.signs import SIGNS, WITNESS, follow_path, write_signs
+from spanwatch.labeling.table import CELLS, Table, find_rows, find_slot, has_room, with_room
+from spanwatch.labeling.taught import recall_from_counters
 from spanwatch.labeling.topology import POSITIONS
 from spanwatch.labeling.tracing import drop_repeats, trace, write_spans
 from spanwatch.tokens import Tokens
@@ -48,6 +49,12 @@ class Judge(NamedTuple):
     beam: Beam  # Its bonus is taken from `running`.
     trust: Trust
     running: Running
+
+
+class Cap(NamedTuple):
+    cells: int  # Learning stops for an eviction once there are more.
+    has_evicted: bool
+    reach: float  # A record that so many others have followed can't be retracted.
 
 
 class Work(NamedTuple):
@@ -103,16 +110,16 @@ def learn(
     lessons: Lessons,
     records: range,
     taught: int,
-    max_cells: int,
+    cap: Cap,
     paper: bool,
 ) -> tuple[Table, int]:
-    """Learn `records`, after `taught` others, or stop early once the table is over `max_cells`.
+    """Learn `records`, after `taught` others, or stop early once the table is over the cap.
 
     Returns the table and the next record. A retraction that is refused has its sign set to 0.
     """
     progress = np.array([records.start, taught, _LOOKING, 0, 0], np.int64)
     while True:
-        rows, cells = _learn(table, contexts, judge, work, lessons, progress, records.stop, max_cells, paper)
+        rows, cells = _learn(table, contexts, judge, work, lessons, progress, records.stop, cap, paper)
         if not rows:
             return table, int(progress[_RECORD])
         table = with_room(table, rows, cells)
@@ -132,7 +139,7 @@ def _learn(
     lessons: Lessons,
     progress: np.ndarray,
     stop: int,
-    max_cells: int,
+    cap: Cap,
     paper: bool,
 ) -> tuple[int, int]:
     """Returns the rows and pool cells that it needs room for, or zeros when it is done."""
@@ -147,7 +154,7 @@ def _learn(
         nested = fill_truth(lessons, r, slopes.truth)
 
         if progress[_PHASE] == _LOOKING:
-            if sign < 0 and table.rows[find_slot(table.rows, key)].total == 0:
+            if sign < 0 and not _is_retractable(table, key, progress[_TAUGHT] - cap.reach):
                 lessons.signs[r] = 0
                 continue
             progress[_PHASE] = _COUNTING
@@ -172,12 +179,12 @@ def _learn(
                     truth, common = slopes.truth[at : at + size], lessons.common[tokens.first[r] + at :]
                     amount = sign if phase == _COUNTING else 1
                     progress[_NEGATIVE] |= count_tokens(
-                        table, contexts, keys, slots, truth, common, nested, paper, amount
+                        table, contexts, keys, slots, truth, common, nested, paper, amount, cap.has_evicted
                     )
                 progress[_TOKEN] += size
             elif phase == _CORRECTING:
                 progress[_PHASE], progress[_TOKEN] = _COUNTING, 0
-            elif phase == _COUNTING and progress[_NEGATIVE]:  # Some of its contexts have been evicted since.
+            elif phase == _COUNTING and progress[_NEGATIVE]:  # It only looks like one that was taught.
                 progress[_PHASE], progress[_TOKEN] = _UNDOING, 0
             else:
                 break
@@ -190,14 +197,20 @@ def _learn(
             cells = _pool_needed(table, rows, kinds + POSITIONS + MAX_LABELS, 2 * steps + MAX_LABELS)
             if not has_room(table, rows, cells):
                 return rows, cells
-            count_record(table, lessons, r, key, sign)
+            count_record(table, lessons, r, key, sign, progress[_TAUGHT])
         progress[_TAUGHT] += sign > 0
         progress[_PHASE] = progress[_TOKEN] = progress[_NEGATIVE] = 0
-        if table.used[CELLS] > max_cells:
+        if table.used[CELLS] > cap.cells:
             stop = r + 1
             break
     progress[_RECORD] = stop
     return 0, 0
+
+
+@kernel(inline=True)
+def _is_retractable(table: Table, fingerprint: np.uint64, earliest: float) -> bool:
+    row = table.rows[find_slot(table.rows, fingerprint)]
+    return row.total > 0 and table.cells[row.start].squares >= earliest
 
 
 @kernel(inline=True)
@@ -248,10 +261,8 @@ def _first_look(
     if len(signs):
         sum_paths(graph, judge.odds, search, sums, length, work.no_emission, work.no_symbols)
         follow_path(graph, search, sums, segments, work.witnesses)
-        for witness in work.witnesses[:length]:
-            witness.is_new = not is_counted(table, witness.word, witness.column)
-            witness.is_unseen = table.rows[find_slot(table.rows, witness.word)].total == 0
-        write_signs(work.witnesses, found, signs)
+        recall_from_counters(table, work.witnesses[:length])
+        write_signs(work.witnesses[:length], found, signs)
     tally(running, lessons.marked, r, taught, found, signs)
     adjust_bonus(running, lessons.marked.first[r + 1] - lessons.marked.first[r], len(found), taught)
 

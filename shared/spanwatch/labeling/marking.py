@@ -6,12 +6,13 @@ import numpy as np
 
 from spanwatch.jit import kernel
 from spanwatch.labeling.adding import Block, add_rows, new_block
-from spanwatch.labeling.confidence import SIGNS, WITNESS, chance, follow_path, taught_key, write_signs
+from spanwatch.labeling.confidence import chance
 from spanwatch.labeling.contexts import BLOCK, Contexts, fill_keys
 from spanwatch.labeling.decoder import Beam, Search, advance, beam_for, new_search
 from spanwatch.labeling.graph import Graph
-from spanwatch.labeling.places import KeySet, holds
 from spanwatch.labeling.posterior import Odds, Sums, new_sums, sum_paths
+from spanwatch.labeling.signs import SIGNS, WITNESS, follow_path, write_signs
+from spanwatch.labeling.taught import Taught, recall_from_snapshot
 from spanwatch.labeling.tracing import drop_repeats, trace, write_spans
 from spanwatch.labeling.weights import Index
 from spanwatch.tokens import Tokens
@@ -23,7 +24,7 @@ class Marker(NamedTuple):
     graph: Graph
     odds: Odds
     sign_weights: np.ndarray  # float64[SIGNS]
-    taught: KeySet  # Each word, and its `taught_key` under each of its labels.
+    taught: Taught
     beam: Beam
 
 
@@ -100,9 +101,7 @@ def _mark_strings(
             sum_paths(graph, marker.odds, search, sums, length, emission, symbols[origin:])
             path = witnesses[origin : origin + length]
             follow_path(graph, search, sums, segments, path)
-            for witness in path:
-                witness.is_new = not holds(marker.taught, taught_key(witness.word, witness.column))
-                witness.is_unseen = not holds(marker.taught, witness.word)
+            recall_from_snapshot(marker.taught, path)
             write_signs(path, own, signs[first[s] :])
         for n in range(len(own)):
             own[n, 0], own[n, 1] = tokens.start[origin + own[n, 0]], tokens.end[origin + own[n, 1] - 1]

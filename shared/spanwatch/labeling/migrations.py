@@ -5,11 +5,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from spanwatch.labeling.confidence import LOG_LENGTH, LOG_ODDS, ONE, SIGNS, new_fit, observe
+from spanwatch.labeling.confidence import new_fit, observe
+from spanwatch.labeling.signs import LOG_LENGTH, LOG_ODDS, ONE, SIGNS
 from spanwatch.labeling.storage import Array
 
+_SIGNS_OF_2 = 6
 
-def snapshot_from_1(stored: dict[str, Any]) -> None:
+
+def _snapshot_from_1(stored: dict[str, Any]) -> None:
     """Format 1 mapped a span's bin position to its confidence along a curve, and knew no taught words."""
     positions, shares = msgspec.convert(stored.pop("curve"), Array).read(np.float64, 2, -1, low=0, high=100)
     spans = np.full(len(shares), 1_000 / max(len(shares), 1))
@@ -17,7 +20,7 @@ def snapshot_from_1(stored: dict[str, Any]) -> None:
     stored["taught"] = Array.of(np.empty(0, np.uint64))
 
 
-def model_from_1(stored: dict[str, Any]) -> None:
+def _model_from_1(stored: dict[str, Any]) -> None:
     """Format 1 counted spans in bins: those found, those right, and the sum of their positions."""
     for generation in stored["generations"]:
         bins = msgspec.convert(generation["running"][1], Array).read(np.float64, 24, 3, low=0, high=1e18)
@@ -36,4 +39,25 @@ def _fit_to(positions: np.ndarray, shares: np.ndarray, spans: np.ndarray) -> np.
         for position, share, count in zip(positions, shares, spans, strict=True):
             signs[[ONE, LOG_ODDS]] = 1, min(position, 24) / 1.5 - 4
             observe(fit, signs, min(share, 1.0), count / 20)
-    return fit
+    return fit[: 1 + _SIGNS_OF_2, :_SIGNS_OF_2]
+
+
+def _snapshot_from_2(stored: dict[str, Any]) -> None:
+    """Format 2 had fewer signs, which asked only whether a word had been taught, and not how often."""
+    weights = msgspec.convert(stored["signs"], Array).read(np.float64, _SIGNS_OF_2)
+    taught = msgspec.convert(stored["taught"], Array).read(np.uint64, -1)
+    stored["signs"] = Array.of(np.pad(weights, (0, SIGNS - _SIGNS_OF_2)))
+    stored["taught_counts"] = Array.of(np.ones((len(taught), 4), np.int8))
+
+
+def _model_from_2(stored: dict[str, Any]) -> None:
+    """The new signs start with no weight, so confidence stays as it was until more is learned."""
+    for generation in stored["generations"]:
+        old = msgspec.convert(generation["running"][1], Array).read(np.float64, 1 + _SIGNS_OF_2, _SIGNS_OF_2)
+        fit = new_fit()
+        fit[0], fit[: len(old), :_SIGNS_OF_2] = 0, old
+        generation["running"][1] = Array.of(fit)
+
+
+SNAPSHOT_MIGRATIONS = [_snapshot_from_1, _snapshot_from_2]
+MODEL_MIGRATIONS = [_model_from_1, _model_from_2]

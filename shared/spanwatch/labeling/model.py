@@ -14,7 +14,7 @@ from spanwatch.labeling.generation import Generation
 from spanwatch.labeling.inputs import RecordLike, SpanLike, checked_record, chunk_size
 from spanwatch.labeling.journal import Bookmark, Entry, apply_entry, bookmark, changes_entry, whole_entry
 from spanwatch.labeling.limits import DEFAULT_MAX_COUNTERS
-from spanwatch.labeling.migrations import model_from_1
+from spanwatch.labeling.migrations import MODEL_MIGRATIONS
 from spanwatch.labeling.options import Options, checked_options
 from spanwatch.labeling.snapshot import Snapshot
 from spanwatch.labeling.storage import Content, require, seal, unsealed
@@ -181,7 +181,7 @@ class Model:
         return model
 
     def _apply(self, content: Content, data: bytes) -> None:
-        with unsealed(content, data, StoredModel, [model_from_1]) as stored:
+        with unsealed(content, data, StoredModel, MODEL_MIGRATIONS) as stored:
             require(stored.generations and (content == "model" or stored.options == self.options))
             earlier = {
                 generation.born: generation for generation in self._generations if content == "changes"

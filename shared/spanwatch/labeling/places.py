@@ -34,30 +34,6 @@ def find_places(keys: np.ndarray) -> Places:
             return places
 
 
-class KeySet(NamedTuple):
-    places: Places
-    keys: np.ndarray  # uint64[places]; 0 in a free one
-
-
-def key_set(keys: np.ndarray) -> KeySet:
-    """Of distinct keys, none of them 0."""
-    places = find_places(keys)
-    return KeySet(places, _placed(places, keys))
-
-
-@kernel(allocates=True)
-def _placed(places: Places, keys: np.ndarray) -> np.ndarray:
-    placed = np.zeros(np.int64(places.size), np.uint64)
-    for key in keys:
-        placed[place_of(places, key)] = key
-    return placed
-
-
-@kernel(inline=True)
-def holds(keys: KeySet, key: np.uint64) -> bool:
-    return keys.keys[place_of(keys.places, key)] == key
-
-
 @kernel(inline=True)
 def place_of(places: Places, key: np.uint64) -> np.uint32:
     mixed = key * places.factor

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from spanwatch.records import Mark, Span
+from spanwatch.records import Mark, Span, plain_label
 
 
 @dataclass(slots=True)
@@ -105,7 +105,7 @@ def score(truths: Iterable[Iterable[Span]], founds: Iterable[Iterable[Span]]) ->
 
 
 def marks(spans: Iterable[Span]) -> set[Mark]:
-    return {(span.start, span.end, span.label) for span in spans}
+    return {(span.start, span.end, plain_label(span.label)) for span in spans}
 
 
 def _covered(spans: set[Mark]) -> dict[str, int]:

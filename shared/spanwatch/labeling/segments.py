@@ -13,7 +13,7 @@ from spanwatch.errors import BadRecord
 from spanwatch.jit import kernel
 from spanwatch.labeling.limits import MAX_DEPTH, MAX_LABEL_LENGTH, MAX_LABELS
 from spanwatch.labeling.storage import require
-from spanwatch.records import TrainingRecord
+from spanwatch.records import TrainingRecord, plain_label
 from spanwatch.tokens import Tokens, tokenize
 
 MAX_KINDS = 50_000  # Past this, a nesting that is new counts as its innermost label alone.
@@ -77,6 +77,7 @@ class Catalog:
         """Check and cut a batch. A refused record has no spans in the result, and adds no label."""
         marked, names, refused = _mark(records, tokens)
         if not self.labels.keys() >= set(names):
+            names = list(map(self._known_as, names))
             self._admit_labels(records, {*names} - self.labels.keys(), refused)
         numbers = np.array([self.labels.get(name, -1) for name in names], np.int32)
         marked = marked._replace(label=numbers[marked.label])
@@ -100,6 +101,10 @@ class Catalog:
             self._by_hash.clear()
         return marked, Segments(first, length, kinds[which]), refused
 
+    def _known_as(self, label: str) -> str:
+        """A stored model may hold a label as it was typed."""
+        return label if label in self.labels else plain_label(label)
+
     def _number(self, kind: Kind) -> int:
         if kind not in self._kind_numbers:
             if len(self.kinds) >= MAX_KINDS and kind.stack and kind != Kind(kind.stack[-1:], 1, -1):
@@ -116,7 +121,7 @@ class Catalog:
                 return
             new = [
                 label
-                for label in dict.fromkeys(span.label for span in record.spans)
+                for label in dict.fromkeys(self._known_as(span.label) for span in record.spans)
                 if label not in self.labels
             ]
             if not new or index in refused:
@@ -161,7 +166,8 @@ def checked_catalog(labels: list[str], kinds: list[Kind]) -> Catalog:
 def never_taught() -> BadRecord:
     return BadRecord(
         "cannot_retract",
-        "a count would fall below zero: this string was not taught with these spans, or has been forgotten",
+        "a count would fall below zero: this string was not taught with these spans, or is too old for"
+        " the window or for max_counters",
     )
 
 

@@ -6,19 +6,19 @@ import msgspec
 import numpy as np
 
 from spanwatch.jit import typed_once
-from spanwatch.labeling.confidence import SIGNS
 from spanwatch.labeling.contexts import Paths, compile_contexts, word_keys
 from spanwatch.labeling.inputs import checked_string, checked_strings, chunk_size
 from spanwatch.labeling.json_lines import syntax_of
 from spanwatch.labeling.marking import Found, Marker, mark
-from spanwatch.labeling.migrations import snapshot_from_1
+from spanwatch.labeling.migrations import SNAPSHOT_MIGRATIONS
 from spanwatch.labeling.options import Options
 from spanwatch.labeling.output import Labeled, span_lists
 from spanwatch.labeling.paper import Emissions
-from spanwatch.labeling.places import key_set
 from spanwatch.labeling.posterior import odds_of
 from spanwatch.labeling.segments import Kind, checked_catalog
+from spanwatch.labeling.signs import SIGNS
 from spanwatch.labeling.storage import Array, checksum, require, seal, unsealed
+from spanwatch.labeling.taught import index_taught
 from spanwatch.labeling.topology import StoredTopology, choose_beam, estimate_graph
 from spanwatch.labeling.weights import Weights, index_rows
 from spanwatch.records import Span, String, UnlabeledBatch, UnlabeledRecord
@@ -37,6 +37,7 @@ class StoredSnapshot(msgspec.Struct):
     topology: StoredTopology
     signs: Array  # Their weights.
     taught: Array
+    taught_counts: Array
     bonus: float
     key: Array
     size: Array
@@ -77,13 +78,13 @@ class Snapshot:
             graph,
             odds_of(graph),
             stored.signs.read(np.float64, SIGNS, low=-1e6, high=1e6),
-            key_set(taught),
+            index_taught(taught, stored.taught_counts.read(np.int64, len(taught), 4, low=0)),
             choose_beam(graph, stored.options, stored.bonus),
         )
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Snapshot":
-        with unsealed("snapshot", data, StoredSnapshot, [snapshot_from_1]) as stored:
+        with unsealed("snapshot", data, StoredSnapshot, SNAPSHOT_MIGRATIONS) as stored:
             return cls(stored, data)
 
     def to_bytes(self) -> bytes:

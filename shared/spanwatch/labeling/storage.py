@@ -3,7 +3,7 @@
 import contextlib
 import math
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -12,7 +12,7 @@ import xxhash
 
 from spanwatch.errors import BadModel
 
-VERSION = 2
+VERSION = 3
 Content = Literal["model", "changes", "snapshot"]
 Stored = TypeVar("Stored")
 _HEADER = struct.Struct("<9s8sH16s")
@@ -70,7 +70,7 @@ def checksum(sealed: bytes) -> str:
 
 @contextlib.contextmanager
 def unsealed(
-    content: Content, data: bytes, kind: type[Stored], migrations: list[Callable[[Any], None]]
+    content: Content, data: bytes, kind: type[Stored], migrations: Sequence[Callable[[Any], None]]
 ) -> Iterator[Stored]:
     """The stored value. A check that fails while the caller reads it is reported as damage too.
 

@@ -18,11 +18,8 @@ _SHOWN = 8
 
 def running_scores(generation: Generation) -> dict[str, Any]:
     tallies = generation.running.tallies
-    labels = {
-        label: scores(*tallies[n].tolist())
-        for label, n in sorted(generation.catalog.labels.items())
-        if tallies[n].any()
-    }
+    counted = {label: tallies[generation.catalog.labels[label]] for label in generation.span_counts()}
+    labels = {label: scores(*own.tolist()) for label, own in counted.items() if own.any()}
     return {**scores(*tallies.sum(0).tolist()), "labels": labels}
 
 

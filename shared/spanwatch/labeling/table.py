@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.jit import Record, kernel, prefetch
-from spanwatch.labeling.vectors import load, short_loops, store, total
+from spanwatch.labeling.vectors import load, short_loops, store
 from spanwatch.memory import aligned_zeros
 
 TEMPLATE_MASK = np.uint64(63)
@@ -105,17 +105,6 @@ def find_cell(cells: np.ndarray, start: int, size: int, column: int) -> int:
     left, right = cells[np.uint32(start)].column, cells[np.uint32(start + (size > 1))].column
     # No branch for a short row.
     return start + ((size > 0) & (left < column)) + ((size > 1) & (right < column))
-
-
-@kernel(inline=True)
-def is_counted(table: Table, key: np.uint64, column: int) -> bool:
-    row = table.rows[find_slot(table.rows, key)]
-    at = find_cell(table.cells, row.start, row.size, column)
-    return (
-        at < row.start + row.size
-        and table.cells[at].column == column
-        and total(load(table.cells[at].count, 0)) > 0
-    )
 
 
 @kernel(inline=True)

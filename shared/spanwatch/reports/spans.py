@@ -174,7 +174,7 @@ def _steps(
         if isinstance(part, str):
             steps.append((step, part[: 2 * _SHOWN_CHARACTERS], ""))
         else:
-            agreed = other is not None and (part.start, part.end, part.label) in other
+            agreed = other is not None and marks([part]) <= other
             bare = Span(part.start, part.end, part.label, confidence=part.confidence)
             steps.append((step, bare, "agreed" if agreed else differs))
     return steps + [("text", " …", "")] * (end < len(string))
