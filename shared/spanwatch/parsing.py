@@ -83,7 +83,7 @@ class Parser:
         self.fields = fields
         self._keep_text = keep_text
         self._max_bytes = max_bytes
-        self._added = ("spans", "snapshot", *(("fields", "template") if adds_fields else ()))
+        self._added = ("spans", "snapshot", "retract", *(("fields", "template") if adds_fields else ()))
         self._packed = packed and not adds_fields  # Those are made from the lists.
         self._shortcuts = Shortcuts(fields, self._added, keep_text, max_bytes)
 
@@ -123,6 +123,12 @@ class Parser:
         if spans is None:
             message = 'the record has no `spans`; write "spans": [] to teach that a text holds none'
             raise BadRecord("missing_spans", message)
+        quoted = [span.text for span in spans if span.text] if "snapshot" in record else []
+        if quoted and isinstance(string, str) and not any(text in string for text in quoted):
+            message = (
+                f"no span's `text` occurs in `{name}`; name the field that was labeled with --text-field"
+            )
+            raise BadRecord("missing_text", message)
         retract = _field(record, "retract", _flag)
         return TrainingRecord(string, spans, _field(record, self.fields.id, _anything), bool(retract))
 

@@ -33,7 +33,7 @@ class _Refused:
 
 
 class Shortcuts:
-    """`added` are the keys that labeling adds. Without `keeps_body`, every unlabeled record is rebuilt."""
+    """`added` are the keys that must make way. Without `keeps_body`, every unlabeled record is rebuilt."""
 
     def __init__(self, fields: "Fields", added: Sequence[str], keeps_body: bool, max_bytes: int) -> None:
         self._longest = min(max_bytes, MAX_LENGTH)  # No string is longer than its message.
@@ -46,6 +46,7 @@ class Shortcuts:
             id=(fields.id, Any, None),
             retract=("retract", bool, False),
             answer=("answer", _Refused, None),  # Prodigy's verdict, which a file's reader must see.
+            snapshot=("snapshot", _Refused, None),  # A labeled record, whose text may be in another field.
         )
         self._unlabeled = self._document = self._bare_document = None
         if keeps_body and not fields.raw:

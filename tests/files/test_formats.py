@@ -378,3 +378,24 @@ def test_a_damaged_file_gives_records_or_a_message_that_names_it(file, name, edi
         except SpanwatchError as error:
             errors.append(error)
     assert all(name in str(error) for error in errors)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (
+            "doccano.jsonl",
+            json_lines(*({"text": "a", "label": [[0, 1, "x"]], "retract": r} for r in (True, False))),
+        ),
+        ("studio.jsonl", json_lines(task("a", []) | {"retract": True}, task("a", []))),
+        ("markers.csv", "text,Retract\n[a](x),TRUE\n[a](x),\n"),
+        ("spans.csv", "text,spans,retract\na,[],1\na,[],false\n"),
+    ],
+)
+def test_a_retraction_is_one_in_every_format_that_has_fields(file, name, content):
+    assert [record.retract for record in read_training(file(name, content))] == [True, False]
+
+
+def test_a_retract_cell_that_says_neither_is_refused(file):
+    with pytest.raises(BadLine, match="`retract` cell must be true, false or empty"):
+        list(read_training(file("markers.csv", "text,retract\n[a](x),maybe\n")))

@@ -298,3 +298,15 @@ def test_the_name_of_the_local_zone_is_not_taken_for_utc(monkeypatch):
             assert reason(lambda text: parse_time(text, "%Y-%m-%d %H %Z"), "2024-03-07 09 EST") == "bad_time"
     finally:
         tzset()
+
+
+def test_no_input_field_turns_a_reviewed_record_into_a_retraction():
+    [record] = Parser().unlabeled_batch([b'{"text":"a","retract":true}']).records
+    assert record.body == b'{"text":"a","input_retract":true}'
+
+
+def test_a_reviewed_record_is_not_taught_on_another_field_than_was_labeled():
+    span = b'{"start":0,"end":2,"label":"x","text":"disk"}'
+    value = b'{"log":"disk full","text":"see log","snapshot":"1","spans":[' + span + b"]}"
+    assert "--text-field" in Parser().training_batch([value]).refused[0].message
+    assert Parser(Fields(text="log")).training_batch([value]).records[0].string == "disk full"

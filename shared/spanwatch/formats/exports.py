@@ -48,7 +48,7 @@ def convert(value: bytes, fields: Fields, tool: str | None = None) -> bytes:
     if not isinstance(text, str):
         raise missing_text(fields.text)
     marks = _in_code_points(text, spans, usually_utf16=tool == "doccano")
-    return message(fields, text, marks, record.get(fields.id))
+    return message(fields, text, marks, record.get(fields.id), record.get("retract"))
 
 
 def _is_plain(value: object) -> bool:

@@ -9,8 +9,10 @@ from spanwatch.parsing import Fields
 from spanwatch.records import Mark, Span
 
 
-def message(fields: Fields, text: str, marks: Iterable[Mark], id: Any = None) -> bytes:
+def message(fields: Fields, text: str, marks: Iterable[Mark], id: Any = None, retract: Any = None) -> bytes:
     """A training record as JSON, with each span once, by start and outermost first."""
     ordered = sorted(dict.fromkeys(marks), key=lambda mark: (mark[0], -mark[1]))
     record = {fields.text: text, "spans": [Span(*mark) for mark in ordered]}
+    if retract is not None:
+        record["retract"] = retract
     return msgspec.json.encode(record if id is None else {fields.id: id, **record})

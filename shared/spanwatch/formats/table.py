@@ -79,7 +79,7 @@ def _names(source: Source, line: int, header: list[str], request: Request) -> li
     roles = ("text", "id", "time", "stream") if request.kind == "documents" else ("text", "id")
     columns = {role: getattr(request.fields, role) for role in roles}
     if request.kind == "training":
-        columns["spans"] = "spans"
+        columns |= {"spans": "spans", "retract": "retract"}
     names = [cell.strip() for cell in header]
     for role, wanted in columns.items():
         places = [index for index, name in enumerate(names) if _key(name) == _key(wanted)]
@@ -132,6 +132,10 @@ def _message(record: dict[str, str], request: Request) -> bytes | BadRecord:
     fields = request.fields
     if request.kind != "training":
         return msgspec.json.encode(record)
+    try:
+        retract = msgspec.convert(record.get("retract", "").strip() or None, bool | None, strict=False)
+    except msgspec.ValidationError:
+        return malformed("the `retract` cell must be true, false or empty")
     if "spans" in record:
         try:
             spans = msgspec.json.decode(record["spans"].strip() or "[]", type=msgspec.Raw)
@@ -139,9 +143,9 @@ def _message(record: dict[str, str], request: Request) -> bytes | BadRecord:
             return malformed(
                 'the `spans` cell is not JSON such as [{"start": 0, "end": 4, "label": "place"}]'
             )
-        return msgspec.json.encode({**record, "spans": spans})
+        return msgspec.json.encode({**record, "spans": spans, "retract": bool(retract)})
     try:
-        return message(fields, *unmark(record[fields.text]), record.get(fields.id))
+        return message(fields, *unmark(record[fields.text]), record.get(fields.id), retract)
     except BadRecord as error:
         return error
 
