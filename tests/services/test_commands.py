@@ -83,7 +83,8 @@ def test_lines_pass_through_any_other_topic_unchanged(site):
 
 
 def test_an_imported_model_is_served_trained_further_and_exported(site, orders_model, tmp_path):
-    assert json.loads(site.run("model", "show").stdout)["records"] == 0
+    done = site.run("model", "show")
+    assert (json.loads(done.stdout)["records"], "holds no model" in done.stderr) == (0, True)
     assert "holds no model" in site.refusal("model", "export", tmp_path / "out")
     site.start("trainer")
     site.teach(orders(10, seed=1))
@@ -98,6 +99,22 @@ def test_an_imported_model_is_served_trained_further_and_exported(site, orders_m
     assert (shown["records"], shown["labels"]) == (210, expected.summary()["labels"])
     assert json.loads(site.run("model", "show", tmp_path / "out").stdout) == shown
     assert "it was imported" in site.refusal("model", "rebuild")
+    site.run("model", "pin")
+    for command in (["show"], ["export", tmp_path / "out"]):
+        assert "classifiers stay on" in site.run("model", *command).stderr
+
+
+def test_a_file_in_any_format_can_be_retracted(site, tmp_path):
+    (bad := tmp_path / "bad.txt").write_text("ship to [Oslo](person)\n[two](person) lamps\n")
+    site.start("trainer")
+    site.teach(orders(10))
+    digest = site.model().counts_digest()
+    site.run("send", "training", bad)
+    site.published(12)
+    site.run("send", "training", bad, "--retract")
+    site.published(10)
+    assert site.model().counts_digest() == digest
+    assert "--retract is for" in site.refusal("send", "test", bad, "--retract")
 
 
 @pytest.mark.parametrize(

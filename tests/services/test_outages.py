@@ -176,6 +176,18 @@ def test_a_lost_model_is_relearned_with_its_own_options(site):
     assert site.model().options.tokens == "chars"
 
 
+def test_a_lost_model_is_relearned_from_where_it_began_and_a_rebuild_from_the_start(site):
+    site.topics.send("training", RECORDS[:20])
+    trainer = site.start("trainer", "--from", "latest")
+    site.teach(RECORDS[20:50], total=30)
+    assert trainer.stop() == 0
+    site.storage.client.flushall()
+    site.start("trainer", "--from", "2100-01-01T00:00:00Z")
+    site.published(30)
+    site.run("model", "rebuild")
+    assert_learned(site, 50)
+
+
 def test_a_half_rebuilt_model_is_not_finished_on_another_topic(site):
     half = Progress("another topic's id", {0: 5}, rebuild_until={0: 20})
     StateStore(site.storage).create(trained(RECORDS[:5]), half)

@@ -9,7 +9,7 @@ from spanwatch_services.runtime import state_store, storage
 from spanwatch_services.runtime.errors import Conflict
 from spanwatch_services.runtime.follower import FAILURES, Follower
 from spanwatch_services.runtime.settings import Settings
-from spanwatch_services.runtime.snapshot_store import Entry, SnapshotStore, thin
+from spanwatch_services.runtime.snapshot_store import Entry, SnapshotStore, extended
 from spanwatch_services.runtime.state_store import Progress, StateStore
 from spanwatch_services.runtime.storage import Blob, Storage
 from tests.services.examples import orders, teach, trained
@@ -129,10 +129,22 @@ def test_retired_snapshots_free_their_keys_but_the_pinned_one_stays(redis, model
     assert snapshots.catalog().wanted() == newest
 
 
-def test_a_day_of_snapshots_leaves_some_minutes_old_and_some_hours_old():
+def kept_of(seconds):
     entries = []
-    for second in range(0, 86400, 2):
-        entries = thin([*entries, Entry(str(second), second, 0, Blob(""))], 8, None)
+    for second in seconds:
+        entries = extended(entries, Entry(str(second), second, 0, Blob("")), 8, None)
+    return entries
+
+
+@pytest.mark.parametrize("quiet", [95, 3600, 30 * 86400])
+@pytest.mark.parametrize("before", [2, 500])
+def test_the_snapshot_that_served_until_a_burst_is_kept_long_after(before, quiet):
+    burst = range(before + quiet, before + quiet + 7200)
+    assert str(before - 1) in [entry.id for entry in kept_of([*range(before), *burst])]
+
+
+def test_a_day_of_snapshots_leaves_some_minutes_old_and_some_hours_old():
+    entries = kept_of(range(0, 86400, 2))
     ages = [entries[-1].time - entry.time for entry in entries]
     assert len(ages) == 8
     assert any(60 <= age <= 1800 for age in ages)
@@ -156,6 +168,26 @@ def test_a_classifier_keeps_its_snapshot_rather_than_take_a_damaged_or_an_older_
     publish(redis, teach(model, orders(1, 3)))
     follower.poll()
     assert used == [31, 33]
+
+
+@pytest.mark.parametrize("loss", ["emptied", "rolled back"])
+@pytest.mark.parametrize("decision", ["pin", "unpin"])
+def test_a_classifier_holds_a_pin_that_redis_has_lost_until_someone_decides(redis, model, loss, decision):
+    used, snapshots = [], SnapshotStore(redis)
+    follower = Follower(snapshots, lambda snapshot: used.append(snapshot.records))
+    publish(redis, model)
+    old_catalog = redis.get("snapshots")
+    snapshots.pin(None)
+    follower.poll()
+    redis.client.delete(redis.key("snapshots"))
+    if loss == "rolled back":
+        redis.client.set(redis.key("snapshots"), old_catalog)
+    publish(redis, teach(model, orders(1, 1)))
+    follower.poll()
+    assert used == [30]
+    snapshots.pin(None) if decision == "pin" else snapshots.unpin()
+    follower.poll()
+    assert used == [30, 31]
 
 
 @pytest.mark.parametrize("sample", sorted({*SAMPLES.iterdir(), PRESENT_SAMPLE}), ids=lambda path: path.name)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -45,6 +46,9 @@ def show(
     else:
         state = _state(settings)  # Before a rebuild has begun, it has only the options.
         model = state.read() or Model(**state.head.options if state.head else {})
+        if state.head is None:
+            note(_no_model(settings))
+        _note_pin(settings)
     summary = model.summary(details=True)
     if sys.stdout.isatty():
         print_summary(summary)
@@ -66,9 +70,10 @@ def export(settings: Settings, file: ModelFile) -> None:
     if (head := state.head) and (head.log is None or head.progress.rebuild_until):
         raise SpanwatchError("the model is being rebuilt; export it once the trainer has caught up")
     if model is None:
-        raise SpanwatchError(f"Redis holds no model named {settings.name}; check --name and --redis")
+        raise SpanwatchError(_no_model(settings))
     save_model(model, file)
     note(f"saved a model of {counted(model.records, 'record')} as {file}")
+    _note_pin(settings)
 
 
 @app.command("import")
@@ -95,11 +100,9 @@ def import_(
     was = head.progress if (head := _head_if_readable(state)) else Progress()
     progress = Progress(was.topic_id, was.offsets, replayable=False, earlier=was.earlier)
     state.overwrite(model, progress, asdict(model.options))
-    snapshots = _snapshots(settings)
-    snapshots.publish(model.snapshot(), settings.keep_snapshots, verify_owner=lambda: None)
+    _snapshots(settings).publish(model.snapshot(), settings.keep_snapshots, verify_owner=lambda: None)
     note(f"imported a model of {counted(model.records, 'record')}")
-    if snapshots.catalog().pinned:
-        note("classifiers stay on their pinned snapshot until `spanwatch model unpin`")
+    _note_pin(settings)
 
 
 @app.command("list")
@@ -189,6 +192,18 @@ def rebuild(
         )
     state.overwrite(None, Progress(), head.options if head else {})
     note(f"the trainer will relearn {topic.name}; start one if none is running")
+
+
+def _no_model(settings: Settings) -> str:
+    return f"Redis holds no model named {settings.name}; check --name and --redis"
+
+
+def _note_pin(settings: Settings) -> None:
+    from spanwatch_services.runtime.storage import Damaged
+
+    with suppress(Damaged):  # The model itself is whole.
+        if pinned := _snapshots(settings).catalog().pinned:
+            note(f"this is the trainer's model; classifiers stay on {pinned} until `spanwatch model unpin`")
 
 
 def _state(settings: Settings) -> "StateStore":

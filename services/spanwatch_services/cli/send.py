@@ -38,6 +38,9 @@ def send(
     now: Annotated[
         bool, typer.Option("--now", help="Give documents without a time the present one.")
     ] = False,
+    retract: Annotated[
+        bool, typer.Option("--retract", help="Take back these training records, which were sent earlier.")
+    ] = False,
     dead_letters: Annotated[
         bool, typer.Option("--dead-letters", help="Send this topic's dead letters again, each once.")
     ] = False,
@@ -55,13 +58,15 @@ def send(
 
     if bool(files) == dead_letters:
         raise SpanwatchError("give either files to send (- is standard input) or --dead-letters")
+    if retract and (dead_letters or settings.role(topic) != "training"):
+        raise SpanwatchError("--retract is for files that were sent to the training topic")
     cluster, name = Cluster(settings), settings.topic(topic)
     if not files:
         return note(f"sent {replay(cluster, name):,} dead letters back to {name}")
     if now:
         reading["default_time"] = 0.0
     sender = Sender(cluster, [name])
-    arguments = (settings, topic, files, reading, sender.max_message_bytes - _RECORD_OVERHEAD_BYTES)
+    arguments = (settings, topic, files, reading, retract, sender.max_message_bytes - _RECORD_OVERHEAD_BYTES)
     if reading["on_bad"] is None and all(map(os.path.isfile, files)):
         try:
             for _ in _messages(*arguments, title="Checking"):
@@ -98,8 +103,16 @@ def _produce(
 
 
 def _messages(
-    settings: Settings, topic: str, files: list[str], reading: "ReadOptions", limit: int, title: str
+    settings: Settings,
+    topic: str,
+    files: list[str],
+    reading: "ReadOptions",
+    retract: bool,
+    limit: int,
+    title: str,
 ) -> Iterator[list[bytes]]:
+    from msgspec.structs import replace
+
     from spanwatch.formats import read_batches
     from spanwatch.parsing import encode
 
@@ -110,7 +123,10 @@ def _messages(
             if kind == "documents" and "default_time" in reading:
                 for document in batch.records:
                     document.time = document.time or time.time()
-            values = [encode(record, fields) for record in batch.records] if kind else batch.records
+            records = (
+                [replace(record, retract=True) for record in batch.records] if retract else batch.records
+            )
+            values = [encode(record, fields) for record in records] if kind else records
             for index in [index for index, value in enumerate(values) if len(value) > limit]:
                 problem = f"the record is over the {limit:,} bytes that the topic takes (max.message.bytes)"
                 refuse(batch, index, BadRecord("too_large", problem), reading)

@@ -35,6 +35,7 @@ class Follower:
         self._store = store
         self._entry: Entry | None = None
         self._refused: tuple[Entry, float] | None = None
+        self._pinned_at = 0.0  # When the pin that we follow was set, if there is one.
         self._confirmed = time.monotonic()
         self._redis_up = DEPENDENCY_UP.labels("classifier", "redis")
         STALE.set_function(lambda: time.monotonic() - self._confirmed)
@@ -50,6 +51,10 @@ class Follower:
             self._redis_up.set(1)
 
     def _follow(self, catalog: Catalog) -> None:
+        if self._entry and not catalog.pinned and catalog.decided < self._pinned_at:
+            log.error("Redis has lost the pin; keeping %s until `model pin` or `model unpin`", self._entry.id)
+            return
+        self._pinned_at = catalog.decided if catalog.pinned else 0.0
         PINNED.set(catalog.pinned is not None)
         wanted, current = catalog.wanted(), self._entry
         if wanted is None:

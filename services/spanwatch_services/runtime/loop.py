@@ -205,19 +205,24 @@ class Loop:
             )
         committed = self.group.committed(self.topic, partitions)
         limit = self.delivery.max_message_bytes
-        takeover = Takeover(self.cluster, self.topic, committed, limit, self._keep_alive, self.group.note)
+        takeover = Takeover(
+            self.cluster, self.topic, committed, limit, self._keep_alive, self.group.note, self._starts
+        )
         stored = self.service.resume(takeover)
         self.group.note = self.service.note
         self.reader.seek(self._starting_offsets(partitions, stored))
         self.committed = {}  # So the starting point is committed at once, and `from` applies only once.
         log.info("reading %s from offsets %s", self.topic.name, self.reader.positions)
 
+    def _starts(self) -> Offsets:
+        return self.cluster.starts(self.first_seen) if self.topic.id == self.first_seen.id else {}
+
     def _starting_offsets(self, partitions: set[int], stored: Offsets) -> Offsets:
         topic = self.topic
         beginnings, highs = self.cluster.beginnings(topic), self.cluster.high_watermarks(topic)
         # `from` is for a new group. A partition that appeared since then is read whole.
-        is_new_group = topic.id == self.first_seen.id and not (self.service.single and stored)
-        starts = self.cluster.starts(self.first_seen) if is_new_group and partitions - stored.keys() else {}
+        is_new_group = not (self.service.single and stored)
+        starts = self._starts() if is_new_group and partitions - stored.keys() else {}
         offsets = {}
         for partition in sorted(partitions):
             offset = stored.get(partition, starts.get(partition, beginnings[partition]))

@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.labeling import Model
-from spanwatch_services.runtime.kafka import Cluster, Topic
+from spanwatch_services.runtime.kafka import Cluster, Offsets, Topic
 from spanwatch_services.runtime.logs import log
 from spanwatch_services.runtime.service import Takeover
 from spanwatch_services.runtime.settings import Settings
@@ -23,8 +23,9 @@ class Learned(NamedTuple):
 
 
 def note_of(learned: Learned) -> str:
-    """What outlives Redis, beside the group's offsets: the options to relearn with, or that we can't."""
-    return FOREIGN if learned.progress.is_foreign else msgspec.json.encode(learned.model.options).decode()
+    """What outlives Redis, beside the group's offsets: how to relearn the model, or that we can't."""
+    how = asdict(learned.model.options) | {"skipped": learned.progress.skipped}
+    return FOREIGN if learned.progress.is_foreign else msgspec.json.encode(how).decode()
 
 
 def chosen_options(settings: Settings) -> dict[str, Any]:
@@ -65,9 +66,9 @@ def recover(
         log.error("Redis has lost the model; writing it back from memory")
         state.create(*in_memory)
         return Learned(in_memory.model, _on_this_topic(in_memory.progress, takeover))
-    progress, options = Progress(topic.id), head.options if head else {}
+    options = head.options if head else {}
     if head is not None:
-        progress = _rebuild(takeover)
+        progress = _rebuild(takeover, {})
         if chosen_options(cluster.settings).items() - head.options.items():
             progress = replace(progress, reported={})  # Other options refuse other records.
     elif takeover.committed or snapshots.catalog().entries:
@@ -78,18 +79,25 @@ def recover(
                 " use `spanwatch model import`, or accept the loss with `spanwatch model rebuild --force`"
             )
         log.error("Redis has lost the model")
-        progress, options = _rebuild(takeover), msgspec.json.decode(takeover.note or "{}")
+        options = msgspec.json.decode(takeover.note or "{}")
+        skipped = msgspec.convert(options.pop("skipped", {}), Offsets, str_keys=True)
+        # The group stands at 0 in a topic that has been recreated since.
+        progress = _rebuild(takeover, {p: at for p, at in skipped.items() if takeover.committed.get(p)})
+    else:
+        beginnings = cluster.beginnings(topic)
+        skipped = {p: at for p, at in takeover.starts().items() if at > beginnings[p]}
+        progress = Progress(topic.id, skipped=skipped)
     model = Model(**options | chosen_options(cluster.settings))
     state.create(model, progress)
     return Learned(model, progress)
 
 
-def _rebuild(takeover: Takeover) -> Progress:
+def _rebuild(takeover: Takeover, skipped: Offsets) -> Progress:
     """Relearn all that the topic holds now before any snapshot is published."""
     cluster, topic = takeover.cluster, takeover.topic
     log.warning("relearning %s; classifiers keep their snapshot until that is done", topic.name)
-    starts = cluster.starts(topic) if cluster.settings.start_time() else cluster.beginnings(topic)
-    return Progress(topic.id, starts, rebuild_until=topic.ends, reported=takeover.committed)
+    starts = cluster.beginnings(topic) | skipped
+    return Progress(topic.id, starts, rebuild_until=topic.ends, reported=takeover.committed, skipped=skipped)
 
 
 def _on_this_topic(progress: Progress, takeover: Takeover) -> Progress:

@@ -62,6 +62,7 @@ class Takeover(NamedTuple):
     max_message_bytes: int  # Of an output, with its key.
     keep_alive: Callable[[], None]  # Call it every few seconds during a long load.
     note: str = ""  # The `Service.note` that was committed with those offsets.
+    starts: Callable[[], Offsets] = dict  # Where a new group begins to read.
 
 
 class Service(ABC):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.labeling import Snapshot
@@ -17,6 +18,7 @@ from spanwatch_services.runtime.storage import FORMAT, Blob, Damaged, Storage, r
 
 CATALOG = "snapshots"
 LONGEST_KEPT_SECONDS = 7 * 86400
+_NOTICE_SECONDS = 300  # About how long a bad batch takes to be noticed.
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -24,35 +26,52 @@ class Entry(msgspec.Struct, frozen=True):
     time: float  # Of publication, in seconds since the epoch. It rises through the catalog.
     records: int
     blob: Blob
+    superseded: float | None = None  # When the next one was published.
 
 
 class Catalog(msgspec.Struct, frozen=True):
     format: int = FORMAT
     entries: list[Entry] = []  # Oldest first.
     pinned: str | None = None
+    decided: float = 0  # When someone last pinned or unpinned. It goes back only if Redis loses that.
 
     def wanted(self) -> Entry | None:
         """The snapshot that classifiers should use."""
         return next((entry for entry in reversed(self.entries) if self.pinned in (None, entry.id)), None)
 
 
-def thin(entries: list[Entry], keep: int, pinned: str | None) -> list[Entry]:
-    """Keep the newest two, the pinned one, and others at gaps that widen with age.
+def extended(entries: list[Entry], new: Entry, keep: int, pinned: str | None) -> list[Entry]:
+    """Keep the new entry, the one before it, the pinned one, and others at gaps that widen with age.
 
-    At a snapshot a second, the last few alone would be gone before anyone noticed a bad batch.
+    At a snapshot a second, the last few alone would be gone before anyone noticed a bad batch. Age counts
+    from when an entry was superseded. The one that served longest for its age is spared: after a quiet spell,
+    it is the last without the next batch.
     """
-    entries = list(entries)
-    now = entries[-1].time
+    entries = [*entries[:-1], *(replace(entry, superseded=new.time) for entry in entries[-1:])]
+    entries = [entry for entry in entries if entry.id != new.id]
+
+    def end(index: int) -> float:
+        return entries[index].superseded or entries[index].time
+
+    def service(index: int) -> float:
+        return (end(index) - entries[index].time) / (new.time - end(index) + _NOTICE_SECONDS)
 
     def loss(index: int) -> float:
         """The gap that dropping an entry would leave, relative to its age."""
         if index == 0:
-            return 0 if now - entries[1].time > LONGEST_KEPT_SECONDS else float("inf")
-        return (entries[index + 1].time - entries[index - 1].time) / (now - entries[index].time)
+            return 0 if new.time - end(1) > LONGEST_KEPT_SECONDS else float("inf")
+        return (end(index + 1) - end(index - 1)) / (new.time - end(index))
 
-    while len(entries) > keep:
-        del entries[min((i for i in range(len(entries) - 2) if entries[i].id != pinned), key=loss)]
-    return entries
+    while len(entries) >= keep:
+        free = [index for index in range(len(entries) - 1) if entries[index].id != pinned]
+        if len(free) > 2:
+            free.remove(max(free, key=service))
+        del entries[min(free, key=loss)]
+    return [*entries, new]
+
+
+def _with_pin(catalog: Catalog, pinned: str | None) -> Catalog:
+    return replace(catalog, pinned=pinned, decided=max(time.time(), catalog.decided + 0.001))
 
 
 class SnapshotStore:
@@ -77,9 +96,8 @@ class SnapshotStore:
             def add(catalog: Catalog) -> Catalog:
                 verify_owner()
                 now = max([time.time(), *(entry.time + 0.001 for entry in catalog.entries)])
-                others = [entry for entry in catalog.entries if entry.id != snapshot.id]
-                entries = [*others, Entry(snapshot.id, now, snapshot.records, blob)]
-                return Catalog(FORMAT, thin(entries, keep, catalog.pinned), catalog.pinned)
+                entry = Entry(snapshot.id, now, snapshot.records, blob)
+                return replace(catalog, entries=extended(catalog.entries, entry, keep, catalog.pinned))
 
             return self._update(add, HEAD, adopt=blob).entries[-1]
 
@@ -94,14 +112,14 @@ class SnapshotStore:
                 raise SpanwatchError(
                     f"{len(matches)} kept snapshots match; `spanwatch model list` shows them"
                 )
-            return Catalog(FORMAT, catalog.entries, matches[0].id)
+            return _with_pin(catalog, matches[0].id)
 
         pinned = self._update(choose).wanted()
         assert pinned is not None
         return pinned
 
     def unpin(self) -> None:
-        self._update(lambda catalog: Catalog(FORMAT, catalog.entries))
+        self._update(lambda catalog: _with_pin(catalog, None))
 
     def _update(
         self, edit: Callable[[Catalog], Catalog], *watched: str, adopt: Blob | None = None

@@ -47,6 +47,7 @@ class Progress(msgspec.Struct, frozen=True):
     reported: Offsets = {}  # Bad records before these offsets were dead-lettered before a rebuild.
     replayable: bool = True  # False if the model holds records from no topic, as after an import.
     earlier: dict[str, Offsets] = {}  # How far they reach into other topics, by id.
+    skipped: Offsets = {}  # Where they begin, in the partitions whose first records `from` passed over.
 
     @property
     def is_foreign(self) -> bool:
