@@ -66,7 +66,7 @@ def tokenize(strings: Sequence[String], unit: Unit = "words", facets: bool = Tru
             return Tokens(*arrays)
         if unknown < 0:
             raise BadRecord("invalid_text", "a symbol holds a lone surrogate, which is not text")
-        _describe(sorted(set(_unseen(codes, _traits).tolist())))
+        _describe(sorted(set(codes[_traits.take(codes) == 0].tolist())))
 
 
 def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -83,15 +83,6 @@ def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.
         symbols = np.array([-1 if isinstance(s, str) else len(s) for s in strings], np.int64)
     codes = np.array([joined]).view(np.uint32)[: len(joined)]
     return codes, np.fromiter(map(len, texts), np.int64, len(texts)), symbols
-
-
-@kernel(allocates=True)
-def _unseen(codes: np.ndarray, traits: np.ndarray) -> np.ndarray:
-    unseen, n = np.empty(len(codes), np.uint32), 0
-    for code in codes:
-        if traits[code] == 0:
-            unseen[n], n = code, n + 1
-    return unseen[:n]
 
 
 def _describe(codes: list[int]) -> None:
