@@ -246,17 +246,44 @@ def test_a_retraction_that_the_next_generation_could_not_follow_is_refused():
     assert (model.records, model.summary()["labels"]["wrong"]) == (400, 300)
 
 
-@pytest.mark.parametrize("flag", ["true", "no", 2])
+def test_a_copy_that_the_next_generation_may_have_lost_is_not_retracted_with_a_later_one():
+    bad = [TrainingRecord("item", [Span(0, 4, "wrong")])]
+    model = trained(orders(505) + bad + orders(120, seed=1) + bad, max_counters=1000, window=1000)
+    assert [index for index, _ in model.learn_batch(retractions(bad * 2))] == [1]
+    for _ in range(2):
+        assert model.summary()["labels"]["wrong"] == 1
+        model.learn_batch(orders(400, seed=2))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_context_outlives_its_parent_after_retractions_past_the_cap(seed):
+    rng, model = random.Random(seed), Model(max_counters=1000)
+    words = ["".join(rng.choices("abcdefgh", k=4)) for _ in range([30, 150][seed % 2])]
+    for _ in range(10):
+        batch = [
+            TrainingRecord(rng.choices(words, k=2), [Span(0, 1, rng.choice("uvwxyz"))]) for _ in range(80)
+        ]
+        for record in batch + retractions(batch[:60]):
+            model.learn_batch([record])
+            rows = model._generations[0].table.rows
+            assert np.isin(rows["parent"], rows["key"]).all()
+
+
+@pytest.mark.parametrize("flag", ["true", "no", 1])
 def test_a_retract_flag_that_is_not_a_boolean_teaches_nothing(flag):
     model = Model()
-    [(_, error)] = model.learn_batch([{"text": "a", "spans": [], "retract": flag}])
-    assert (error.message, model.records) == ("`retract` must be true or false", 0)
+    refused = model.learn_batch(
+        [{"text": "a", "spans": [], "retract": flag}, TrainingRecord("a", [], 0, flag)]
+    )
+    assert [error.message for _, error in refused] == ["`retract` must be true or false"] * 2
+    assert model.records == 0
 
 
 def test_labels_that_look_alike_are_one_label():
     spellings = ["caf\xe9 ", "cafe\u0301", " caf\xe9", "caf\xe9"]
     records = [TrainingRecord("a b", [Span(0, 1, label)]) for label in spellings]
-    model = trained(records + retractions(records[:1]))
+    twice = TrainingRecord("a b", [Span(0, 1, label) for label in spellings])
+    model = trained([twice, *records[1:], *retractions(records[:1])])
     assert model.summary()["labels"] == {"caf\xe9": 3}
     assert score([record.spans for record in records], [model.label("a b")] * 4)["f1"] == 1
 

@@ -114,6 +114,8 @@ def test_a_file_in_any_format_can_be_retracted(site, tmp_path):
     site.run("send", "training", bad, "--retract")
     site.published(10)
     assert site.model().counts_digest() == digest
+    undoing = lines([orders(1)[0] | {"retract": True}])
+    assert "can't undo" in site.run("send", "training", "-", "--retract", input=undoing, check=False).stderr
     assert "--retract is for" in site.refusal("send", "test", bad, "--retract")
 
 

@@ -8,6 +8,7 @@ from spanwatch.errors import BadModel
 from spanwatch_services.runtime import state_store, storage
 from spanwatch_services.runtime.errors import Conflict
 from spanwatch_services.runtime.follower import FAILURES, Follower
+from spanwatch_services.runtime.recovery import UNNOTED, Learned, note_of
 from spanwatch_services.runtime.settings import Settings
 from spanwatch_services.runtime.snapshot_store import Entry, SnapshotStore, extended
 from spanwatch_services.runtime.state_store import Progress, StateStore
@@ -129,8 +130,7 @@ def test_retired_snapshots_free_their_keys_but_the_pinned_one_stays(redis, model
     assert snapshots.catalog().wanted() == newest
 
 
-def kept_of(seconds):
-    entries = []
+def kept_of(seconds, entries=()):
     for second in seconds:
         entries = extended(entries, Entry(str(second), second, 0, Blob("")), 8, None)
     return entries
@@ -141,6 +141,17 @@ def kept_of(seconds):
 def test_the_snapshot_that_served_until_a_burst_is_kept_long_after(before, quiet):
     burst = range(before + quiet, before + quiet + 7200)
     assert str(before - 1) in [entry.id for entry in kept_of([*range(before), *burst])]
+
+
+def test_a_restart_does_not_shorten_the_time_that_a_snapshot_has_served():
+    entries = extended(kept_of(range(500)), Entry("499", 4090, 0, Blob("")), 8, None)
+    assert "499" in [entry.id for entry in kept_of(range(4100, 11300), entries)]
+
+
+@pytest.mark.parametrize("partitions", [0, 1, 600])
+def test_the_note_beside_the_offsets_fits_the_broker_s_limit(model, partitions):
+    note = note_of(Learned(model, Progress(skipped=dict.fromkeys(range(partitions), 10**9))))
+    assert ("skipped" in note, note == UNNOTED) == (partitions == 1, partitions == 600)
 
 
 def test_a_day_of_snapshots_leaves_some_minutes_old_and_some_hours_old():

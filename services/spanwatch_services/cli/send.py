@@ -117,20 +117,26 @@ def _messages(
     from spanwatch.parsing import encode
 
     kind, fields = _KINDS.get(settings.role(topic)), settings.input_fields()
+    problem = f"the record is over the {limit:,} bytes that the topic takes (max.message.bytes)"
+    too_large = BadRecord("too_large", problem)
     source = read_batches(files, kind, **reading) if kind else _lines(files, reading)
     with progress(source, files, title) as batches:
         for batch in batches:
             if kind == "documents" and "default_time" in reading:
                 for document in batch.records:
                     document.time = document.time or time.time()
-            records = (
-                [replace(record, retract=True) for record in batch.records] if retract else batch.records
-            )
+            records, unfit = batch.records, {}
+            if retract:
+                twice = BadRecord("cannot_retract", "the record is a retraction, which --retract can't undo")
+                unfit = {index: twice for index, record in enumerate(records) if record.retract}
+                records = [replace(record, retract=True) for record in records]
             values = [encode(record, fields) for record in records] if kind else records
-            for index in [index for index, value in enumerate(values) if len(value) > limit]:
-                problem = f"the record is over the {limit:,} bytes that the topic takes (max.message.bytes)"
-                refuse(batch, index, BadRecord("too_large", problem), reading)
-            yield [value for value in values if len(value) <= limit]
+            unfit |= {index: too_large for index, value in enumerate(values) if len(value) > limit}
+            for index in sorted(unfit):
+                refuse(batch, index, unfit[index], reading)
+            yield (
+                [value for index, value in enumerate(values) if index not in unfit] if unfit else list(values)
+            )
 
 
 def _lines(files: list[str], reading: "ReadOptions") -> Iterator["Batch"]:

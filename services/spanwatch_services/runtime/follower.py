@@ -52,7 +52,9 @@ class Follower:
 
     def _follow(self, catalog: Catalog) -> None:
         if self._entry and not catalog.pinned and catalog.decided < self._pinned_at:
-            log.error("Redis has lost the pin; keeping %s until `model pin` or `model unpin`", self._entry.id)
+            log.error(
+                "Redis has lost the pin; keeping %s. Repair the model, then `model unpin`", self._entry.id
+            )
             return
         self._pinned_at = catalog.decided if catalog.pinned else 0.0
         PINNED.set(catalog.pinned is not None)

@@ -14,7 +14,8 @@ from spanwatch_services.runtime.settings import Settings
 from spanwatch_services.runtime.snapshot_store import SnapshotStore
 from spanwatch_services.runtime.state_store import Head, Progress, StateStore
 
-FOREIGN = "not-replayable"
+FOREIGN, UNNOTED = "not-replayable", "start-unknown"
+_LONGEST_NOTE = 4_000  # A broker refuses offsets that have over 4,096 bytes of metadata.
 
 
 class Learned(NamedTuple):
@@ -24,8 +25,9 @@ class Learned(NamedTuple):
 
 def note_of(learned: Learned) -> str:
     """What outlives Redis, beside the group's offsets: how to relearn the model, or that we can't."""
-    how = asdict(learned.model.options) | {"skipped": learned.progress.skipped}
-    return FOREIGN if learned.progress.is_foreign else msgspec.json.encode(how).decode()
+    skipped = learned.progress.skipped
+    note = msgspec.json.encode(asdict(learned.model.options) | ({"skipped": skipped} if skipped else {}))
+    return FOREIGN if learned.progress.is_foreign else UNNOTED if len(note) > _LONGEST_NOTE else note.decode()
 
 
 def chosen_options(settings: Settings) -> dict[str, Any]:
@@ -72,8 +74,11 @@ def recover(
         if chosen_options(cluster.settings).items() - head.options.items():
             progress = replace(progress, reported={})  # Other options refuse other records.
     elif takeover.committed or snapshots.catalog().entries:
-        foreign = takeover.note == FOREIGN and f"it held records that {topic.name} never did"
-        if reason := foreign or why_not_replayable(cluster, topic):
+        reasons = {
+            FOREIGN: f"it held records that {topic.name} never did",
+            UNNOTED: "it began at --from in too many partitions to remember",
+        }
+        if reason := reasons.get(takeover.note) or why_not_replayable(cluster, topic):
             raise SpanwatchError(
                 f"Redis has lost the model and it can't be relearned whole, as {reason}; restore Redis,"
                 " use `spanwatch model import`, or accept the loss with `spanwatch model rebuild --force`"

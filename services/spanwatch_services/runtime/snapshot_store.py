@@ -26,6 +26,7 @@ class Entry(msgspec.Struct, frozen=True):
     time: float  # Of publication, in seconds since the epoch. It rises through the catalog.
     records: int
     blob: Blob
+    since: float | None = None  # Its first publication, if a restarted trainer has repeated that.
     superseded: float | None = None  # When the next one was published.
 
 
@@ -47,6 +48,8 @@ def extended(entries: list[Entry], new: Entry, keep: int, pinned: str | None) ->
     from when an entry was superseded. The one that served longest for its age is spared: after a quiet spell,
     it is the last without the next batch.
     """
+    if entries and entries[-1].id == new.id:
+        new = replace(new, since=entries[-1].since or entries[-1].time)
     entries = [*entries[:-1], *(replace(entry, superseded=new.time) for entry in entries[-1:])]
     entries = [entry for entry in entries if entry.id != new.id]
 
@@ -54,7 +57,8 @@ def extended(entries: list[Entry], new: Entry, keep: int, pinned: str | None) ->
         return entries[index].superseded or entries[index].time
 
     def service(index: int) -> float:
-        return (end(index) - entries[index].time) / (new.time - end(index) + _NOTICE_SECONDS)
+        served = end(index) - (entries[index].since or entries[index].time)
+        return served / (new.time - end(index) + _NOTICE_SECONDS)
 
     def loss(index: int) -> float:
         """The gap that dropping an entry would leave, relative to its age."""

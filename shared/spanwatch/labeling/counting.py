@@ -8,7 +8,7 @@ from spanwatch.jit import kernel
 from spanwatch.labeling.contexts import EDGES, FINGERPRINTS, LENGTHS, SPANS, STATES, Contexts
 from spanwatch.labeling.posterior import lane_of
 from spanwatch.labeling.segments import Marked, Segments
-from spanwatch.labeling.table import Table, child_key, claim_cell, claim_row, fetch_ahead
+from spanwatch.labeling.table import Table, child_key, claim_cell, claim_row, fetch_ahead, find_slot
 from spanwatch.labeling.topology import POSITIONS
 from spanwatch.labeling.vectors import short_loops
 from spanwatch.tokens import SHAPE, Tokens
@@ -90,11 +90,8 @@ def count_tokens(
 
 
 @kernel()
-def count_record(table: Table, lessons: Lessons, r: int, key: np.uint64, sign: int, taught: int) -> None:
-    """Count segments' lengths, the steps between their kinds, spans by label, and the fingerprint.
-
-    A fingerprint has no corrections, so its `squares` hold how many records came before it was last taught.
-    """
+def count_record(table: Table, lessons: Lessons, r: int, sign: int) -> None:
+    """Count segments' lengths, the steps between their kinds, and spans by label."""
     segments, marked, before = lessons.segments, lessons.marked, np.int64(-1)
     for s in range(segments.first[r], segments.first[r + 1]):
         kind, length = np.int64(segments.kind[s]), np.int64(segments.length[s])
@@ -107,8 +104,20 @@ def count_record(table: Table, lessons: Lessons, r: int, key: np.uint64, sign: i
         _add(table, claim_row(table, kind_key(EDGES, before), _ROOT), 0, 0, sign, False)
     for span in range(marked.first[r], marked.first[r + 1]):
         _add(table, claim_row(table, kind_key(SPANS, -1), _ROOT), marked.label[span], 0, sign, False)
-    slot = claim_row(table, key, _ROOT)
-    _add(table, slot, 0, 0, sign, False)
+
+
+@kernel(inline=True)
+def copies_since(table: Table, fingerprint: np.uint64, earliest: float) -> int:
+    """How many copies of a record can be retracted: none, if fewer records preceded the last."""
+    row = table.rows[find_slot(table.rows, fingerprint)]
+    return row.total if row.total and table.cells[row.start].squares >= earliest else 0
+
+
+@kernel(inline=True)
+def count_copy(table: Table, fingerprint: np.uint64, sign: int, taught: int, earliest: float) -> None:
+    """A fingerprint has no corrections, so its `squares` hold how many records preceded its last copy."""
+    copies, slot = copies_since(table, fingerprint, earliest) + sign, claim_row(table, fingerprint, _ROOT)
+    _add(table, slot, 0, 0, copies - table.rows[slot].total, False)
     if sign > 0:
         table.cells[table.rows[slot].start].squares = taught
 

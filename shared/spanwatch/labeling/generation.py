@@ -164,7 +164,7 @@ class Generation:
         lessons.common[at] = 0
 
     def _evict(self) -> None:
-        """Drop the rarest contexts, and of equals the most specific, so that a parent outlives its child."""
+        """Drop the rarest contexts, and of equals the most specific."""
         slots = slots_by_key(self.table)
         rows = self.table.rows[slots]
         template = (rows["key"] & TEMPLATE_MASK).astype(np.int64)
@@ -177,10 +177,20 @@ class Generation:
         self.ceiling = max(self.options.max_counters, 2 * int(rows["size"][lasting].sum()))
         excess = self.table.used[CELLS] - _KEPT_BY_EVICTION * self.ceiling
         doomed = order[: np.searchsorted(np.cumsum(rows["size"][order]), excess) + 1]
+        doomed = self._with_descendants(slots, doomed)
         self.evicted += int(rows["size"][doomed].sum())
         for key in rows["key"][doomed[template[doomed] == self.contexts.word]].tolist():
             self.spellings.pop(key, None)
         self.table = unpack(new_table(), pack(self.table, np.delete(slots, doomed), False))
+
+    def _with_descendants(self, slots: np.ndarray, doomed: np.ndarray) -> np.ndarray:
+        """A context needs its parent, which a retraction may have left with the smaller count."""
+        parents = find_slots(self.table, self.table.rows["parent"][slots])
+        is_doomed = np.zeros(len(self.table.rows), np.bool_)
+        while len(doomed):
+            is_doomed[slots[doomed]] = True
+            doomed = np.flatnonzero(is_doomed[parents] & ~is_doomed[slots])
+        return np.flatnonzero(is_doomed[slots])
 
     def _rows_by_kind(self, template: int, kinds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The kind, column and counts of each cell of a template that is not zero."""

@@ -45,6 +45,7 @@ def checked_record(record: Any) -> TrainingRecord:
             string, spans, retract = record.string, record.spans, record.retract
             if (
                 type(string) in (str, list)
+                and type(retract) is bool
                 and len(string) <= MAX_LENGTH
                 and _SPAN.issuperset(map(type, spans))
             ):
@@ -60,7 +61,7 @@ def checked_record(record: Any) -> TrainingRecord:
             "wrong_type",
             "a record needs a string and spans, each with a whole-number start and end, and a label",
         ) from None
-    if retract not in (False, True):
+    if not isinstance(retract, bool | np.bool_):
         raise BadRecord("wrong_type", "`retract` must be true or false")
     return TrainingRecord(checked_string(string), spans, retract=bool(retract))
 

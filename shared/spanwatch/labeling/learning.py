@@ -19,6 +19,8 @@ from spanwatch.labeling.corrections import (
 from spanwatch.labeling.counting import (
     TRUTH,
     Lessons,
+    copies_since,
+    count_copy,
     count_record,
     count_tokens,
     fill_truth,
@@ -154,7 +156,7 @@ def _learn(
         nested = fill_truth(lessons, r, slopes.truth)
 
         if progress[_PHASE] == _LOOKING:
-            if sign < 0 and not _is_retractable(table, key, progress[_TAUGHT] - cap.reach):
+            if sign < 0 and not copies_since(table, key, progress[_TAUGHT] - cap.reach):
                 lessons.signs[r] = 0
                 continue
             progress[_PHASE] = _COUNTING
@@ -197,7 +199,8 @@ def _learn(
             cells = _pool_needed(table, rows, kinds + POSITIONS + MAX_LABELS, 2 * steps + MAX_LABELS)
             if not has_room(table, rows, cells):
                 return rows, cells
-            count_record(table, lessons, r, key, sign, progress[_TAUGHT])
+            count_record(table, lessons, r, sign)
+            count_copy(table, key, sign, progress[_TAUGHT], progress[_TAUGHT] - cap.reach)
         progress[_TAUGHT] += sign > 0
         progress[_PHASE] = progress[_TOKEN] = progress[_NEGATIVE] = 0
         if table.used[CELLS] > cap.cells:
@@ -205,12 +208,6 @@ def _learn(
             break
     progress[_RECORD] = stop
     return 0, 0
-
-
-@kernel(inline=True)
-def _is_retractable(table: Table, fingerprint: np.uint64, earliest: float) -> bool:
-    row = table.rows[find_slot(table.rows, fingerprint)]
-    return row.total > 0 and table.cells[row.start].squares >= earliest
 
 
 @kernel(inline=True)

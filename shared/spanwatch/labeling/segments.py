@@ -4,7 +4,7 @@ A kind is the stack of labels open over a segment, how many of them opened just 
 did, the label that just closed. Any two kinds in a row therefore fix the markers between them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -75,9 +75,8 @@ class Catalog:
         self, records: Sequence[TrainingRecord], tokens: Tokens
     ) -> tuple[Marked, Segments, dict[int, BadRecord]]:
         """Check and cut a batch. A refused record has no spans in the result, and adds no label."""
-        marked, names, refused = _mark(records, tokens)
+        marked, names, refused = _mark(records, tokens, self._known_as)
         if not self.labels.keys() >= set(names):
-            names = list(map(self._known_as, names))
             self._admit_labels(records, {*names} - self.labels.keys(), refused)
         numbers = np.array([self.labels.get(name, -1) for name in names], np.int32)
         marked = marked._replace(label=numbers[marked.label])
@@ -172,20 +171,21 @@ def never_taught() -> BadRecord:
 
 
 def _mark(
-    records: Sequence[TrainingRecord], tokens: Tokens
+    records: Sequence[TrainingRecord], tokens: Tokens, known_as: Callable[[str], str] = plain_label
 ) -> tuple[Marked, list[str], dict[int, BadRecord]]:
     """Spans on token edges, with labels numbered within the batch; those labels; and the refusals."""
     spans = [span for record in records for span in record.spans]
     owner = np.repeat(np.arange(len(records)), [len(record.spans) for record in records])
     labels = [span.label for span in spans]
-    names = {name: number for number, name in enumerate(dict.fromkeys(labels))}
+    names: dict[str, int] = {}
+    numbers = {label: names.setdefault(known_as(label), len(names)) for label in dict.fromkeys(labels)}
     edges = [[span.start for span in spans], [span.end for span in spans]]
     try:
         start, end = np.array(edges, np.int64)
     except OverflowError:
         start, end = np.array(edges, object).clip(-1, 1 << 62).astype(np.int64)
     order = np.lexsort((-end, start, owner))
-    label = np.fromiter(map(names.__getitem__, labels), np.int32, len(labels))
+    label = np.fromiter(map(numbers.__getitem__, labels), np.int32, len(labels))
     lengths = np.array([len(record.string) for record in records], np.int64)
     first = np.searchsorted(owner, np.arange(len(records) + 1))
     marked, problems = _snap(
