@@ -179,6 +179,7 @@ def test_a_lost_model_is_relearned_with_its_own_options(site):
 def test_a_lost_model_is_relearned_from_where_it_began_and_a_rebuild_from_the_start(site):
     site.topics.send("training", RECORDS[:20])
     trainer = site.start("trainer", "--from", "latest")
+    trainer.wait_until(lambda: "from offsets" in trainer.log, "a starting point")
     site.teach(RECORDS[20:50], total=30)
     assert trainer.stop() == 0
     site.storage.client.flushall()
