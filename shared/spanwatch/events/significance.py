@@ -85,8 +85,8 @@ def log_p_value(count: float, past: float, ratio: float, dispersion: float, cuto
     shape = max(past, 0.0) + 0.5
     if cutoff < 0 and count > shape * ratio:
         # Most counts are far from the cutoff, as even Poisson's thinner tail shows, and with one logarithm.
-        # That tail lies somewhat below Chernoff's bound, which is -divergence. The margin
-        # of a tenth and 2 nats for that is not proved: a test checks it over the range of counts and rates.
+        # That tail lies somewhat below Chernoff's bound, which is -divergence. The margin for that, a tenth
+        # and 2 nats, is not proved: a test checks it over the range of counts and rates.
         divergence = count * math.log(count / (shape * ratio)) - count + shape * ratio
         least = -1.1 * max(divergence, 2) - 2
         if least > cutoff:

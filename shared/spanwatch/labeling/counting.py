@@ -108,7 +108,7 @@ def count_record(table: Table, lessons: Lessons, r: int, sign: int) -> None:
 
 @kernel(inline=True)
 def copies_since(table: Table, fingerprint: np.uint64, earliest: float) -> int:
-    """How many copies of a record can be retracted: none, if fewer records preceded the last."""
+    """How many copies of a record can be retracted: none, if its last came before record `earliest`."""
     row = table.rows[find_slot(table.rows, fingerprint)]
     return row.total if row.total and table.cells[row.start].squares >= earliest else 0
 
