@@ -38,7 +38,10 @@ def logistic_regression(signs, right):
 def test_the_fit_follows_the_latest_spans(seed):
     draws, fit = np.random.default_rng(seed), new_fit()
     for _ in range(2):
-        signs, right = spans_with(draws.normal(new_fit()[0], np.diag(new_fit()[1:]) ** 0.5), 20_000, draws)
+        weights = draws.uniform(
+            [-1, 0.2, -1, -1, -0.1, -1, -1, -0.3, -0.1, -0.1], [1, 1, 0.3, 0.3, 0.1, 1, 1, 0.7, 0.1, 0.1]
+        )
+        signs, right = spans_with(weights, 20_000, draws)
         for own, outcome in zip(signs, right, strict=True):
             observe(fit, own, outcome, 1.0)
         ours, plain = (1 / (1 + np.exp(-signs @ w)) for w in (fit[0], logistic_regression(signs, right)))

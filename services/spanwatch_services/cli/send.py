@@ -134,9 +134,7 @@ def _messages(
             unfit |= {index: too_large for index, value in enumerate(values) if len(value) > limit}
             for index in sorted(unfit):
                 refuse(batch, index, unfit[index], reading)
-            yield (
-                [value for index, value in enumerate(values) if index not in unfit] if unfit else list(values)
-            )
+            yield [value for index, value in enumerate(values) if index not in unfit]
 
 
 def _lines(files: list[str], reading: "ReadOptions") -> Iterator["Batch"]:

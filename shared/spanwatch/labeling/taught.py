@@ -83,8 +83,8 @@ def recall_from_counters(table: Table, witnesses: np.ndarray) -> None:
     for witness in witnesses:
         row = table.rows[find_slot(table.rows, witness.word)]
         at = find_cell(table.cells, row.start, row.size, witness.column)
-        cell = table.cells[at if at < row.start + row.size else 0]
-        _note(witness, cell.count, at < row.start + row.size and cell.column == witness.column)
+        is_found = at < row.start + row.size and table.cells[at].column == witness.column
+        _note(witness, table.cells[at if is_found else 0].count, is_found)
         witness.in_all = seen(table.cells, row)[1]
 
 
