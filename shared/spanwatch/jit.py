@@ -1,25 +1,20 @@
 """numba's `njit` as all kernels use it: it says when it compiles, and works from a read-only install."""
 
-import functools
 import logging
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
-import xxhash
 from llvmlite import ir
 from numba.core import cgutils, event, types
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic
+
+from spanwatch.kernel_cache import KernelCache
 
 log = logging.getLogger(__name__)
 
 Record = Any
 """An element of a structured array. Its fields are attributes inside a kernel."""
-_ROOT = Path(__file__).parents[1]
 
 
 class _CompileNotice(event.Listener):
@@ -57,9 +52,9 @@ def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
             no_cpython_wrapper=inline,
             no_cfunc_wrapper=True,
         )(function)
-        if not inline and compiled is not function:  # It is the function itself with NUMBA_DISABLE_JIT.
+        if not inline:
             try:
-                compiled._cache = _Cache(function)
+                compiled._cache = KernelCache(function)
             except RuntimeError:  # Neither the install nor the user's cache folder can be written.
                 _notice.outlook = "To do that only once, set NUMBA_CACHE_DIR to a folder that can be written."
         return compiled
@@ -68,37 +63,27 @@ def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
 
 
 def typed_once(kernel: Any) -> Callable[..., Any]:
-    """For calls whose arguments always have the types of the first. Working those out can take a while."""
-    compiled = kernel if numba.config.DISABLE_JIT else None
+    """Skips numba's dispatch, for a kernel whose arguments always have the types of its first call.
+
+    That saves over a quarter of the time to label one string. Arguments of other types would be misread
+    in silence, so with NUMBA_BOUNDSCHECK=1, as in the tests, every call is checked.
+    """
+    compiled = signature = None
 
     def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        compiled = compiled or kernel.compile(tuple(map(numba.typeof, arguments)))
+        nonlocal compiled, signature
+        if compiled is None:
+            signature = _types_of(arguments)
+            compiled = kernel.compile(signature)
+        elif numba.config.BOUNDSCHECK and _types_of(arguments) != signature:
+            raise TypeError(f"{kernel.__name__} was compiled for {signature}, not {_types_of(arguments)}")
         return compiled(*arguments)
 
     return call
 
 
-class _Cache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Loads a kernel without numba's compiler, whose imports take longer than a small job does."""
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-    def _index_key(self, signature: Any, codegen: Any) -> tuple:
-        """Numba watches a kernel's own file alone. Ours call across files, so their imports count too."""
-        return *super()._index_key(signature, codegen), source_digest(_ROOT, self._py_func.__module__)
-
-
-@functools.cache
-def source_digest(root: Path, module: str) -> str:
-    """Changes with a module's source, and with that of every module of ours that it imports from."""
-    source = root.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
-    imports = re.findall(rb"^from (spanwatch\.(?:\w+\.\w+|jit|symbols|tokens)) import", source, re.MULTILINE)
-    return xxhash.xxh3_64_hexdigest(
-        source + "".join(source_digest(root, name.decode()) for name in imports).encode()
-    )
+def _types_of(arguments: tuple[Any, ...]) -> tuple[types.Type, ...]:
+    return tuple(map(numba.typeof, arguments))
 
 
 @intrinsic

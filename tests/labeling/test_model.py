@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.data.texts import nested
-from spanwatch import BadRecord, Model, Span, SpanwatchError, TrainingRecord, jit
+from spanwatch import BadRecord, Model, Span, SpanwatchError, TrainingRecord
 from spanwatch.labeling import limits
 from spanwatch.labeling import model as model_module
 from spanwatch.labeling.scoring import score
@@ -280,14 +280,3 @@ def test_a_person_can_see_what_was_learned():
 def test_bad_options_are_named(options):
     with pytest.raises(SpanwatchError, match=next(iter(options))):
         Model(**options)
-
-
-def test_a_kernel_s_cache_key_follows_the_files_that_it_calls_into(tmp_path):
-    folder, digests = tmp_path / "spanwatch" / "labeling", set()
-    folder.mkdir(parents=True)
-    (folder / "caller.py").write_text("from spanwatch.labeling.callee import STEP\n")
-    for step in (1, 2):
-        (folder / "callee.py").write_text(f"STEP = {step}\n")
-        jit.source_digest.cache_clear()
-        digests.add(jit.source_digest(tmp_path, "spanwatch.labeling.caller"))
-    assert len(digests) == 2
