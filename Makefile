@@ -5,7 +5,7 @@ REDIS_PORT ?= 6379
 JOBS ?= 3
 BIN := .venv/bin
 
-.PHONY: help demo test check servers bench format dashboards lock
+.PHONY: help demo test quick check servers bench format dashboards lock
 
 help:
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
@@ -13,8 +13,8 @@ help:
 demo: .venv/has-runtime  ## Watch everything work, live (ARGS="--documents FILE" passes options)
 	@$(BIN)/spanwatch demo $(ARGS)
 
-# Kernels compiled earlier have no bounds checks, so the tests get an empty cache. It is filled first, so that
-# no test waits for the compiler. Tests mostly wait for servers, so more of them run at once than there are cores.
+# The tests get an empty kernel cache, as a new user does. It is filled first, so that no test waits for the
+# compiler. Tests mostly wait for servers, so more of them run at once than there are cores.
 test: check  ## All checks and tests, on real Kafka and Redis (ARGS="-k NAME" picks tests)
 	$(BIN)/python -m dev.programs
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
@@ -22,6 +22,9 @@ test: check  ## All checks and tests, on real Kafka and Redis (ARGS="-k NAME" pi
 	{ $(BIN)/python -c 'from spanwatch.events import warm_up; warm_up()' & \
 	  $(BIN)/python -c 'from spanwatch.labeling import warm_up; warm_up(training=True)'; wait; } && \
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --durations=10 $(ARGS)
+
+quick: .venv/has-dev  ## The library's tests, with bounds checks and no servers
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses auto --dist loadfile tests/library -m "not slow" $(ARGS)
 
 check: .venv/has-dev  ## Lint, format, types and the direction of imports
 	$(BIN)/ruff check

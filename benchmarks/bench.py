@@ -17,7 +17,7 @@ from benchmarks.peers import crf
 from benchmarks.peers.nearest import NearestNeighbor
 from spanwatch import Model
 from spanwatch.formats import read_training
-from spanwatch.labeling.scoring import score
+from spanwatch.labeling.evaluation import score
 from spanwatch.records import TrainingRecord
 
 _SAMPLE_RECORDS = 10

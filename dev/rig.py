@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dev.kafka_server import KafkaServer
+from spanwatch_services.kafka import topics
+from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.local.redis_server import RedisServer
 from spanwatch_services.local.workers import Worker
-from spanwatch_services.runtime import topics
-from spanwatch_services.runtime.kafka import Cluster
-from spanwatch_services.runtime.logs import kafka_log
-from spanwatch_services.runtime.settings import TOPIC_ROLES, Settings
+from spanwatch_services.logs import kafka_log
+from spanwatch_services.settings.settings import TOPIC_ROLES, Settings
 
 SERVICES = ("trainer", "classifier", "detector")
 

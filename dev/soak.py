@@ -22,10 +22,10 @@ import msgspec
 from dev.rig import SERVICES, Rig, open_rig
 from spanwatch_services.demo.orders import order_messages
 from spanwatch_services.demo.support import COMPLAINTS, support_messages
+from spanwatch_services.kafka.delivery import Sender
 from spanwatch_services.local.processes import wait_until
-from spanwatch_services.runtime.delivery import Sender
-from spanwatch_services.runtime.state_store import StateStore
-from spanwatch_services.runtime.storage import Storage
+from spanwatch_services.model_store.redis_blobs import Storage
+from spanwatch_services.model_store.state_store import StateStore
 
 SETTINGS = {"max_counters": 50_000, "snapshot_interval": 3, "frame": "5s", "grace": "2s", "memory": "64MB"}
 PER_SECOND = {"training": 100, "test": 1000, "documents": 400}

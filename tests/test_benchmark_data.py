@@ -12,7 +12,7 @@ from benchmarks.data.formats import in_every_format
 from benchmarks.data.records import innermost, recombined, strings, template
 from spanwatch import Model
 from spanwatch.formats import read_batches
-from spanwatch.labeling.scoring import score
+from spanwatch.labeling.evaluation import score
 
 
 @pytest.mark.parametrize(("name", "embedded_size"), [("mstream1", 10), ("mstream2", 5)])

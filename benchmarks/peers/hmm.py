@@ -3,7 +3,7 @@
 import numpy as np
 from hmmlearn.base import BaseHMM
 
-from spanwatch.labeling.graph import Graph, seats_of
+from spanwatch.labeling.structure.graph import Graph, seats_of
 
 
 class DenseHmm(BaseHMM):

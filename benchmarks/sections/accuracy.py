@@ -10,7 +10,7 @@ from benchmarks.data.dna import Genome
 from benchmarks.data.records import LabeledSet, strings, template
 from benchmarks.measure import header, percent, row
 from benchmarks.peers import crf
-from spanwatch.labeling.scoring import marks, score
+from spanwatch.labeling.evaluation import marks, score
 
 _FEW = (20, 100, 500)
 _DRAWS = 3

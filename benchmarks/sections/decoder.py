@@ -7,11 +7,11 @@ from benchmarks.bench import Bench, trained
 from benchmarks.data.records import LabeledSet, recombined, strings
 from benchmarks.measure import cpu_seconds, header, median, ratios, row, spread
 from benchmarks.peers.hmm import DenseHmm
-from spanwatch.labeling.contexts import word_keys
-from spanwatch.labeling.decoder import Beam, advance, new_search
-from spanwatch.labeling.graph import Graph
-from spanwatch.labeling.tracing import trace
-from spanwatch.tokens import tokenize
+from spanwatch.labeling.decoding.backtrace import trace
+from spanwatch.labeling.decoding.viterbi import Beam, advance, new_search
+from spanwatch.labeling.features.feature_templates import word_keys
+from spanwatch.labeling.structure.graph import Graph
+from spanwatch.text.tokens import tokenize
 
 _LENGTH = 1_000_000
 _MOST_STATES = 2_000

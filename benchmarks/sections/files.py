@@ -12,8 +12,8 @@ from benchmarks.data import texts
 from benchmarks.data.records import LabeledSet, Records, recombined, strings
 from benchmarks.measure import command_cost, cpu_seconds, header, median, number, ratios, row, spread
 from benchmarks.peers import crf, zscore
-from spanwatch.events.tree import SuffixTree
-from spanwatch.events.words import split
+from spanwatch.suffix_tree.tree import SuffixTree
+from spanwatch.text.words import split
 
 _LABELED_LENGTH = 2_000_000  # Characters or symbols.
 _LEARNED_LENGTH = 1_000_000

@@ -18,7 +18,7 @@ from benchmarks.data.records import LabeledSet, joined, messages
 from benchmarks.measure import header, number, peak_bytes, percent, row, spread
 from benchmarks.sections.services import RECORDS
 from spanwatch import Model
-from spanwatch.labeling.scoring import score
+from spanwatch.labeling.evaluation import score
 from spanwatch.records import Span, TrainingRecord
 from spanwatch_services.local.processes import wait_until
 

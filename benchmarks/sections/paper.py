@@ -15,7 +15,7 @@ from benchmarks.measure import cpu_seconds, header, number, percent, row, spread
 from benchmarks.peers.nearest import NearestNeighbor
 from spanwatch import Model
 from spanwatch.labeling import warm_up
-from spanwatch.labeling.scoring import score
+from spanwatch.labeling.evaluation import score
 from spanwatch.records import TrainingRecord
 
 PUBLISHED = {"mstream1": (36.7, 75.4), "mstream2": (34.6, 73.1)}  # Nearest neighbor, and the paper's model.

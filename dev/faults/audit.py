@@ -14,10 +14,10 @@ from dev.faults.worker import SNAPSHOTS
 from spanwatch.errors import BadModel
 from spanwatch.events import detect_events
 from spanwatch.labeling import Model
-from spanwatch.parsing import Parser
-from spanwatch_services.runtime.dead_letters import explanation_of
-from spanwatch_services.runtime.reader import Reader
-from spanwatch_services.runtime.state_store import StateStore
+from spanwatch.parsing.parser import Parser
+from spanwatch_services.kafka.dead_letters import explanation_of
+from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.model_store.state_store import StateStore
 
 
 class Audit:

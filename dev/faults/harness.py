@@ -13,12 +13,12 @@ from dev import ROOT
 from dev.faults.load import FRAME, INPUTS, Load
 from dev.rig import SERVICES, Rig
 from spanwatch.errors import BadModel, SpanwatchError
+from spanwatch_services.errors import Outage
+from spanwatch_services.kafka.cluster import Topic
+from spanwatch_services.kafka.group import Cursor
 from spanwatch_services.local.workers import SPANWATCH, Worker
-from spanwatch_services.runtime.errors import Outage
-from spanwatch_services.runtime.group import Cursor
-from spanwatch_services.runtime.kafka import Topic
-from spanwatch_services.runtime.state_store import StateStore
-from spanwatch_services.runtime.storage import Storage
+from spanwatch_services.model_store.redis_blobs import Storage
+from spanwatch_services.model_store.state_store import StateStore
 
 TICK_SECONDS = 0.25
 PATIENCE_SECONDS = 240  # It covers compiling the kernels.

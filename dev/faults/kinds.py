@@ -18,10 +18,10 @@ from confluent_kafka.admin import (
 from dev.faults.harness import ANSWER_SECONDS, DELIVERY_SECONDS, SESSION_SECONDS, Harness
 from dev.faults.load import INPUTS
 from dev.rig import SERVICES, Rig
-from spanwatch_services.runtime import topics
-from spanwatch_services.runtime.errors import Outage
-from spanwatch_services.runtime.kafka import MissingTopic
-from spanwatch_services.runtime.snapshot_store import CATALOG, SnapshotStore
+from spanwatch_services.errors import Outage
+from spanwatch_services.kafka import topics
+from spanwatch_services.kafka.cluster import MissingTopic
+from spanwatch_services.model_store.snapshot_store import CATALOG, SnapshotStore
 
 Fault = Callable[[Harness], None]
 

@@ -10,7 +10,7 @@ import msgspec
 from dev.rig import Rig
 from spanwatch_services.demo.orders import order_messages
 from spanwatch_services.demo.support import COMPLAINTS, support_messages
-from spanwatch_services.runtime.delivery import Sender
+from spanwatch_services.kafka.delivery import Sender
 
 INPUTS = {"trainer": "training", "classifier": "test", "detector": "documents"}
 PER_TICK = {"training": 10, "test": 40, "documents": 60}  # The documents are one whole frame.

@@ -18,12 +18,13 @@ from redis.commands.core import Script
 
 from spanwatch.labeling import Snapshot
 from spanwatch_services import cli
-from spanwatch_services.runtime import delivery, state_store
-from spanwatch_services.runtime.errors import Outage
-from spanwatch_services.runtime.loop import Loop
-from spanwatch_services.runtime.service import Result
-from spanwatch_services.runtime.snapshot_store import SnapshotStore
-from spanwatch_services.runtime.storage import Storage
+from spanwatch_services.errors import Outage
+from spanwatch_services.kafka import delivery
+from spanwatch_services.model_store import state_store
+from spanwatch_services.model_store.redis_blobs import Storage
+from spanwatch_services.model_store.snapshot_store import SnapshotStore
+from spanwatch_services.worker.loop import Loop
+from spanwatch_services.worker.service import Result
 
 SNAPSHOTS = "snapshots.txt"  # The id and the records of each snapshot that a trainer set out to publish.
 

@@ -9,12 +9,12 @@ if TYPE_CHECKING:
     from spanwatch.errors import SpanwatchError as SpanwatchError
     from spanwatch.events import Detector as Detector
     from spanwatch.events import detect_events as detect_events
-    from spanwatch.events import find_reuse as find_reuse
     from spanwatch.events import find_stories as find_stories
     from spanwatch.labeling.model import Model as Model
     from spanwatch.records import Document as Document
     from spanwatch.records import Span as Span
     from spanwatch.records import TrainingRecord as TrainingRecord
+    from spanwatch.reuse import find_reuse as find_reuse
 
 _HOMES = {
     "BadModel": "errors",
@@ -26,7 +26,7 @@ _HOMES = {
     "SpanwatchError": "errors",
     "TrainingRecord": "records",
     "detect_events": "events",
-    "find_reuse": "events",
+    "find_reuse": "reuse",
     "find_stories": "events",
 }
 __all__ = list(_HOMES)

@@ -4,7 +4,7 @@ import itertools
 import json
 
 from spanwatch.labeling import Model
-from spanwatch.parsing import Parser
+from spanwatch.parsing.parser import Parser
 from spanwatch_services.demo.orders import order_messages
 
 

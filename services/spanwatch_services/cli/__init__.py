@@ -15,7 +15,7 @@ import typer
 from typer.core import TyperGroup
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli import display
+from spanwatch_services.terminal import display
 
 # Each command's module, in the order of --help.
 _ON_FILES = {name: name for name in ("demo", "train", "label", "evaluate", "events")} | {"reuse": "events"}

@@ -13,7 +13,7 @@ from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli.inputs import reads
 from spanwatch_services.cli.options import with_settings
 from spanwatch_services.cli.train import Unit, choose_unit
-from spanwatch_services.runtime.settings import KEYS, Settings
+from spanwatch_services.settings.settings import KEYS, Settings
 
 if TYPE_CHECKING:
     from spanwatch.formats import Batch, ReadOptions

@@ -5,7 +5,6 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from spanwatch.errors import BadRecord, SpanwatchError
-from spanwatch_services.cli import display
 from spanwatch_services.cli.inputs import (
     Files,
     HtmlFile,
@@ -17,6 +16,7 @@ from spanwatch_services.cli.inputs import (
     reads,
     refuse,
 )
+from spanwatch_services.terminal import display
 
 if TYPE_CHECKING:
     from spanwatch.formats import ReadOptions
@@ -32,7 +32,7 @@ def evaluate(model: ModelFile, files: Files, reading: "ReadOptions", html: HtmlF
     Example: spanwatch evaluate orders.model held-out.jsonl --html errors.html
     """
     from spanwatch.formats import read_batches
-    from spanwatch.labeling.scoring import Score
+    from spanwatch.labeling.evaluation import Score
 
     page = None
     if html:

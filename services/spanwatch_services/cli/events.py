@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli import display
-from spanwatch_services.cli.display import counted
 from spanwatch_services.cli.inputs import Files, HtmlFile, Skipped, check_output, file_names, progress, reads
+from spanwatch_services.terminal import display
+from spanwatch_services.terminal.display import counted
 
 if TYPE_CHECKING:
     from spanwatch.events import Scan
@@ -121,7 +121,7 @@ def reuse(
 
     Example: spanwatch reuse articles.jsonl --min-words 30
     """
-    from spanwatch.events import find_reuse
+    from spanwatch.reuse import find_reuse
 
     documents = list(chain.from_iterable(_read(files, reading | {"default_time": 0.0}, name_by_line=True)))
     passages = find_reuse(documents, min_words, window=window, memory=memory, directory=directory)
@@ -164,7 +164,7 @@ def _deliver(kind: str, batches: Iterable[list[Any]]) -> None:
         finally:  # What came before a refusal is still given.
             display.write_output(bytes(waiting))
         return
-    from spanwatch_services.cli.event_display import VIEWS
+    from spanwatch_services.terminal.event_display import VIEWS
 
     console = display.console()
     for result in chain.from_iterable(batches):
@@ -172,7 +172,7 @@ def _deliver(kind: str, batches: Iterable[list[Any]]) -> None:
 
 
 def _summarize(scan: "Scan", outcome: str | None = None) -> None:
-    from spanwatch.events.generation import WARM_UP_FRAMES
+    from spanwatch.events.baselines.history import WARM_UP_FRAMES
 
     frames = scan.closed_frames
     summary = f"{counted(scan.documents, 'document')} in {counted(frames, 'frame')}"

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import BadRecord, SpanwatchError
-from spanwatch_services.cli.display import console, note
+from spanwatch_services.terminal.display import console, note
 
 if TYPE_CHECKING:
     from spanwatch.formats import BadLine, Batch, ReadOptions
@@ -164,7 +164,7 @@ def file_names(files: list[str]) -> str:
 
 
 def load_snapshot(model: Path) -> "Snapshot":
-    from spanwatch_services.model_files import load_model
+    from spanwatch_services.model_store.model_files import load_model
 
     snapshot = load_model(model).snapshot()
     gc.freeze()  # Else each collection walks all that numba has imported.

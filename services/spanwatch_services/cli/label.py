@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from spanwatch_services.cli import display
 from spanwatch_services.cli.inputs import (
     Files,
     HtmlFile,
@@ -20,6 +19,7 @@ from spanwatch_services.cli.inputs import (
     progress,
     reads,
 )
+from spanwatch_services.terminal import display
 
 if TYPE_CHECKING:
     from spanwatch.formats import Batch, ReadOptions

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli.display import console, counted, note, table, write_output
-from spanwatch_services.cli.model_summary import print_summary
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.runtime.settings import Settings
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.terminal.display import console, counted, note, table, write_output
+from spanwatch_services.terminal.model_summary import print_summary
 
 if TYPE_CHECKING:
-    from spanwatch_services.runtime.snapshot_store import SnapshotStore
-    from spanwatch_services.runtime.state_store import Head, StateStore
+    from spanwatch_services.model_store.snapshot_store import SnapshotStore
+    from spanwatch_services.model_store.state_store import Head, StateStore
 
 app = typer.Typer(
     help="Look at, back up, pin or rebuild the model in Redis.\n\nExample: spanwatch model show",
@@ -39,7 +39,7 @@ def show(
     Example: spanwatch model show addresses.model
     """
     from spanwatch.labeling import Model
-    from spanwatch_services.model_files import load_model
+    from spanwatch_services.model_store.model_files import load_model
 
     if file:
         model = load_model(file)
@@ -63,7 +63,7 @@ def export(settings: Settings, file: ModelFile) -> None:
 
     Example: spanwatch model export backup.model
     """
-    from spanwatch_services.model_files import save_model
+    from spanwatch_services.model_store.model_files import save_model
 
     state = _state(settings)
     model = state.read()
@@ -89,8 +89,8 @@ def import_(
     """
     from msgspec.structs import asdict
 
-    from spanwatch_services.model_files import load_model
-    from spanwatch_services.runtime.state_store import Progress
+    from spanwatch_services.model_store.model_files import load_model
+    from spanwatch_services.model_store.state_store import Progress
 
     model, state = load_model(file), _state(settings)
     if not force and (old := state.read()) is not None and old.records:
@@ -112,7 +112,7 @@ def list_(settings: Settings) -> None:
 
     Example: spanwatch model list
     """
-    from spanwatch.times import format_time
+    from spanwatch.parsing.times import format_time
 
     catalog = _snapshots(settings).catalog()
     rows = table("Snapshot", "Published", "Records", "Bytes", "")
@@ -176,9 +176,9 @@ def rebuild(
 
     Example: spanwatch model rebuild
     """
-    from spanwatch_services.runtime.kafka import Cluster
-    from spanwatch_services.runtime.recovery import why_not_replayable
-    from spanwatch_services.runtime.state_store import Progress
+    from spanwatch_services.kafka.cluster import Cluster
+    from spanwatch_services.model_store.state_store import Progress
+    from spanwatch_services.trainer.recovery import why_not_replayable
 
     cluster, state = Cluster(settings), _state(settings)
     topic = cluster.describe(settings.topic("training"))
@@ -199,7 +199,7 @@ def _no_model(settings: Settings) -> str:
 
 
 def _note_pin(settings: Settings) -> None:
-    from spanwatch_services.runtime.storage import Damaged
+    from spanwatch_services.model_store.redis_blobs import Damaged
 
     with suppress(Damaged):  # The model itself is whole.
         if pinned := _snapshots(settings).catalog().pinned:
@@ -207,21 +207,21 @@ def _note_pin(settings: Settings) -> None:
 
 
 def _state(settings: Settings) -> "StateStore":
-    from spanwatch_services.runtime.state_store import StateStore
-    from spanwatch_services.runtime.storage import Storage
+    from spanwatch_services.model_store.redis_blobs import Storage
+    from spanwatch_services.model_store.state_store import StateStore
 
     return StateStore(Storage(settings))
 
 
 def _snapshots(settings: Settings) -> "SnapshotStore":
-    from spanwatch_services.runtime.snapshot_store import SnapshotStore
-    from spanwatch_services.runtime.storage import Storage
+    from spanwatch_services.model_store.redis_blobs import Storage
+    from spanwatch_services.model_store.snapshot_store import SnapshotStore
 
     return SnapshotStore(Storage(settings))
 
 
 def _head_if_readable(state: "StateStore") -> "Head | None":
-    from spanwatch_services.runtime.storage import Damaged
+    from spanwatch_services.model_store.redis_blobs import Damaged
 
     try:
         return state.refresh()

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.runtime.settings import CONNECTION, KEYS, load
+from spanwatch_services.settings.settings import CONNECTION, KEYS, load
 
 Command = Callable[..., None]
 
@@ -40,7 +40,7 @@ def with_settings(*shown: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def run(config: Path | None, librdkafka: list[str] | None, **arguments: Any) -> None:
-            from spanwatch_services.runtime import logs
+            from spanwatch_services import logs
 
             given = {key: arguments.pop(declared.name) for key, declared in chosen.items()}
             flags = {key: value for key, value in given.items() if value is not None}

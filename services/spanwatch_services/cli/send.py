@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import BadRecord, SpanwatchError
-from spanwatch_services.cli.display import counted, note
 from spanwatch_services.cli.inputs import progress, reads, refuse
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.runtime.settings import TOPIC_ROLES, TOPICS, Settings
+from spanwatch_services.settings.settings import TOPIC_ROLES, TOPICS, Settings
+from spanwatch_services.terminal.display import counted, note
 
 if TYPE_CHECKING:
     from spanwatch.formats import Batch, ReadOptions
-    from spanwatch_services.runtime.delivery import Sender
+    from spanwatch_services.kafka.delivery import Sender
 
 TopicArgument = Annotated[
     str, typer.Argument(metavar="TOPIC", help=f"A topic's name, or its role: {', '.join(TOPIC_ROLES)}.")
@@ -52,9 +52,9 @@ def send(
 
     Example: spanwatch send training examples.jsonl
     """
-    from spanwatch_services.runtime.delivery import Sender
-    from spanwatch_services.runtime.kafka import Cluster
-    from spanwatch_services.runtime.replay import replay
+    from spanwatch_services.kafka.cluster import Cluster
+    from spanwatch_services.kafka.delivery import Sender
+    from spanwatch_services.kafka.replay import replay
 
     if bool(files) == dead_letters:
         raise SpanwatchError("give either files to send (- is standard input) or --dead-letters")
@@ -114,7 +114,7 @@ def _messages(
     from msgspec.structs import replace
 
     from spanwatch.formats import read_batches
-    from spanwatch.parsing import encode
+    from spanwatch.parsing.parser import encode
 
     kind, fields = _KINDS.get(settings.role(topic)), settings.input_fields()
     problem = f"the record is over the {limit:,} bytes that the topic takes (max.message.bytes)"
@@ -139,7 +139,7 @@ def _messages(
 
 def _lines(files: list[str], reading: "ReadOptions") -> Iterator["Batch"]:
     from spanwatch.formats import Batch
-    from spanwatch.formats.source import opened
+    from spanwatch.formats.stream import opened
 
     for path in files:
         with opened(path, reading["encoding"]) as source:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spanwatch_services.cli.display import colored_spans, console, harmless, write_output
 from spanwatch_services.cli.options import with_settings
 from spanwatch_services.cli.send import TopicArgument
-from spanwatch_services.runtime.settings import TOPICS, Settings
+from spanwatch_services.settings.settings import TOPICS, Settings
+from spanwatch_services.terminal.display import colored_spans, console, harmless, write_output
 
 if TYPE_CHECKING:
     from confluent_kafka import Message
@@ -45,8 +45,8 @@ def tail(
 
 
 def _batches(settings: Settings, name: str, follow: bool) -> Iterator[list["Message"]]:
-    from spanwatch_services.runtime.kafka import Cluster
-    from spanwatch_services.runtime.reader import Reader
+    from spanwatch_services.kafka.cluster import Cluster
+    from spanwatch_services.kafka.reader import Reader
 
     cluster = Cluster(settings)
     topic = cluster.describe(name)
@@ -64,7 +64,7 @@ def _line(message: "Message") -> bytes:
 
 
 def _dead_letter(message: "Message") -> bytes:
-    from spanwatch_services.runtime.dead_letters import explanation_of
+    from spanwatch_services.kafka.dead_letters import explanation_of
 
     facts: dict[str, Any] = {
         name: int(fact) if name in ("partition", "offset", "timestamp") and fact.isdecimal() else fact
@@ -77,8 +77,8 @@ def _dead_letter(message: "Message") -> bytes:
 
 def _readable(line: bytes, role: str | None, settings: Settings) -> "Text | str":
     """An alert in words, a labeled record with its spans in color, and anything else as it is."""
-    from spanwatch.parsing import Parser
-    from spanwatch_services.cli.event_display import alert
+    from spanwatch.parsing.parser import Parser
+    from spanwatch_services.terminal.event_display import alert
 
     try:
         if role == "events":

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.runtime.settings import TOPIC_ROLES, TOPICS, Settings
+from spanwatch_services.settings.settings import TOPIC_ROLES, TOPICS, Settings
 
 
 @with_settings(TOPICS)
@@ -19,8 +19,8 @@ def topics(
 
     Example: spanwatch topics --kafka localhost:9092 --partitions 8
     """
-    from spanwatch_services.runtime.kafka import Cluster
-    from spanwatch_services.runtime.topics import create
+    from spanwatch_services.kafka.cluster import Cluster
+    from spanwatch_services.kafka.topics import create
 
     cluster = Cluster(settings)
     for role in TOPIC_ROLES:

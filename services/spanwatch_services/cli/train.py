@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch.labeling.limits import DEFAULT_MAX_COUNTERS
-from spanwatch_services.cli import display
+from spanwatch.limits import DEFAULT_MAX_COUNTERS
 from spanwatch_services.cli.inputs import Files, Skipped, check_output, progress, reads, refuse
+from spanwatch_services.terminal import display
 
 if TYPE_CHECKING:
     from spanwatch.formats import Batch, ReadOptions
@@ -54,7 +54,7 @@ def train(
     """
     from spanwatch import Model
     from spanwatch.formats import read_batches
-    from spanwatch_services.model_files import save_model
+    from spanwatch_services.model_store.model_files import save_model
 
     check_output(out, files)
     skipped = Skipped(reading)
@@ -77,7 +77,7 @@ def train(
 
 def choose_unit(batches: Iterable["Batch"], asked: Unit | None) -> tuple[Any, Iterable["Batch"]]:
     """Unless asked for a unit, tries words on the first records. Returns the unit and all the batches."""
-    from spanwatch.labeling.segments import fit_words
+    from spanwatch.labeling.structure.segments import fit_words
 
     if asked:
         return asked.value, batches
@@ -96,7 +96,7 @@ def choose_unit(batches: Iterable["Batch"], asked: Unit | None) -> tuple[Any, It
 
 
 def _flaw(summary: dict[str, Any], records: int, skipped: int, chosen: bool) -> str | None:
-    from spanwatch.labeling.segments import cuts_words
+    from spanwatch.labeling.structure.segments import cuts_words
 
     if skipped > records:
         return f"{skipped:,} of {skipped + records:,} records were bad"

@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.runtime.settings import CLASSIFIER, DETECTOR, INPUT, TOPICS, TRAINER, WORKER, Settings
+from spanwatch_services.settings.settings import (
+    CLASSIFIER,
+    DETECTOR,
+    INPUT,
+    TOPICS,
+    TRAINER,
+    WORKER,
+    Settings,
+)
 
 
 class ServiceName(StrEnum):
@@ -21,8 +29,8 @@ def trainer(settings: Settings) -> None:
 
     Example: spanwatch trainer --kafka localhost:9092 --redis redis://localhost:6379
     """
-    from spanwatch_services.runtime.loop import run
-    from spanwatch_services.trainer import Trainer
+    from spanwatch_services.trainer.service import Trainer
+    from spanwatch_services.worker.loop import run
 
     run(Trainer(settings))
 
@@ -42,8 +50,8 @@ def classifier(settings: Settings) -> None:
 
     Example: spanwatch classifier --test-topic app-logs --raw --fields
     """
-    from spanwatch_services.classifier import Classifier
-    from spanwatch_services.runtime.loop import run
+    from spanwatch_services.classifier.service import Classifier
+    from spanwatch_services.worker.loop import run
 
     run(Classifier(settings))
 
@@ -56,8 +64,8 @@ def detector(settings: Settings) -> None:
 
     Example: spanwatch detector --frame 5m --documents-topic tickets --text-field body
     """
-    from spanwatch_services.detector import Detector
-    from spanwatch_services.runtime.loop import run
+    from spanwatch_services.detector.service import Detector
+    from spanwatch_services.worker.loop import run
 
     run(Detector(settings))
 
@@ -73,10 +81,10 @@ def check(
 
     Example: spanwatch check classifier --config production.toml
     """
-    from spanwatch_services.runtime import checks
+    from spanwatch_services import preflight
 
     levels = set()
-    for level, text in checks.check(settings, [str(service) for service in services or ServiceName]):
+    for level, text in preflight.check(settings, [str(service) for service in services or ServiceName]):
         levels.add(level)
         typer.secho(f"{level:8}", fg={"ok": "green", "warning": "yellow", "problem": "red"}[level], nl=False)
         typer.echo(settings.conceal(text))

@@ -11,15 +11,15 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from spanwatch.errors import SpanwatchError
-from spanwatch.labeling.scoring import Score, marks, score
-from spanwatch.parsing import encode
+from spanwatch.labeling.evaluation import Score, marks, score
+from spanwatch.parsing.parser import encode
 from spanwatch.records import Span, TrainingRecord
-from spanwatch_services.cli import display
 from spanwatch_services.cli.evaluate import show_score
 from spanwatch_services.demo import screen
 from spanwatch_services.demo.orders import LATE_LABEL, order_messages
 from spanwatch_services.demo.stage import Feed, Stage
 from spanwatch_services.local.workers import Worker
+from spanwatch_services.terminal import display
 
 SAMPLES_PER_STEP = 8
 RECENT_RECORDS = 60

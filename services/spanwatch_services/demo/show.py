@@ -11,10 +11,10 @@ from rich.live import Live
 from rich.text import Text
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli import display
 from spanwatch_services.demo.stage import Stage
 from spanwatch_services.local.redis_server import REDIS
-from spanwatch_services.runtime.settings import Settings
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.terminal import display
 
 PATIENCE_SECONDS = 600  # How long nothing at all may change; compiling on a slow machine takes minutes.
 STEP_SECONDS = 0.1

@@ -10,17 +10,17 @@ from pathlib import Path
 from confluent_kafka import Producer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli.display import note
+from spanwatch_services.kafka import topics
+from spanwatch_services.kafka.cluster import Cluster, MissingTopic, attempt
+from spanwatch_services.kafka.dead_letters import explanation_of
+from spanwatch_services.kafka.delivery import Sender
+from spanwatch_services.kafka.reader import Reader
 from spanwatch_services.local.redis_server import RedisServer
 from spanwatch_services.local.workers import Worker
-from spanwatch_services.runtime import topics
-from spanwatch_services.runtime.dead_letters import explanation_of
-from spanwatch_services.runtime.delivery import Sender
-from spanwatch_services.runtime.kafka import Cluster, MissingTopic, attempt
-from spanwatch_services.runtime.logs import kafka_log
-from spanwatch_services.runtime.reader import Reader
-from spanwatch_services.runtime.settings import KEYS, TOPIC_ROLES, Settings
-from spanwatch_services.runtime.storage import Storage
+from spanwatch_services.logs import kafka_log
+from spanwatch_services.model_store.redis_blobs import Storage
+from spanwatch_services.settings.settings import KEYS, TOPIC_ROLES, Settings
+from spanwatch_services.terminal.display import note
 
 # The built-in broker makes a second member of a group wait out most of a session timeout.
 _BUILT_IN_VARIABLES = {"SPANWATCH_LIBRDKAFKA_SESSION_TIMEOUT_MS": "3000"}

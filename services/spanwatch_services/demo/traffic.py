@@ -10,10 +10,10 @@ import msgspec
 from spanwatch_services.demo.orders import order_messages
 from spanwatch_services.demo.stage import holds_records
 from spanwatch_services.demo.support import COMPLAINTS, support_messages
-from spanwatch_services.runtime.delivery import Sender
-from spanwatch_services.runtime.kafka import Cluster
-from spanwatch_services.runtime.logs import log
-from spanwatch_services.runtime.settings import Settings
+from spanwatch_services.kafka.cluster import Cluster
+from spanwatch_services.kafka.delivery import Sender
+from spanwatch_services.logs import log
+from spanwatch_services.settings.settings import Settings
 
 TRAINING_PER_SECOND = 5
 TEST_PER_SECOND = 50

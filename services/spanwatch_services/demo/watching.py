@@ -11,14 +11,14 @@ from rich.text import Text
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.events.alerts import Alert
-from spanwatch.parsing import Parser, encode
+from spanwatch.parsing.parser import Parser, encode
 from spanwatch.records import Document
-from spanwatch_services.cli import event_display
-from spanwatch_services.cli.display import harmless
 from spanwatch_services.demo import screen
 from spanwatch_services.demo.stage import Feed, Stage
 from spanwatch_services.demo.support import COMPLAINTS, support_messages
-from spanwatch_services.runtime.clocks import WITNESSES
+from spanwatch_services.detector.clocks import WITNESSES
+from spanwatch_services.terminal import event_display
+from spanwatch_services.terminal.display import harmless
 
 REPORTED_STORIES = 10
 

@@ -11,15 +11,15 @@ import msgspec
 
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch.events.alerts import Alert, Phrase, log10_p, moment, p_value
-from spanwatch.events.changes import find_changes
-from spanwatch.events.findings import Account, Describer, Finding
-from spanwatch.events.frames import Frame, Refusal, framed, screen
-from spanwatch.events.generation import WARM_UP_FRAMES, Generation
-from spanwatch.events.memes import Surges
-from spanwatch.events.muting import Muted
+from spanwatch.events.baselines.history import WARM_UP_FRAMES, Generation
+from spanwatch.events.frames.frame import Frame, Refusal, framed, screen
+from spanwatch.events.grouping.memes import Surges
+from spanwatch.events.grouping.muting import Muted
+from spanwatch.events.grouping.stories import LiveStory, Stories, make_id
 from spanwatch.events.options import Options
-from spanwatch.events.stories import LiveStory, Stories, make_id
-from spanwatch.memory import keep_freed_memory
+from spanwatch.events.reporting.changes import find_changes
+from spanwatch.events.reporting.findings import Account, Describer, Finding
+from spanwatch.native.memory import keep_freed_memory
 from spanwatch.records import Document
 
 STATE_VERSION = 1

@@ -9,7 +9,7 @@ from spanwatch.formats.reading import (
     read_training,
     read_unlabeled,
 )
-from spanwatch.formats.source import BadLine
+from spanwatch.formats.stream import BadLine
 
 __all__ = [
     "FORMATS",

@@ -3,8 +3,8 @@
 import re
 
 from spanwatch.errors import SpanwatchError
-from spanwatch.formats import conll, markers, table
-from spanwatch.formats.source import Request, Source
+from spanwatch.formats import conll, csv_table, markers
+from spanwatch.formats.stream import Request, Source
 
 _SUFFIXES = {
     "json": ".json .jsonl .ndjson",
@@ -62,7 +62,7 @@ def _by_content(head: str, lines: list[str], request: Request) -> str | None:
 
 
 def _is_table(lines: list[str], request: Request) -> bool:
-    separator = table.header_separator(lines[0], request.fields.text)
+    separator = csv_table.header_separator(lines[0], request.fields.text)
     return separator is not None and separator in lines[0]
 
 

@@ -6,8 +6,8 @@ from itertools import accumulate
 
 from spanwatch.errors import BadRecord
 from spanwatch.formats.labeled import message
-from spanwatch.formats.source import Item, Messages, Request, Source, malformed
-from spanwatch.parsing import MAX_RECORD_BYTES, too_large
+from spanwatch.formats.stream import Item, Messages, Request, Source, malformed
+from spanwatch.parsing.parser import MAX_RECORD_BYTES, too_large
 from spanwatch.records import Mark
 
 Row = tuple[int, list[str]]

@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
-from spanwatch import _json
 from spanwatch.errors import BadRecord
 from spanwatch.formats.labeled import message
-from spanwatch.formats.source import LeftOut, malformed
-from spanwatch.parsing import Fields, missing_text
+from spanwatch.formats.stream import LeftOut, malformed
+from spanwatch.parsing import Fields, json_object
+from spanwatch.parsing.parser import missing_text
 from spanwatch.records import Mark
 
 Record = dict[str, Any]
@@ -30,8 +30,8 @@ def convert(value: bytes, fields: Fields, tool: str | None = None) -> bytes:
         return value
     value = value.removeprefix(codecs.BOM_UTF8)
     try:
-        _json.utf8(value)
-        _json.members(value)
+        json_object.utf8(value)
+        json_object.members(value)
         record = msgspec.json.decode(value)
     except (BadRecord, msgspec.DecodeError):
         return value

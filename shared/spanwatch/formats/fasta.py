@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from spanwatch.formats.labeled import message
-from spanwatch.formats.source import Item, Messages, Request, Source, malformed
-from spanwatch.parsing import MAX_RECORD_BYTES, too_large
+from spanwatch.formats.stream import Item, Messages, Request, Source, malformed
+from spanwatch.parsing.parser import MAX_RECORD_BYTES, too_large
 
 _SAMPLE = 20
 _RUN = re.compile(r"(.)\1*+")

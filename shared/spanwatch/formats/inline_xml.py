@@ -6,8 +6,8 @@ from itertools import chain
 from xml.parsers import expat
 
 from spanwatch.formats.labeled import message
-from spanwatch.formats.source import BadLine, Item, Messages, Request, Source
-from spanwatch.parsing import MAX_RECORD_BYTES, too_large
+from spanwatch.formats.stream import BadLine, Item, Messages, Request, Source
+from spanwatch.parsing.parser import MAX_RECORD_BYTES, too_large
 from spanwatch.records import Mark
 
 _SPACES = re.compile(r"([ \t\n]+)")

@@ -5,8 +5,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from spanwatch.formats.source import Item, Messages, Request, Source
-from spanwatch.parsing import MAX_RECORD_BYTES, too_large
+from spanwatch.formats.stream import Item, Messages, Request, Source
+from spanwatch.parsing.parser import MAX_RECORD_BYTES, too_large
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _scan = json.JSONDecoder(parse_int=len, parse_float=len, strict=False).raw_decode

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from spanwatch.formats.source import Messages, Request, Source
+from spanwatch.formats.stream import Messages, Request, Source
 
 
 def read(source: Source, request: Request) -> Iterator[Messages]:

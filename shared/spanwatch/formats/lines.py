@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from spanwatch._json import utf8
 from spanwatch.errors import BadRecord
-from spanwatch.formats.source import Messages, Request, Source
+from spanwatch.formats.stream import Messages, Request, Source
+from spanwatch.parsing.json_object import utf8
 
 
 def read(source: Source, request: Request) -> Iterator[Messages]:

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from spanwatch.errors import BadRecord
 from spanwatch.formats.labeled import message
-from spanwatch.formats.source import Item, Messages, Request, Source, malformed
+from spanwatch.formats.stream import Item, Messages, Request, Source, malformed
 from spanwatch.records import Mark
 
 MARKER = re.compile(r"\]\( ?([^\s()\[\]](?:[^()\[\]]{0,200}[^\s()\[\]])?) ?\)")

@@ -3,11 +3,11 @@
 import msgspec
 import regex
 
-from spanwatch import _json
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch.formats.labeled import message
-from spanwatch.formats.source import LeftOut, malformed
-from spanwatch.parsing import Fields, Parser
+from spanwatch.formats.stream import LeftOut, malformed
+from spanwatch.parsing import Fields, json_object
+from spanwatch.parsing.parser import Parser
 
 _TIMEOUT_SECONDS = 5
 
@@ -45,7 +45,7 @@ class Pattern:
         if not matches:
             raise malformed("--pattern does not match this line")
         groups = {name: found for name, found in matches[0].groupdict().items() if found is not None}
-        return msgspec.json.encode({**_json.members(value), **groups})
+        return msgspec.json.encode({**json_object.members(value), **groups})
 
     def _text(self, value: bytes) -> str:
         text = self._parser.unlabeled(value).string

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 import msgspec
 
 from spanwatch.errors import SpanwatchError
-from spanwatch.formats import conll, exports, fasta, inline_xml, json_array, jsonl, lines, markers, table
+from spanwatch.formats import conll, csv_table, exports, fasta, inline_xml, json_array, jsonl, lines, markers
 from spanwatch.formats.choosing import choose
-from spanwatch.formats.source import BadLine, FilePath, Kind, LeftOut, Messages, Request, Source, log, opened
-from spanwatch.parsing import STANDARD, Fields, Parsed, Parser, Values, accepted, fill_gaps
+from spanwatch.formats.stream import BadLine, FilePath, Kind, LeftOut, Messages, Request, Source, log, opened
+from spanwatch.parsing import STANDARD, Fields
+from spanwatch.parsing.parser import Parsed, Parser, Values, accepted, fill_gaps
 from spanwatch.records import Document, TrainingRecord, UnlabeledRecord
 
 Paths = FilePath | Iterable[FilePath]
@@ -20,7 +21,7 @@ Parse = Callable[[Values], Parsed[Any]]
 _READERS = {
     "jsonl": jsonl.read,
     "json": json_array.read,
-    "csv": table.read,
+    "csv": csv_table.read,
     "lines": lines.read,
     "fasta": fasta.read,
     "conll": conll.read,

@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from spanwatch.labeling.inference.output import Labeled
+    from spanwatch.labeling.inference.snapshot import Snapshot
     from spanwatch.labeling.model import Model, warm_up
     from spanwatch.labeling.options import Options
-    from spanwatch.labeling.output import Labeled
-    from spanwatch.labeling.snapshot import Snapshot
 
 __all__ = ["Labeled", "Model", "Options", "Snapshot", "warm_up"]
 _HOMES = {
-    "Labeled": "output",
+    "Labeled": "inference.output",
     "Model": "model",
     "Options": "options",
-    "Snapshot": "snapshot",
+    "Snapshot": "inference.snapshot",
     "warm_up": "model",
 }
 

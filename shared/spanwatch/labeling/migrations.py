@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from spanwatch.labeling.confidence import new_fit, observe
-from spanwatch.labeling.signs import LOG_LENGTH, LOG_ODDS, ONE, SIGNS
-from spanwatch.labeling.storage import Array
+from spanwatch.labeling.confidence.calibration import new_fit, observe
+from spanwatch.labeling.confidence.features import LOG_LENGTH, LOG_ODDS, ONE, SIGNS
+from spanwatch.labeling.envelope import Array
 
 _SIGNS_OF_2 = 6
 

@@ -9,17 +9,24 @@ from typing import Any, Literal
 import msgspec
 
 from spanwatch.errors import BadModel, BadRecord
-from spanwatch.labeling.contexts import CHARACTER_PATHS, PAPER_PATHS, WORD_PATHS
-from spanwatch.labeling.generation import Generation
-from spanwatch.labeling.inputs import RecordLike, SpanLike, checked_record, chunk_size
-from spanwatch.labeling.journal import Bookmark, Entry, apply_entry, bookmark, changes_entry, whole_entry
-from spanwatch.labeling.limits import DEFAULT_MAX_COUNTERS
+from spanwatch.labeling.counts.table import CELLS
+from spanwatch.labeling.envelope import Content, require, seal, unsealed
+from spanwatch.labeling.features.feature_templates import CHARACTER_PATHS, PAPER_PATHS, WORD_PATHS
+from spanwatch.labeling.inference.inputs import RecordLike, SpanLike, checked_record, chunk_size
+from spanwatch.labeling.inference.snapshot import Snapshot
 from spanwatch.labeling.migrations import MODEL_MIGRATIONS
 from spanwatch.labeling.options import Options, checked_options
-from spanwatch.labeling.snapshot import Snapshot
-from spanwatch.labeling.storage import Content, require, seal, unsealed
-from spanwatch.labeling.summary import counts_digest, label_details, running_scores
-from spanwatch.labeling.table import CELLS
+from spanwatch.labeling.training.journal import (
+    Bookmark,
+    Entry,
+    apply_entry,
+    bookmark,
+    changes_entry,
+    whole_entry,
+)
+from spanwatch.labeling.training.learner import Generation
+from spanwatch.labeling.training.summary import counts_digest, label_details, running_scores
+from spanwatch.limits import DEFAULT_MAX_COUNTERS
 from spanwatch.records import Span, String, TrainingRecord, UnlabeledRecord
 
 _CHUNK_RECORDS = 4_096

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from spanwatch.errors import SpanwatchError
-from spanwatch.labeling.limits import DEFAULT_MAX_COUNTERS
+from spanwatch.limits import DEFAULT_MAX_COUNTERS
 
 
 class Options(msgspec.Struct, frozen=True):

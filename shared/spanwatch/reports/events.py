@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from spanwatch.events import Archive, Story
 from spanwatch.events.alerts import moment
+from spanwatch.events.batch.retrospective import Curve
 from spanwatch.events.options import DAY
-from spanwatch.events.retrospective import Curve
 from spanwatch.reports.page import render
 
 MAX_STORIES = 100

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from spanwatch.formats import Batch
-from spanwatch.labeling.output import Labeled
-from spanwatch.labeling.scoring import marks
+from spanwatch.labeling.evaluation import marks
+from spanwatch.labeling.inference.output import Labeled
 from spanwatch.nesting import walk
 from spanwatch.records import Mark, Span, String
 from spanwatch.reports.page import render

@@ -1,0 +1,92 @@
+"""The classifier: labels records with the current snapshot. It keeps no state, so any number can run."""
+
+import threading
+from collections.abc import Sequence, Set
+
+from confluent_kafka import Message
+from prometheus_client import Counter
+
+from spanwatch.labeling import Labeled, Model, Snapshot
+from spanwatch.parsing.parser import Parser
+from spanwatch.records import UnlabeledRecord
+from spanwatch_services.logs import log
+from spanwatch_services.model_store import follower
+from spanwatch_services.model_store.model_files import load_model
+from spanwatch_services.model_store.redis_blobs import Storage
+from spanwatch_services.model_store.snapshot_store import SnapshotStore
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.worker import health
+from spanwatch_services.worker.service import Answers, Batch, Result, Service, parse_messages
+
+SPANS = Counter("spanwatch_spans", "Spans found", ["label"])
+TOKENS = Counter("spanwatch_tokens", "Tokens labeled")
+UNSEEN_TOKENS = Counter("spanwatch_unseen_tokens", "Tokens labeled that training never saw")
+REVIEWS = Counter("spanwatch_review_records", "Records copied to the review topic")
+
+
+class Classifier(Service):
+    role = "classifier"
+    reads = "test"
+    linger = 0.02
+    batch_seconds = 0.5
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.writes = ("labeled", "review") if settings.review_below else ("labeled",)
+        self._parser = Parser(
+            settings.input_fields(), adds_fields=settings.fields, keep_text=not settings.redact, packed=True
+        )
+        self._snapshot: Snapshot | None = None  # Once set, it is only ever replaced, in one assignment.
+
+    def start(self, stop: threading.Event) -> None:
+        if path := self.settings.model:
+            self._snapshot = load_model(path).snapshot()
+            follower.report(self._snapshot, path.stat().st_mtime)
+        else:
+            store = SnapshotStore(Storage(self.settings))
+            if store.catalog().wanted() is None:
+                log.info("no snapshot yet; waiting for a trainer to publish one")
+            following = follower.Follower(store, self._use)
+            following.poll()
+            health.repeat(following.poll, follower.POLL_SECONDS, stop)
+        for value in (b'{"text":"warm up"}', b'{"symbols":["warm","up"]}'):
+            self._label(Model().snapshot(), Parser(packed=True).unlabeled_batch([value]).records)
+
+    def paused(self, partitions: Set[int]) -> Set[int]:
+        return partitions if self._snapshot is None else frozenset()
+
+    def process(self, batch: Batch) -> Result:
+        result, snapshot = Result(), self._snapshot
+        for messages in batch.slices():
+            assert snapshot is not None
+            records, sources, dead_letters = parse_messages(messages, self._parser.unlabeled_batch)
+            result.dead_letters += dead_letters
+            if records:
+                result.answers += self._answers(self._label(snapshot, records), sources)
+        return result
+
+    def problem(self) -> str | None:
+        return "waiting for a first snapshot" if self._snapshot is None else None
+
+    def _label(self, snapshot: Snapshot, records: Sequence[UnlabeledRecord]) -> Labeled:
+        settings = self.settings
+        confidence = settings.confidence or settings.review_below > 0
+        return snapshot.label_records(records, confidence, fields=settings.fields, text=not settings.redact)
+
+    def _answers(self, labeled: Labeled, sources: Sequence[Message]) -> list[Answers]:
+        for label, count in labeled.span_counts().items():
+            SPANS.labels(label).inc(count)
+        TOKENS.inc(labeled.tokens)
+        UNSEEN_TOKENS.inc(labeled.unseen_tokens)
+        settings = self.settings
+        answers = [Answers(settings.topic("labeled"), labeled, sources)]
+        if settings.review_below:
+            values = list(labeled)
+            doubtful = (labeled.lowest_confidence < settings.review_below).nonzero()[0].tolist()
+            copies = [values[index] for index in doubtful]
+            answers.append(Answers(settings.topic("review"), copies, [sources[index] for index in doubtful]))
+            REVIEWS.inc(len(doubtful))
+        return answers
+
+    def _use(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot

@@ -1,0 +1,218 @@
+"""The detector's state, as the records of a compacted topic.
+
+checkpoint   JSON: the input's offsets, the stories, and the number and checksum of the pieces that count
+piece/<n>    a frame's start (8 bytes), then a stretch of that frame's log, which is JSON Lines of `Entry`
+
+Only the checkpoint commits anything: a piece with a number past its `next_piece` doesn't count. Trees are not
+stored. They are rebuilt from the frames, which are deleted once no tree needs them.
+"""
+
+import zlib
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+from confluent_kafka import Message
+
+from spanwatch.errors import BadModel
+from spanwatch.records import Document
+from spanwatch_services.kafka.cluster import Offsets
+from spanwatch_services.worker.service import Output
+
+FORMAT = 1
+CHECKPOINT, PIECE = b"checkpoint", b"piece/"
+START_BYTES = 8
+PIECE_BYTES = 512 * 2**10
+
+Scan = Callable[[], Iterable[Message]]
+"""Reads the whole topic, from its beginning."""
+
+
+class Entry(msgspec.Struct, omit_defaults=True):
+    """Documents that joined a frame, and where each came from."""
+
+    documents: list[Document] = []
+    partitions: list[int] = []
+    offsets: list[int] = []
+    refused: list[int] = []  # Those left out when the frame closed, by their index among all its documents.
+
+
+class Position(msgspec.Struct):
+    """How far into the documents topic the state reaches."""
+
+    topic_id: str
+    offsets: Offsets
+    latest: dict[int, list[float]]  # The times of each partition's last documents.
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+class Checkpoint(_Format):
+    position: Position
+    detector: msgspec.Raw  # `Detector.state()`
+    topic_id: str  # Of the frames topic, when the writer took over.
+    keep_from: int | None  # The start of the oldest frame that counts.
+    next_piece: int
+    pieces: int
+    checksum: int  # The sum of the pieces' CRC-32s.
+
+
+class _Place(NamedTuple):
+    start: int
+    checksum: int
+    partition: int | None
+    offset: int | None
+
+
+@dataclass(slots=True)
+class _Pieces:
+    numbers: "array[int]" = field(default_factory=lambda: array("q"))
+    checksum: int = 0
+
+
+class FrameLog:
+    def __init__(self, topic: str, topic_id: str, max_message_bytes: int, scan: Scan) -> None:
+        """Reads the topic once, for the checkpoint and the place of each piece."""
+        self._topic, self.topic_id, self._scan = topic, topic_id, scan
+        self._piece_bytes = min(PIECE_BYTES, max_message_bytes // 2)
+        self._frames: dict[int, _Pieces] = defaultdict(_Pieces)
+        self._pieces = self._checksum = 0
+        self._unneeded: list[int] = []
+        self.last_written, self._places = _index(scan())
+        self.found = found = None if self.last_written is None else _decode(self.last_written)
+        self._keep_from = found.keep_from if found else None
+        self._next_piece = found.next_piece if found else 0
+        for number, place in sorted(self._places.items()):
+            if number >= self._next_piece:
+                del self._places[number]
+            elif self._keep_from is not None and place.start < self._keep_from:
+                self._unneeded.append(number)
+            else:
+                self._note(number, place.start, place.checksum)
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.found or (self.found.pieces, self.found.checksum) == (self._pieces, self._checksum)
+
+    def read(self, low: int | None = None) -> Iterator[tuple[int, Entry]]:
+        """Each stored frame from this start on, in order. It holds few of them in memory at once."""
+        starts = sorted((start for start in self._frames if low is None or start >= low), reverse=True)
+        waiting: dict[int, dict[int, bytes]] = defaultdict(dict)
+        for message in self._scan() if starts else ():
+            number = _number(message.key())
+            place = self._places.get(number)
+            if (
+                place
+                and place[2:] == (message.partition(), message.offset())
+                and starts
+                and place.start >= starts[-1]
+            ):
+                waiting[place.start][number] = (message.value() or b"")[START_BYTES:]
+                while starts and len(waiting[starts[-1]]) == len(self._frames[starts[-1]].numbers):
+                    start = starts.pop()
+                    yield start, _joined(waiting.pop(start))
+        if starts:
+            raise BadModel("frames vanished while they were read")
+
+    def finish_reading(self) -> None:
+        self._places = {}
+
+    def append(self, start: int, entry: Entry) -> list[Output]:
+        line, outputs = msgspec.json.encode(entry) + b"\n", []
+        for at in range(0, len(line), self._piece_bytes):
+            value = start.to_bytes(START_BYTES, signed=True) + line[at : at + self._piece_bytes]
+            key = b"%s%d" % (PIECE, self._next_piece)
+            self._note(self._next_piece, start, zlib.crc32(value, zlib.crc32(key)))
+            self._next_piece += 1
+            outputs.append(Output(self._topic, value, key))
+        return outputs
+
+    def checkpoint(self, position: Position, detector: bytes, keep_from: int | None) -> Output:
+        """The record that commits all that was appended, and gives up the frames before `keep_from`."""
+        if keep_from is not None and keep_from != self._keep_from:
+            self._keep_from = keep_from
+            self._forget([start for start in self._frames if start < keep_from])
+        self.last_written = msgspec.json.encode(
+            Checkpoint(
+                FORMAT,
+                position,
+                msgspec.Raw(detector),
+                self.topic_id,
+                self._keep_from,
+                self._next_piece,
+                self._pieces,
+                self._checksum,
+            )
+        )
+        return Output(self._topic, self.last_written, CHECKPOINT)
+
+    def forget_all(self) -> None:
+        """Start afresh. The old pieces must be deleted before the next checkpoint is written."""
+        self._forget(list(self._frames))
+        self._keep_from = None
+
+    def take_tombstones(self) -> list[Output]:
+        """Deletes the pieces that the last checkpoint gave up. Send these only once it is committed."""
+        numbers, self._unneeded = self._unneeded, []
+        return [Output(self._topic, None, b"%s%d" % (PIECE, number)) for number in numbers]
+
+    def _note(self, number: int, start: int, checksum: int) -> None:
+        pieces = self._frames[start]
+        pieces.numbers.append(number)
+        pieces.checksum += checksum
+        self._pieces += 1
+        self._checksum += checksum
+
+    def _forget(self, starts: list[int]) -> None:
+        for pieces in map(self._frames.pop, starts):
+            self._unneeded += pieces.numbers
+            self._pieces -= len(pieces.numbers)
+            self._checksum -= pieces.checksum
+
+
+def _index(messages: Iterable[Message]) -> tuple[bytes | None, dict[int, _Place]]:
+    """The last checkpoint, and the last version of each piece."""
+    checkpoint, places = None, {}
+    for message in messages:
+        key, value = message.key() or b"", message.value()
+        if key == CHECKPOINT:
+            checkpoint = value
+        elif (number := _number(key)) >= 0 and value is not None:
+            start = int.from_bytes(value[:START_BYTES], signed=True)
+            checksum = zlib.crc32(value, zlib.crc32(key))
+            places[number] = _Place(start, checksum, message.partition(), message.offset())
+        else:
+            places.pop(number, None)
+    return checkpoint, places
+
+
+def _number(key: bytes | None) -> int:
+    """-1 for a key that is not a piece's."""
+    return int(key[len(PIECE) :]) if key and key.startswith(PIECE) and key[len(PIECE) :].isdigit() else -1
+
+
+def _decode(value: bytes) -> Checkpoint:
+    try:
+        if (found := msgspec.json.decode(value, type=_Format).format) != FORMAT:
+            raise BadModel(f"the checkpoint has format {found}, and this release reads {FORMAT}")
+        return msgspec.json.decode(value, type=Checkpoint)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadModel(f"the checkpoint is damaged: {error}") from None
+
+
+_entries = msgspec.json.Decoder(Entry).decode_lines
+
+
+def _joined(pieces: dict[int, bytes]) -> Entry:
+    whole = Entry()
+    for entry in _entries(b"".join(pieces[number] for number in sorted(pieces))):
+        whole.documents += entry.documents
+        whole.partitions += entry.partitions
+        whole.offsets += entry.offsets
+        whole.refused += entry.refused
+    return whole

@@ -1,0 +1,103 @@
+"""Where a detector's state comes from when it takes over: the frames topic, or its own memory."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
+
+from spanwatch.errors import BadModel
+from spanwatch.events import Detector, Options
+from spanwatch.parsing import Fields
+from spanwatch.parsing.parser import encode
+from spanwatch.records import Document
+from spanwatch_services.detector.frame_log import Entry, FrameLog, Position
+from spanwatch_services.kafka.cluster import Topic
+from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.logs import log
+from spanwatch_services.worker.service import Takeover
+
+
+@dataclass(slots=True)
+class Remembered:
+    """Stands for the message of a document that was read before a restart, should it become a dead letter."""
+
+    document: Document
+    fields: Fields
+    place: tuple[str, int, int]
+
+    def __len__(self) -> int:
+        return len(self.document.text)
+
+    def topic(self) -> str:
+        return self.place[0]
+
+    def partition(self) -> int:
+        return self.place[1]
+
+    def offset(self) -> int:
+        return self.place[2]
+
+    def timestamp(self) -> tuple[int, int]:
+        return TIMESTAMP_CREATE_TIME, int(self.document.time * 1000)
+
+    def value(self) -> bytes:
+        return encode(self.document, self.fields)
+
+    def key(self) -> None:
+        return None
+
+    def headers(self) -> None:
+        return None
+
+
+def open_log(takeover: Takeover, topic: Topic) -> FrameLog:
+    cluster = takeover.cluster
+    beginnings, ends = cluster.beginnings(topic), cluster.high_watermarks(topic)
+
+    def scan() -> Iterator[Message]:
+        if beginnings == ends:
+            return
+        with closing(Reader(cluster, "detector", topic.name)) as reader:
+            reader.seek(beginnings)
+            for messages in reader.read_to(ends, limit=100):
+                for message in messages:
+                    takeover.keep_alive()
+                    yield message
+
+    return FrameLog(topic.name, topic.id, takeover.max_message_bytes, scan)
+
+
+def restore(options: Options, frames: FrameLog, takeover: Takeover) -> Detector:
+    """The detector of the last checkpoint."""
+    found = frames.found
+    if found and frames.is_whole:
+        state = bytes(found.detector)
+        counted = ((start, _counted(entry)) for start, entry in frames.read())
+        return Detector.restore(options, state, counted)
+    if found and found.topic_id == frames.topic_id:
+        raise BadModel("some of its frames are missing or damaged")
+    if found or any(takeover.committed.values()):
+        log.error("the frames topic has been emptied, so the baselines are lost; warming up again")
+    frames.forget_all()
+    return Detector(options)
+
+
+def position_of(frames: FrameLog, takeover: Takeover) -> Position:
+    topic = takeover.topic
+    if frames.found is None:
+        return Position(topic.id, takeover.committed, {})
+    if frames.found.position.topic_id != topic.id:
+        log.warning("%s has been recreated, or is another topic; reading what is new in it", topic.name)
+        return Position(topic.id, takeover.cluster.beginnings(topic) | takeover.committed, {})
+    return frames.found.position
+
+
+def sources_of(entry: Entry, topic: str, fields: Fields) -> list[Remembered]:
+    places = zip(entry.documents, entry.partitions, entry.offsets, strict=True)
+    return [Remembered(document, fields, (topic, p, offset)) for document, p, offset in places]
+
+
+def _counted(entry: Entry) -> list[Document]:
+    refused = set(entry.refused)
+    return [document for index, document in enumerate(entry.documents) if index not in refused]

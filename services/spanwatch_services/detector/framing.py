@@ -1,0 +1,171 @@
+"""Sorts documents into frames as they arrive, and says when a frame is complete.
+
+It reads no clock and does no input or output. docs/detector.md gives the rules in words.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from spanwatch.errors import BadRecord
+from spanwatch.events import Options
+from spanwatch.parsing.times import format_time
+from spanwatch.records import Document
+from spanwatch_services.detector.clocks import WITNESSES, Clocks
+from spanwatch_services.kafka.dead_letters import DeadLetter
+
+LONG_SILENCE = 10  # Grace periods.
+DOCUMENT_BYTES = 400  # What a waiting document costs, besides two copies of its bytes.
+FRAME_BYTES = 1000
+SMALLEST_BUDGET = 256 * 2**20
+
+
+@dataclass(slots=True)
+class OpenFrame:
+    start: int
+    touched_at: float  # When its last document arrived.
+    documents: list[Document] = field(default_factory=list)  # In order of arrival.
+    sources: list[Any] = field(default_factory=list)  # The message of each.
+    saved: int = 0  # How many of them the frames topic holds.
+    nbytes: int = FRAME_BYTES
+
+
+class Framer:
+    def __init__(
+        self, options: Options, grace: int, max_skew: int, clocks: Clocks, closed_until: int | None
+    ) -> None:
+        self.clocks = clocks
+        self.closed_until = closed_until  # The end of the last frame that was closed.
+        self.documents = self.nbytes = 0  # Of all open frames.
+        self._options, self._grace, self._max_skew = options, grace, max_skew
+        self._budget = max(options.memory, SMALLEST_BUDGET)
+        self._frames: dict[int, OpenFrame] = {}
+        self._starts: list[int] = []  # A heap.
+        self._unsaved: dict[int, OpenFrame] = {}
+
+    def add(self, documents: Sequence[Document], sources: Sequence[Any], now: float) -> list[DeadLetter]:
+        """Take documents in their order of arrival, and return those that no frame can hold."""
+        length, refused, at = self._options.frame, [], 0
+        heard: dict[int, list[float]] = defaultdict(list)
+        times = [document.time for document in documents]
+        limit = now + self._max_skew
+        # Neighbors nearly always share a partition and a frame, so each check is made once for a run of them.
+        keys = [(s.partition(), t // length, t > limit) for s, t in zip(sources, times, strict=True)]
+        for (partition, number, is_future), alike in groupby(keys):
+            run = slice(at, at := at + len(list(alike)))
+            start, taken = int(number) * length, 0
+            if (error := self._untimely(start, is_future)) is None:
+                heard[partition] += times[run]
+                taken = self._room(start)
+                self._hold(start, documents[run][:taken], sources[run][:taken], now)
+            if left := sources[run][taken:]:
+                error = error or self._overfull(start)
+                refused += [DeadLetter(source, error) for source in left]
+        for partition, votes in heard.items():
+            self.clocks.hear(partition, votes, now)
+        return refused
+
+    def reopen(self, start: int, documents: list[Document], sources: Sequence[Any], now: float) -> None:
+        """Take back a frame that was open, and saved, before a restart."""
+        self._hold(start, documents, sources, now)
+        if frame := self._unsaved.pop(start, None):
+            frame.saved = len(documents)
+
+    def take_unsaved(self) -> list[OpenFrame]:
+        """The frames, open or just closed, that have gained documents since the last call."""
+        frames, self._unsaved = self._unsaved, {}
+        return list(frames.values())
+
+    def is_due(self, now: float, caught_up_at: Mapping[int, float]) -> bool:
+        """Whether the oldest open frame is complete."""
+        if not self._starts:
+            return False
+        frame, grace = self._frames[self._starts[0]], self._grace
+        end = frame.start + self._options.frame
+        if now < end + grace:  # So no number of fast clocks can close a live frame early.
+            return False
+        past = self.clocks.past(end)
+        silence = self.clocks.silence(past, frame.touched_at, caught_up_at)
+        if silence < grace:
+            return False
+        # Silence alone must not close a stray frame far ahead of a replay: the rest would all be late.
+        return (
+            bool(past)
+            or frame.touched_at < end + grace
+            or frame.start <= self.clocks.reached()
+            or (silence >= LONG_SILENCE * grace and self.documents >= WITNESSES)
+        )
+
+    def close_oldest(self) -> OpenFrame:
+        frame = self._frames.pop(heapq.heappop(self._starts))
+        self.closed_until = frame.start + self._options.frame
+        self.documents -= len(frame.documents)
+        self.nbytes -= frame.nbytes
+        return frame
+
+    def running_ahead(self) -> set[int]:
+        """The partitions to leave unread until the others catch up. None while memory is ample."""
+        if self.nbytes < self._budget // 16:
+            return set()
+        return self.clocks.past(self._starts[0] + self._options.frame)
+
+    def _untimely(self, start: int, is_future: bool) -> BadRecord | None:
+        if is_future:
+            return BadRecord(
+                "future_time",
+                f"the document's time is more than {self._max_skew:,} s ahead of the detector's clock;"
+                " check its producer's clock and time zone, or raise max_clock_skew",
+            )
+        if self.closed_until is not None and start < self.closed_until:
+            return BadRecord(
+                "late",
+                f"the document belongs to the frame of {format_time(start)}, and frames are closed up to"
+                f" {format_time(self.closed_until)}; send documents in order of time, or raise grace",
+            )
+        return None
+
+    def _room(self, start: int) -> int:
+        """How many more documents a frame may take."""
+        if self._is_crowded_out(start):
+            return 0
+        if (frame := self._frames.get(start)) is None:
+            return self._options.max_frame_documents
+        if frame.nbytes > self._budget // 4:
+            return 0
+        return max(0, self._options.max_frame_documents - len(frame.documents))
+
+    def _is_crowded_out(self, start: int) -> bool:
+        """The two oldest frames always have room, so that strays can't stop the stream."""
+        return self.nbytes > self._budget // 2 and sum(older < start for older in self._starts[:3]) >= 2
+
+    def _overfull(self, start: int) -> BadRecord:
+        if self._is_crowded_out(start):
+            return BadRecord(
+                "too_far_ahead",
+                f"documents that wait for earlier frames fill {self._budget // 2:,} bytes;"
+                " send documents in order of time, or raise memory",
+            )
+        return BadRecord(
+            "frame_too_large",
+            f"the frame of {format_time(start)} is at its limit of {self._options.max_frame_documents:,}"
+            f" documents or {self._budget // 4:,} bytes; raise max_frame_documents or memory",
+        )
+
+    def _hold(self, start: int, documents: Sequence[Document], sources: Sequence[Any], now: float) -> None:
+        if not documents:
+            return
+        if (frame := self._frames.get(start)) is None:
+            frame = self._frames[start] = OpenFrame(start, now)
+            heapq.heappush(self._starts, start)
+            self.nbytes += frame.nbytes
+        nbytes = 2 * sum(map(len, sources)) + DOCUMENT_BYTES * len(documents)
+        frame.documents += documents
+        frame.sources += sources
+        frame.touched_at = now
+        frame.nbytes += nbytes
+        self.nbytes += nbytes
+        self.documents += len(documents)
+        self._unsaved[start] = frame

@@ -1,0 +1,154 @@
+"""The detector: sorts documents into frames, and publishes the alerts of each frame as it closes.
+
+Documents, alerts, stories and offsets commit in one transaction. One is active and any others stand by.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Set
+from functools import partial
+from itertools import tee
+
+import msgspec
+from confluent_kafka import Message
+from prometheus_client import REGISTRY
+
+from spanwatch import events
+from spanwatch.errors import BadModel, SpanwatchError
+from spanwatch.events.options import parse_duration
+from spanwatch.parsing.parser import Parser
+from spanwatch_services.detector import frame_recovery
+from spanwatch_services.detector.alert_metrics import AlertMetrics
+from spanwatch_services.detector.clocks import Clocks
+from spanwatch_services.detector.frame_log import Entry, FrameLog, Position
+from spanwatch_services.detector.framing import Framer, OpenFrame
+from spanwatch_services.kafka.cluster import Offsets
+from spanwatch_services.kafka.dead_letters import DeadLetter
+from spanwatch_services.logs import log
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.worker.service import Batch, Output, Result, Service, Takeover, parse_messages
+
+# While no frame closes, waiting documents are saved after this long or this many.
+SAVE_SECONDS, SAVE_DOCUMENTS = 5, 10_000
+
+
+class Detector(Service):
+    role = "detector"
+    reads = "documents"
+    writes = ("events", "frames")
+    single = True
+
+    # These exist while the worker is active.
+    _detector: events.Detector
+    _framer: Framer
+    _frames: FrameLog
+    _saved: Position
+
+    def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
+        super().__init__(settings)
+        self._options = settings.detector_options()
+        self._grace, self._max_skew = parse_duration(settings.grace), parse_duration(settings.max_clock_skew)
+        self._parser = Parser(settings.input_fields())
+        self._clock = clock
+        self.metrics = AlertMetrics(self._options, self._grace)
+        self._checkpoint: bytes | None = None  # The one that `_detector` agrees with.
+
+    def start(self, stop: threading.Event) -> None:
+        events.warm_up()
+        REGISTRY.register(self.metrics)
+
+    def resume(self, takeover: Takeover) -> Offsets:
+        topic = takeover.cluster.describe(self.settings.topic("frames"))
+        try:
+            return self.load(frame_recovery.open_log(takeover, topic), takeover)
+        except BadModel as error:
+            raise SpanwatchError(
+                f"can't resume from {topic.name}: {error}; to go on with new baselines, delete that topic"
+                " and run `spanwatch topics`"
+            ) from None
+
+    def load(self, frames: FrameLog, takeover: Takeover) -> Offsets:
+        if self._checkpoint is None or self._checkpoint != frames.last_written or not frames.is_whole:
+            self.stand_by()  # The old trees go before new ones are built.
+            self._detector = frame_recovery.restore(self._options, frames, takeover)
+        self._checkpoint, self._frames = frames.last_written, frames
+        self._saved = position = frame_recovery.position_of(frames, takeover)
+        last, now = self._detector.last_frame, self._clock()
+        closed_until = None if last is None else last + self._options.frame
+        clocks = Clocks(takeover.topic.ends, self._grace, now, position.latest)
+        self._framer = Framer(self._options, self._grace, self._max_skew, clocks, closed_until)
+        for start, entry in frames.read(low=closed_until):
+            sources = frame_recovery.sources_of(entry, takeover.topic.name, self._parser.fields)
+            self._framer.reopen(start, entry.documents, sources, now)
+        frames.finish_reading()
+        self._closed: list[events.ClosedFrame] = []
+        self._saved_at, self._unsaved, self._is_behind = float("-inf"), 0, False
+        return position.offsets
+
+    def stand_by(self) -> None:
+        for name in ("_detector", "_framer", "_frames"):
+            vars(self).pop(name, None)
+        self._checkpoint = None
+        self.metrics.stand_by()
+
+    def paused(self, partitions: Set[int]) -> Set[int]:
+        return partitions if not partitions or self._is_behind else self._framer.running_ahead()
+
+    def process(self, batch: Batch) -> Result:
+        now, result = self._clock(), Result(outputs=self._frames.take_tombstones())
+        for messages in batch.slices():
+            parse = partial(self._parser.document_batch, fallback_time=partial(_sent_at, messages))
+            documents, sources, unreadable = parse_messages(messages, parse)
+            result.dead_letters += unreadable + self._framer.add(documents, sources, now)
+        self._unsaved += len(batch.messages)
+        due, again = tee(self._due_frames(now, batch))
+        closing = self._detector.close_frames((frame.start, frame.documents) for frame in due)
+        for closed, frame in zip(closing, again, strict=True):
+            self._publish(frame, closed, result)
+        is_stale = batch.offsets != self._saved.offsets and now - self._saved_at >= SAVE_SECONDS
+        if self._closed or result.dead_letters or is_stale or self._unsaved >= SAVE_DOCUMENTS:
+            self._save(batch.offsets, result, now)
+        result.offsets = self._saved.offsets
+        return result
+
+    def finish_batch(self) -> None:
+        closed, self._closed = self._closed, []
+        if closed:
+            self.metrics.note_frames(closed, self._detector, self._clock())
+            log.debug("closed %d frames, up to %s", len(closed), self._framer.closed_until)
+        self.metrics.note_state(self._detector, self._framer)
+
+    def _due_frames(self, now: float, batch: Batch) -> Iterator[OpenFrame]:
+        """Takes complete frames from the framer, for as long as the batch has time."""
+        deadline = time.monotonic() + self.batch_seconds / 2
+        while (due := self._framer.is_due(now, batch.caught_up_at)) and time.monotonic() < deadline:
+            self._checkpoint = None
+            yield self._framer.close_oldest()
+        self._is_behind = due
+
+    def _publish(self, frame: OpenFrame, closed: events.ClosedFrame, result: Result) -> None:
+        self._closed.append(closed)
+        topic = self.settings.topic("events")
+        result.outputs += [Output(topic, msgspec.json.encode(a), a.story.encode()) for a in closed.alerts]
+        if closed.refused:
+            indexes = {id(document): index for index, document in enumerate(frame.documents)}
+            refused = {indexes[id(document)]: error for document, error in closed.refused}
+            result.dead_letters += [DeadLetter(frame.sources[at], error) for at, error in refused.items()]
+            result.outputs += self._frames.append(frame.start, Entry(refused=list(refused)))
+
+    def _save(self, offsets: Offsets, result: Result, now: float) -> None:
+        for frame in self._framer.take_unsaved():
+            documents, sources = frame.documents[frame.saved :], frame.sources[frame.saved :]
+            entry = Entry(documents, [s.partition() for s in sources], [s.offset() for s in sources])
+            result.outputs += self._frames.append(frame.start, entry)
+            frame.saved = len(frame.documents)
+        self._saved = Position(self._saved.topic_id, offsets, self._framer.clocks.latest())
+        oldest = self._detector.oldest_frame
+        keep_from = self._framer.closed_until if oldest is None else oldest
+        result.checkpoint = self._frames.checkpoint(self._saved, self._detector.state(), keep_from)
+        self._checkpoint, self._saved_at, self._unsaved = result.checkpoint.value, now, 0
+
+
+def _sent_at(messages: list[Message], index: int) -> float | None:
+    milliseconds = messages[index].timestamp()[1]
+    return milliseconds / 1000 if milliseconds >= 0 else None

@@ -1,0 +1,1 @@
+"""Kafka clients: topics, groups, reading and delivery."""

@@ -1,0 +1,198 @@
+"""Producing: the two ways in which a batch's outputs and offsets become final."""
+
+import contextlib
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from spanwatch.errors import BadRecord, SpanwatchError
+from spanwatch_services.errors import Outage
+from spanwatch_services.kafka.cluster import Cluster, Offsets, Topic, attempt, failure
+from spanwatch_services.kafka.dead_letters import PREFIX, DeadLetter, Headers, headers_of
+from spanwatch_services.kafka.group import Cursor
+from spanwatch_services.worker.service import Answers, Output, Result
+
+DELIVERY_SECONDS = 20
+_DELIVERY_TIMEOUT = {"message.timeout.ms": DELIVERY_SECONDS * 1000}  # A transaction has its own.
+
+
+class TooLarge(SpanwatchError):
+    pass
+
+
+class Sender:
+    """An idempotent producer that waits when its queue is full and reports every failed delivery."""
+
+    def __init__(self, cluster: Cluster, topics: list[str], overrides: dict[str, Any] | None = None) -> None:
+        self._failures: list[KafkaError] = []
+        self._doing = f"write to {', '.join(topics)}"
+        limit = cluster.max_message_bytes(topics)
+        self.max_message_bytes = int(cluster.settings.librdkafka.get("message.max.bytes", limit))
+        failures = self._failures  # The callback must not keep `self`, and so the producer, alive.
+        defaults = {
+            "enable.idempotence": True,
+            "partitioner": "murmur2_random",  # As Java producers place keys.
+            # With the topics' own limit here, an oversized message is refused alone and at once.
+            "message.max.bytes": limit,
+            "linger.ms": 25,  # Fewer, fuller requests. A commit or a flush doesn't wait for it.
+            "sticky.partitioning.linger.ms": 1,
+            "retry.backoff.ms": 10,
+            "delivery.report.only.error": True,
+            "on_delivery": lambda error, _: failures.append(error),
+        }
+        self._producer = cluster.client(Producer, defaults | (overrides or _DELIVERY_TIMEOUT))
+
+    def produce(
+        self,
+        topic: str,
+        value: bytes | None,
+        key: bytes | None = None,
+        headers: Headers | None = None,
+        partition: int = -1,
+        timestamp: int = 0,  # In milliseconds; 0 is now.
+    ) -> None:
+        while True:
+            try:
+                self._producer.produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
+            except BufferError:
+                self.poll(0.05)
+            except KafkaException as error:
+                if error.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE:
+                    raise TooLarge(
+                        f"a message of {len(value or b''):,} bytes, with its key and headers, is over the"
+                        f" limit of {self.max_message_bytes:,}; raise max.message.bytes on the topics"
+                    ) from None
+                raise failure(error.args[0], self._doing) from None
+            else:
+                return
+
+    def poll(self, seconds: float = 0) -> None:
+        """Serve delivery reports, and renew an OAuth token."""
+        with attempt(self._doing):
+            self._producer.poll(seconds)
+        self._raise_failure()
+
+    def flush(self) -> None:
+        """Return only if everything produced so far has been delivered."""
+        with attempt(self._doing):
+            waiting = self._producer.flush(DELIVERY_SECONDS + 5)
+        self._raise_failure()
+        if waiting:
+            raise Outage(f"can't {self._doing}: timed out")
+
+    def _raise_failure(self) -> None:
+        if self._failures:
+            raise failure(self._failures[0], self._doing)
+
+
+class AtLeastOnce(Sender):
+    """Outputs first, offsets second: a crash in between repeats the outputs."""
+
+    def __init__(
+        self, cluster: Cluster, role: str, topics: list[str], overrides: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__(cluster, topics, overrides)
+        self._role = role
+        self._settings = cluster.settings
+
+    def send(self, result: Result) -> None:
+        """Produce everything. Answers that are too large join `result.dead_letters`."""
+        oversized: dict[int, DeadLetter] = {}
+        for answers in result.answers:
+            self._send_answers(answers, oversized)
+        result.dead_letters += oversized.values()
+        for output in result.outputs:
+            self.produce(*output)
+        for letter in result.dead_letters:
+            self._send_dead_letter(letter)
+        if result.checkpoint:
+            self._send_last(result.checkpoint)
+
+    def confirm(self, group: Cursor, topic: Topic, offsets: Offsets) -> None:
+        self.flush()
+
+    def commit(self, group: Cursor, topic: Topic, offsets: Offsets) -> bool:
+        return group.commit(topic, offsets)
+
+    def abandon(self) -> None:
+        """Drop what is not delivered yet. The object is not used again."""
+        with contextlib.suppress(KafkaException, SystemError):
+            self._producer.purge(blocking=False)
+            self._producer.poll(0)
+
+    def _send_last(self, output: Output) -> None:
+        self.flush()
+        self.produce(*output)
+
+    def _send_answers(self, answers: Answers, oversized: dict[int, DeadLetter]) -> None:
+        topic, produce = answers.topic, self._producer.produce
+        source: Message
+        for value, source in zip(answers.values, answers.sources, strict=True):
+            if oversized and id(source) in oversized:
+                continue
+            try:
+                # This runs once per record, so the usual case goes straight to the client.
+                if (headers := source.headers()) is None:
+                    produce(topic, value, source.key())
+                else:
+                    produce(topic, value, source.key(), headers=headers)
+            except (BufferError, KafkaException, UnicodeDecodeError, SystemError):
+                try:
+                    self.produce(topic, value, source.key(), headers_of(source))
+                except TooLarge as error:
+                    oversized[id(source)] = DeadLetter(source, BadRecord("output_too_large", str(error)))
+
+    def _send_dead_letter(self, letter: DeadLetter) -> None:
+        topic, message = self._settings.topic("dead-letters"), letter.message
+        explanation = letter.explanation(self._role)
+        if not self._settings.redact:
+            with contextlib.suppress(TooLarge):
+                return self.produce(topic, message.value(), message.key(), headers_of(message) + explanation)
+        why = b"redacted" if self._settings.redact else b"too_large"
+        return self.produce(topic, b"", None, [*explanation, (PREFIX + "omitted", why)])
+
+
+class Transactions(AtLeastOnce):
+    """Outputs, dead letters and offsets in one Kafka transaction.
+
+    Making one fences every earlier producer with the same id and settles its open transaction. That is
+    how a worker recovers from any failure, including a commit whose outcome it never learned.
+    """
+
+    def __init__(self, cluster: Cluster, role: str, topics: list[str], transactional_id: str) -> None:
+        overrides = {"transactional.id": transactional_id, "transaction.timeout.ms": DELIVERY_SECONDS * 1000}
+        super().__init__(cluster, role, topics, overrides)
+        with attempt("start transactions (on a broker that has none, use --delivery at-least-once)"):
+            self._producer.init_transactions(cluster.timeout)
+
+    def send(self, result: Result) -> None:
+        with attempt("begin a transaction"):
+            self._producer.begin_transaction()
+        super().send(result)
+
+    def confirm(self, group: Cursor, topic: Topic, offsets: Offsets) -> None:
+        with attempt("add offsets to a transaction"):
+            self._producer.send_offsets_to_transaction(
+                group.stamped(topic, offsets), group.proof(), DELIVERY_SECONDS
+            )
+
+    def commit(self, group: Cursor, topic: Topic, offsets: Offsets) -> bool:
+        with attempt("commit a transaction"):  # It fails unless every message was delivered.
+            self._producer.commit_transaction(DELIVERY_SECONDS)
+        return True
+
+    def abandon(self) -> None:
+        with contextlib.suppress(KafkaException, SystemError):  # The broker aborts it in time if we can't.
+            self._producer.abort_transaction(2)
+        super().abandon()
+
+    def _send_last(self, output: Output) -> None:
+        self.produce(*output)
+
+
+def open_delivery(
+    cluster: Cluster, role: str, topics: list[str], transactional_id: str | None
+) -> AtLeastOnce:
+    if transactional_id and cluster.settings.delivery == "exactly-once":
+        return Transactions(cluster, role, topics, transactional_id)
+    return AtLeastOnce(cluster, role, topics)

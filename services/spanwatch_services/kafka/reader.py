@@ -1,0 +1,102 @@
+"""Reads batches from given offsets of one topic, outside any group."""
+
+import time
+from collections.abc import Iterator, Set
+from functools import partial
+from itertools import filterfalse
+
+from confluent_kafka import KafkaError, Message, TopicPartition
+
+from spanwatch_services.errors import Outage
+from spanwatch_services.kafka.cluster import Cluster, Offsets, attempt, failure
+
+IDLE_SECONDS = 0.1
+BATCH_BYTES = 32 * 2**20  # Roughly: the first record stands for the others.
+_PIECE = 1024  # Records taken from the client at once, and looked at while in the processor's cache.
+
+
+class Reader:
+    def __init__(self, cluster: Cluster, group: str, topic: str) -> None:
+        """`group` is never joined; librdkafka insists on a name, and it should be one that we may use."""
+        self.topic = topic
+        self.positions: Offsets = {}
+        self._fetching: set[int] = set()
+        self._timeout = cluster.timeout
+        self._connect = partial(cluster.consumer, group)
+        self._consumer = self._connect()
+        self._stalls: dict[int, tuple[int, int]] = {}  # Each position, and the reads that have left it there.
+
+    def seek(self, offsets: Offsets) -> None:
+        """Read these partitions, and no others, from these offsets."""
+        self._fetch(set())
+        self.positions = dict(offsets)
+
+    def reset(self) -> None:
+        """Read nothing, and forget the topic. A client that knew its predecessor may never fetch from it."""
+        if self.positions:
+            self.close()
+            self._consumer, self._fetching, self._stalls, self.positions = self._connect(), set(), {}, {}
+
+    def check_progress(self, ends: Offsets) -> None:
+        """Call it after each read. A partition that has records and gives none would look idle for ever."""
+        stalls = {}
+        for partition in self._fetching:
+            if (position := self.positions[partition]) < ends.get(partition, 0):
+                before, reads = self._stalls.get(partition, (position, 0))
+                stalls[partition] = position, reads + 1 if position == before else 0
+        self._stalls = stalls
+        if any(reads * IDLE_SECONDS > 3 * self._timeout for _, reads in stalls.values()):
+            raise Outage(f"Kafka stopped answering while we read {self.topic}")
+
+    def read(self, limit: int, linger: float = 0, paused: Set[int] = frozenset()) -> list[Message]:
+        """Wait briefly for one record, then up to `linger` seconds for the rest of a batch."""
+        self._fetch(self.positions.keys() - paused)
+        messages: list[Message] = []
+        with attempt(f"read {self.topic}"):
+            events = self._consumer.consume(1, IDLE_SECONDS)
+            left = min(limit - 1, BATCH_BYTES // (len(events[0]) + 1)) if events else 0
+            deadline = time.monotonic() + linger
+            while events:
+                messages += self._take(events)
+                if not left:
+                    break
+                events = self._consumer.consume(min(left, _PIECE), max(deadline - time.monotonic(), 0))
+                left = left - len(events) if len(events) == _PIECE else 0
+        return messages
+
+    def read_to(self, ends: Offsets, limit: int = 10_000) -> Iterator[list[Message]]:
+        """Yield batches until every partition has reached its offset in `ends`."""
+        while behind := {p for p, position in self.positions.items() if position < ends[p]}:
+            messages = self.read(limit, paused=self.positions.keys() - behind)
+            self.check_progress(ends)
+            yield [m for m in messages if m.offset() < ends[m.partition()]]  # type: ignore[index, operator]
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _fetch(self, partitions: set[int]) -> None:
+        """Pausing is unassigning: unlike librdkafka's own pause, that leaves no state behind."""
+        with attempt(f"read {self.topic}"):
+            if stopped := self._fetching - partitions:
+                self._consumer.incremental_unassign([TopicPartition(self.topic, p) for p in stopped])
+            if started := partitions - self._fetching:
+                starts = [TopicPartition(self.topic, p, self.positions[p]) for p in started]
+                self._consumer.incremental_assign(starts)
+        self._fetching = partitions
+
+    def _take(self, events: list[Message]) -> list[Message]:
+        """The records among the events. Positions move past all of them."""
+        notices = list(filter(Message.error, events))
+        messages = list(filterfalse(Message.error, events)) if notices else events
+        for partition, last in {message.partition(): message for message in messages}.items():
+            self.positions[partition] = last.offset() + 1  # type: ignore[index, operator]
+        for notice in notices:
+            self._on_event(notice, notice.error())  # type: ignore[arg-type]
+        return messages
+
+    def _on_event(self, event: Message, error: KafkaError) -> None:
+        if error.code() != KafkaError._PARTITION_EOF:
+            raise failure(error, f"read {self.topic}")
+        # The end can lie past the last record: commit markers, aborted records and compaction leave gaps.
+        if (partition := event.partition()) in self._fetching:
+            self.positions[partition] = max(self.positions[partition], event.offset() or 0)

@@ -1,0 +1,1 @@
+"""The model in Redis and in files."""

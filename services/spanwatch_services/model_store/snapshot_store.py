@@ -1,0 +1,142 @@
+"""Snapshots in Redis.
+
+NAME:snapshots       a small JSON catalog, which classifiers poll: the kept snapshots, and the pinned one
+NAME:snapshot:<id>   a snapshot, in chunks
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from spanwatch.errors import SpanwatchError
+from spanwatch.labeling import Snapshot
+from spanwatch_services.model_store.redis_blobs import FORMAT, Blob, Damaged, Storage, retry_races
+from spanwatch_services.model_store.state_store import HEAD
+
+CATALOG = "snapshots"
+LONGEST_KEPT_SECONDS = 7 * 86400
+_NOTICE_SECONDS = 300  # About how long a bad batch takes to be noticed.
+
+
+class Entry(msgspec.Struct, frozen=True):
+    id: str
+    time: float  # Of publication, in seconds since the epoch. It rises through the catalog.
+    records: int
+    blob: Blob
+    since: float | None = None  # Its first publication, if a restarted trainer has repeated that.
+    superseded: float | None = None  # When the next one was published.
+
+
+class Catalog(msgspec.Struct, frozen=True):
+    format: int = FORMAT
+    entries: list[Entry] = []  # Oldest first.
+    pinned: str | None = None
+    decided: float = 0  # When someone last pinned or unpinned. It goes back only if Redis loses that.
+
+    def wanted(self) -> Entry | None:
+        """The snapshot that classifiers should use."""
+        return next((entry for entry in reversed(self.entries) if self.pinned in (None, entry.id)), None)
+
+
+def extended(entries: list[Entry], new: Entry, keep: int, pinned: str | None) -> list[Entry]:
+    """Keep the new entry, the one before it, the pinned one, and others at gaps that widen with age.
+
+    At a snapshot a second, the last few alone would be gone before anyone noticed a bad batch. Age counts
+    from when an entry was superseded. The one that served longest for its age is spared: after a quiet spell,
+    it is the last without the next batch.
+    """
+    if entries and entries[-1].id == new.id:
+        new = replace(new, since=entries[-1].since or entries[-1].time)
+    entries = [*entries[:-1], *(replace(entry, superseded=new.time) for entry in entries[-1:])]
+    entries = [entry for entry in entries if entry.id != new.id]
+
+    def end(index: int) -> float:
+        return entries[index].superseded or entries[index].time
+
+    def service(index: int) -> float:
+        served = end(index) - (entries[index].since or entries[index].time)
+        return served / (new.time - end(index) + _NOTICE_SECONDS)
+
+    def loss(index: int) -> float:
+        """The gap that dropping an entry would leave, relative to its age."""
+        if index == 0:
+            return 0 if new.time - end(1) > LONGEST_KEPT_SECONDS else float("inf")
+        return (end(index + 1) - end(index - 1)) / (new.time - end(index))
+
+    while len(entries) >= keep:
+        free = [index for index in range(len(entries) - 1) if entries[index].id != pinned]
+        if len(free) > 2:
+            free.remove(max(free, key=service))
+        del entries[min(free, key=loss)]
+    return [*entries, new]
+
+
+def _with_pin(catalog: Catalog, pinned: str | None) -> Catalog:
+    return replace(catalog, pinned=pinned, decided=max(time.time(), catalog.decided + 0.001))
+
+
+class SnapshotStore:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+
+    def catalog(self) -> Catalog:
+        raw = self._storage.get(CATALOG)
+        return Catalog() if raw is None else self._storage.decode(CATALOG, raw, Catalog)
+
+    def load(self, entry: Entry) -> Snapshot:
+        return Snapshot.from_bytes(self._storage.read(entry.blob))
+
+    def is_whole(self, entry: Entry) -> bool:
+        with self._storage.attempt():
+            return self._storage.client.hlen(self._storage.key(entry.blob.key)) == entry.blob.chunks
+
+    def publish(self, snapshot: Snapshot, keep: int, verify_owner: Callable[[], None]) -> Entry:
+        """Add a snapshot, unless `verify_owner` raises because the head is no longer ours."""
+        with self._storage.staged("snapshot", snapshot.to_bytes()) as blob:
+
+            def add(catalog: Catalog) -> Catalog:
+                verify_owner()
+                now = max([time.time(), *(entry.time + 0.001 for entry in catalog.entries)])
+                entry = Entry(snapshot.id, now, snapshot.records, blob)
+                return replace(catalog, entries=extended(catalog.entries, entry, keep, catalog.pinned))
+
+            return self._update(add, HEAD, adopt=blob).entries[-1]
+
+    def pin(self, prefix: str | None) -> Entry:
+        """Pin the snapshot whose id starts so; with None, the one in use."""
+
+        def choose(catalog: Catalog) -> Catalog:
+            matches = [
+                e for e in catalog.entries if (e.id.startswith(prefix) if prefix else e == catalog.wanted())
+            ]
+            if len(matches) != 1:
+                raise SpanwatchError(
+                    f"{len(matches)} kept snapshots match; `spanwatch model list` shows them"
+                )
+            return _with_pin(catalog, matches[0].id)
+
+        pinned = self._update(choose).wanted()
+        assert pinned is not None
+        return pinned
+
+    def unpin(self) -> None:
+        self._update(lambda catalog: _with_pin(catalog, None))
+
+    def _update(
+        self, edit: Callable[[Catalog], Catalog], *watched: str, adopt: Blob | None = None
+    ) -> Catalog:
+        def update() -> Catalog:
+            with self._storage.change(CATALOG, *watched, adopt=adopt) as transaction:
+                old = Catalog()
+                with suppress(Damaged):  # Snapshots are derived from the counters, so start again.
+                    old = self.catalog()
+                new = edit(old)
+                transaction.set(self._storage.key(CATALOG), msgspec.json.encode(new))
+                for blob in {e.blob for e in old.entries} - {e.blob for e in new.entries}:
+                    transaction.unlink(self._storage.key(blob.key))
+            return new
+
+        return retry_races(update)

@@ -1,0 +1,79 @@
+"""Alerts, stories and passages on a terminal, from their wire form."""
+
+from typing import Any
+
+from rich.text import Text
+
+from spanwatch_services.terminal.display import harmless
+
+Record = dict[str, Any]
+
+
+def alert(record: Record) -> Text:
+    """A new story in full; one that goes on, in a line."""
+    text, lead = Text(_time(record["start"]) + "  ", "dim"), record["phrases"][0]
+    if record["status"] == "continuing":
+        return text.append(f"goes on  {harmless(lead['text'])}  {_counts(record)}")
+    return Text.assemble(text, _body(record, "stopped" if record["kind"] == "change" else "new"))
+
+
+def story(record: Record) -> Text:
+    span = f"{_time(record['onset'])} to {_time(record['end'])}"
+    if record["kind"] == "event":
+        span += f", peak {_time(record['peak'])}, {record['documents']:,} documents"
+    return Text.assemble(
+        (span + "\n", "dim"), _body(record, "stopped" if record["kind"] == "change" else "story"), "\n"
+    )
+
+
+def passage(record: Record) -> Text:
+    copies = [_place(place) for place in record["copies"][:3]]
+    more = f" and {len(record['copies']) - 3:,} more" if len(record["copies"]) > 3 else ""
+    return Text.assemble(
+        (f"{record['words']:,} words in {record['documents']:,} documents\n", "bold"),
+        f"  {_excerpt(record['text'], 300)}\n",
+        (f"  first  {_place(record['first'])}\n  then   {', '.join(copies)}{more}\n", "dim"),
+    )
+
+
+VIEWS = {"alert": alert, "story": story, "passage": passage}
+
+
+def _body(record: Record, badge: str) -> Text:
+    lead, *others = record["phrases"]
+    streams = ", ".join(record["streams"][:5]) + (", …" if len(record["streams"]) > 5 else "")
+    where = f", {record['scope']}: {harmless(streams)}" if streams else ""
+    text = Text.assemble(
+        (f"{badge:<7}  ", "bold yellow" if record["kind"] == "change" else "bold red"),
+        (harmless(lead["text"]), "bold"),
+        f"\n    {_counts(record)}, p = {record['p_value']:.0e}{where}",
+    )
+    if others:
+        text.append("\n    also: " + " · ".join(harmless(phrase["text"]) for phrase in others[:4]))
+    for example in record["examples"][:2]:
+        name = "" if example["id"] is None else f"[{harmless(str(example['id']))}] "
+        text.append(f"\n    > {name}{_excerpt(example.get('text', ''), 160)}", "dim")
+    return text
+
+
+def _counts(record: Record) -> str:
+    lead, since = record["phrases"][0], str(record.get("since", record["start"]))
+    if record["kind"] == "change" and "since" in record:
+        return (
+            f"{lead['documents']:,} documents, usually {lead['expected']:,.1f} a frame until {_time(since)}"
+        )
+    period = "" if since == record["start"] else f" since {_time(since)}"
+    return f"{lead['documents']:,} documents{period}, {lead['expected']:,.1f} expected"
+
+
+def _excerpt(text: str, width: int) -> str:
+    line = " ".join(text[: 2 * width].split())
+    return harmless(line[:width] + "…" * (len(line) > width))
+
+
+def _place(place: Record) -> str:
+    return harmless(str(place["id"])[:80]) + (f" ({_time(place['time'])})" if "time" in place else "")
+
+
+def _time(iso: str) -> str:
+    return iso[:19].replace("T", " ").removesuffix(":00")

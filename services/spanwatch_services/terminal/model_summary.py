@@ -1,0 +1,38 @@
+"""A model's summary, laid out for a terminal."""
+
+from typing import Any
+
+from spanwatch_services.terminal.display import console, counted, harmless, label_name, table
+
+SHOWN = 5
+
+
+def print_summary(summary: dict[str, Any]) -> None:
+    out, running = console(), summary["running"]
+    options = [f"tokens: {summary['tokens']}", *["the paper's estimator"] * summary["paper"]]
+    if summary["window"]:
+        options.append(f"window: {summary['window']:,}")
+    sizes = counted(summary["records"], "record"), counted(len(summary["labels"]), "label")
+    out.print(f"{', '.join(sizes)} ({', '.join(options)})")
+    out.print(
+        f"{summary['counters']:,} of {summary['max_counters']:,} counters, {summary['evicted']:,} evicted"
+    )
+    if running["labels"]:
+        out.print(f"F1 on recent records, before they were learned: {100 * running['f1']:.1f}")
+    if not summary["labels"]:
+        return
+    rows = table("Label", "Spans", "F1", "Length")
+    rows.add_column("Typical words", overflow="fold")
+    rows.add_column("Followed by", overflow="fold")
+    for label, count in sorted(summary["labels"].items(), key=lambda item: -item[1]):
+        details, scores = summary["details"][label], running["labels"].get(label)
+        rows.add_row(
+            label_name(label),
+            f"{count:,}",
+            f"{100 * scores['f1']:.1f}" if scores else "",
+            f"{details['mean_length']:.1f}±{details['length_deviation']:.1f}",
+            harmless(" ".join(details["words"][:SHOWN])),
+            harmless(", ".join(list(details["followed_by"])[:2])),
+        )
+    out.print()
+    out.print(rows)

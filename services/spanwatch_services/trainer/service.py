@@ -1,0 +1,118 @@
+"""The trainer: folds labeled records into counters, commits them to Redis with their offsets, and
+publishes snapshots. One is active and any others stand by."""
+
+import threading
+
+from msgspec.structs import replace
+from prometheus_client import REGISTRY
+
+from spanwatch.errors import SpanwatchError
+from spanwatch.labeling import Model, warm_up
+from spanwatch.parsing.parser import Parser
+from spanwatch_services.errors import Outage
+from spanwatch_services.kafka.cluster import Offsets
+from spanwatch_services.kafka.dead_letters import DeadLetter
+from spanwatch_services.logs import log
+from spanwatch_services.model_store.redis_blobs import Storage
+from spanwatch_services.model_store.snapshot_store import SnapshotStore
+from spanwatch_services.model_store.state_store import HEAD, Progress, StateStore
+from spanwatch_services.preflight import durability
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.trainer.publisher import Publisher
+from spanwatch_services.trainer.recovery import Learned, check_options, chosen_options, note_of, recover
+from spanwatch_services.worker import health
+from spanwatch_services.worker.metrics import DEPENDENCY_UP
+from spanwatch_services.worker.service import Batch, Result, Service, Takeover, parse_messages
+
+
+class Trainer(Service):
+    role = "trainer"
+    reads = "training"
+    single = True
+    transactional = False
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._parser = Parser(settings.input_fields())
+        self._storage = Storage(settings)
+        self._state = StateStore(self._storage)
+        self._snapshots = SnapshotStore(self._storage)
+        self._publisher = Publisher(settings, self._state, self._snapshots)
+        self._learned: Learned | None = None
+        self._uncommitted = False  # The model holds records past `_learned.progress`.
+        self._redis_trouble: str | None = None
+
+    def start(self, stop: threading.Event) -> None:
+        check_options(self.settings, self._state.refresh())
+        for finding in durability(self._storage):
+            log.warning("%s", finding.text)
+        Model(**chosen_options(self.settings))  # A standby, too, refuses bad options now.
+        warm_up(training=True)
+        REGISTRY.register(self._publisher)
+        DEPENDENCY_UP.labels(self.role, "redis").set_function(lambda: self._redis_trouble is None)
+        health.repeat(self._check_redis, 1, stop)
+
+    def resume(self, takeover: Takeover) -> Offsets:
+        in_memory = None if self._uncommitted else self._learned
+        self._learned = recover(self._state, self._snapshots, takeover, in_memory)
+        self._uncommitted = False
+        self.note = note_of(self._learned)
+        self._publisher.begin(backlog=takeover.topic.ends)
+        return self._learned.progress.offsets
+
+    def stand_by(self) -> None:
+        self._learned = None
+        self._publisher.forget()
+
+    def process(self, batch: Batch) -> Result:
+        assert self._learned is not None
+        model, progress = self._learned
+        refused = []
+        for messages in batch.slices():
+            records, sources, unreadable = parse_messages(messages, self._parser.training_batch)
+            refused += unreadable
+            if records:
+                self._uncommitted = True
+                refused += [DeadLetter(sources[index], error) for index, error in model.learn_batch(records)]
+        for reason in {letter.error.reason for letter in refused if letter.is_before(progress.reported)}:
+            log.warning("the rebuild leaves out records (%s), and makes no new dead letters of them", reason)
+        return Result(dead_letters=[letter for letter in refused if not letter.is_before(progress.reported)])
+
+    def store(self, offsets: Offsets) -> None:
+        assert self._learned is not None
+        model, progress = self._learned.model, _advanced(self._learned.progress, offsets)
+        changed, self._uncommitted = self._uncommitted, False
+        self._learned = Learned(model, progress)
+        if changed:
+            self._state.commit(model, progress)
+            self._publisher.note_change()
+        else:
+            self._state.advance(progress)
+
+    def finish_batch(self) -> None:
+        assert self._learned is not None
+        self._publisher.tick(self._learned.model)
+
+    def stop(self) -> None:
+        assert self._learned is not None
+        try:
+            self._publisher.tick(self._learned.model, hurry=True)
+        except Outage as outage:
+            log.warning("%s; the next trainer will publish the last snapshot", outage)
+
+    def problem(self) -> str | None:
+        return self._redis_trouble
+
+    def _check_redis(self) -> None:
+        try:
+            self._storage.get(HEAD)
+            self._redis_trouble = None
+        except SpanwatchError as error:
+            self._redis_trouble = str(error)
+
+
+def _advanced(progress: Progress, offsets: Offsets) -> Progress:
+    behind = {p: until for p, until in progress.rebuild_until.items() if offsets[p] < until}
+    if progress.rebuild_until and not behind:
+        log.info("the rebuild has caught up")
+    return replace(progress, offsets=offsets, rebuild_until=behind)

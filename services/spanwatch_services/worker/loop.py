@@ -1,0 +1,294 @@
+"""The one consume loop.
+
+It has one way to recover, whatever went wrong: drop everything that is not committed, fence our own
+producer, and have the service resume from its last commit. A rebalance and a restart take the same path.
+"""
+
+import gc
+import os
+import signal
+import threading
+import time
+import uuid
+from collections import Counter
+from typing import NamedTuple
+
+from spanwatch.errors import SpanwatchError
+from spanwatch_services.errors import Outage, Rebalance
+from spanwatch_services.kafka.cluster import Cluster, MissingTopic, Offsets, Topic
+from spanwatch_services.kafka.dead_letters import FloodWatch
+from spanwatch_services.kafka.delivery import AtLeastOnce, open_delivery
+from spanwatch_services.kafka.group import Group
+from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.logs import log
+from spanwatch_services.worker import health
+from spanwatch_services.worker.metrics import WorkerMetrics
+from spanwatch_services.worker.pace import Pace
+from spanwatch_services.worker.service import Batch, Result, Service, Takeover
+
+WATCH_SECONDS = 1
+ID_TRUST_SECONDS = 0.25  # Less than the half second for which a consumer rests when its topic vanishes.
+LONGEST_BACKOFF_SECONDS = 3
+STOP_SECONDS = 45  # After a broker outage, a call to the Kafka client can block for longer than that.
+
+
+class Assignment(NamedTuple):
+    """What we work on. When it changes, the service resumes."""
+
+    topic_id: str
+    partitions: frozenset[int]
+    losses: int
+
+
+def run(service: Service) -> None:
+    """Run a service until SIGTERM or SIGINT, which let the current batch finish."""
+    loop = Loop(service, threading.Event())
+    # A thread hears the signal through a pipe: a handler would wait for whatever call the main thread is in.
+    heard, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+
+    def stop_on_signal() -> None:
+        os.read(heard, 1)
+        if loop.is_started:  # Before that there is nothing to finish, and compiling can take minutes.
+            loop.stop.set()
+            time.sleep(STOP_SECONDS)
+            log.warning("still waiting for a server; leaving what is not committed to the next worker")
+        os._exit(0)
+
+    threading.Thread(target=stop_on_signal, daemon=True).start()
+    loop.run()
+
+
+class Loop:
+    def __init__(self, service: Service, stop: threading.Event) -> None:
+        self.service = service
+        self.settings = settings = service.settings
+        self.stop = stop
+        self.cluster = Cluster(settings)
+        self.output_topics = [settings.topic(role) for role in (*service.writes, "dead-letters")]
+        self.metrics = WorkerMetrics(service.role, settings.name, self.output_topics)
+        self.pulse = health.Pulse()
+        self.flood = FloodWatch()
+        instance = "" if service.single else f".{uuid.uuid4().hex}"
+        self.transactional_id = f"{settings.name}.{service.role}{instance}" if service.transactional else None
+        self.assignment: Assignment | None = None
+        self.delivery: AtLeastOnce | None = None
+        self.committed: Offsets = {}
+        self.id_trusted_until = 0.0
+        self.pace = Pace(settings.batch_size, service.batch_seconds)
+        self.is_started = False
+        self.trouble: str | None = "starting"
+        self.kafka_trouble: Exception | None = None
+
+    def run(self) -> None:
+        self._start()
+        watcher = health.repeat(self._watch_topic, WATCH_SECONDS, self.stop)
+        backoff = 0.0
+        try:
+            while not self.stop.wait(backoff):
+                try:
+                    self.turn()
+                    backoff = 0.0
+                except Outage as outage:
+                    self._drop_uncommitted(outage)
+                    backoff = min(2 * backoff + 0.05, LONGEST_BACKOFF_SECONDS)
+            if self.assignment and self.assignment.partitions:
+                self.service.stop()
+        finally:
+            self.stop.set()
+            self._abandon_delivery()
+            self.reader.close()
+            self.group.close()
+            watcher.join()
+        log.info("stopped")
+
+    def turn(self) -> None:
+        self._keep_alive()
+        self._follow_assignment()
+        messages = self.reader.read(
+            self.pace.records, self.service.linger, self.service.paused(self.reader.positions.keys())
+        )
+        self.reader.check_progress(self.latest.ends)
+        if messages:
+            self._check_topic_id()
+        if self.reader.positions:
+            began = time.monotonic()
+            batch = Batch(messages, dict(self.reader.positions), self._caught_up_at())
+            result = self.service.process(batch)
+            self.commit(result, batch.offsets if result.offsets is None else result.offsets)
+            seconds = time.monotonic() - began
+            self._count(batch, result, seconds)
+            self.pace.note(len(messages), seconds)
+            self.service.finish_batch()
+        if not self.group.joined:
+            self.trouble = self.trouble or "waiting to rejoin the consumer group"
+        elif self.trouble:
+            log.info("running")
+            self.trouble = None
+
+    def commit(self, result: Result, offsets: Offsets) -> None:
+        """The commit order of every service. docs/architecture.md covers a crash after each step."""
+        assert self.delivery is not None
+        has_output = result.answers or result.outputs or result.dead_letters or result.checkpoint
+        if offsets == self.committed and not has_output:
+            self.delivery.poll()
+            return
+        self.delivery.send(result)  # 1
+        self.delivery.confirm(self.group, self.topic, offsets)  # 2
+        self.service.store(offsets)  # 3
+        if self.delivery.commit(self.group, self.topic, offsets):  # 4
+            self.committed = dict(offsets)
+        self.metrics.last_commit.set_to_current_time()
+
+    def problem(self) -> str | None:
+        """Why /readyz fails, if it does."""
+        problem = self.trouble or self.kafka_trouble or self.service.problem()
+        return self.settings.conceal(str(problem)) if problem else None
+
+    def _start(self) -> None:
+        """Fail at once on a wrong address or a missing topic; later the same faults are outages."""
+        settings, service = self.settings, self.service
+        probes = {"/livez": self.pulse.problem, "/readyz": self.problem}
+        port = health.serve(settings.metrics_host, settings.metrics_port, probes)
+        self.metrics.ready.set_function(lambda: self.problem() is None)
+        self.metrics.kafka_up.set_function(lambda: self.kafka_trouble is None)
+        self.first_seen = self.latest = self.topic = self.cluster.describe(settings.topic(service.reads))
+        for topic in self.output_topics:
+            self.cluster.partitions(topic)
+        service.start(self.stop)
+        # A full collection over numba's objects would stall the loop for longer than a batch takes.
+        gc.freeze()
+        self.is_started = True
+        self.reader = Reader(self.cluster, service.role, self.topic.name)
+        self.group = Group(self.cluster, service.role, self.topic.name)
+        address = f"http://{settings.metrics_host}:{port}/metrics"
+        log.info("%s started on %s; metrics at %s", service.role, self.topic.name, address)
+
+    def _keep_alive(self) -> None:
+        self.pulse.beat()
+        self.metrics.last_loop.set_to_current_time()
+        self.group.poll()
+
+    def _wanted(self) -> Assignment:
+        topic, partitions = self.latest, self.group.partitions
+        if self.service.single:
+            partitions = frozenset(topic.ends if 0 in partitions else ())
+        return Assignment(topic.id, partitions.intersection(topic.ends), self.group.losses)
+
+    def _follow_assignment(self) -> None:
+        if isinstance(self.kafka_trouble, MissingTopic):
+            raise MissingTopic(self.topic.name)
+        if self._wanted() == self.assignment:
+            return
+        self.assignment = None
+        self.reader.reset()
+        self.latest = self.topic = self.cluster.describe(self.topic.name)
+        wanted = self._wanted()
+        self.metrics.active.set(bool(wanted.partitions))
+        if self.service.single or not wanted.partitions:
+            self._abandon_delivery()
+        if wanted.partitions:
+            self._resume(set(wanted.partitions))
+        else:
+            self.service.stand_by()
+            if self.group.joined:
+                log.info("standing by, with no partitions")
+        self.assignment = wanted
+
+    def _resume(self, partitions: set[int]) -> None:
+        if self.delivery is None:
+            self.delivery = open_delivery(
+                self.cluster, self.service.role, self.output_topics, self.transactional_id
+            )
+        committed = self.group.committed(self.topic, partitions)
+        limit = self.delivery.max_message_bytes
+        takeover = Takeover(
+            self.cluster, self.topic, committed, limit, self._keep_alive, self.group.note, self._starts
+        )
+        stored = self.service.resume(takeover)
+        self.group.note = self.service.note
+        self.reader.seek(self._starting_offsets(partitions, stored))
+        self.committed = {}  # So the starting point is committed at once, and `from` applies only once.
+        log.info("reading %s from offsets %s", self.topic.name, self.reader.positions)
+
+    def _starts(self) -> Offsets:
+        return self.cluster.starts(self.first_seen) if self.topic.id == self.first_seen.id else {}
+
+    def _starting_offsets(self, partitions: set[int], stored: Offsets) -> Offsets:
+        topic = self.topic
+        beginnings, highs = self.cluster.beginnings(topic), self.cluster.high_watermarks(topic)
+        # `from` is for a new group. A partition that appeared since then is read whole.
+        is_new_group = not (self.service.single and stored)
+        starts = self._starts() if is_new_group and partitions - stored.keys() else {}
+        offsets = {}
+        for partition in sorted(partitions):
+            offset = stored.get(partition, starts.get(partition, beginnings[partition]))
+            offsets[partition] = min(max(offset, beginnings[partition]), highs[partition])
+            if (expired := offsets[partition] - offset) > 0:
+                self.metrics.skipped.inc(expired)
+                log.error(
+                    "%d offsets of %s[%d] expired before they were read", expired, topic.name, partition
+                )
+            elif expired < 0:
+                log.error("%s[%d] has lost its last %d offsets", topic.name, partition, -expired)
+        return offsets
+
+    def _drop_uncommitted(self, outage: Outage) -> None:
+        if isinstance(outage, Rebalance):
+            log.info("%s; resuming from the last commit", outage)
+        else:
+            log.warning("%s; will resume from the last commit", outage)
+            self.trouble = str(outage)
+            self.pace.slow_down()  # In case the batch itself was the trouble, by outlasting a transaction.
+        self.metrics.recoveries[outage.cause].inc()
+        self.assignment = None
+        self._abandon_delivery()
+
+    def _abandon_delivery(self) -> None:
+        if self.delivery is not None:
+            self.delivery.abandon()
+            self.delivery = None
+
+    def _check_topic_id(self) -> None:
+        """librdkafka goes on into a recreated topic at the old offsets, and says nothing."""
+        if self.topic.id and time.monotonic() > self.id_trusted_until:
+            self.id_trusted_until = time.monotonic() + ID_TRUST_SECONDS
+            if self.cluster.topic_id(self.topic.name) != self.topic.id:
+                raise Outage(f"{self.topic.name} has been recreated")
+
+    def _watch_topic(self) -> None:
+        """To a consumer, an outage and a recreated topic both look like silence. So we ask."""
+        try:
+            self.latest = topic = self.cluster.describe(self.topic.name)
+        except SpanwatchError as error:
+            log.warning("%s", error)
+            self.kafka_trouble = error
+            return
+        self.kafka_trouble = None
+        positions = dict(self.reader.positions)
+        self.metrics.set_lag({p: max(0, topic.ends.get(p, 0) - offset) for p, offset in positions.items()})
+
+    def _caught_up_at(self) -> dict[int, float]:
+        topic: Topic = self.latest
+        if topic.id != self.topic.id:
+            return {}
+        return {p: topic.time for p, offset in self.reader.positions.items() if offset >= topic.ends[p]}
+
+    def _count(self, batch: Batch, result: Result, seconds: float) -> None:
+        metrics, letters = self.metrics, result.dead_letters
+        reasons = Counter(letter.error.reason for letter in letters)
+        written = Counter(output.topic for output in result.outputs)
+        written[self.output_topics[-1]] += len(letters)
+        for answers in result.answers:
+            written[answers.topic] += max(0, len(answers.sources) - reasons["output_too_large"])
+        for topic, count in written.items():
+            metrics.outputs[topic].inc(count)
+        metrics.count_dead_letters(reasons)
+        metrics.flood.set(self.flood.flooded(len(batch.messages), letters))
+        if batch.messages:
+            metrics.records.inc(len(batch.messages))
+            metrics.batch.observe(seconds)
+            metrics.latency.observe(max(0.0, time.time() - batch.messages[0].timestamp()[1] / 1000))

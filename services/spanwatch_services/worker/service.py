@@ -1,0 +1,128 @@
+"""What a service gives the consume loop, and what it gets from it."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, TypeVar
+
+from confluent_kafka import Message
+
+from spanwatch.parsing.parser import Parsed, Values, accepted
+from spanwatch_services.kafka.cluster import Cluster, Offsets, Topic
+from spanwatch_services.kafka.dead_letters import DeadLetter
+from spanwatch_services.settings.settings import Settings
+
+Record = TypeVar("Record")
+
+
+class Batch(NamedTuple):
+    """One turn's records. It is empty about ten times a second while the input is idle."""
+
+    messages: list[Message]
+    offsets: Offsets  # Where each owned partition stands after these messages.
+    # When the broker last confirmed that a partition holds nothing past `offsets` (seconds since the epoch).
+    # Only partitions read to their end appear, and the times stand still in an outage.
+    caught_up_at: dict[int, float]
+
+    def slices(self, size: int = 1024) -> Iterator[list[Message]]:
+        """The messages, a few at a time, so that what is made of them stays in the processor's cache."""
+        return (self.messages[at : at + size] for at in range(0, len(self.messages), size))
+
+
+class Output(NamedTuple):
+    topic: str
+    value: bytes | None
+    key: bytes | None = None
+
+
+class Answers(NamedTuple):
+    """One value for each source message, sent with its key and headers. One too large is a dead letter."""
+
+    topic: str
+    values: Iterable[bytes]
+    sources: Sequence[Message]
+
+
+@dataclass
+class Result:
+    answers: list[Answers] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    checkpoint: Output | None = None  # Never lands unless all the rest has.
+    offsets: Offsets | None = None  # What to commit, if not the batch's own offsets.
+
+
+class Takeover(NamedTuple):
+    """What a service needs in order to resume."""
+
+    cluster: Cluster
+    topic: Topic
+    committed: Offsets  # The group's offsets for the owned partitions.
+    max_message_bytes: int  # Of an output, with its key.
+    keep_alive: Callable[[], None]  # Call it every few seconds during a long load.
+    note: str = ""  # The `Service.note` that was committed with those offsets.
+    starts: Callable[[], Offsets] = dict  # Where a new group begins to read.
+
+
+class Service(ABC):
+    """The logic of a worker. The loop calls every method but `problem` from one thread.
+
+    Any of them may raise `Outage`: nothing more is committed, and `resume` comes before the next batch.
+    """
+
+    role: ClassVar[str]
+    reads: ClassVar[str]  # A topic role.
+    writes: tuple[str, ...] = ()  # Topic roles, besides the dead letters.
+    single: ClassVar[bool] = False  # One member reads all partitions, and the others stand by.
+    transactional: ClassVar[bool] = True  # False if the service keeps its offsets itself, in `store`.
+    linger: ClassVar[float] = 0.1  # Seconds to wait for a batch to fill.
+    batch_seconds: ClassVar[float] = 2.0  # Under a backlog, batches are sized to take about this long.
+
+    note = ""  # A word for the next worker, set in `resume`. Kafka keeps it with the group's offsets.
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def start(self, stop: threading.Event) -> None:
+        """Compile kernels and reach other servers, before the group is joined."""
+
+    def resume(self, takeover: Takeover) -> Offsets:
+        """Replace all state by that of the last commit, and return the offsets that go with it.
+
+        Earlier writers under our transactional id have been fenced by now.
+        """
+        return takeover.committed
+
+    def stand_by(self) -> None:  # noqa: B027
+        """We own no partitions any more: let go of state."""
+
+    def paused(self, partitions: Set[int]) -> Set[int]:
+        """Which of the owned partitions to leave unread in the next batch."""
+        return frozenset()
+
+    @abstractmethod
+    def process(self, batch: Batch) -> Result: ...
+
+    def store(self, offsets: Offsets) -> None:  # noqa: B027
+        """Write state that is kept outside Kafka. The batch's outputs have been delivered."""
+
+    def finish_batch(self) -> None:  # noqa: B027
+        """All that `process` returned is committed. Called on every turn, idle ones too."""
+
+    def stop(self) -> None:  # noqa: B027
+        """The active worker is shutting down, and has committed its last batch."""
+
+    def problem(self) -> str | None:
+        """Why the worker is not ready, if it is not."""
+        return None
+
+
+def parse_messages(
+    messages: list[Message], parse: Callable[[Values], Parsed[Record]]
+) -> tuple[Sequence[Record], Sequence[Message], list[DeadLetter]]:
+    """The records, the message of each, and the other messages as dead letters."""
+    records, refused = parse([message.value() for message in messages])
+    letters = [DeadLetter(messages[index], error) for index, error in refused.items()]
+    return records, accepted(messages, refused), letters

@@ -1,0 +1,1 @@
+"""Whole collections of documents, run through a detector."""

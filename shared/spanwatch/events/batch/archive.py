@@ -1,0 +1,105 @@
+"""A whole collection of documents, in any order, run through a detector."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from spanwatch.errors import BadRecord
+from spanwatch.events.alerts import Alert
+from spanwatch.events.batch.retrospective import Sighting, Story, look_back
+from spanwatch.events.detector import ClosedFrame, Detector
+from spanwatch.events.frames.documents import Documents, as_documents
+from spanwatch.events.frames.frame import in_frames, short_id
+from spanwatch.events.options import Options
+from spanwatch.parsing.times import format_time
+from spanwatch.records import Document
+
+
+def detect_events(documents: Documents, frame: Any = "5m", **settings: Any) -> list[Alert]:
+    """The alerts that a detector would raise, each from the past alone. Settings are those of `Options`."""
+    options = Options(frame, **settings)
+    return [
+        alert for alerts in Scan(in_frames(as_documents(documents), options), options) for alert in alerts
+    ]
+
+
+def find_stories(documents: Documents, frame: Any = "5m", **settings: Any) -> list[Story]:
+    """One entry for each story, with hindsight, in order of onset. Settings are those of `Options`."""
+    return Archive(documents, Options(frame, **settings)).stories()
+
+
+class Scan:
+    """Gives the alerts of each frame that has any, and keeps only these totals of the frames so far."""
+
+    def __init__(self, frames: Iterable[tuple[int, list[Document]]], options: Options) -> None:
+        self.options = options
+        self.closed_frames = self.documents = self.alerts = self.new_stories = 0
+        self.warm_up_frames = 0  # Those that could raise no alert.
+        self.untested_documents = 0  # In the other frames, but from a stream that was still warming up.
+        self._run = self._detect(frames)
+
+    def __iter__(self) -> Iterator[list[Alert]]:
+        """It goes on from where it stopped."""
+        return self._run
+
+    def _detect(self, frames: Iterable[tuple[int, list[Document]]]) -> Iterator[list[Alert]]:
+        detector = Detector(self.options)
+        for alerts, documents, _ in _close_whole(detector, frames):
+            self._note(alerts, detector)
+            self.closed_frames += 1
+            self.documents += len(documents)
+            self.warm_up_frames = self.closed_frames - detector.tested_frames
+            self.untested_documents = detector.untested_documents
+            if alerts:
+                self.alerts += len(alerts)
+                self.new_stories += sum([alert.status == "new" for alert in alerts])
+                yield alerts
+
+    def _note(self, alerts: list[Alert], detector: Detector) -> None:
+        """Sees each frame as it closes."""
+
+
+class Archive(Scan):
+    """A scan that keeps its documents and alerts, to look back on."""
+
+    def __init__(self, documents: Documents, options: Options) -> None:
+        self.frames = list(in_frames(as_documents(documents), options))
+        self._sightings: list[Sighting] = []
+        super().__init__(self.frames, options)
+
+    def stories(self, curves: bool = False) -> list[Story]:
+        """One entry for each story, in order of onset; with `curves`, its phrases' counts over time too."""
+        for _ in self:
+            pass
+        return look_back(self.frames, self._sightings, self._backward(), self.options, curves)
+
+    def _note(self, alerts: list[Alert], detector: Detector) -> None:
+        self._sightings += _sight(self.closed_frames, alerts, detector)
+
+    def _backward(self) -> list[Sighting]:
+        """The events among the first frames, which have no past, as seen from the frames after them."""
+        detector, sightings, mirrored = Detector(self.options), [], []
+        frames = self.frames[: round(self.options.long_frames)]
+        for start, documents in reversed(frames):
+            start = frames[0][0] + frames[-1][0] - start
+            mirrored.append((start, [Document(d.text, start, d.id, d.stream) for d in documents]))
+        for back, closed in enumerate(_close_whole(detector, mirrored), 1):
+            sightings += _sight(len(frames) - back, closed.alerts, detector)
+        return [sighting for sighting in sightings if sighting.alert.kind == "event"]
+
+
+def _close_whole(detector: Detector, frames: Iterable[tuple[int, list[Document]]]) -> Iterator[ClosedFrame]:
+    """A document past a limit is an error."""
+    for closed in detector.close_frames(frames):
+        for document, error in closed.refused[:1]:
+            name = "a document" if short_id(document) is None else f"document {document.id!r}"
+            raise BadRecord(error.reason, f"{name} at {format_time(document.time)}: {error}")
+        yield closed
+
+
+def _sight(frame: int, alerts: list[Alert], detector: Detector) -> list[Sighting]:
+    return [
+        Sighting(frame, alert, [np.array(words, np.uint64) for words in account.words])
+        for alert, account in zip(alerts, detector.accounts, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""From significant phrases to memes, events and stories."""

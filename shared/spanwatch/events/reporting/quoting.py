@@ -1,0 +1,64 @@
+"""Phrases and examples as their authors wrote them."""
+
+import re
+from itertools import pairwise
+
+from spanwatch.events.alerts import Example
+from spanwatch.events.frames.frame import short_id
+from spanwatch.records import Document
+
+MAX_PHRASE_CHARACTERS = 200
+MAX_EXAMPLE_CHARACTERS = 280
+
+_LINK = re.compile(r"(?:\b\w+://|\bwww\.)[!-~]*", re.ASCII | re.IGNORECASE)
+_JOINS = dict.fromkeys("'’-", 25) | dict.fromkeys("#@$€£", 1)  # How far back `_BEFORE` can then reach.
+_BEFORE = re.compile(r"(?:[^\W\d_]{1,24}['’-]|(?<!\w)[#@$€£])\Z")
+_AFTER = re.compile(r"(?:-[^\W\d_]{1,24}\b){1,3}|%")
+_PLAIN = re.compile(r"[\w#@,'’-]++(?: [\w#@,'’-]++)*+")  # As most phrases are: nothing to tidy.
+_CLOSERS = dict(zip("([{<“«（【《「『", ")]}>”»）】》」』", strict=True)) | {'"': '"'}
+_OPENERS = {closer: opener for opener, closer in _CLOSERS.items()}
+_BRACKET = re.compile(f"[{re.escape(''.join({*_CLOSERS, *_OPENERS}))}]")
+
+
+def quote(text: str, start: int, end: int, cut: bool = False) -> str:
+    """The words at `text[start:end]`, whole ("#tag", "l'avion", "e-mail"), on one line, brackets balanced."""
+    reach = _JOINS.get(text[start - 1 : start])
+    if reach and (before := _BEFORE.search(text, start - reach, start)):
+        start = before.start()
+    if text[end : end + 1] in "-%" and (after := _AFTER.match(text, end)):
+        end = after.end()
+    if not cut and end - start <= MAX_PHRASE_CHARACTERS and _PLAIN.fullmatch(text, start, end):
+        return text[start:end]
+    if end - start > 2 * MAX_PHRASE_CHARACTERS:
+        end, cut = start + 2 * MAX_PHRASE_CHARACTERS, True
+    phrase = _balanced(text, start, end) if _BRACKET.search(text, start, end) else text[start:end]
+    phrase = " ".join((_LINK.sub(" ", phrase) if "." in phrase or "/" in phrase else phrase).split())
+    return phrase[:MAX_PHRASE_CHARACTERS] + ("…" if cut or len(phrase) > MAX_PHRASE_CHARACTERS else "")
+
+
+def _balanced(text: str, start: int, end: int) -> str:
+    """A bracket takes in its partner if that is just outside the phrase, and is otherwise left out."""
+    unmatched: list[int] = []
+    for match in _BRACKET.finditer(text, start, end):
+        if unmatched and _CLOSERS.get(text[unmatched[-1]]) == match[0]:
+            unmatched.pop()
+        else:
+            unmatched.append(match.start())
+    while unmatched and start and text[start - 1] == _OPENERS.get(text[unmatched[0]]):
+        start, unmatched = start - 1, unmatched[1:]
+    while unmatched and text[end : end + 1] == _CLOSERS.get(text[unmatched[-1]]):
+        end, unmatched = end + 1, unmatched[:-1]
+    edges = [start - 1, *unmatched, end]
+    return " ".join(text[a + 1 : b] for a, b in pairwise(edges))
+
+
+def example(document: Document, at: int, redact: bool) -> Example:
+    """The document, or the part of a long one around offset `at`."""
+    if redact:
+        return Example(short_id(document))
+    text = document.text
+    if len(text) <= MAX_EXAMPLE_CHARACTERS:
+        return Example(short_id(document), text)
+    start = max(0, min(at - MAX_EXAMPLE_CHARACTERS // 3, len(text) - MAX_EXAMPLE_CHARACTERS))
+    end = start + MAX_EXAMPLE_CHARACTERS
+    return Example(short_id(document), "…" * (start > 0) + text[start:end] + "…" * (end < len(text)))

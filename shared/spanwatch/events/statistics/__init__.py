@@ -1,0 +1,1 @@
+"""P-values, and their correction for many tests."""

@@ -1,0 +1,1 @@
+"""The probability that a predicted span is right."""

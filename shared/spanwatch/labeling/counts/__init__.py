@@ -1,0 +1,1 @@
+"""The table of counters, and the scores estimated from it."""

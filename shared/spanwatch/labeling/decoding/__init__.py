@@ -1,0 +1,1 @@
+"""From token scores to best paths and posteriors. It knows nothing of words."""

@@ -1,0 +1,1 @@
+"""What the model looks at in each token and its neighbors."""

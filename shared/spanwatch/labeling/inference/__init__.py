@@ -1,0 +1,1 @@
+"""Labeling with a snapshot."""

@@ -1,0 +1,1 @@
+"""From spans to segments, their kinds, and the graph of states."""

@@ -1,0 +1,1 @@
+"""Learning from labeled records, in one pass."""

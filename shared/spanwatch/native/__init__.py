@@ -1,0 +1,1 @@
+"""All that touches the internals of numba or LLVM, or the allocator."""

@@ -1,0 +1,110 @@
+"""numba's `njit` as all kernels use it: it says when it compiles, and works from a read-only install."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, event, types
+from numba.extending import intrinsic
+
+from spanwatch.native.kernel_cache import KernelCache
+
+log = logging.getLogger(__name__)
+
+Record = Any
+"""An element of a structured array. Its fields are attributes inside a kernel."""
+
+
+class _CompileNotice(event.Listener):
+    """Explains the first pause. numba sends this event only for a kernel that is not in its cache."""
+
+    given = False
+    outlook = "Later runs start at once."
+
+    def on_start(self, compiling: event.Event) -> None:
+        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith("spanwatch."):
+            self.given = True
+            log.warning("Compiling spanwatch for this machine, which may take a minute. %s", self.outlook)
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+_notice = _CompileNotice()
+event.register("numba:compile", _notice)
+
+
+def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """A cached kernel that releases the GIL.
+
+    One that allocates nothing is compiled without reference counting, which would otherwise cost two atomic
+    operations for each array at each call. An inline one is for other kernels alone, and compiles faster.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        compiled = numba.njit(
+            nogil=True,
+            error_model="numpy",
+            _nrt=allocates,
+            forceinline=inline,
+            no_cpython_wrapper=inline,
+            no_cfunc_wrapper=True,
+        )(function)
+        if not inline:
+            try:
+                compiled._cache = KernelCache(function)
+            except RuntimeError:  # Neither the install nor the user's cache folder can be written.
+                _notice.outlook = "To do that only once, set NUMBA_CACHE_DIR to a folder that can be written."
+        return compiled
+
+    return decorate
+
+
+def typed_once(kernel: Any) -> Callable[..., Any]:
+    """Skips numba's dispatch, for a kernel whose arguments always have the types of its first call.
+
+    That saves over a quarter of the time to label one string. Arguments of other types would be misread
+    in silence, so with NUMBA_BOUNDSCHECK=1, as in the tests, every call is checked.
+    """
+    compiled = signature = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled, signature
+        if compiled is None:
+            signature = _types_of(arguments)
+            compiled = kernel.compile(signature)
+        elif numba.config.BOUNDSCHECK and _types_of(arguments) != signature:
+            raise TypeError(f"{kernel.__name__} was compiled for {signature}, not {_types_of(arguments)}")
+        return compiled(*arguments)
+
+    return call
+
+
+def _types_of(arguments: tuple[Any, ...]) -> tuple[types.Type, ...]:
+    return tuple(map(numba.typeof, arguments))
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask the processor to start loading `array[index]`, of a contiguous array. Any index is harmless."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view, byte, word = (
+            context.make_array(array)(context, builder, arguments[0]),
+            ir.IntType(8),
+            ir.IntType(32),
+        )
+        at = context.cast(builder, arguments[1], index, types.intp)
+        for size in cgutils.unpack_tuple(builder, view.shape)[1:]:
+            at = builder.mul(at, size)
+        address = builder.bitcast(builder.gep(view.data, [at]), byte.as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [address, word(0), word(3), word(1)],
+        )
+        return context.get_dummy_value()
+
+    return types.none(array, index), build

@@ -1,0 +1,26 @@
+"""From the bytes of one message to a record. `Fields` says where a message keeps each part."""
+
+import msgspec
+
+from spanwatch.parsing.times import check_time_format
+
+
+class Fields(msgspec.Struct, frozen=True):
+    """Where a record keeps its parts. A dotted name reaches into nested objects.
+
+    With `raw`, the whole message is the text. Training records are JSON in any case.
+    """
+
+    text: str = "text"
+    id: str = "id"
+    time: str = "time"
+    stream: str = "stream"
+    raw: bool = False
+    time_format: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.time_format:
+            check_time_format(self.time_format)
+
+
+STANDARD = Fields()

@@ -1,0 +1,1 @@
+"""A generalized suffix tree over words: the data structure alone."""

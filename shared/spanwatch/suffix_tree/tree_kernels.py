@@ -1,0 +1,305 @@
+"""Ukkonen's algorithm, and its reverse, over flat arrays.
+
+The text is all documents' words, each document followed by a 0 that matches nothing, itself included.
+A *ref* names an inner node by its index (the root is 0) and a leaf by the complement of the position
+where its suffix starts. An edge's label is never stored: a node spells `depth` words from `position`.
+Children are found in one open-addressing table. An edge that starts with a 0 is not in it.
+Most edges are near the root. Their keys follow from the words alone, so they can be fetched ahead of need.
+The busiest indexes are unsigned, which spares numba's check for negative ones.
+"""
+
+import numpy as np
+
+from spanwatch.native.jit import kernel, prefetch
+
+NODE = np.dtype(
+    [
+        ("parent", np.uint32),
+        ("depth", np.uint32),  # In words.
+        ("position", np.uint32),  # Of a leaf beneath it.
+        ("suffix_link", np.uint32),  # In a free node: the next free one.
+        ("split_from", np.int32),  # The ref at the end of the edge that it was made on.
+        ("mark", np.uint32),  # Scratch for any kernel, which must check it against a list of its own.
+    ]
+)
+EDGE = np.dtype([("key", np.uint64), ("child", np.int32)])  # A child of 0 marks an empty slot.
+KIN = np.dtype(
+    [
+        ("first_child", np.int32),
+        ("next", np.int32),
+        ("previous", np.int32),
+        ("origin", np.int64),  # Where its words were first seen, counting every position ever added.
+    ]
+)
+NODES, EDGES, FREE_NODE, ORIGIN_SHIFT, TOTALS = range(5)  # The items of a tree's `totals`.
+MAX_LOAD = 0.7
+
+_PRIME = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+_ZERO, _ONE = np.uint64(0), np.uint64(1)
+_SHALLOW = 4  # Words.
+_AHEAD = 4  # Positions.
+
+
+# A plain tuple is quicker to make and to pass to a kernel than a named one.
+Tree = tuple[
+    np.ndarray,  # text: uint64[positions]
+    np.ndarray,  # leaf_parent: uint32[positions]
+    np.ndarray,  # nodes: NODE[nodes]
+    np.ndarray,  # edges: EDGE[slots]
+    np.ndarray,  # kin: KIN[2 * positions], nodes and leaves in turn; empty if nothing is ever removed
+    np.ndarray,  # totals: int64[TOTALS]
+]
+
+
+@kernel(inline=True)
+def _extend(key: np.uint64, word: np.uint64) -> np.uint64:
+    return (key ^ word) * _PRIME
+
+
+@kernel(inline=True)
+def _key(text: np.ndarray, start: int, node: int, depth: int, tag: np.uint64 = _ZERO) -> np.uint64:
+    """Of the edge by which the words from `start`, each XOR a tag, leave a node of this depth."""
+    if depth >= _SHALLOW:
+        return _extend(np.uint64(node) * _PRIME, text[np.uint64(start + depth)] ^ tag)
+    key = np.uint64(0)
+    for position in range(start, start + depth + 1):
+        key = _extend(key, text[np.uint64(position)] ^ tag)
+    return key
+
+
+@kernel(inline=True)
+def _home(key: np.uint64, slots: int) -> np.uint64:
+    return ((key >> _HALF) * np.uint64(slots)) >> _HALF
+
+
+@kernel(inline=True)
+def _slot(edges: np.ndarray, key: np.uint64) -> np.uint64:
+    """The slot that holds this key, or the empty one where it belongs."""
+    slot = _home(key, len(edges))
+    while (edges[slot].key != key) & (edges[slot].child != 0):
+        slot = slot + _ONE if slot + _ONE < np.uint64(len(edges)) else _ZERO
+    return slot
+
+
+@kernel(inline=True)
+def _put(edges: np.ndarray, key: np.uint64, child: int) -> None:
+    slot = _slot(edges, key)
+    edges[slot].key, edges[slot].child = key, child
+
+
+@kernel(inline=True)
+def _delete(edges: np.ndarray, key: np.uint64) -> None:
+    """Empty a key's slot, moving later keys back so that no search stops short of them."""
+    hole = slot = np.int64(_slot(edges, key))
+    while True:
+        slot = (slot + 1) % len(edges)
+        if edges[slot].child == 0:
+            break
+        if (slot - np.int64(_home(edges[slot].key, len(edges)))) % len(edges) >= (slot - hole) % len(edges):
+            edges[hole].key, edges[hole].child = edges[slot].key, edges[slot].child
+            hole = slot
+    edges[hole].key, edges[hole].child = 0, 0
+
+
+@kernel(allocates=True)
+def spread(edges: np.ndarray, before: int) -> None:
+    """Rehash in place a table that has grown from so many slots, which spares most fresh pages.
+
+    Homes keep their order, so from the end nearly every key moves past all that are still to move.
+    """
+    waiting, n = np.empty(before, EDGE), 0
+    for old in range(before - 1, -1, -1):
+        key, child = edges[old].key, edges[old].child
+        if child != 0:
+            edges[old].key, edges[old].child = 0, 0
+            slot = _slot(edges, key)
+            is_clear = old < np.int64(_home(key, len(edges))) <= np.int64(slot)
+            edge, n = edges[slot] if is_clear else waiting[n], n + (not is_clear)
+            edge.key, edge.child = key, child
+    for edge in waiting[:n]:
+        _put(edges, edge.key, edge.child)
+
+
+@kernel(inline=True)
+def _at(ref: int) -> int:
+    """A ref's index in `kin`."""
+    return 2 * ref if ref >= 0 else 2 * ~ref + 1
+
+
+@kernel(inline=True)
+def _adopt(kin: np.ndarray, parent: int, child: int) -> None:
+    sibling = kin[_at(parent)].first_child
+    kin[_at(child)].next, kin[_at(child)].previous = sibling, 0
+    if sibling != 0:
+        kin[_at(sibling)].previous = child
+    kin[_at(parent)].first_child = child
+
+
+@kernel(inline=True)
+def _disown(kin: np.ndarray, parent: int, child: int) -> None:
+    before, after = kin[_at(child)].previous, kin[_at(child)].next
+    if before == 0:
+        kin[_at(parent)].first_child = after
+    else:
+        kin[_at(before)].next = after
+    if after != 0:
+        kin[_at(after)].previous = before
+
+
+@kernel(inline=True)
+def _look_ahead(text: np.ndarray, nodes: np.ndarray, edges: np.ndarray, position: int) -> None:
+    """Start to fetch the shallow edges of a suffix far ahead, and what those of a nearer one lead to."""
+    if position + 2 * _AHEAD + _SHALLOW < len(text):
+        far = near = np.uint64(0)
+        for depth in range(_SHALLOW):
+            far = _extend(far, text[np.uint64(position + 2 * _AHEAD + depth)])
+            prefetch(edges, _home(far, len(edges)))
+            prefetch(edges, np.int64(_home(far, len(edges))) + 3)  # A search may reach the next cache line.
+        for depth in range(_SHALLOW - 1):  # The deepest is seldom there.
+            near = _extend(near, text[np.uint64(position + _AHEAD + depth)])
+            slot = _home(near, len(edges))
+            child = edges[slot].child * (edges[slot].key == near)
+            prefetch(nodes, max(child, 0))
+            prefetch(text, max(~child, 0) + depth)
+
+
+@kernel()
+def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.ndarray) -> int:
+    """Add the documents that start at `base + first[done:-1]`, in time linear in their length (Ukkonen 1995).
+
+    Returns the new `done`: it stops before a document that might overload `edges`. The caller has made
+    room for a node at each position. Unless it is empty, `attached[position - base]` is set to the node
+    that a leaf hung from when it was made, which spells the longest match with anything before it.
+    """
+    text, leaf_parent, nodes, edges, kin, totals = tree
+    unknown = np.uint64(len(edges))
+    for document in range(done, len(first) - 1):
+        suffix, end = base + first[document], base + first[document + 1] - 1
+        if totals[EDGES] + 2 * (end - suffix) > MAX_LOAD * len(edges):
+            return document
+        # The suffix being extended passes `node`, then the edge in `slot` if that is known.
+        node, slot = np.uint32(0), unknown
+        for i in range(suffix, end + 1):
+            word, unlinked = text[np.uint64(i)], 0
+            _look_ahead(text, nodes, edges, i)
+            while suffix <= i and suffix < end:
+                depth = nodes[node].depth
+                if suffix + depth == i:
+                    if unlinked:
+                        nodes[unlinked].suffix_link, unlinked = node, 0
+                    parent = node
+                    if word != 0:
+                        key = _key(text, suffix, node, depth)
+                        slot = _slot(edges, key)
+                        if edges[slot].child != 0:
+                            break
+                        edges[slot].key, edges[slot].child = key, ~suffix
+                        totals[EDGES] += 1
+                else:
+                    if slot == unknown:
+                        slot = _slot(edges, _key(text, suffix, node, depth))
+                    child = edges[slot].child
+                    if child > 0 and nodes[child].depth <= i - suffix:
+                        node, slot = np.uint32(child), unknown
+                        continue
+                    position = nodes[child].position if child > 0 else ~child
+                    other = text[np.uint64(position + i - suffix)]
+                    if word == other and word != 0:
+                        break
+
+                    parent = totals[FREE_NODE]
+                    if parent:
+                        totals[FREE_NODE] = nodes[parent].suffix_link
+                    else:
+                        parent = totals[NODES]
+                        totals[NODES] += 1
+                    new = nodes[parent]
+                    new.parent, new.depth, new.position = node, i - suffix, position
+                    new.suffix_link, new.split_from = 0, child
+                    edges[slot].child = parent
+                    if child > 0:
+                        nodes[child].parent = parent
+                    else:
+                        leaf_parent[~child] = parent
+                    if other != 0:
+                        _put(edges, _key(text, position, parent, i - suffix), child)
+                        totals[EDGES] += 1
+                    if word != 0:
+                        _put(edges, _key(text, suffix, parent, i - suffix), ~suffix)
+                        totals[EDGES] += 1
+                    if unlinked:
+                        nodes[unlinked].suffix_link = parent
+                    unlinked = parent
+                    if len(kin):
+                        _disown(kin, node, child)
+                        _adopt(kin, node, parent)
+                        kin[_at(parent)].first_child, kin[_at(parent)].origin = 0, kin[_at(child)].origin
+                        _adopt(kin, parent, child)
+
+                leaf_parent[np.uint64(suffix)] = parent
+                if len(kin):
+                    _adopt(kin, parent, ~suffix)
+                    kin[_at(~suffix)].origin = suffix + totals[ORIGIN_SHIFT]
+                if len(attached):
+                    attached[suffix - base] = parent
+                suffix += 1
+                node, slot = nodes[node].suffix_link, unknown
+    return len(first) - 1
+
+
+@kernel()
+def remove(tree: Tree, start: int, end: int) -> None:
+    """Take out the document at `text[start:end]`, leaving the tree of the others. Needs `kin`."""
+    text, leaf_parent, nodes, edges, kin, totals = tree
+    for suffix in range(start, end):
+        node = leaf_parent[suffix]
+        _disown(kin, node, ~suffix)
+        if text[suffix + nodes[node].depth] != 0:
+            _delete(edges, _key(text, suffix, node, nodes[node].depth))
+            totals[EDGES] -= 1
+        child = kin[_at(node)].first_child
+        if node != 0 and kin[_at(child)].next == 0:  # It no longer branches: its one child takes its place.
+            parent = nodes[node].parent
+            position = nodes[child].position if child > 0 else ~child
+            if text[position + nodes[node].depth] != 0:
+                _delete(edges, _key(text, position, node, nodes[node].depth))
+                totals[EDGES] -= 1
+            _put(edges, _key(text, position, parent, nodes[parent].depth), child)
+            _disown(kin, parent, node)
+            _adopt(kin, parent, child)
+            if child > 0:
+                nodes[child].parent = parent
+            else:
+                leaf_parent[~child] = parent
+            nodes[node].suffix_link, totals[FREE_NODE] = totals[FREE_NODE], node
+            nodes[node].position = 0
+            node = parent
+        # A node has the position of one of its children, so those that have this one form a path.
+        while node != 0 and nodes[node].position == suffix:
+            child = kin[_at(node)].first_child
+            nodes[node].position = nodes[child].position if child > 0 else ~child
+            node = nodes[node].parent
+
+
+@kernel(allocates=True)
+def locate(
+    tree: Tree, words: np.ndarray, starts: np.ndarray, lengths: np.ndarray, tags: np.ndarray
+) -> np.ndarray:
+    """int32[phrases, tags]: the ref at or just below each phrase with each word XOR a tag; 0 if absent."""
+    text, _, nodes, edges, _, _ = tree
+    refs = np.zeros((len(starts), len(tags)), np.int32)
+    for phrase in range(len(starts)):
+        for column, tag in enumerate(tags):
+            ref = position = depth = 0
+            for i in range(lengths[phrase]):
+                word = words[starts[phrase] + i] ^ tag
+                if ref >= 0 and i == depth:
+                    ref = edges[_slot(edges, _key(words, starts[phrase], ref, i, tag))].child
+                    position, depth = (nodes[ref].position, nodes[ref].depth) if ref >= 0 else (~ref, 0)
+                elif text[position + i] != word:
+                    ref = 0
+                if ref == 0:
+                    break
+            refs[phrase, column] = ref
+    return refs

@@ -1,0 +1,1 @@
+"""Strings to tokens for labeling, and to words for the detector."""
