@@ -1,4 +1,4 @@
-# Everything on one host. Ports are published on loopback only. See docs/deployment.md.
+# Everything on one host. Ports are published on loopback only. See docs/guides/deploy.md.
 
 x-spanwatch: &spanwatch
   build: .

@@ -1,4 +1,4 @@
-"""TLS, passwords and the least rights that docs/operations.md lists, on real servers."""
+"""TLS, passwords and the least rights that docs/operations/runbook.md lists, on real servers."""
 
 import re
 import subprocess
@@ -53,7 +53,7 @@ def broker(tmp_path_factory, tls):
 @pytest.fixture
 def site(broker, tls, tmp_path, name, run, start_worker):
     """A deployment whose Redis users have exactly the rules that the manual gives."""
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = (ROOT / "docs/operations/runbook.md").read_text()
     rules = re.findall(r"^user (?:trainer|classifier) .*", manual, re.MULTILINE)
     users = [rule.replace("PASSWORD", PASSWORD).replace("spanwatch:", f"{name}:") for rule in rules]
     port = free_port()

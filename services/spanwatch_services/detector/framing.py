@@ -1,6 +1,6 @@
 """Sorts documents into frames as they arrive, and says when a frame is complete.
 
-It reads no clock and does no input or output. docs/detector.md gives the rules in words.
+It reads no clock and does no input or output. docs/reference/detector.md gives the rules in words.
 """
 
 import heapq

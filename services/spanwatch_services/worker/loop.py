@@ -130,7 +130,7 @@ class Loop:
             self.trouble = None
 
     def commit(self, result: Result, offsets: Offsets) -> None:
-        """The commit order of every service. docs/architecture.md covers a crash after each step."""
+        """The commit order of every service. docs/internals/architecture.md covers each crash."""
         assert self.delivery is not None
         has_output = result.answers or result.outputs or result.dead_letters or result.checkpoint
         if offsets == self.committed and not has_output:

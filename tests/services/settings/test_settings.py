@@ -52,7 +52,7 @@ def test_the_sample_file_shows_every_setting_with_its_default(from_file):
 
 
 def test_the_manual_lists_every_setting():
-    manual = (ROOT / "docs/settings.md").read_text()
+    manual = (ROOT / "docs/reference/settings.md").read_text()
     assert [key for key in KEYS if f"| `{key}` |" not in manual] == []
 
 
