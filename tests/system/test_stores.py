@@ -164,7 +164,7 @@ def test_a_day_of_snapshots_leaves_some_minutes_old_and_some_hours_old():
 
 def test_a_classifier_keeps_its_snapshot_rather_than_take_a_damaged_or_an_older_one(redis, model):
     used = []
-    follower = Follower(SnapshotStore(redis), lambda snapshot: used.append(snapshot.records))
+    follower = Follower(SnapshotStore(redis), lambda snapshot: used.append(snapshot.records), "classifier")
     publish(redis, model)
     old_catalog = redis.get("snapshots")
     publish(redis, teach(model, orders(1, 1)))
@@ -185,7 +185,7 @@ def test_a_classifier_keeps_its_snapshot_rather_than_take_a_damaged_or_an_older_
 @pytest.mark.parametrize("decision", ["pin", "unpin"])
 def test_a_classifier_holds_a_pin_that_redis_has_lost_until_someone_decides(redis, model, loss, decision):
     used, snapshots = [], SnapshotStore(redis)
-    follower = Follower(snapshots, lambda snapshot: used.append(snapshot.records))
+    follower = Follower(snapshots, lambda snapshot: used.append(snapshot.records), "classifier")
     publish(redis, model)
     old_catalog = redis.get("snapshots")
     snapshots.pin(None)

@@ -9,13 +9,8 @@ from prometheus_client import Counter
 from spanwatch.labeling import Labeled, Model, Snapshot
 from spanwatch.parsing.parser import Parser
 from spanwatch.records import UnlabeledRecord
-from spanwatch_services.logs import log
-from spanwatch_services.model_store import follower
-from spanwatch_services.model_store.model_files import load_model
-from spanwatch_services.model_store.redis_blobs import Storage
-from spanwatch_services.model_store.snapshot_store import SnapshotStore
+from spanwatch_services.model_store.live_model import LiveModel
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.worker import health
 from spanwatch_services.worker.service import Answers, Batch, Result, Service, parse_messages
 
 SPANS = Counter("spanwatch_spans", "Spans found", ["label"])
@@ -36,27 +31,18 @@ class Classifier(Service):
         self._parser = Parser(
             settings.input_fields(), adds_fields=settings.fields, keep_text=not settings.redact, packed=True
         )
-        self._snapshot: Snapshot | None = None  # Once set, it is only ever replaced, in one assignment.
+        self._model = LiveModel(settings, self.role)
 
     def start(self, stop: threading.Event) -> None:
-        if path := self.settings.model:
-            self._snapshot = load_model(path).snapshot()
-            follower.report(self._snapshot, path.stat().st_mtime)
-        else:
-            store = SnapshotStore(Storage(self.settings))
-            if store.catalog().wanted() is None:
-                log.info("no snapshot yet; waiting for a trainer to publish one")
-            following = follower.Follower(store, self._use)
-            following.poll()
-            health.repeat(following.poll, follower.POLL_SECONDS, stop)
+        self._model.start(stop)
         for value in (b'{"text":"warm up"}', b'{"symbols":["warm","up"]}'):
             self._label(Model().snapshot(), Parser(packed=True).unlabeled_batch([value]).records)
 
     def paused(self, partitions: Set[int]) -> Set[int]:
-        return partitions if self._snapshot is None else frozenset()
+        return partitions if self._model.snapshot is None else frozenset()
 
     def process(self, batch: Batch) -> Result:
-        result, snapshot = Result(), self._snapshot
+        result, snapshot = Result(), self._model.snapshot
         for messages in batch.slices():
             assert snapshot is not None
             records, sources, dead_letters = parse_messages(messages, self._parser.unlabeled_batch)
@@ -66,7 +52,7 @@ class Classifier(Service):
         return result
 
     def problem(self) -> str | None:
-        return "waiting for a first snapshot" if self._snapshot is None else None
+        return self._model.problem()
 
     def _label(self, snapshot: Snapshot, records: Sequence[UnlabeledRecord]) -> Labeled:
         settings = self.settings
@@ -87,6 +73,3 @@ class Classifier(Service):
             answers.append(Answers(settings.topic("review"), copies, [sources[index] for index in doubtful]))
             REVIEWS.inc(len(doubtful))
         return answers
-
-    def _use(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot

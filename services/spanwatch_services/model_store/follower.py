@@ -1,4 +1,4 @@
-"""Keeps a classifier's snapshot current, from a background thread, while the old one goes on labeling."""
+"""Keeps a process's snapshot current, from a background thread, while the old one goes on labeling."""
 
 import time
 from collections.abc import Callable
@@ -30,14 +30,14 @@ def report(snapshot: Snapshot, published: float) -> None:
 
 
 class Follower:
-    def __init__(self, store: SnapshotStore, use: Callable[[Snapshot], None]) -> None:
+    def __init__(self, store: SnapshotStore, use: Callable[[Snapshot], None], role: str) -> None:
         self._use = use
         self._store = store
         self._entry: Entry | None = None
         self._refused: tuple[Entry, float] | None = None
         self._pinned_at = 0.0  # When the pin that we follow was set, if there is one.
         self._confirmed = time.monotonic()
-        self._redis_up = DEPENDENCY_UP.labels("classifier", "redis")
+        self._redis_up = DEPENDENCY_UP.labels(role, "redis")
         STALE.set_function(lambda: time.monotonic() - self._confirmed)
 
     def poll(self) -> None:
