@@ -1,5 +1,10 @@
 """Errors that a user can act on. Anything else that is raised is a bug."""
 
+import re
+from collections.abc import Callable
+
+_SETTING = re.compile(r"the setting `(\w+)`")
+
 
 class SpanwatchError(Exception):
     """A failure whose one-line message says what is wrong and what to do."""
@@ -22,3 +27,13 @@ class BadRecord(SpanwatchError, ValueError):
 
 class BadModel(SpanwatchError, ValueError):
     """Stored state is damaged, is not ours, or has a newer format than this release reads."""
+
+
+def setting(name: str) -> str:
+    """How a message names a setting, so that `reword` can find it."""
+    return f"the setting `{name}`"
+
+
+def reword(message: str, spell: Callable[[str], str]) -> str:
+    """The message with each setting as a front end spells it: `--text-field` on the command line, say."""
+    return _SETTING.sub(lambda match: spell(match[1]), message)

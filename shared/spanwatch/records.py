@@ -6,11 +6,10 @@ from typing import Any
 
 import msgspec
 
-String = str | list[str]
-"""What gets labeled: a text, or a list of symbols."""
+from spanwatch.text import String
 
-Mark = tuple[int, int, str]
-"""A span's start, end and label."""
+SpanTuple = tuple[int, int, str]
+"""A span's start, end and label, in a form that sets can hold."""
 
 
 class Span(msgspec.Struct, omit_defaults=True, gc=False):

@@ -8,7 +8,7 @@ from spanwatch.errors import BadRecord
 from spanwatch.formats.labeled import message
 from spanwatch.formats.stream import Item, Messages, Request, Source, malformed
 from spanwatch.parsing.parser import MAX_RECORD_BYTES, too_large
-from spanwatch.records import Mark
+from spanwatch.records import SpanTuple
 
 Row = tuple[int, list[str]]
 
@@ -69,7 +69,7 @@ def _flaw(rows: list[Row], token_column: int) -> tuple[int, BadRecord] | None:
 def _record(rows: list[Row], token_column: int, request: Request) -> Item:
     tokens = [row[token_column] for _, row in rows]
     starts = [0, *accumulate(len(token) + 1 for token in tokens)]
-    marks: list[Mark] = []
+    marks: list[SpanTuple] = []
     open_label = None
     for index, (_, row) in enumerate(rows):
         prefix, label = row[-1][0].upper(), row[-1][2:]

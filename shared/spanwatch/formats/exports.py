@@ -13,7 +13,7 @@ from spanwatch.formats.labeled import message
 from spanwatch.formats.stream import LeftOut, malformed
 from spanwatch.parsing import Fields, json_object
 from spanwatch.parsing.parser import missing_text
-from spanwatch.records import Mark
+from spanwatch.records import SpanTuple
 
 Record = dict[str, Any]
 Quoted = tuple[int, int, str, str | None]
@@ -130,7 +130,7 @@ TOOLS: dict[str, Callable[[Record, Fields], tuple[Any, list[Any]]]] = {
 }
 
 
-def _in_code_points(text: str, spans: list[Quoted], usually_utf16: bool) -> list[Mark]:
+def _in_code_points(text: str, spans: list[Quoted], usually_utf16: bool) -> list[SpanTuple]:
     """Browsers count an emoji as two, and the tools undo that in some versions only. The spans show which."""
     plain = [(start, end, label) for start, end, label, _ in spans]
     if text.isascii():
@@ -138,13 +138,13 @@ def _in_code_points(text: str, spans: list[Quoted], usually_utf16: bool) -> list
     wide = [match.start() + index for index, match in enumerate(_ASTRAL.finditer(text))]
     shifted = [(a - bisect_left(wide, a), b - bisect_left(wide, b), label) for a, b, label in plain]
 
-    def fit(marks: list[Mark]) -> int:
+    def fit(marks: list[SpanTuple]) -> int:
         return sum(_fit(text, mark, span[3]) for mark, span in zip(marks, spans, strict=True))
 
     return max((shifted, plain) if usually_utf16 else (plain, shifted), key=fit)
 
 
-def _fit(text: str, mark: Mark, quoted: str | None) -> int:
+def _fit(text: str, mark: SpanTuple, quoted: str | None) -> int:
     start, end, _ = mark
     if not 0 <= start < end <= len(text):
         return -10

@@ -8,7 +8,7 @@ from xml.parsers import expat
 from spanwatch.formats.labeled import message
 from spanwatch.formats.stream import BadLine, Item, Messages, Request, Source
 from spanwatch.parsing.parser import MAX_RECORD_BYTES, too_large
-from spanwatch.records import Mark
+from spanwatch.records import SpanTuple
 
 _SPACES = re.compile(r"([ \t\n]+)")
 
@@ -23,7 +23,7 @@ class _Record:
     def __init__(self, tag: str, line: int, id: str | None) -> None:
         self.tag, self.line, self.id = tag, line, id
         self.parts: list[str] = []
-        self.marks: list[Mark] = []
+        self.marks: list[SpanTuple] = []
         self.open: list[int] = []  # Indices of `marks`.
         self._length = 0
         self._gap = ""  # White space is held back until text follows, so no span starts or ends with it.
@@ -135,8 +135,8 @@ def _unwrapped(text: str) -> str:
     return _SPACES.sub(lambda gap: " " if "\n" in gap[0] else gap[0], text) if "\n" in text else text
 
 
-def _joined(text: str, marks: list[Mark]) -> list[Mark]:
-    joined: list[Mark] = []
+def _joined(text: str, marks: list[SpanTuple]) -> list[SpanTuple]:
+    joined: list[SpanTuple] = []
     for start, end, label in marks:
         follows = joined and joined[-1][2] == label and text[joined[-1][1] : start].isspace()
         joined.append((joined.pop()[0] if follows else start, end, label))

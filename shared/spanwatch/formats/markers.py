@@ -10,7 +10,7 @@ from itertools import accumulate
 from spanwatch.errors import BadRecord
 from spanwatch.formats.labeled import message
 from spanwatch.formats.stream import Item, Messages, Request, Source, malformed
-from spanwatch.records import Mark
+from spanwatch.records import SpanTuple
 
 MARKER = re.compile(r"\]\( ?([^\s()\[\]](?:[^()\[\]]{0,200}[^\s()\[\]])?) ?\)")
 _PIECE = re.compile(rf"(?<!\\)(\\++)(?=[\[\]])|{MARKER.pattern}|\]\(|[\[\]]")
@@ -29,7 +29,7 @@ def _items(source: Source, request: Request) -> Iterator[Item]:
                 yield number, error
 
 
-def unmark(line: str) -> tuple[str, list[Mark]]:
+def unmark(line: str) -> tuple[str, list[SpanTuple]]:
     """The text without its markers, and their spans."""
     pieces: list[str] = []
     opened: list[int] = []

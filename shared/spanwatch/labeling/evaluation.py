@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from spanwatch.records import Mark, Span, plain_label
+from spanwatch.records import Span, SpanTuple, plain_label
 
 
 @dataclass(slots=True)
@@ -82,7 +82,7 @@ class Score:
             ],
         }
 
-    def _add_overlap(self, want: set[Mark], got: set[Mark], perfect: bool) -> float:
+    def _add_overlap(self, want: set[SpanTuple], got: set[SpanTuple], perfect: bool) -> float:
         wanted = _covered(want)
         gotten, union = (wanted, wanted) if perfect else (_covered(got), _covered(want | got))
         all_both = 0
@@ -104,11 +104,11 @@ def score(truths: Iterable[Iterable[Span]], founds: Iterable[Iterable[Span]]) ->
     return total.summary()
 
 
-def marks(spans: Iterable[Span]) -> set[Mark]:
+def marks(spans: Iterable[Span]) -> set[SpanTuple]:
     return {(span.start, span.end, plain_label(span.label)) for span in spans}
 
 
-def _covered(spans: set[Mark]) -> dict[str, int]:
+def _covered(spans: set[SpanTuple]) -> dict[str, int]:
     """How many positions each label covers. Spans of one label may nest."""
     covered: dict[str, int] = {}
     reach: dict[str, int] = {}

@@ -12,7 +12,7 @@ from spanwatch.formats import Batch
 from spanwatch.labeling.evaluation import marks
 from spanwatch.labeling.inference.output import Labeled
 from spanwatch.nesting import walk
-from spanwatch.records import Mark, Span, String
+from spanwatch.records import Span, SpanTuple, String
 from spanwatch.reports.page import render
 
 MAX_EXAMPLES = 300
@@ -167,7 +167,12 @@ def _stretch(string: String, spans: list[Span], focus: int) -> tuple[int, int]:
 
 
 def _steps(
-    string: String, spans: list[Span], start: int, end: int, other: set[Mark] | None = None, differs: str = ""
+    string: String,
+    spans: list[Span],
+    start: int,
+    end: int,
+    other: set[SpanTuple] | None = None,
+    differs: str = "",
 ) -> Steps:
     steps: Steps = [("text", "… ", "")] if start else []
     for step, part in walk(string, spans, start, end):

@@ -17,7 +17,7 @@ import numpy as np
 
 from spanwatch.errors import BadRecord
 from spanwatch.native.jit import kernel
-from spanwatch.records import String
+from spanwatch.text import String
 from spanwatch.text.packed_symbols import SYMBOL_END, PackedSymbols
 
 Unit = Literal["words", "chars"]
