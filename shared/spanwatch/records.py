@@ -71,10 +71,17 @@ class UnlabeledBatch(Sequence[UnlabeledRecord]):
         return kind(self.strings[index], self.bodies[index])
 
 
-class Document(msgspec.Struct, gc=False):
+class Document(msgspec.Struct, omit_defaults=True, gc=False):
     """A text for the detector. `time` is in seconds since the epoch."""
 
     text: str
     time: float
     id: Any = None
     stream: str | None = None
+    author: str | None = None
+    level: str | None = None  # Of a log entry, as it was written: "ERROR", "warn", "50".
+    template: str | None = None  # The text with its variable parts masked.
+    template_id: str | None = None
+    replaces: list[str] | None = None  # The ids of earlier templates that were merged into this one.
+    spans: list[Span] | None = None
+    watched: dict[str, Any] | None = None  # The values of other fields that the detector is to watch.

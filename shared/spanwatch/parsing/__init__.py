@@ -17,6 +17,9 @@ class Fields(msgspec.Struct, frozen=True):
     stream: str = "stream"
     raw: bool = False
     time_format: str | None = None
+    author: str = "author"
+    level: str = "level"
+    watch: tuple[str, ...] = ()  # Further fields of a document, whose values the detector watches.
 
     def __post_init__(self) -> None:
         if self.time_format:

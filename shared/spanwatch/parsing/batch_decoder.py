@@ -45,6 +45,7 @@ class Shortcuts:
             answer=("answer", _Refused, None),  # Prodigy's verdict, which a file's reader must see.
             snapshot=("snapshot", _Refused, None),  # A labeled record, whose text may be in another field.
         )
+        self._watched = {f"watched_{number}": name for number, name in enumerate(fields.watch)}
         self._unlabeled = self._document = self._bare_document = None
         if keeps_body and not fields.raw:
             taken = {name: (name, _Refused, None) for name in (*added, "input_spans") if name != "spans"}
@@ -58,7 +59,17 @@ class Shortcuts:
                 "id": (fields.id, Any, None),
                 "stream": (fields.stream, str, ""),
             }
-            self._document, self._bare_document = _decoder(**layout), _decoder(True, **layout)
+            details = {
+                "author": (fields.author, str, ""),
+                "level": (fields.level, str, ""),
+                "template": ("template", str, ""),
+                "template_id": ("template_id", str, ""),
+                "replaces": ("replaces", list[str] | None, None),
+                "spans": ("spans", list[Span] | None, None),
+            }
+            watched = {attribute: (name, Any, None) for attribute, name in self._watched.items()}
+            self._document = _decoder(**layout, **details, **watched)
+            self._bare_document = _decoder(True, **layout, **details, **watched)
 
     def training(self, values: Sequence[Any]) -> list[Any]:
         return [
@@ -71,7 +82,19 @@ class Shortcuts:
     def documents(self, values: Sequence[Any]) -> list[Any]:
         earliest, latest = _PLAIN_TIMES
         return [
-            Document(each.text, time, each.id, each.stream.strip() or None)
+            Document(
+                each.text,
+                time,
+                each.id,
+                each.stream.strip() or None,
+                each.author or None,
+                each.level or None,
+                each.template or None,
+                each.template_id or None,
+                each.replaces or None,
+                each.spans or None,
+                self._watched_values(each) if self._watched else None,
+            )
             if each and earliest < (time := t if type(t := each.time) is float else t.timestamp()) < latest
             else None
             for each in self._bare(values) or self._decoded(self._document, values)[0]
@@ -96,6 +119,10 @@ class Shortcuts:
                 return lists, bodies
         strings = [b if a is None else a for a, b in zip(texts, _each(_symbols, arrays), strict=True)]
         return strings, [None if a is None else body for a, body in zip(strings, bodies, strict=True)]
+
+    def _watched_values(self, decoded: Any) -> dict[str, Any] | None:
+        values = {name: getattr(decoded, attribute) for attribute, name in self._watched.items()}
+        return {name: value for name, value in values.items() if value is not None} or None
 
     def _bare(self, values: Sequence[Any]) -> list[Any] | None:
         """If all are short documents with no other keys. Nothing is skipped then, so all is checked."""

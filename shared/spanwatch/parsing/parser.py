@@ -5,6 +5,7 @@ Services and file commands share this module. Its errors never quote a record's 
 
 import codecs
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -15,6 +16,7 @@ from spanwatch.errors import BadRecord
 from spanwatch.limits import MAX_LENGTH
 from spanwatch.parsing import STANDARD, Fields, json_object
 from spanwatch.parsing.batch_decoder import Shortcuts
+from spanwatch.parsing.document_details import add_details, details_of
 from spanwatch.parsing.json_object import Members
 from spanwatch.parsing.times import format_time, parse_time
 from spanwatch.records import Document, Span, String, TrainingRecord, UnlabeledBatch, UnlabeledRecord
@@ -138,7 +140,8 @@ class Parser:
             raise BadRecord("missing_time", f"`{fields.time}` is empty" if when == "" else message)
         stream = _field(record, fields.stream, _stream)
         stream = None if stream is None else str(stream).strip() or None
-        return Document(text, time, _field(record, fields.id, _anything), stream)
+        document = Document(text, time, _field(record, fields.id, _anything), stream)
+        return add_details(document, partial(_optional, record), fields)
 
     def _checked(self, value: bytes | None) -> bytes:
         if value is None:
@@ -162,6 +165,7 @@ def encode(record: TrainingRecord | UnlabeledRecord | Document, fields: Fields =
             fields.text: record.text,
             fields.stream: record.stream,
         }
+        parts |= {name: part for name, part in details_of(record, fields).items() if name not in parts}
         return _encode({name: part for name, part in parts.items() if part is not None})
     name = fields.text if isinstance(record.string, str) else "symbols"
     if isinstance(record, TrainingRecord):
@@ -209,6 +213,14 @@ def _field(record: Members, name: str, decode: Callable[[Raw], T]) -> T | None:
         problem, _, place = str(error).partition(" - at `$")
         problem = problem[0].lower() + problem[1:].replace(" | null", "")
         raise BadRecord("wrong_type", f"`{name}{place.rstrip('`')}`: {problem}") from None
+
+
+def _optional(record: Members, name: str) -> Any:
+    """A field's value; None if it is absent, or is a number too large to hold."""
+    try:
+        return _field(record, name, _anything)
+    except BadRecord:
+        return None
 
 
 def _string(record: Members, name: str, asked: str) -> String:

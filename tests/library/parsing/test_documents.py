@@ -2,8 +2,10 @@
 
 import pytest
 
+from spanwatch.parsing import Fields
 from spanwatch.parsing.json_object import MAX_JSON_DEPTH
-from spanwatch.parsing.parser import Parser
+from spanwatch.parsing.parser import Parser, encode
+from spanwatch.records import Document, Span
 from tests.library.parsing.test_batches import assert_same
 
 BARE = b'{"text":"a","time":1700000000%b}'
@@ -29,3 +31,22 @@ BARE = b'{"text":"a","time":1700000000%b}'
 def test_a_message_among_bare_documents_is_judged_as_it_is_alone(value):
     for parser in (Parser(), Parser(max_bytes=35)):
         assert_same(parser, [BARE % b"", value, BARE % b""])
+
+
+@pytest.mark.parametrize(
+    ("more", "details"),
+    [
+        (b',"author":"ann","level":"ERROR"', {"author": "ann", "level": "ERROR"}),
+        (b',"author":7,"level":50,"template_id":3', {"author": "7", "level": "50", "template_id": "3"}),
+        (b',"author":{"id":7},"template":""', {"author": '{"id":7}'}),
+        (b',"template":"<*>","replaces":["x"]', {"template": "<*>", "replaces": ["x"]}),
+        (b',"spans":[{"start":0,"end":1,"label":"ip"}]', {"spans": [Span(0, 1, "ip")]}),
+        (b',"spans":[{"trace":1}],"level":[],"author":1e999,"replaces":4', {}),
+        (b',"status":503,"other":1', {"watched": {"status": 503}}),
+    ],
+)
+def test_a_document_keeps_the_details_that_have_the_right_shape(more, details):
+    fields = Fields(watch=("status",))
+    parser, wanted = Parser(fields), Document("a", 1700000000, **details)
+    assert parser.document(BARE % more) == parser.document(encode(wanted, fields)) == wanted
+    assert parser.document_batch([BARE % more]).records == [wanted]
