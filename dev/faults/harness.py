@@ -15,7 +15,7 @@ from dev.rig import SERVICES, Rig
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Topic
-from spanwatch_services.kafka.group import Cursor
+from spanwatch_services.kafka.group import GroupOffsets
 from spanwatch_services.local.workers import SPANWATCH, Worker
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.state_store import StateStore
@@ -136,7 +136,7 @@ class Harness:
                 head = StateStore(self.storage).refresh()
                 done = head.progress.offsets if head and head.progress.topic_id == topic.id else {}
             else:
-                with closing(Cursor(self.rig.cluster, service)) as cursor:
+                with closing(GroupOffsets(self.rig.cluster, service)) as cursor:
                     done = cursor.committed(topic, set(topic.ends))
         except Outage:
             return False

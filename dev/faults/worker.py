@@ -20,11 +20,11 @@ from spanwatch.labeling import Snapshot
 from spanwatch_services import cli
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka import delivery
+from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.model_store import state_store
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.worker.loop import Loop
-from spanwatch_services.worker.service import Result
 
 SNAPSHOTS = "snapshots.txt"  # The id and the records of each snapshot that a trainer set out to publish.
 
@@ -56,16 +56,17 @@ class Traps:
 def trap_commit_steps(traps: Traps) -> None:
     commit = Loop.commit
 
-    def trapped(loop: Loop, result: Result, offsets: dict[int, int]) -> None:
+    def trapped(loop: Loop, result: Result, offsets: dict[int, int]) -> Any:
         delivery, service = loop.delivery, loop.service
         assert delivery is not None
         has_alerts = any(output.topic == loop.settings.topic("events") for output in result.outputs)
-        if not (has_alerts if service.role == "detector" else result.answers or result.dead_letters):
+        if not (has_alerts if service.role == "detector" else result.per_record or result.dead_letters):
             return commit(loop, result, offsets)
 
-        def send(result: Result) -> None:
-            type(delivery).send(delivery, result)
+        def send(result: Result) -> Any:
+            dead_letters = type(delivery).send(delivery, result)
             delivery.flush()  # The worst case: all of it has reached the broker.
+            return dead_letters
 
         steps = [(delivery, "send"), (delivery, "confirm"), (service, "store"), (delivery, "commit")]
         traps.reach("process")

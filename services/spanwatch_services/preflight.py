@@ -1,19 +1,19 @@
 """What `spanwatch check` looks at. No check writes a record, an offset or a key."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
-from typing import Literal, NamedTuple
+from contextlib import closing
 
-import redis
 from confluent_kafka import TopicCollection
 from confluent_kafka.admin import AclOperation
 
 from spanwatch.errors import SpanwatchError
+from spanwatch_services.findings import Finding
 from spanwatch_services.kafka.cluster import Cluster, attempt
 from spanwatch_services.kafka.delivery import Transactions
-from spanwatch_services.kafka.group import Cursor
+from spanwatch_services.kafka.group import GroupOffsets
 from spanwatch_services.model_store.model_files import load_model
 from spanwatch_services.model_store.redis_blobs import Storage
+from spanwatch_services.model_store.redis_checks import durability, write_rights
 from spanwatch_services.model_store.snapshot_store import CATALOG, SnapshotStore
 from spanwatch_services.model_store.state_store import StateStore
 from spanwatch_services.settings.settings import Settings
@@ -21,11 +21,6 @@ from spanwatch_services.trainer.recovery import check_options
 
 READS = {"trainer": ["training"], "classifier": ["test"], "detector": ["documents", "frames"]}
 WRITES = {"trainer": [], "classifier": ["labeled"], "detector": ["events", "frames"]}
-
-
-class Finding(NamedTuple):
-    level: Literal["ok", "warning", "problem"]
-    text: str
 
 
 def check(settings: Settings, services: list[str]) -> Iterator[Finding]:
@@ -96,9 +91,9 @@ def _group(cluster: Cluster, service: str) -> Iterator[Finding]:
         topic = cluster.describe(cluster.settings.topic(READS[service][0]))
     except SpanwatchError:
         return  # The topic's own check has said so.
-    with closing(Cursor(cluster, service)) as cursor:
+    with closing(GroupOffsets(cluster, service)) as group_offsets:
         try:
-            done = cursor.committed(topic, set(topic.ends))
+            done = group_offsets.committed(topic, set(topic.ends))
         except SpanwatchError as error:
             raise SpanwatchError(f"group {group}: {error}") from None
     lag = sum(max(0, topic.ends[p] - offset) for p, offset in done.items())
@@ -126,7 +121,7 @@ def _redis(settings: Settings, services: list[str]) -> Iterator[Finding]:
     yield from _guarded(_snapshot, SnapshotStore(storage))
     if "trainer" in services:
         yield from _guarded(durability, storage)
-        yield from _guarded(_write_rights, storage)
+        yield from _guarded(write_rights, storage)
         state = StateStore(storage)
         model = state.read()
         check_options(settings, state.head)
@@ -143,42 +138,3 @@ def _snapshot(store: SnapshotStore) -> Iterator[Finding]:
         )
     else:
         yield Finding("ok", f"snapshot {store.load(wanted).id} loads")
-
-
-def durability(storage: Storage) -> Iterator[Finding]:
-    """Whether this Redis will keep what the trainer writes."""
-    with storage.attempt():
-        try:
-            info = storage.client.info()
-        except redis.ResponseError:
-            yield Finding("warning", "this Redis user may not run INFO, so eviction and saving are unchecked")
-            return
-        saves = None
-        with suppress(redis.ResponseError):  # Managed servers turn CONFIG off.
-            saves = storage.client.config_get("save").get("save")
-    if int(str(info.get("redis_version", "7")).partition(".")[0]) < 7:
-        yield Finding("problem", f"Redis is version {info['redis_version']}; the trainer needs 7 or later")
-    if info.get("cluster_enabled"):
-        yield Finding("problem", "Redis runs in cluster mode, which spanwatch doesn't support")
-    if info.get("maxmemory") and str(info.get("maxmemory_policy")).startswith("allkeys"):
-        yield Finding("problem", "Redis evicts keys when it is full; set maxmemory-policy noeviction")
-    if not info.get("aof_enabled") and saves == "":
-        yield Finding("problem", "Redis doesn't persist, so a restart loses the model; set appendonly yes")
-    elif not info.get("aof_enabled") and saves is None:
-        yield Finding("warning", "Redis has no append-only file; make sure that it saves its data")
-
-
-def _write_rights(storage: Storage) -> Iterator[Finding]:
-    """Redis checks a command's rights, and its own free memory, as it queues it. Nothing queued is run."""
-    key = storage.key("check")
-    commands = [("SET", key, 0), ("HSET", key, 0, 0), ("EXPIRE", key, 1), ("PERSIST", key), ("UNLINK", key)]
-    commands += [("EVALSHA", "0" * 40, 1, key), ("SCRIPT", "LOAD", "return")]
-    with storage.attempt(), storage.client.client() as connection:
-        connection.execute_command("MULTI")
-        try:
-            for command in commands:
-                connection.connection.send_command(*command)
-                connection.connection.read_response()
-        finally:
-            connection.execute_command("DISCARD")
-    yield Finding("ok", "this Redis user may write the model")

@@ -12,11 +12,12 @@ from confluent_kafka import Producer, TopicPartition
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.kafka.delivery import Transactions
+from spanwatch_services.kafka.outputs import Output, PerRecordOutputs, Result
 from spanwatch_services.local.processes import wait_until
 from spanwatch_services.settings.settings import Settings
+from spanwatch_services.worker.batch_size import BatchSizer
 from spanwatch_services.worker.loop import Loop
-from spanwatch_services.worker.pace import Pace
-from spanwatch_services.worker.service import Answers, Output, Result, Service
+from spanwatch_services.worker.service import Service
 
 
 class Copier(Service):
@@ -33,8 +34,8 @@ class Copier(Service):
     def process(self, batch):
         self.batch = batch
         values = [message.value() for message in batch.messages]
-        answers = Answers(self.settings.topic("labeled"), values, batch.messages)
-        return Result([answers] if values else [])
+        outputs = PerRecordOutputs(self.settings.topic("labeled"), values, batch.messages)
+        return Result([outputs] if values else [])
 
     @property
     def owned(self):
@@ -221,10 +222,10 @@ def test_a_tiny_producer_queue_only_slows_the_worker(start, topics, delivery):
     ("seconds_each", "settles_at"), [(1e-6, 50_000), (1e-4, 8000), (5e-3, 250), (1, 100)]
 )
 def test_batches_under_a_backlog_settle_near_their_time(seconds_each, settles_at):
-    pace = Pace(most_records=50_000, seconds=1)
+    sizer = BatchSizer(most_records=50_000, seconds=1)
     for _ in range(20):
-        pace.note(pace.records, pace.records * seconds_each)
-    assert pace.records == settles_at
+        sizer.observe(sizer.records, sizer.records * seconds_each)
+    assert sizer.records == settles_at
 
 
 def test_a_client_that_stops_fetching_a_partition_is_replaced(start, topics):

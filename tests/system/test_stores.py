@@ -12,7 +12,7 @@ from spanwatch_services.model_store.redis_blobs import Blob, Storage
 from spanwatch_services.model_store.snapshot_store import Entry, SnapshotStore, extended
 from spanwatch_services.model_store.state_store import Progress, StateStore
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.trainer.recovery import UNNOTED, Learned, note_of
+from spanwatch_services.trainer.recovery import START_UNKNOWN, Learned, offset_metadata_of
 from tests.services.examples import orders, teach, trained
 from tests.system.stored_sample import PRESENT_SAMPLE, SAMPLES, restore
 
@@ -150,8 +150,8 @@ def test_a_restart_does_not_shorten_the_time_that_a_snapshot_has_served():
 
 @pytest.mark.parametrize("partitions", [0, 1, 600])
 def test_the_note_beside_the_offsets_fits_the_broker_s_limit(model, partitions):
-    note = note_of(Learned(model, Progress(skipped=dict.fromkeys(range(partitions), 10**9))))
-    assert ("skipped" in note, note == UNNOTED) == (partitions == 1, partitions == 600)
+    note = offset_metadata_of(Learned(model, Progress(skipped=dict.fromkeys(range(partitions), 10**9))))
+    assert ("skipped" in note, note == START_UNKNOWN) == (partitions == 1, partitions == 600)
 
 
 def test_a_day_of_snapshots_leaves_some_minutes_old_and_some_hours_old():

@@ -9,9 +9,10 @@ from prometheus_client import Counter
 from spanwatch.labeling import Labeled, Model, Snapshot
 from spanwatch.parsing.parser import Parser
 from spanwatch.records import UnlabeledRecord
+from spanwatch_services.kafka.outputs import PerRecordOutputs, Result
 from spanwatch_services.model_store.live_model import LiveModel
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.worker.service import Answers, Batch, Result, Service, parse_messages
+from spanwatch_services.worker.service import Batch, Service, parse_messages
 
 SPANS = Counter("spanwatch_spans", "Spans found", ["label"])
 TOKENS = Counter("spanwatch_tokens", "Tokens labeled")
@@ -48,7 +49,7 @@ class Classifier(Service):
             records, sources, dead_letters = parse_messages(messages, self._parser.unlabeled_batch)
             result.dead_letters += dead_letters
             if records:
-                result.answers += self._answers(self._label(snapshot, records), sources)
+                result.per_record += self._outputs(self._label(snapshot, records), sources)
         return result
 
     def problem(self) -> str | None:
@@ -59,17 +60,19 @@ class Classifier(Service):
         confidence = settings.confidence or settings.review_below > 0
         return snapshot.label_records(records, confidence, fields=settings.fields, text=not settings.redact)
 
-    def _answers(self, labeled: Labeled, sources: Sequence[Message]) -> list[Answers]:
+    def _outputs(self, labeled: Labeled, sources: Sequence[Message]) -> list[PerRecordOutputs]:
         for label, count in labeled.span_counts().items():
             SPANS.labels(label).inc(count)
         TOKENS.inc(labeled.tokens)
         UNSEEN_TOKENS.inc(labeled.unseen_tokens)
         settings = self.settings
-        answers = [Answers(settings.topic("labeled"), labeled, sources)]
+        outputs = [PerRecordOutputs(settings.topic("labeled"), labeled, sources)]
         if settings.review_below:
             values = list(labeled)
             doubtful = (labeled.lowest_confidence < settings.review_below).nonzero()[0].tolist()
             copies = [values[index] for index in doubtful]
-            answers.append(Answers(settings.topic("review"), copies, [sources[index] for index in doubtful]))
+            outputs.append(
+                PerRecordOutputs(settings.topic("review"), copies, [sources[index] for index in doubtful])
+            )
             REVIEWS.inc(len(doubtful))
-        return answers
+        return outputs

@@ -199,7 +199,7 @@ def _no_model(settings: Settings) -> str:
 
 
 def _note_pin(settings: Settings) -> None:
-    from spanwatch_services.model_store.redis_blobs import Damaged
+    from spanwatch_services.stored_json import Damaged
 
     with suppress(Damaged):  # The model itself is whole.
         if pinned := _snapshots(settings).catalog().pinned:
@@ -221,7 +221,7 @@ def _snapshots(settings: Settings) -> "SnapshotStore":
 
 
 def _head_if_readable(state: "StateStore") -> "Head | None":
-    from spanwatch_services.model_store.redis_blobs import Damaged
+    from spanwatch_services.stored_json import Damaged
 
     try:
         return state.refresh()

@@ -19,8 +19,9 @@ from confluent_kafka import Message
 
 from spanwatch.errors import BadModel
 from spanwatch.records import Document
-from spanwatch_services.kafka.cluster import Offsets
-from spanwatch_services.worker.service import Output
+from spanwatch_services import stored_json
+from spanwatch_services.kafka.outputs import Output
+from spanwatch_services.offsets import Offsets
 
 FORMAT = 1
 CHECKPOINT, PIECE = b"checkpoint", b"piece/"
@@ -48,11 +49,8 @@ class Position(msgspec.Struct):
     latest: dict[int, list[float]]  # The times of each partition's last documents.
 
 
-class _Format(msgspec.Struct):
+class Checkpoint(msgspec.Struct):
     format: int
-
-
-class Checkpoint(_Format):
     position: Position
     detector: msgspec.Raw  # `Detector.state()`
     topic_id: str  # Of the frames topic, when the writer took over.
@@ -84,7 +82,10 @@ class FrameLog:
         self._pieces = self._checksum = 0
         self._unneeded: list[int] = []
         self.last_written, self._places = _index(scan())
-        self.found = found = None if self.last_written is None else _decode(self.last_written)
+        found = None
+        if self.last_written is not None:
+            found = stored_json.decode(self.last_written, Checkpoint, FORMAT, "the checkpoint")
+        self.found = found
         self._keep_from = found.keep_from if found else None
         self._next_piece = found.next_piece if found else 0
         for number, place in sorted(self._places.items()):
@@ -194,15 +195,6 @@ def _index(messages: Iterable[Message]) -> tuple[bytes | None, dict[int, _Place]
 def _number(key: bytes | None) -> int:
     """-1 for a key that is not a piece's."""
     return int(key[len(PIECE) :]) if key and key.startswith(PIECE) and key[len(PIECE) :].isdigit() else -1
-
-
-def _decode(value: bytes) -> Checkpoint:
-    try:
-        if (found := msgspec.json.decode(value, type=_Format).format) != FORMAT:
-            raise BadModel(f"the checkpoint has format {found}, and this release reads {FORMAT}")
-        return msgspec.json.decode(value, type=Checkpoint)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise BadModel(f"the checkpoint is damaged: {error}") from None
 
 
 _entries = msgspec.json.Decoder(Entry).decode_lines

@@ -19,7 +19,7 @@ from spanwatch_services.worker.service import Takeover
 
 
 @dataclass(slots=True)
-class Remembered:
+class RestoredMessage:
     """Stands for the message of a document that was read before a restart, should it become a dead letter."""
 
     document: Document
@@ -93,9 +93,9 @@ def position_of(frames: FrameLog, takeover: Takeover) -> Position:
     return frames.found.position
 
 
-def sources_of(entry: Entry, topic: str, fields: Fields) -> list[Remembered]:
+def sources_of(entry: Entry, topic: str, fields: Fields) -> list[RestoredMessage]:
     places = zip(entry.documents, entry.partitions, entry.offsets, strict=True)
-    return [Remembered(document, fields, (topic, p, offset)) for document, p, offset in places]
+    return [RestoredMessage(document, fields, (topic, p, offset)) for document, p, offset in places]
 
 
 def _counted(entry: Entry) -> list[Document]:

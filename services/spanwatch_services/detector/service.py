@@ -22,11 +22,12 @@ from spanwatch_services.detector.alert_metrics import AlertMetrics
 from spanwatch_services.detector.clocks import Clocks
 from spanwatch_services.detector.frame_log import Entry, FrameLog, Position
 from spanwatch_services.detector.framing import Framer, OpenFrame
-from spanwatch_services.kafka.cluster import Offsets
 from spanwatch_services.kafka.dead_letters import DeadLetter
+from spanwatch_services.kafka.outputs import Output, Result
 from spanwatch_services.logs import log
+from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.worker.service import Batch, Output, Result, Service, Takeover, parse_messages
+from spanwatch_services.worker.service import Batch, Service, Takeover, parse_messages
 
 # While no frame closes, waiting documents are saved after this long or this many.
 SAVE_SECONDS, SAVE_DOCUMENTS = 5, 10_000

@@ -19,10 +19,8 @@ from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, Resou
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.errors import Outage, Rebalance
 from spanwatch_services.logs import kafka_log, log
+from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
-
-Offsets = dict[int, int]
-"""For each partition, the offset of the next record to read."""
 
 Client = TypeVar("Client")
 

@@ -1,16 +1,18 @@
 """Producing: the two ways in which a batch's outputs and offsets become final."""
 
 import contextlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch_services.errors import Outage
-from spanwatch_services.kafka.cluster import Cluster, Offsets, Topic, attempt, failure
+from spanwatch_services.kafka.cluster import Cluster, Topic, attempt, failure
 from spanwatch_services.kafka.dead_letters import PREFIX, DeadLetter, Headers, headers_of
-from spanwatch_services.kafka.group import Cursor
-from spanwatch_services.worker.service import Answers, Output, Result
+from spanwatch_services.kafka.group import GroupOffsets
+from spanwatch_services.kafka.outputs import Output, PerRecordOutputs, Result
+from spanwatch_services.offsets import Offsets
 
 DELIVERY_SECONDS = 20
 _DELIVERY_TIMEOUT = {"message.timeout.ms": DELIVERY_SECONDS * 1000}  # A transaction has its own.
@@ -18,6 +20,11 @@ _DELIVERY_TIMEOUT = {"message.timeout.ms": DELIVERY_SECONDS * 1000}  # A transac
 
 class TooLarge(SpanwatchError):
     pass
+
+
+class Delivered(NamedTuple):
+    dead_letters: list[DeadLetter]
+    has_committed_offsets: bool  # Outside a transaction, a rebalance can put that off.
 
 
 class Sender:
@@ -95,23 +102,38 @@ class AtLeastOnce(Sender):
         self._role = role
         self._settings = cluster.settings
 
-    def send(self, result: Result) -> None:
-        """Produce everything. Answers that are too large join `result.dead_letters`."""
+    def commit_batch(
+        self,
+        result: Result,
+        group: GroupOffsets,
+        topic: Topic,
+        offsets: Offsets,
+        store: Callable[[Offsets], None] = lambda offsets: None,
+    ) -> Delivered:
+        """The commit order of every service. docs/internals/architecture.md covers each crash."""
+        dead_letters = self.send(result)  # 1
+        self.confirm(group, topic, offsets)  # 2
+        store(offsets)  # 3
+        return Delivered(dead_letters, self.commit(group, topic, offsets))  # 4
+
+    def send(self, result: Result) -> list[DeadLetter]:
+        """Produce everything. Returns the dead letters, with those of outputs that were too large."""
         oversized: dict[int, DeadLetter] = {}
-        for answers in result.answers:
-            self._send_answers(answers, oversized)
-        result.dead_letters += oversized.values()
+        for outputs in result.per_record:
+            self._send_per_record(outputs, oversized)
         for output in result.outputs:
             self.produce(*output)
-        for letter in result.dead_letters:
+        dead_letters = [*result.dead_letters, *oversized.values()]
+        for letter in dead_letters:
             self._send_dead_letter(letter)
         if result.checkpoint:
             self._send_last(result.checkpoint)
+        return dead_letters
 
-    def confirm(self, group: Cursor, topic: Topic, offsets: Offsets) -> None:
+    def confirm(self, group: GroupOffsets, topic: Topic, offsets: Offsets) -> None:
         self.flush()
 
-    def commit(self, group: Cursor, topic: Topic, offsets: Offsets) -> bool:
+    def commit(self, group: GroupOffsets, topic: Topic, offsets: Offsets) -> bool:
         return group.commit(topic, offsets)
 
     def abandon(self) -> None:
@@ -124,10 +146,10 @@ class AtLeastOnce(Sender):
         self.flush()
         self.produce(*output)
 
-    def _send_answers(self, answers: Answers, oversized: dict[int, DeadLetter]) -> None:
-        topic, produce = answers.topic, self._producer.produce
+    def _send_per_record(self, outputs: PerRecordOutputs, oversized: dict[int, DeadLetter]) -> None:
+        topic, produce = outputs.topic, self._producer.produce
         source: Message
-        for value, source in zip(answers.values, answers.sources, strict=True):
+        for value, source in zip(outputs.values, outputs.sources, strict=True):
             if oversized and id(source) in oversized:
                 continue
             try:
@@ -165,18 +187,18 @@ class Transactions(AtLeastOnce):
         with attempt("start transactions (on a broker that has none, use --delivery at-least-once)"):
             self._producer.init_transactions(cluster.timeout)
 
-    def send(self, result: Result) -> None:
+    def send(self, result: Result) -> list[DeadLetter]:
         with attempt("begin a transaction"):
             self._producer.begin_transaction()
-        super().send(result)
+        return super().send(result)
 
-    def confirm(self, group: Cursor, topic: Topic, offsets: Offsets) -> None:
+    def confirm(self, group: GroupOffsets, topic: Topic, offsets: Offsets) -> None:
         with attempt("add offsets to a transaction"):
             self._producer.send_offsets_to_transaction(
-                group.stamped(topic, offsets), group.proof(), DELIVERY_SECONDS
+                group.to_commit(topic, offsets), group.group_metadata(), DELIVERY_SECONDS
             )
 
-    def commit(self, group: Cursor, topic: Topic, offsets: Offsets) -> bool:
+    def commit(self, group: GroupOffsets, topic: Topic, offsets: Offsets) -> bool:
         with attempt("commit a transaction"):  # It fails unless every message was delivered.
             self._producer.commit_transaction(DELIVERY_SECONDS)
         return True

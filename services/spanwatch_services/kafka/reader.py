@@ -8,7 +8,8 @@ from itertools import filterfalse
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from spanwatch_services.errors import Outage
-from spanwatch_services.kafka.cluster import Cluster, Offsets, attempt, failure
+from spanwatch_services.kafka.cluster import Cluster, attempt, failure
+from spanwatch_services.offsets import Offsets
 
 IDLE_SECONDS = 0.1
 BATCH_BYTES = 32 * 2**20  # Roughly: the first record stands for the others.

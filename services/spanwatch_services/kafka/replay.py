@@ -7,10 +7,10 @@ from confluent_kafka import Message
 from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.kafka.dead_letters import PREFIX, explanation_of, headers_of
 from spanwatch_services.kafka.delivery import open_delivery
-from spanwatch_services.kafka.group import Cursor
+from spanwatch_services.kafka.group import GroupOffsets
+from spanwatch_services.kafka.outputs import Output, Result
 from spanwatch_services.kafka.reader import Reader
 from spanwatch_services.logs import log
-from spanwatch_services.worker.service import Result
 
 
 def replay(cluster: Cluster, topic: str) -> int:
@@ -22,14 +22,14 @@ def replay(cluster: Cluster, topic: str) -> int:
     seen = set()
     count = 0
     with (
-        closing(Cursor(cluster, group)) as cursor,
+        closing(GroupOffsets(cluster, group)) as group_offsets,
         closing(Reader(cluster, group, letters.name)) as reader,
         closing(Reader(cluster, group, topic)) as source,
     ):
-        done = cursor.committed(letters, set(letters.ends))
+        done = group_offsets.committed(letters, set(letters.ends))
         reader.seek({p: max(first, done.get(p, 0)) for p, first in cluster.beginnings(letters).items()})
         for batch in reader.read_to(letters.ends):
-            originals = []
+            outputs = []
             for letter in batch:
                 facts = explanation_of(letter)
                 # A trainer that crashes can report a record twice.
@@ -38,19 +38,19 @@ def replay(cluster: Cluster, topic: str) -> int:
                     seen.add(origin)
                     original = _fetch(cluster, source, facts) if "omitted" in facts else letter
                     if original is not None:
-                        originals.append((original, facts))
-            delivery.send(Result())
-            for original, facts in originals:
-                headers = [header for header in headers_of(original) if not header[0].startswith(PREFIX)]
-                # Order holds within a partition, and a document may take its time from its message.
-                partition = partitions.get(facts.get("partition", ""), -1)
-                timestamp = max(0, int(facts["timestamp"])) if facts.get("service") == "detector" else 0
-                delivery.produce(topic, original.value(), original.key(), headers, partition, timestamp)
+                        outputs.append(_again(original, facts, partitions))
             offsets = {p: min(position, letters.ends[p]) for p, position in reader.positions.items()}
-            delivery.confirm(cursor, letters, offsets)
-            delivery.commit(cursor, letters, offsets)
-            count += len(originals)
+            delivery.commit_batch(Result(outputs=outputs), group_offsets, letters, offsets)
+            count += len(outputs)
     return count
+
+
+def _again(original: Message, facts: dict[str, str], partitions: dict[str, int]) -> Output:
+    """Order holds within a partition, and a document may take its time from its message: keep both."""
+    headers = [header for header in headers_of(original) if not header[0].startswith(PREFIX)]
+    partition = partitions.get(facts.get("partition", ""), -1)
+    timestamp = max(0, int(facts["timestamp"])) if facts.get("service") == "detector" else 0
+    return Output(facts["topic"], original.value(), original.key(), headers, partition, timestamp)
 
 
 def _fetch(cluster: Cluster, source: Reader, facts: dict[str, str]) -> Message | None:

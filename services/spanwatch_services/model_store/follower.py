@@ -8,8 +8,8 @@ from prometheus_client import Counter, Gauge
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch.labeling import Snapshot
 from spanwatch_services.logs import log
-from spanwatch_services.model_store.redis_blobs import Damaged
 from spanwatch_services.model_store.snapshot_store import Catalog, Entry, SnapshotStore
+from spanwatch_services.stored_json import Damaged
 from spanwatch_services.worker.metrics import DEPENDENCY_UP
 
 POLL_SECONDS = 0.2

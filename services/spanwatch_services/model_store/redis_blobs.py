@@ -11,9 +11,11 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 from xxhash import xxh3_64_intdigest
 
-from spanwatch.errors import BadModel, SpanwatchError
+from spanwatch.errors import SpanwatchError
+from spanwatch_services import stored_json
 from spanwatch_services.errors import Conflict, RedisOutage
 from spanwatch_services.settings.settings import Settings
+from spanwatch_services.stored_json import Damaged
 
 FORMAT = 1
 CHUNK_BYTES = 512 * 1024
@@ -37,14 +39,6 @@ class Blob(msgspec.Struct, frozen=True):
     def extended(self, chunk: bytes | memoryview) -> "Blob":
         checksum = xxh3_64_intdigest(chunk, seed=self.checksum)
         return Blob(self.key, self.chunks + 1, self.size + len(chunk), checksum)
-
-
-class Damaged(BadModel):
-    pass
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 def split(data: bytes) -> list[memoryview]:
@@ -110,12 +104,8 @@ class Storage:
     def decode(self, suffix: str, raw: bytes, kind: type[T]) -> T:
         """One of the small JSON documents that say what the blobs are."""
         try:
-            if (found := msgspec.json.decode(raw, type=_Versioned).format) > FORMAT:
-                raise BadModel(
-                    f"{self.key(suffix)} has format {found}, newer than {FORMAT}; upgrade spanwatch"
-                )
-            return msgspec.json.decode(raw, type=kind)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+            return stored_json.decode(raw, kind, FORMAT, self.key(suffix))
+        except Damaged:
             raise self.damaged(suffix) from None
 
     def damaged(self, suffix: str) -> Damaged:

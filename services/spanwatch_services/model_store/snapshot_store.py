@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.labeling import Snapshot
-from spanwatch_services.model_store.redis_blobs import FORMAT, Blob, Damaged, Storage, retry_races
+from spanwatch_services.model_store.redis_blobs import FORMAT, Blob, Storage, retry_races
 from spanwatch_services.model_store.state_store import HEAD
+from spanwatch_services.stored_json import Damaged
 
 CATALOG = "snapshots"
 LONGEST_KEPT_SECONDS = 7 * 86400

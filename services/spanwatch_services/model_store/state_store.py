@@ -16,8 +16,9 @@ from msgspec.structs import asdict, replace
 
 from spanwatch.labeling import Model
 from spanwatch_services.errors import Conflict
-from spanwatch_services.kafka.cluster import Offsets
-from spanwatch_services.model_store.redis_blobs import FORMAT, Blob, Damaged, Storage, retry_races, split
+from spanwatch_services.model_store.redis_blobs import FORMAT, Blob, Storage, retry_races, split
+from spanwatch_services.offsets import Offsets
+from spanwatch_services.stored_json import Damaged
 
 HEAD = "state"
 LENGTH_BYTES = 8

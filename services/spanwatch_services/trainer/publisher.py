@@ -8,12 +8,12 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from spanwatch.labeling import Model
-from spanwatch_services.kafka.cluster import Offsets
 from spanwatch_services.logs import log
-from spanwatch_services.model_store.redis_blobs import Damaged
 from spanwatch_services.model_store.snapshot_store import Entry, SnapshotStore
 from spanwatch_services.model_store.state_store import StateStore
+from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
+from spanwatch_services.stored_json import Damaged
 
 REST_RATIO = 3  # Rest this many times as long as the last snapshot took: most time goes to learning.
 CHECK_SECONDS = 1

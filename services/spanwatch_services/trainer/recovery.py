@@ -7,15 +7,16 @@ from msgspec.structs import asdict, replace
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.labeling import Model
-from spanwatch_services.kafka.cluster import Cluster, Offsets, Topic
+from spanwatch_services.kafka.cluster import Cluster, Topic
 from spanwatch_services.logs import log
 from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.model_store.state_store import Head, Progress, StateStore
+from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.worker.service import Takeover
 
-FOREIGN, UNNOTED = "not-replayable", "start-unknown"
-_LONGEST_NOTE = 4_000  # A broker refuses offsets that have over 4,096 bytes of metadata.
+FOREIGN, START_UNKNOWN = "not-replayable", "start-unknown"
+_LONGEST_METADATA = 4_000  # A broker refuses offsets that have over 4,096 bytes of metadata.
 
 
 class Learned(NamedTuple):
@@ -23,11 +24,17 @@ class Learned(NamedTuple):
     progress: Progress
 
 
-def note_of(learned: Learned) -> str:
+def offset_metadata_of(learned: Learned) -> str:
     """What outlives Redis, beside the group's offsets: how to relearn the model, or that we can't."""
     skipped = learned.progress.skipped
-    note = msgspec.json.encode(asdict(learned.model.options) | ({"skipped": skipped} if skipped else {}))
-    return FOREIGN if learned.progress.is_foreign else UNNOTED if len(note) > _LONGEST_NOTE else note.decode()
+    recipe = msgspec.json.encode(asdict(learned.model.options) | ({"skipped": skipped} if skipped else {}))
+    return (
+        FOREIGN
+        if learned.progress.is_foreign
+        else START_UNKNOWN
+        if len(recipe) > _LONGEST_METADATA
+        else recipe.decode()
+    )
 
 
 def chosen_options(settings: Settings) -> dict[str, Any]:
@@ -76,15 +83,15 @@ def recover(
     elif takeover.committed or snapshots.catalog().entries:
         reasons = {
             FOREIGN: f"it held records that {topic.name} never did",
-            UNNOTED: "it began at --from in too many partitions to remember",
+            START_UNKNOWN: "it began at --from in too many partitions to remember",
         }
-        if reason := reasons.get(takeover.note) or why_not_replayable(cluster, topic):
+        if reason := reasons.get(takeover.offset_metadata) or why_not_replayable(cluster, topic):
             raise SpanwatchError(
                 f"Redis has lost the model and it can't be relearned whole, as {reason}; restore Redis,"
                 " use `spanwatch model import`, or accept the loss with `spanwatch model rebuild --force`"
             )
         log.error("Redis has lost the model")
-        options = msgspec.json.decode(takeover.note or "{}")
+        options = msgspec.json.decode(takeover.offset_metadata or "{}")
         skipped = msgspec.convert(options.pop("skipped", {}), Offsets, str_keys=True)
         # The group stands at 0 in a topic that has been recreated since.
         progress = _rebuild(takeover, {p: at for p, at in skipped.items() if takeover.committed.get(p)})

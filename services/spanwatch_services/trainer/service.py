@@ -10,19 +10,26 @@ from spanwatch.errors import SpanwatchError
 from spanwatch.labeling import Model, warm_up
 from spanwatch.parsing.parser import Parser
 from spanwatch_services.errors import Outage
-from spanwatch_services.kafka.cluster import Offsets
 from spanwatch_services.kafka.dead_letters import DeadLetter
+from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.logs import log
 from spanwatch_services.model_store.redis_blobs import Storage
+from spanwatch_services.model_store.redis_checks import durability
 from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.model_store.state_store import HEAD, Progress, StateStore
-from spanwatch_services.preflight import durability
+from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.trainer.publisher import Publisher
-from spanwatch_services.trainer.recovery import Learned, check_options, chosen_options, note_of, recover
+from spanwatch_services.trainer.recovery import (
+    Learned,
+    check_options,
+    chosen_options,
+    offset_metadata_of,
+    recover,
+)
 from spanwatch_services.worker import health
 from spanwatch_services.worker.metrics import DEPENDENCY_UP
-from spanwatch_services.worker.service import Batch, Result, Service, Takeover, parse_messages
+from spanwatch_services.worker.service import Batch, Service, Takeover, parse_messages
 
 
 class Trainer(Service):
@@ -56,7 +63,7 @@ class Trainer(Service):
         in_memory = None if self._uncommitted else self._learned
         self._learned = recover(self._state, self._snapshots, takeover, in_memory)
         self._uncommitted = False
-        self.note = note_of(self._learned)
+        self.offset_metadata = offset_metadata_of(self._learned)
         self._publisher.begin(backlog=takeover.topic.ends)
         return self._learned.progress.offsets
 

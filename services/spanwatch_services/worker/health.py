@@ -68,7 +68,7 @@ def repeat(action: Callable[[], object], seconds: float, stop: threading.Event) 
     return thread
 
 
-class Pulse:
+class Watchdog:
     """Liveness: the loop has turned lately, whatever the servers are doing. Start-up counts as live."""
 
     STALLED_SECONDS = 300

@@ -15,16 +15,18 @@ from typing import NamedTuple
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.errors import Outage, Rebalance
-from spanwatch_services.kafka.cluster import Cluster, MissingTopic, Offsets, Topic
-from spanwatch_services.kafka.dead_letters import FloodWatch
+from spanwatch_services.kafka.cluster import Cluster, MissingTopic, Topic
+from spanwatch_services.kafka.dead_letters import DeadLetter, FloodWatch
 from spanwatch_services.kafka.delivery import AtLeastOnce, open_delivery
 from spanwatch_services.kafka.group import Group
+from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.kafka.reader import Reader
 from spanwatch_services.logs import log
+from spanwatch_services.offsets import Offsets
 from spanwatch_services.worker import health
+from spanwatch_services.worker.batch_size import BatchSizer
 from spanwatch_services.worker.metrics import WorkerMetrics
-from spanwatch_services.worker.pace import Pace
-from spanwatch_services.worker.service import Batch, Result, Service, Takeover
+from spanwatch_services.worker.service import Batch, Service, Takeover
 
 WATCH_SECONDS = 1
 ID_TRUST_SECONDS = 0.25  # Less than the half second for which a consumer rests when its topic vanishes.
@@ -70,7 +72,7 @@ class Loop:
         self.cluster = Cluster(settings)
         self.output_topics = [settings.topic(role) for role in (*service.writes, "dead-letters")]
         self.metrics = WorkerMetrics(service.role, settings.name, self.output_topics)
-        self.pulse = health.Pulse()
+        self.watchdog = health.Watchdog()
         self.flood = FloodWatch()
         instance = "" if service.single else f".{uuid.uuid4().hex}"
         self.transactional_id = f"{settings.name}.{service.role}{instance}" if service.transactional else None
@@ -78,7 +80,7 @@ class Loop:
         self.delivery: AtLeastOnce | None = None
         self.committed: Offsets = {}
         self.id_trusted_until = 0.0
-        self.pace = Pace(settings.batch_size, service.batch_seconds)
+        self.batch_sizer = BatchSizer(settings.batch_size, service.batch_seconds)
         self.is_started = False
         self.trouble: str | None = "starting"
         self.kafka_trouble: Exception | None = None
@@ -109,7 +111,7 @@ class Loop:
         self._keep_alive()
         self._follow_assignment()
         messages = self.reader.read(
-            self.pace.records, self.service.linger, self.service.paused(self.reader.positions.keys())
+            self.batch_sizer.records, self.service.linger, self.service.paused(self.reader.positions.keys())
         )
         self.reader.check_progress(self.latest.ends)
         if messages:
@@ -118,10 +120,10 @@ class Loop:
             began = time.monotonic()
             batch = Batch(messages, dict(self.reader.positions), self._caught_up_at())
             result = self.service.process(batch)
-            self.commit(result, batch.offsets if result.offsets is None else result.offsets)
+            letters = self.commit(result, batch.offsets if result.offsets is None else result.offsets)
             seconds = time.monotonic() - began
-            self._count(batch, result, seconds)
-            self.pace.note(len(messages), seconds)
+            self._count(batch, result, letters, seconds)
+            self.batch_sizer.observe(len(messages), seconds)
             self.service.finish_batch()
         if not self.group.joined:
             self.trouble = self.trouble or "waiting to rejoin the consumer group"
@@ -129,19 +131,17 @@ class Loop:
             log.info("running")
             self.trouble = None
 
-    def commit(self, result: Result, offsets: Offsets) -> None:
-        """The commit order of every service. docs/internals/architecture.md covers each crash."""
+    def commit(self, result: Result, offsets: Offsets) -> list[DeadLetter]:
+        """Returns the dead letters that were sent."""
         assert self.delivery is not None
-        has_output = result.answers or result.outputs or result.dead_letters or result.checkpoint
-        if offsets == self.committed and not has_output:
+        if offsets == self.committed and result.is_empty:
             self.delivery.poll()
-            return
-        self.delivery.send(result)  # 1
-        self.delivery.confirm(self.group, self.topic, offsets)  # 2
-        self.service.store(offsets)  # 3
-        if self.delivery.commit(self.group, self.topic, offsets):  # 4
+            return []
+        delivered = self.delivery.commit_batch(result, self.group, self.topic, offsets, self.service.store)
+        if delivered.has_committed_offsets:
             self.committed = dict(offsets)
         self.metrics.last_commit.set_to_current_time()
+        return delivered.dead_letters
 
     def problem(self) -> str | None:
         """Why /readyz fails, if it does."""
@@ -151,7 +151,7 @@ class Loop:
     def _start(self) -> None:
         """Fail at once on a wrong address or a missing topic; later the same faults are outages."""
         settings, service = self.settings, self.service
-        probes = {"/livez": self.pulse.problem, "/readyz": self.problem}
+        probes = {"/livez": self.watchdog.problem, "/readyz": self.problem}
         port = health.serve(settings.metrics_host, settings.metrics_port, probes)
         self.metrics.ready.set_function(lambda: self.problem() is None)
         self.metrics.kafka_up.set_function(lambda: self.kafka_trouble is None)
@@ -168,7 +168,7 @@ class Loop:
         log.info("%s started on %s; metrics at %s", service.role, self.topic.name, address)
 
     def _keep_alive(self) -> None:
-        self.pulse.beat()
+        self.watchdog.beat()
         self.metrics.last_loop.set_to_current_time()
         self.group.poll()
 
@@ -206,10 +206,16 @@ class Loop:
         committed = self.group.committed(self.topic, partitions)
         limit = self.delivery.max_message_bytes
         takeover = Takeover(
-            self.cluster, self.topic, committed, limit, self._keep_alive, self.group.note, self._starts
+            self.cluster,
+            self.topic,
+            committed,
+            limit,
+            self._keep_alive,
+            self.group.offset_metadata,
+            self._starts,
         )
         stored = self.service.resume(takeover)
-        self.group.note = self.service.note
+        self.group.offset_metadata = self.service.offset_metadata
         self.reader.seek(self._starting_offsets(partitions, stored))
         self.committed = {}  # So the starting point is committed at once, and `from` applies only once.
         log.info("reading %s from offsets %s", self.topic.name, self.reader.positions)
@@ -242,7 +248,7 @@ class Loop:
         else:
             log.warning("%s; will resume from the last commit", outage)
             self.trouble = str(outage)
-            self.pace.slow_down()  # In case the batch itself was the trouble, by outlasting a transaction.
+            self.batch_sizer.halve()  # In case the batch itself was the trouble, by outlasting a transaction.
         self.metrics.recoveries[outage.cause].inc()
         self.assignment = None
         self._abandon_delivery()
@@ -277,13 +283,13 @@ class Loop:
             return {}
         return {p: topic.time for p, offset in self.reader.positions.items() if offset >= topic.ends[p]}
 
-    def _count(self, batch: Batch, result: Result, seconds: float) -> None:
-        metrics, letters = self.metrics, result.dead_letters
+    def _count(self, batch: Batch, result: Result, letters: list[DeadLetter], seconds: float) -> None:
+        metrics = self.metrics
         reasons = Counter(letter.error.reason for letter in letters)
         written = Counter(output.topic for output in result.outputs)
         written[self.output_topics[-1]] += len(letters)
-        for answers in result.answers:
-            written[answers.topic] += max(0, len(answers.sources) - reasons["output_too_large"])
+        for outputs in result.per_record:
+            written[outputs.topic] += max(0, len(outputs.sources) - reasons["output_too_large"])
         for topic, count in written.items():
             metrics.outputs[topic].inc(count)
         metrics.count_dead_letters(reasons)

@@ -2,15 +2,16 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence, Set
 from typing import ClassVar, NamedTuple, TypeVar
 
 from confluent_kafka import Message
 
 from spanwatch.parsing.parser import Parsed, Values, accepted
-from spanwatch_services.kafka.cluster import Cluster, Offsets, Topic
+from spanwatch_services.kafka.cluster import Cluster, Topic
 from spanwatch_services.kafka.dead_letters import DeadLetter
+from spanwatch_services.kafka.outputs import Result
+from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
 
 Record = TypeVar("Record")
@@ -30,29 +31,6 @@ class Batch(NamedTuple):
         return (self.messages[at : at + size] for at in range(0, len(self.messages), size))
 
 
-class Output(NamedTuple):
-    topic: str
-    value: bytes | None
-    key: bytes | None = None
-
-
-class Answers(NamedTuple):
-    """One value for each source message, sent with its key and headers. One too large is a dead letter."""
-
-    topic: str
-    values: Iterable[bytes]
-    sources: Sequence[Message]
-
-
-@dataclass
-class Result:
-    answers: list[Answers] = field(default_factory=list)
-    outputs: list[Output] = field(default_factory=list)
-    dead_letters: list[DeadLetter] = field(default_factory=list)
-    checkpoint: Output | None = None  # Never lands unless all the rest has.
-    offsets: Offsets | None = None  # What to commit, if not the batch's own offsets.
-
-
 class Takeover(NamedTuple):
     """What a service needs in order to resume."""
 
@@ -61,7 +39,7 @@ class Takeover(NamedTuple):
     committed: Offsets  # The group's offsets for the owned partitions.
     max_message_bytes: int  # Of an output, with its key.
     keep_alive: Callable[[], None]  # Call it every few seconds during a long load.
-    note: str = ""  # The `Service.note` that was committed with those offsets.
+    offset_metadata: str = ""  # The `Service.offset_metadata` that was committed with those offsets.
     starts: Callable[[], Offsets] = dict  # Where a new group begins to read.
 
 
@@ -79,7 +57,7 @@ class Service(ABC):
     linger: ClassVar[float] = 0.1  # Seconds to wait for a batch to fill.
     batch_seconds: ClassVar[float] = 2.0  # Under a backlog, batches are sized to take about this long.
 
-    note = ""  # A word for the next worker, set in `resume`. Kafka keeps it with the group's offsets.
+    offset_metadata = ""  # For the next worker; set in `resume`. Kafka keeps it with the group's offsets.
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

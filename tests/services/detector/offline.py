@@ -82,7 +82,7 @@ class Offline:
         return self.service.process(Batch(messages, dict(self.offsets), ended))
 
     def write(self, outputs):
-        for topic, value, key in outputs:
+        for topic, value, key, *_ in outputs:
             assert len(value or b"") <= self.max_message_bytes
             if topic == "spanwatch.events":
                 self.alerts.append(json.loads(value))

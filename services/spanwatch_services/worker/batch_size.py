@@ -4,7 +4,7 @@ FIRST_RECORDS = 2000
 FEWEST_RECORDS = 100
 
 
-class Pace:
+class BatchSizer:
     """Sizes batches to take about `seconds`: long enough that a commit's own cost hardly counts, and short
     enough, however slow the model, that a rebalance, a new snapshot or a stop doesn't wait long."""
 
@@ -13,14 +13,14 @@ class Pace:
         self._seconds = seconds
         self._resize(FIRST_RECORDS)
 
-    def note(self, records: int, seconds: float) -> None:
+    def observe(self, records: int, seconds: float) -> None:
         """A batch of so many records took so long."""
         if seconds < self._seconds / 2 and records >= self.records / 2:
             self._resize(self.records * 2)
         elif seconds > self._seconds * 2 and records >= self.records / 2:
-            self.slow_down()
+            self.halve()
 
-    def slow_down(self) -> None:
+    def halve(self) -> None:
         self._resize(self.records // 2)
 
     def _resize(self, records: int) -> None:

@@ -1,0 +1,8 @@
+"""What a check of a server or a setting found."""
+
+from typing import Literal, NamedTuple
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "problem"]
+    text: str
