@@ -1,0 +1,92 @@
+"""Find the values of several kinds in a batch of strings, in one pass."""
+
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spanwatch.recognizers import scan_kernel
+from spanwatch.recognizers.alphabet import ALPHABET, IS_ALPHANUMERIC, code_points, fold_codes
+from spanwatch.recognizers.kinds import KINDS, Kind
+from spanwatch.recognizers.nfa import Nfa
+from spanwatch.recognizers.scan_kernel import DEAD, NOT_BUILT, Dfa
+
+MAX_KINDS = 63  # The bits of an int64.
+_CHECKSUMS = {None: scan_kernel.NO_CHECKSUM, "luhn": scan_kernel.LUHN, "mod97": scan_kernel.MOD_97}
+
+
+class Matches(NamedTuple):
+    """The values that were found, in order and without overlaps. Each column is int32[matches]."""
+
+    record: np.ndarray  # Which string of the batch.
+    start: np.ndarray  # In code points of that string.
+    end: np.ndarray
+    kind: np.ndarray  # An index into `Scanner.names`.
+
+
+class Scanner:
+    """A lexer for the given kinds. Time is linear in the input, whatever it holds. Threads may share one.
+
+    At each place the longest value wins, and then the earlier kind. A value never starts just after, or ends
+    just before, a letter or digit. The DFA's states are built as the input first reaches them, since building
+    all of them would delay the start by seconds.
+    """
+
+    def __init__(self, kinds: Sequence[Kind] = KINDS) -> None:
+        if len(kinds) > MAX_KINDS:
+            raise ValueError(f"a scanner takes at most {MAX_KINDS} kinds")
+        self.kinds = tuple(kinds)
+        self.names = tuple(kind.name for kind in kinds)
+        self._nfa = Nfa([kind.pattern for kind in kinds])
+        self._positions = [0, 1]  # For each state, its set of the NFA's positions: DEAD, START, and so on.
+        self._state_of = {positions: state for state, positions in enumerate(self._positions)}
+        self._dfa = Dfa(
+            transitions=np.full((2, len(ALPHABET)), NOT_BUILT, np.int32),
+            accepts=np.zeros(2, np.int64),
+            checksums=np.array([_CHECKSUMS[kind.checksum] for kind in kinds], np.uint8),
+            is_alphanumeric=IS_ALPHANUMERIC,
+        )
+        self._dfa.transitions[DEAD] = DEAD
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[tuple[Kind, ...]]]:
+        return Scanner, (self.kinds,)
+
+    def scan(self, strings: Sequence[str]) -> Matches:
+        bounds = np.zeros(len(strings) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, strings), np.int64, len(strings)), out=bounds[1:])
+        return self.scan_codes(code_points("".join(strings)), bounds)
+
+    def scan_codes(self, codes: np.ndarray, bounds: np.ndarray) -> Matches:
+        """Scan code points that are joined already: string i is `codes[bounds[i]:bounds[i + 1]]`."""
+        bounds = np.ascontiguousarray(bounds, np.int64)
+        if bounds[0] < 0 or bounds[-1] > len(codes) or (bounds[1:] < bounds[:-1]).any():
+            raise ValueError("bounds must be ascending offsets into codes")
+        symbols = fold_codes(codes)
+        progress = np.array([0, bounds[0], 0], np.int64)
+        found = np.empty((len(symbols), len(Matches._fields)), np.int32)
+        with self._lock:
+            while (state := scan_kernel.scan(self._dfa, symbols, bounds, progress, found)) != DEAD:
+                self._build_row(state)
+        return Matches(*found[: progress[2]].T.copy())
+
+    def _build_row(self, state: int) -> None:
+        """One step of the subset construction."""
+        successors = self._nfa.successors(self._positions[state])
+        for positions in set(successors).difference(self._state_of):
+            self._add_state(positions)
+        self._dfa.transitions[state] = [self._state_of[positions] for positions in successors]
+
+    def _add_state(self, positions: int) -> None:
+        state = self._state_of[positions] = len(self._positions)
+        self._positions.append(positions)
+        transitions, accepts = self._dfa.transitions, self._dfa.accepts
+        if state == len(accepts):
+            self._dfa = self._dfa._replace(
+                transitions=np.concatenate([transitions, np.full_like(transitions, NOT_BUILT)]),
+                accepts=np.concatenate([accepts, np.zeros_like(accepts)]),
+            )
+        self._dfa.accepts[state] = sum(
+            1 << kind for kind, last in enumerate(self._nfa.last) if positions & last
+        )
