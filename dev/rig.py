@@ -11,7 +11,8 @@ from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.local.redis_server import RedisServer
 from spanwatch_services.local.workers import Worker
 from spanwatch_services.logs import kafka_log
-from spanwatch_services.settings.settings import TOPIC_ROLES, Settings
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.settings.topics import TOPIC_ROLES
 
 SERVICES = ("trainer", "classifier", "detector")
 

@@ -5,7 +5,7 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from spanwatch_services.settings.settings import Settings
+from spanwatch_services.settings.connection import ConnectionSettings
 
 log = logging.getLogger("spanwatch")
 kafka_log = logging.getLogger("spanwatch.kafka")
@@ -16,7 +16,7 @@ REPEAT_SECONDS = 30
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ConnectionSettings) -> None:
         super().__init__()
         self._settings = settings
 
@@ -51,7 +51,7 @@ class _Repeats(logging.Filter):
         return True
 
 
-def configure(settings: Settings) -> None:
+def configure(settings: ConnectionSettings) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(settings))
     handler.addFilter(_Repeats())

@@ -1,33 +1,61 @@
 """The `spanwatch` command.
 
-Command modules import numpy, numba, pydantic and the clients inside their functions, so that
+Command modules import numpy, numba and the clients inside their functions, so that
 `--help` answers at once.
 """
 
 import gc
 import logging
 import sys
-from collections.abc import Iterator, Mapping
-from importlib import import_module
+from collections import Counter
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperOption
 
 from spanwatch.errors import SpanwatchError
+from spanwatch_services.cli import (
+    check,
+    classifier,
+    demo,
+    detector,
+    evaluate,
+    events,
+    label,
+    model,
+    reuse,
+    send,
+    tail,
+    topics,
+    train,
+    trainer,
+)
+from spanwatch_services.cli.options import Command
 from spanwatch_services.terminal import display
 
-# Each command's module, in the order of --help.
-_ON_FILES = {name: name for name in ("demo", "train", "label", "evaluate", "events")} | {"reuse": "events"}
-_ON_SERVERS = {
-    **dict.fromkeys(("trainer", "classifier", "detector"), "workers"),
-    **{name: name for name in ("topics", "send", "tail")},
-    "check": "workers",
-    "model": "model",
+# In the order of --help. Each command has a file of its own, and is a function or a `typer.Typer`.
+COMMANDS: dict[str, list[Command | typer.Typer]] = {
+    "Commands": [
+        demo.demo,
+        train.train,
+        label.label,
+        evaluate.evaluate,
+        events.events,
+        reuse.reuse,
+    ],
+    "Kafka and Redis": [
+        trainer.trainer,
+        classifier.classifier,
+        detector.detector,
+        topics.topics,
+        send.send,
+        tail.tail,
+        check.check,
+        model.app,
+    ],
 }
-_MODULES = _ON_FILES | _ON_SERVERS
 
-# To convert these from None, typer would load pydantic before a command's --help.
+# To convert these from None, typer would load pydantic, if it is installed, before a command's --help.
 _UNSET_FLAGS = {
     "help": False,
     "install_completion": False,
@@ -36,38 +64,40 @@ _UNSET_FLAGS = {
 }
 
 
-class _Commands(Mapping[str, Any]):
-    """Imports and builds a command when it is asked for, so that none pays for the others."""
+class _Command(TyperCommand):
+    """Refuses a second value for a flag that takes one, where typer would silently keep the last."""
 
-    def __len__(self) -> int:
-        return len(_MODULES)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(_MODULES)
-
-    def __getitem__(self, name: str) -> Any:
-        module = import_module(f"{__name__}.{_MODULES[name]}")
-        holder, panel = typer.Typer(), "Kafka and Redis" if name in _ON_SERVERS else None
-        if hasattr(module, "app"):  # It has commands of its own.
-            holder.add_typer(module.app, name=name, rich_help_panel=panel)
-        else:
-            holder.command(name, rich_help_panel=panel)(getattr(module, name))
-        return typer.main.get_group(holder).commands[name]
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, occurrences = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(occurrences).items():
+            if count == 1 or not isinstance(option, TyperOption) or option.multiple or ctx.resilient_parsing:
+                continue
+            if not option.is_flag:
+                ctx.fail(f"{option.opts[0]} takes one value, but is given {count} times.")
+            if set(option.opts) & set(args) and set(option.secondary_opts) & set(args):
+                ctx.fail(f"{option.opts[0]} and {option.secondary_opts[0]} contradict each other.")
+        return super().parse_args(ctx, args)
 
 
-class _Group(TyperGroup):
-    def __init__(self, **options: Any) -> None:
-        options["commands"] = _Commands()
-        super().__init__(**options)
+def _build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Learn to label substrings, and detect surging phrases, in streams of strings.",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"default_map": _UNSET_FLAGS},
+    )
+    for panel, commands in COMMANDS.items():
+        for command in commands:
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, rich_help_panel=panel)
+                for subcommand in command.registered_commands:
+                    subcommand.cls = _Command
+            else:
+                app.command(cls=_Command, rich_help_panel=panel)(command)
+    return app
 
 
-app = typer.Typer(
-    cls=_Group,
-    help="Learn to label substrings, and detect surging phrases, in streams of strings.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"default_map": _UNSET_FLAGS},
-)
+app = _build_app()
 
 
 def _show_version(asked: bool) -> None:

@@ -12,7 +12,7 @@ import typer
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli.inputs import reads
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.cli.train import Unit, choose_unit
+from spanwatch_services.cli.train import choose_tokens
 from spanwatch_services.settings.settings import KEYS, Settings
 
 if TYPE_CHECKING:
@@ -71,8 +71,7 @@ def demo(
         ours = dataclasses.replace(ours, name=f"spanwatch-demo-{uuid.uuid4().hex[:8]}")
     acts: list[Callable[[Stage], show.Act]] = []
     if train and test:
-        unit = Unit(settings.tokens) if settings.tokens else None
-        tokens, batches = choose_unit(read_batches([train], "training", **reading), unit)
+        tokens, batches = choose_tokens(read_batches([train], "training", **reading), settings.tokens)
         ours = dataclasses.replace(ours, tokens=tokens)
         lesson = Lesson(_records(batches, train), _records(read_batches([test], "training", **reading), test))
         acts.append(partial(Labeling, lesson=lesson))

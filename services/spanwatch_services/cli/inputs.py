@@ -1,8 +1,6 @@
 """What every command that reads files shares: its options, its progress bar and its refusals."""
 
-import functools
 import gc
-import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import BadRecord, SpanwatchError
+from spanwatch_services.cli.options import Command, add_flags
+from spanwatch_services.settings.files import FileSettings
+from spanwatch_services.settings.input import input_keys
+from spanwatch_services.settings.loader import build
 from spanwatch_services.terminal.display import console, note
 
 if TYPE_CHECKING:
@@ -24,77 +26,26 @@ Files = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that `train` wrote.")]
 HtmlFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a self-contained page.")]
-Command = Callable[..., None]
-
-_LABELED = "jsonl, json, conll, xml, fasta, markers, doccano, prodigy, label-studio"
-_UNLABELED = "jsonl, json, csv, tsv, lines, fasta"
 
 
-def _option(name: str, default: Any, metavar: str | None, help: str) -> inspect.Parameter:
-    option = typer.Option("--" + name.replace("_", "-"), metavar=metavar, help=help, rich_help_panel="Input")
-    annotation = Annotated[str | None if default is None else type(default), option]  # type: ignore[valid-type]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-
-
-def _options(kinds: tuple[str, ...]) -> list[inspect.Parameter]:
-    names = ", ".join(_LABELED if kind == "training" else _UNLABELED for kind in kinds)
-    formats = ", ".join(dict.fromkeys(names.split(", ")))
-    options = [
-        _option("format", None, "NAME", f"One of {formats}. By default the extension and content decide."),
-        _option("text_field", "text", "NAME", "The field or column with the text; a.b is a nested field."),
-        _option("id_field", "id", "NAME", "The field or column with the record's id."),
-    ]
-    if "documents" in kinds:
-        options += [
-            _option("time_field", "time", "NAME", "The field or column with the time."),
-            _option("stream_field", "stream", "NAME", "The field or column that names the source."),
-            _option("time_format", None, "FORMAT", "For times not in ISO 8601 or epoch: '%d/%m/%Y %H:%M'."),
-        ]
-    if "training" in kinds or "documents" in kinds:
-        uses = {"training": "label the lines that it matches", "documents": "give a line's time and text"}
-        use = ", or ".join(uses[kind] for kind in kinds if kind in uses)
-        options.append(_option("pattern", None, "REGEX", f"A regular expression whose named groups {use}."))
-    return [
-        *options,
-        _option("encoding", None, "NAME", "The files' encoding if not UTF-8, such as cp1252 or utf-16."),
-        _option("skip_bad", False, None, "Report each bad record and go on, instead of stopping."),
-    ]
-
-
-def reads(*kinds: str) -> Callable[[Command], Command]:
-    """Gives a command the input options for "training", "unlabeled" or "documents".
+def reads(*records: str) -> Callable[[Command], Command]:
+    """Gives a command the flags for reading files of "training", "unlabeled" or "documents" records.
 
     The command's `reading` parameter receives them, as keyword arguments for `spanwatch.formats.read_*`.
     """
+    # Any file can have a column of ids, and `raw` is for messages: a file says the same with its format.
+    keys = {*input_keys(FileSettings, *records), "id_field"} - {"raw"}
+    settings = [setting for key, setting in FileSettings.by_key().items() if key in keys]
 
     def decorate(command: Command) -> Command:
-        options = _options(kinds)
+        def run(flags: dict[str, Any], **arguments: Any) -> None:
+            chosen = build(FileSettings, flags)
+            on_bad = _report if chosen.skip_bad else None
+            command(reading=chosen.read_options() | {"on_bad": on_bad}, **arguments)
 
-        @functools.wraps(command)
-        def run(**arguments: Any) -> None:
-            chosen = {option.name: arguments.pop(option.name) for option in options}
-            command(**arguments, reading=_reading(**chosen))
-
-        own = [each for each in inspect.signature(command).parameters.values() if each.name != "reading"]
-        run.__signature__ = inspect.Signature([*own, *options])  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in [*own, *options]}
-        return run
+        return add_flags(command, run, "reading", settings)
 
     return decorate
-
-
-def _reading(
-    format: str | None, encoding: str | None, skip_bad: bool, pattern: str | None = None, **fields: Any
-) -> "ReadOptions":
-    from spanwatch.parsing import Fields
-
-    return {
-        "format": format,
-        "fields": Fields(**{name.removesuffix("_field"): value for name, value in fields.items()}),
-        "pattern": pattern,
-        "encoding": encoding,
-        "on_bad": _report if skip_bad else None,
-    }
 
 
 def _report(error: "BadLine") -> None:

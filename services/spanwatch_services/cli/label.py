@@ -5,9 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
-
-import typer
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from spanwatch_services.cli.inputs import (
     Files,
@@ -19,6 +17,8 @@ from spanwatch_services.cli.inputs import (
     progress,
     reads,
 )
+from spanwatch_services.cli.options import with_flags
+from spanwatch_services.settings.labeling import LabelingSettings
 from spanwatch_services.terminal import display
 
 if TYPE_CHECKING:
@@ -28,16 +28,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+@with_flags(LabelingSettings)
 @reads("unlabeled")
 def label(
+    settings: LabelingSettings,
     model: ModelFile,
     files: Files,
     reading: "ReadOptions",
-    confidence: Annotated[bool, typer.Option("--confidence", help="Give each span its probability.")] = False,
-    fields: Annotated[
-        bool,
-        typer.Option("--fields", help="Add `fields` (label to values) and `template` (the spans masked)."),
-    ] = False,
     html: HtmlFile = None,
 ) -> None:
     """Mark the spans in each record: JSON Lines into a pipe, colored text on a terminal.
@@ -46,6 +43,7 @@ def label(
     """
     from spanwatch.formats import read_batches
 
+    confidence, fields = settings.confidence, settings.fields
     page = None
     if html:
         from spanwatch.reports.spans import LabelPage

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from spanwatch_services.model_store.state_store import Head, StateStore
 
 app = typer.Typer(
+    name="model",
     help="Look at, back up, pin or rebuild the model in Redis.\n\nExample: spanwatch model show",
     no_args_is_help=True,
 )

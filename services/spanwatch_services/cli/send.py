@@ -10,7 +10,8 @@ import typer
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch_services.cli.inputs import progress, reads, refuse
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.settings.settings import TOPIC_ROLES, TOPICS, Settings
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.settings.topics import TOPIC_ROLES, TopicSettings
 from spanwatch_services.terminal.display import counted, note
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ _KINDS: dict[str | None, Any] = {"training": "training", "test": "unlabeled", "d
 _RECORD_OVERHEAD_BYTES = 100
 
 
-@with_settings(TOPICS, "raw", "delivery")
+@with_settings(TopicSettings, "raw", "delivery")
 @reads("training", "unlabeled", "documents")
 def send(
     settings: Settings,

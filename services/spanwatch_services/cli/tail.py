@@ -10,7 +10,8 @@ import typer
 
 from spanwatch_services.cli.options import with_settings
 from spanwatch_services.cli.send import TopicArgument
-from spanwatch_services.settings.settings import TOPICS, Settings
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.settings.topics import TopicSettings
 from spanwatch_services.terminal.display import colored_spans, console, harmless, write_output
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 
-@with_settings(TOPICS, "from")
+@with_settings(TopicSettings, "from")
 def tail(
     settings: Settings,
     topic: TopicArgument,

@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.settings.settings import TOPIC_ROLES, TOPICS, Settings
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.settings.topics import TOPIC_ROLES, TopicSettings
 
 
-@with_settings(TOPICS)
+@with_settings(TopicSettings)
 def topics(
     settings: Settings,
     partitions: Annotated[

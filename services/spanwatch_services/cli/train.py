@@ -4,7 +4,6 @@ import gc
 import json
 import sys
 from collections.abc import Iterable
-from enum import StrEnum
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch.limits import DEFAULT_MAX_COUNTERS
 from spanwatch_services.cli.inputs import Files, Skipped, check_output, progress, reads, refuse
+from spanwatch_services.cli.options import with_flags
+from spanwatch_services.settings.model import ModelSettings
 from spanwatch_services.terminal import display
 
 if TYPE_CHECKING:
@@ -23,30 +23,13 @@ if TYPE_CHECKING:
 _PROBED_RECORDS = 200
 
 
-class Unit(StrEnum):
-    words = "words"
-    chars = "chars"
-
-
+@with_flags(ModelSettings)
 @reads("training")
 def train(
+    settings: ModelSettings,
     files: Files,
     reading: "ReadOptions",
     out: Annotated[Path, typer.Option("--out", "-o", metavar="MODEL", help="The model file to write.")],
-    tokens: Annotated[
-        Unit | None,
-        typer.Option(help="What a symbol is. By default words, or chars if spans cut words, as in proteins."),
-    ] = None,
-    paper: Annotated[
-        bool, typer.Option("--paper", help="Use the published estimator, as it stands.")
-    ] = False,
-    window: Annotated[
-        int | None,
-        typer.Option(min=2, metavar="RECORDS", help="Count only the latest records, at most this many."),
-    ] = None,
-    max_counters: Annotated[
-        int, typer.Option(min=1000, metavar="N", help="The model's size limit; the rarest counters go first.")
-    ] = DEFAULT_MAX_COUNTERS,
 ) -> None:
     """Learn a model from labeled files, in one pass.
 
@@ -59,8 +42,8 @@ def train(
     check_output(out, files)
     skipped = Skipped(reading)
     with progress(read_batches(files, "training", **reading), files, "Learning") as batches:
-        unit, batches = choose_unit(batches, tokens)
-        model = Model(tokens=unit, paper=paper, window=window, max_counters=max_counters)
+        tokens, batches = choose_tokens(batches, settings.tokens)
+        model = Model(**settings.model_options() | {"tokens": tokens})
         gc.freeze()
         records = 0
         for batch in batches:
@@ -69,18 +52,18 @@ def train(
                 refuse(batch, index, cause, reading)
             records += len(batch.records) - len(refused)
     summary = model.summary()
-    if flaw := _flaw(summary, records, skipped.count, chosen=tokens is not None):
+    if flaw := _flaw(summary, records, skipped.count, chosen=settings.tokens is not None):
         raise SpanwatchError(f"{flaw}; {out} was not written")
     save_model(model, out)
     _show({"model": str(out), **summary, "skipped": skipped.count})
 
 
-def choose_unit(batches: Iterable["Batch"], asked: Unit | None) -> tuple[Any, Iterable["Batch"]]:
-    """Unless asked for a unit, tries words on the first records. Returns the unit and all the batches."""
+def choose_tokens(batches: Iterable["Batch"], asked: str | None) -> tuple[Any, Iterable["Batch"]]:
+    """Unless `tokens` was set, tries words on the first records. Returns `tokens` and all the batches."""
     from spanwatch.labeling.structure.segments import fit_words
 
     if asked:
-        return asked.value, batches
+        return asked, batches
     batches = iter(batches)
     held: list[Batch] = []
     sample: list[TrainingRecord] = []

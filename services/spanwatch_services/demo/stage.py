@@ -19,7 +19,8 @@ from spanwatch_services.local.redis_server import RedisServer
 from spanwatch_services.local.workers import Worker
 from spanwatch_services.logs import kafka_log
 from spanwatch_services.model_store.redis_blobs import Storage
-from spanwatch_services.settings.settings import KEYS, TOPIC_ROLES, Settings
+from spanwatch_services.settings.settings import KEYS, Settings
+from spanwatch_services.settings.topics import TOPIC_ROLES
 from spanwatch_services.terminal.display import note
 
 # The built-in broker makes a second member of a group wait out most of a session timeout.
@@ -186,7 +187,7 @@ def holds_records(cluster: Cluster, role: str) -> bool:
 
 def _as_variables(settings: Settings) -> dict[str, str]:
     """Settings as a worker's environment: unlike its arguments, other users can't read that."""
-    values = {key: getattr(settings, field.name) for key, field in KEYS.items()}
+    values = {key: getattr(settings, setting.attribute) for key, setting in KEYS.items()}
     values |= {
         f"librdkafka_{name.replace('.', '_')}": value for name, value in values.pop("librdkafka").items()
     }

@@ -1,6 +1,6 @@
 """Where a trainer's model comes from when it takes over: Redis, its own memory, or the topic again."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -37,16 +37,10 @@ def offset_metadata_of(learned: Learned) -> str:
     )
 
 
-def chosen_options(settings: Settings) -> dict[str, Any]:
-    names = ("tokens", "paper", "window", "max_counters")
-    chosen = {name: value for name in names if (value := getattr(settings, name)) is not None}
-    return chosen | {"window": None} if settings.window == 0 else chosen
-
-
 def check_options(settings: Settings, head: Head | None) -> None:
     if head is None or head.log is None:
         return
-    for name, value in chosen_options(settings).items():
+    for name, value in settings.model_options().items():
         if head.options[name] != value:
             raise SpanwatchError(
                 f"the model in Redis has {name}={head.options[name]}, not {value}; drop the setting, choose"
@@ -78,7 +72,7 @@ def recover(
     options = head.options if head else {}
     if head is not None:
         progress = _rebuild(takeover, {})
-        if chosen_options(cluster.settings).items() - head.options.items():
+        if cluster.settings.model_options().items() - head.options.items():
             progress = replace(progress, reported={})  # Other options refuse other records.
     elif takeover.committed or snapshots.catalog().entries:
         reasons = {
@@ -99,7 +93,7 @@ def recover(
         beginnings = cluster.beginnings(topic)
         skipped = {p: at for p, at in takeover.starts().items() if at > beginnings[p]}
         progress = Progress(topic.id, skipped=skipped)
-    model = Model(**options | chosen_options(cluster.settings))
+    model = Model(**options | cluster.settings.model_options())
     state.create(model, progress)
     return Learned(model, progress)
 

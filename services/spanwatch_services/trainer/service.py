@@ -23,7 +23,6 @@ from spanwatch_services.trainer.publisher import Publisher
 from spanwatch_services.trainer.recovery import (
     Learned,
     check_options,
-    chosen_options,
     offset_metadata_of,
     recover,
 )
@@ -53,7 +52,7 @@ class Trainer(Service):
         check_options(self.settings, self._state.refresh())
         for finding in durability(self._storage):
             log.warning("%s", finding.text)
-        Model(**chosen_options(self.settings))  # A standby, too, refuses bad options now.
+        Model(**self.settings.model_options())  # A standby, too, refuses bad options now.
         warm_up(training=True)
         REGISTRY.register(self._publisher)
         DEPENDENCY_UP.labels(self.role, "redis").set_function(lambda: self._redis_trouble is None)

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from dev import settings_docs
 from spanwatch.errors import SpanwatchError
 from spanwatch_services import logs
-from spanwatch_services.settings.settings import KEYS, TOPIC_ROLES, Settings, load
+from spanwatch_services.settings.loader import load
+from spanwatch_services.settings.settings import KEYS, Settings
+from spanwatch_services.settings.topics import TOPIC_ROLES
 
 ROOT = Path(__file__).parents[3]
 
@@ -47,13 +50,20 @@ def test_the_sample_file_shows_every_setting_with_its_default(from_file):
     for key, declared in KEYS.items():
         assert re.search(rf"^\[?{key}\b", uncommented, re.MULTILINE), key
         if declared.default is not None and key != "librdkafka":
-            assert getattr(shown, declared.name) == declared.default
+            assert getattr(shown, declared.attribute) == declared.default
     assert [shown.topic(role) for role in TOPIC_ROLES] == [Settings().topic(role) for role in TOPIC_ROLES]
 
 
-def test_the_manual_lists_every_setting():
-    manual = (ROOT / "docs/reference/settings.md").read_text()
-    assert [key for key in KEYS if f"| `{key}` |" not in manual] == []
+def test_the_sample_file_and_the_manual_are_up_to_date():
+    for path, text in settings_docs.generated().items():
+        assert path.read_text() == text, "run `python -m dev.settings_docs`"
+
+
+def test_a_variable_is_read_as_people_write_it():
+    environ = {"REDACT": "Yes", "FALSE_ALERTS": ".5", "BATCH_SIZE": "1_000", "MUTE": "a b\n\nc", "MODEL": "m"}
+    settings = load({}, None, {f"SPANWATCH_{key}": value for key, value in environ.items()})
+    assert (settings.redact, settings.false_alerts, settings.batch_size) == (True, 0.5, 1000)
+    assert (settings.mute, settings.model) == (["a b", "c"], Path("m"))
 
 
 @pytest.mark.parametrize(
@@ -69,6 +79,8 @@ def test_the_manual_lists_every_setting():
         ('labeled_topic = "spanwatch.test"', "must all differ"),
         ("[librdkafka]\nenable.auto.commit = true", "enable.auto.commit itself"),
         ('librdkafka = "acks=1"', "must be a table"),
+        ("model = 3", "setting model"),
+        ('redact = "perhaps"', "true or false"),
         ("name = ", "can't read the settings"),
     ],
 )

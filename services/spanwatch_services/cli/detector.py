@@ -1,0 +1,31 @@
+"""`spanwatch detector`."""
+
+from spanwatch_services.cli.options import with_settings
+from spanwatch_services.settings.detection import DetectionSettings
+from spanwatch_services.settings.detector import DetectorSettings
+from spanwatch_services.settings.input import InputSettings, input_keys
+from spanwatch_services.settings.privacy import PrivacySettings
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.settings.worker import WorkerSettings
+
+
+@with_settings(
+    WorkerSettings,
+    PrivacySettings,
+    DetectionSettings,
+    DetectorSettings,
+    *input_keys(InputSettings, "documents"),
+    "documents_topic",
+    "events_topic",
+    "frames_topic",
+    "dead_letters_topic",
+)
+def detector(settings: Settings) -> None:
+    """Watch the documents topic, and publish alerts as frames close. A second detector stands by.
+
+    Example: spanwatch detector --frame 5m --documents-topic tickets --text-field body
+    """
+    from spanwatch_services.detector.service import Detector
+    from spanwatch_services.worker.loop import run
+
+    run(Detector(settings))

@@ -1,0 +1,29 @@
+"""`spanwatch trainer`."""
+
+from spanwatch_services.cli.options import with_settings
+from spanwatch_services.settings.input import InputSettings, input_keys
+from spanwatch_services.settings.model import ModelSettings
+from spanwatch_services.settings.privacy import PrivacySettings
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.settings.trainer import TrainerSettings
+from spanwatch_services.settings.worker import WorkerSettings
+
+
+@with_settings(
+    WorkerSettings,
+    PrivacySettings,
+    ModelSettings,
+    TrainerSettings,
+    *input_keys(InputSettings, "training"),
+    "training_topic",
+    "dead_letters_topic",
+)
+def trainer(settings: Settings) -> None:
+    """Learn from the training topic into Redis. A second trainer stands by.
+
+    Example: spanwatch trainer --kafka localhost:9092 --redis redis://localhost:6379
+    """
+    from spanwatch_services.trainer.service import Trainer
+    from spanwatch_services.worker.loop import run
+
+    run(Trainer(settings))

@@ -1,0 +1,35 @@
+"""How to read a file. These are flags alone: no variable or TOML key sets them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from spanwatch_services.settings.declaration import setting
+from spanwatch_services.settings.input import InputSettings
+
+
+@dataclass(frozen=True, repr=False)
+class FileSettings(InputSettings):
+    title = "Input"
+
+    format: str | None = setting(
+        None,
+        "Of labeled files: jsonl, json, conll, xml, fasta, markers, doccano, prodigy or label-studio."
+        " Of others: jsonl, json, csv, tsv, lines or fasta. Unset: the extension and content decide.",
+        metavar="NAME",
+    )
+    pattern: str | None = setting(
+        None,
+        "A regular expression whose named groups label a training line, or give a document's time and text.",
+        metavar="REGEX",
+        records=("training", "documents"),
+    )
+    encoding: str | None = setting(
+        None, "The files' encoding if not UTF-8, such as cp1252 or utf-16.", metavar="NAME"
+    )
+    skip_bad: bool = setting(False, "Report each bad record and go on, instead of stopping.")
+
+    def read_options(self) -> dict[str, Any]:
+        """Keyword arguments for `spanwatch.formats.read_*`. Each setting but `skip_bad` is one, by name."""
+        options = {each.key: getattr(self, each.attribute) for each in FileSettings.declared()}
+        del options["skip_bad"]
+        return options | {"fields": self.input_fields()}

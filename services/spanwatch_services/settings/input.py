@@ -1,0 +1,53 @@
+"""Where a record keeps its parts. Each setting is a field of `spanwatch.parsing.Fields`, less `_field`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from spanwatch_services.settings.declaration import Group, setting
+
+if TYPE_CHECKING:
+    from spanwatch.parsing import Fields
+
+
+@dataclass(frozen=True, repr=False)
+class InputSettings(Group):
+    title = "Input"
+
+    text_field: str = setting(
+        "text", "Field or column that holds the text. Dots reach nested fields.", metavar="NAME"
+    )
+    id_field: str = setting(
+        "id", "Field or column that holds the id.", metavar="NAME", records=("training", "documents")
+    )
+    time_field: str = setting(
+        "time", "Field or column that holds a document's time.", metavar="NAME", records=("documents",)
+    )
+    stream_field: str = setting(
+        "stream", "Field or column that holds a document's source.", metavar="NAME", records=("documents",)
+    )
+    time_format: str | None = setting(
+        None,
+        "strptime format of times. Unset: ISO 8601, or epoch seconds or milliseconds.",
+        metavar="FORMAT",
+        example="%d/%m/%Y %H:%M",
+        records=("documents",),
+    )
+    raw: bool = setting(
+        False,
+        "Take each whole test message or document as the text, not as JSON.",
+        records=("unlabeled", "documents"),
+    )
+
+    def input_fields(self) -> "Fields":
+        from spanwatch.parsing import Fields
+
+        return Fields(
+            **{name.removesuffix("_field"): value for name, value in self.values_of(InputSettings).items()}
+        )
+
+
+def input_keys(group: type[InputSettings], *records: str) -> list[str]:
+    """The settings of `group` that apply to any of these kinds of record."""
+    return [
+        key for key, each in group.by_key().items() if not each.records or set(each.records) & set(records)
+    ]
