@@ -25,6 +25,19 @@ class InputSettings(Group):
     stream_field: str = setting(
         "stream", "Field or column that holds a document's source.", metavar="NAME", records=("documents",)
     )
+    author_field: str = setting(
+        "author", "Field or column that holds a document's author.", metavar="NAME", records=("documents",)
+    )
+    level_field: str = setting(
+        "level", "Field or column that holds a log line's level.", metavar="NAME", records=("documents",)
+    )
+    watch: list[str] | None = setting(
+        None,
+        "A further field or column whose values the detector watches.",
+        metavar="NAME",
+        example=["status"],
+        records=("documents",),
+    )
     time_format: str | None = setting(
         None,
         "strptime format of times. Unset: ISO 8601, or epoch seconds or milliseconds.",
@@ -41,9 +54,9 @@ class InputSettings(Group):
     def input_fields(self) -> "Fields":
         from spanwatch.parsing import Fields
 
-        return Fields(
-            **{name.removesuffix("_field"): value for name, value in self.values_of(InputSettings).items()}
-        )
+        chosen = {name.removesuffix("_field"): value for name, value in self.values_of(InputSettings).items()}
+        chosen["watch"] = tuple(self.watch or ())
+        return Fields(**chosen)
 
 
 def input_keys(group: type[InputSettings], *records: str) -> list[str]:
