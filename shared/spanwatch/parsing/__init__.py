@@ -2,6 +2,7 @@
 
 import msgspec
 
+from spanwatch.parsing.time_zones import default_zone
 from spanwatch.parsing.times import check_time_format
 
 
@@ -20,10 +21,13 @@ class Fields(msgspec.Struct, frozen=True):
     author: str = "author"
     level: str = "level"
     watch: tuple[str, ...] = ()  # Further fields of a document, whose values the detector watches.
+    timezone: str | None = None  # Of times that name none. By default UTC.
 
     def __post_init__(self) -> None:
         if self.time_format:
             check_time_format(self.time_format)
+        if self.timezone:
+            default_zone(self.timezone)
 
 
 STANDARD = Fields()

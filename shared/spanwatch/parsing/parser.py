@@ -134,7 +134,11 @@ class Parser:
         if text is None:
             raise missing_text(fields.text)
         when = _field(record, fields.time, _time)
-        time = fallback_time if when is None or when == "" else parse_time(when, fields.time_format)
+        time = (
+            fallback_time
+            if when is None or when == ""
+            else parse_time(when, fields.time_format, fields.timezone)
+        )
         if time is None:
             message = f"the record has no `{fields.time}`; name the field that holds it with --time-field"
             raise BadRecord("missing_time", f"`{fields.time}` is empty" if when == "" else message)

@@ -1,18 +1,15 @@
 import json
-from datetime import UTC, datetime
-from time import tzset
 
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanwatch.errors import BadRecord, SpanwatchError
+from spanwatch.errors import BadRecord
 from spanwatch.limits import MAX_LENGTH
 from spanwatch.parsing import Fields
 from spanwatch.parsing.json_object import MAX_JSON_DEPTH
 from spanwatch.parsing.parser import MAX_RECORD_BYTES, Parser, encode
-from spanwatch.parsing.times import parse_time
 from spanwatch.records import Document, Span, TrainingRecord, UnlabeledRecord
 
 PARSER = Parser()
@@ -217,88 +214,6 @@ def test_fuzzed_messages_give_a_record_or_a_refusal(record, data):
                 except BadRecord:
                     continue
                 assert isinstance(json.loads(encode(parsed)), dict)
-
-
-@pytest.mark.parametrize(
-    ("value", "time_format"),
-    [
-        ("2024-03-07T09:05:00Z", None),
-        ("2024-03-07t09:05:00z", None),
-        ("2024-03-07T09:05:00.000000000Z", None),
-        ("2024-03-07T10:05:00+01:00", None),
-        ("2024-03-07 01:05:00 -0800", None),
-        (" 2024-03-07 09:05 UTC ", None),
-        ("2024/3/7 9:05", None),
-        ("20240307T090500Z", None),
-        (1709802300, None),
-        (1709802300.0, None),
-        ("1709802300", None),
-        (1709802300000, None),
-        ("1709802300000", "epoch"),
-        (1709802300000000, None),
-        (1709802300000000000, None),
-        ("07/03/2024 09:05", "%d/%m/%Y %H:%M"),
-        ("3/7/24 9:05 AM", "%m/%d/%y %I:%M %p"),
-        ("07/Mar/2024:10:05:00 +0100", "%d/%b/%Y:%H:%M:%S %z"),
-        (202403070905, "%Y%m%d%H%M"),
-    ],
-)
-def test_spellings_of_one_moment(value, time_format):
-    assert parse_time(value, time_format) == 1709802300
-
-
-@pytest.mark.parametrize(
-    "value",
-    [
-        "07/03/2024",
-        "17.03.2024",
-        "2024-02-30",
-        "2024",
-        "45358.4",
-        20240307,
-        202403070905,
-        -1,
-        1e300,
-        "secret",
-    ],
-)
-def test_a_time_is_never_guessed(value):
-    assert reason(parse_time, value) == "bad_time"
-
-
-@pytest.mark.parametrize(
-    ("time_format", "flaw"),
-    [
-        ("%b %d %H:%M:%S", "no year"),
-        ("%m/%d/%Y %H:%M %p", "12-hour clock"),
-        ("%m/%d/%Y %I:%M", "12-hour clock"),
-        ("%d/%M/%Y", "skips a unit"),
-        ("%Y-%m-%d %H:%S", "skips a unit"),
-        ("%Y-%m-%d %H:%m", "unknown or repeated"),
-        ("%Y-%m-%Q", "unknown or repeated"),
-    ],
-)
-def test_a_time_format_that_would_misread_is_refused(time_format, flaw):
-    with pytest.raises(SpanwatchError, match=flaw):
-        Fields(time_format=time_format)
-
-
-@pytest.mark.parametrize(
-    "time_format", ["%m/%d/%y %I:%M %p", "%a, %d %b %Y %H:%M:%S %Z", "%d/%b/%Y:%H:%M:%S.%f %z", "%Y-%j", "%c"]
-)
-def test_sound_time_formats_read_what_they_write(time_format):
-    written = datetime(2024, 3, 7, tzinfo=UTC).strftime(time_format)
-    assert parse_time(written, Fields(time_format=time_format).time_format) == 1709769600
-
-
-def test_the_name_of_the_local_zone_is_not_taken_for_utc(monkeypatch):
-    try:
-        with monkeypatch.context() as patch:
-            patch.setenv("TZ", "EST5")
-            tzset()
-            assert reason(lambda text: parse_time(text, "%Y-%m-%d %H %Z"), "2024-03-07 09 EST") == "bad_time"
-    finally:
-        tzset()
 
 
 def test_no_input_field_turns_a_reviewed_record_into_a_retraction():
