@@ -4,7 +4,7 @@ Command modules import numpy, numba and the clients inside their functions, so t
 `--help` answers at once.
 """
 
-import gc
+import errno
 import logging
 import sys
 from collections import Counter
@@ -14,6 +14,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from spanwatch.errors import SpanwatchError
+from spanwatch_services import memory
 from spanwatch_services.cli import (
     check,
     classifier,
@@ -115,8 +116,7 @@ def _options(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
     ] = False,
 ) -> None:
-    # Imports and batches make many objects and few cycles, so collecting at every 700th is wasted.
-    gc.set_threshold(100_000)
+    pass
 
 
 class _Notes(logging.Handler):
@@ -125,13 +125,21 @@ class _Notes(logging.Handler):
 
 
 def main() -> None:
+    memory.tune_for_batches()
+    display.replace_closed_streams()
     logging.getLogger("spanwatch").addHandler(_Notes())
     try:
         app(prog_name="spanwatch")
-    except SpanwatchError as error:
-        display.note(str(error))
+    except (SpanwatchError, MemoryError, OSError) as error:
+        display.note(_explain(error))
         for detail in getattr(error, "__notes__", ()):  # Such as the end of another program's log.
             print(*map(display.harmless, detail.splitlines()), sep="\n", file=sys.stderr)
         sys.exit(1)
     finally:
-        gc.freeze()  # Else the interpreter's exit walks all of numba's objects several times.
+        memory.freeze_loaded_objects()  # The interpreter collects several times as it exits.
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
+        return "out of memory; if `ulimit -v` is set, raise it: arrays reserve more addresses than they use"
+    return str(error)

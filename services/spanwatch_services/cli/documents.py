@@ -1,6 +1,6 @@
 """What `events` and `reuse` share: reading documents, and writing what is found in them."""
 
-import gc
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli.inputs import Skipped, progress
+from spanwatch_services.memory import freeze_loaded_objects
 from spanwatch_services.terminal import display
 from spanwatch_services.terminal.display import counted
 
@@ -24,13 +25,15 @@ def read_documents(
     """The documents, in batches. With `name_by_line`, one that has no id gets FILE:LINE."""
     from spanwatch.formats import read_batches
 
-    gc.freeze()  # Else each collection walks all that numba has imported.
+    freeze_loaded_objects()
     skipped, documents = Skipped(reading), 0
     with progress(read_batches(files, "documents", **reading), files, "Reading") as batches:
         for batch in batches:
-            for line, document in zip(batch.lines, batch.records, strict=True) if name_by_line else ():
-                if document.id is None:
-                    document.id = f"{batch.file}:{line}"
+            if name_by_line:
+                file = os.fsencode(batch.file).decode(errors="backslashreplace")  # A name may not be UTF-8.
+                for line, document in zip(batch.lines, batch.records, strict=True):
+                    if document.id is None:
+                        document.id = f"{file}:{line}"
             documents += len(batch.records)
             yield batch.records
     if skipped.count and not documents:

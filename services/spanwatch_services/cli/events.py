@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spanwatch_services.cli.documents import deliver, read_documents
-from spanwatch_services.cli.inputs import Files, HtmlFile, check_output, file_names, reads
+from spanwatch_services.cli.inputs import Files, file_names, reads
 from spanwatch_services.cli.options import with_flags
+from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output
 from spanwatch_services.settings.detection import DetectionSettings
 from spanwatch_services.settings.privacy import PrivacySettings
 from spanwatch_services.terminal import display
@@ -37,7 +38,7 @@ def events(
 
     options = settings.detector_options()
     if html:
-        check_output(html, files)
+        prepare_output(html, PAGE, files)
     batches = read_documents(files, reading, name_by_line=retrospective)
     if not (retrospective or html):
         scan = Scan(spooled_frames(batches, options), options)

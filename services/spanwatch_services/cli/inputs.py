@@ -1,6 +1,5 @@
 """What every command that reads files shares: its options, its progress bar and its refusals."""
 
-import gc
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -10,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spanwatch.errors import BadRecord, SpanwatchError
+from spanwatch.errors import BadRecord
 from spanwatch_services.cli.options import Command, add_flags
+from spanwatch_services.memory import freeze_loaded_objects
 from spanwatch_services.settings.files import FileSettings
 from spanwatch_services.settings.input import input_keys
 from spanwatch_services.settings.loader import build
@@ -25,7 +25,6 @@ Files = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="Files to read, plain or .gz; - is standard input.")
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that `train` wrote.")]
-HtmlFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a self-contained page.")]
 
 
 def reads(*records: str) -> Callable[[Command], Command]:
@@ -118,17 +117,5 @@ def load_snapshot(model: Path) -> "Snapshot":
     from spanwatch_services.model_store.model_files import load_model
 
     snapshot = load_model(model).snapshot()
-    gc.freeze()  # Else each collection walks all that numba has imported.
+    freeze_loaded_objects()
     return snapshot
-
-
-def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
-    """Refuses, before any work is done, a path that can't be written or would replace an input."""
-    if path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
-        raise SpanwatchError(f"{path} is also an input; write to another file")
-    if path.exists() and not path.is_file():
-        raise SpanwatchError(f"{path} is a folder or a device; name a file")
-    if not path.parent.is_dir():
-        raise SpanwatchError(f"can't write {path}: there is no folder {path.parent}")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise SpanwatchError(f"can't write {path}: permission denied")

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from spanwatch_services.cli.inputs import (
     Files,
-    HtmlFile,
     ModelFile,
-    check_output,
     file_names,
     load_snapshot,
     progress,
     reads,
 )
 from spanwatch_services.cli.options import with_flags
+from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output
 from spanwatch_services.settings.labeling import LabelingSettings
 from spanwatch_services.terminal import display
 
@@ -48,7 +47,7 @@ def label(
     if html:
         from spanwatch.reports.spans import LabelPage
 
-        check_output(html, [model, *files])
+        prepare_output(html, PAGE, [model, *files])
         page = LabelPage(f"{file_names(files)} · labeled by {model.name}")
     snapshot = load_snapshot(model)
     on_terminal = sys.stdout.isatty()

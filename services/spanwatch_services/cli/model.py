@@ -10,6 +10,7 @@ import typer
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli.options import with_settings
+from spanwatch_services.cli.outputs import MODEL, prepare_output
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.terminal.display import console, counted, note, table, write_output
 from spanwatch_services.terminal.model_summary import print_summary
@@ -66,6 +67,7 @@ def export(settings: Settings, file: ModelFile) -> None:
     """
     from spanwatch_services.model_store.model_files import save_model
 
+    prepare_output(file, MODEL)
     state = _state(settings)
     model = state.read()
     if (head := state.head) and (head.log is None or head.progress.rebuild_until):

@@ -1,6 +1,5 @@
 """`spanwatch train`: a model file from labeled files."""
 
-import gc
 import json
 import sys
 from collections.abc import Iterable
@@ -11,10 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli.inputs import Files, Skipped, check_output, progress, reads, refuse
+from spanwatch_services.cli.inputs import Files, Skipped, progress, reads, refuse
 from spanwatch_services.cli.options import with_flags
+from spanwatch_services.cli.outputs import MODEL, prepare_output
+from spanwatch_services.memory import freeze_loaded_objects
 from spanwatch_services.settings.model import ModelSettings
 from spanwatch_services.terminal import display
+from spanwatch_services.terminal.training_summary import print_training_summary
 
 if TYPE_CHECKING:
     from spanwatch.formats import Batch, ReadOptions
@@ -39,12 +41,12 @@ def train(
     from spanwatch.formats import read_batches
     from spanwatch_services.model_store.model_files import save_model
 
-    check_output(out, files)
+    prepare_output(out, MODEL, files)
     skipped = Skipped(reading)
     with progress(read_batches(files, "training", **reading), files, "Learning") as batches:
         tokens, batches = choose_tokens(batches, settings.tokens)
         model = Model(**settings.model_options() | {"tokens": tokens})
-        gc.freeze()
+        freeze_loaded_objects()
         records = 0
         for batch in batches:
             refused = model.learn_batch(batch.records)
@@ -52,10 +54,14 @@ def train(
                 refuse(batch, index, cause, reading)
             records += len(batch.records) - len(refused)
     summary = model.summary()
-    if flaw := _flaw(summary, records, skipped.count, chosen=settings.tokens is not None):
-        raise SpanwatchError(f"{flaw}; {out} was not written")
+    if reason := _reason_to_refuse(summary, records, skipped.count, chosen=settings.tokens is not None):
+        raise SpanwatchError(f"{reason}; {out} was not written")
     save_model(model, out)
-    _show({"model": str(out), **summary, "skipped": skipped.count})
+    summary = {"model": str(out), **summary, "skipped": skipped.count}
+    if sys.stdout.isatty():
+        print_training_summary(summary)
+    else:
+        display.write_output(json.dumps(summary, ensure_ascii=False).encode(errors="replace") + b"\n")
 
 
 def choose_tokens(batches: Iterable["Batch"], asked: str | None) -> tuple[Any, Iterable["Batch"]]:
@@ -78,7 +84,7 @@ def choose_tokens(batches: Iterable["Batch"], asked: str | None) -> tuple[Any, I
     return "chars", chain(held, batches)
 
 
-def _flaw(summary: dict[str, Any], records: int, skipped: int, chosen: bool) -> str | None:
+def _reason_to_refuse(summary: dict[str, Any], records: int, skipped: int, chosen: bool) -> str | None:
     from spanwatch.labeling.structure.segments import cuts_words
 
     if skipped > records:
@@ -93,23 +99,3 @@ def _flaw(summary: dict[str, Any], records: int, skipped: int, chosen: bool) -> 
             return f"{advice}, or insist with --tokens words"
         display.note(advice)
     return None
-
-
-def _show(summary: dict[str, Any]) -> None:
-    if not sys.stdout.isatty():
-        display.write_output(json.dumps(summary, ensure_ascii=False).encode(errors="replace") + b"\n")
-        return
-    table = display.table("Label", "Spans", "Running F1")
-    for label, spans in sorted(summary["labels"].items(), key=lambda item: -item[1]):
-        running = summary["running"]["labels"].get(label)
-        table.add_row(
-            display.label_name(label), f"{spans:,}", f"{100 * running['f1']:.1f}" if running else ""
-        )
-    console = display.console()
-    console.print(table)
-    console.print("\nRunning F1 scores each record just before it is learned.", style="dim")
-    if summary["moved_edges"]:
-        console.print(f"{summary['moved_edges']:,} span edges were moved out to a token's edge.", style="dim")
-    skipped = f", skipped {summary['skipped']:,}" if summary["skipped"] else ""
-    learned = display.counted(summary["records"], "record")
-    console.print(f"Learned {learned}{skipped} and wrote {display.harmless(summary['model'])}.")

@@ -14,12 +14,12 @@ from spanwatch.errors import SpanwatchError
 from spanwatch.labeling.evaluation import Score, marks, score
 from spanwatch.parsing.parser import encode
 from spanwatch.records import Span, TrainingRecord
-from spanwatch_services.cli.evaluate import show_score
 from spanwatch_services.demo import screen
 from spanwatch_services.demo.orders import LATE_LABEL, order_messages
 from spanwatch_services.demo.stage import Feed, Stage
 from spanwatch_services.local.workers import Worker
 from spanwatch_services.terminal import display
+from spanwatch_services.terminal.score import print_score
 
 SAMPLES_PER_STEP = 8
 RECENT_RECORDS = 60
@@ -184,7 +184,7 @@ class Labeling:
         how = f"{repeats:,} of them twice" if repeats else "each once"
         if repeats and not self._stage.built_in_broker and self._stage.settings.delivery == "exactly-once":
             raise SpanwatchError(f"{repeats:,} test records came back more than once")
-        show_score(summary)
+        print_score(summary)
         console.print(
             f"\nF1 {100 * summary['f1']:.1f} on {summary['records']:,} test records, "
             f"after one pass over {self._learned():,} training records.",

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +16,7 @@ AnyGroup = TypeVar("AnyGroup", bound=Group)
 
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
+_UNDECODED = re.compile("[\udc80-\udcff]")  # Python's stand-ins for bad bytes in arguments and variables.
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
@@ -36,6 +38,11 @@ def _checked(setting: Setting, value: Any) -> Any:
     """No message here shows the value: it may be a secret."""
     import msgspec
 
+    texts = value if isinstance(value, list) else [value]
+    if setting.kind not in (Path, list[Path]) and any(
+        isinstance(text, str) and _UNDECODED.search(text) for text in texts
+    ):
+        raise SpanwatchError(f"setting {setting.key}: the value is not UTF-8")
     if isinstance(value, str):
         try:
             value = _from_text(setting.kind, value)

@@ -3,10 +3,13 @@
 import functools
 import io
 import itertools
+import os
 import re
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
+
+from spanwatch.errors import SpanwatchError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # Mid tones of the 256-color palette, which read on both dark and light backgrounds.
 _colors = itertools.cycle([33, 166, 35, 170, 37, 136, 99, 167, 70, 31, 205, 130])
+_closed_pipe_ends_command = True
 
 
 def harmless(text: str) -> str:
@@ -86,14 +90,39 @@ def note(message: str) -> None:
     print(f"spanwatch: {harmless(message)}", file=sys.stderr)
 
 
+def ignore_closed_pipe() -> None:
+    """From now on, drop the output that nobody reads any more, instead of ending the command."""
+    global _closed_pipe_ends_command
+    _closed_pipe_ends_command = False
+
+
 def write_output(lines: bytes) -> None:
     """Writes to standard output at once. On the error of a closed pipe, typer exits quietly."""
-    from spanwatch.errors import SpanwatchError
-
     try:
         sys.stdout.buffer.write(lines)
         sys.stdout.buffer.flush()
     except BrokenPipeError:
-        raise
+        if _closed_pipe_ends_command:
+            raise
+        _discard_output()
     except OSError as error:
+        _discard_output()  # Or Python would try again, and complain, as it exits.
         raise SpanwatchError(f"can't write the output: {error.strerror}") from None
+
+
+def _discard_output() -> None:
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+def replace_closed_streams() -> None:
+    """Python sets a standard stream that is closed, as by `>&-`, to None. Make using it an ordinary error.
+
+    The null device, opened the wrong way round, fails just as a closed descriptor does. Messages are dropped.
+    """
+    if sys.stdin is None:
+        sys.stdin = os.fdopen(os.open(os.devnull, os.O_WRONLY), "r")
+    if sys.stdout is None:
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    if sys.stderr is None:
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")

@@ -4,7 +4,6 @@ It has one way to recover, whatever went wrong: drop everything that is not comm
 producer, and have the service resume from its last commit. A rebalance and a restart take the same path.
 """
 
-import gc
 import os
 import signal
 import threading
@@ -22,6 +21,7 @@ from spanwatch_services.kafka.group import Group
 from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.kafka.reader import Reader
 from spanwatch_services.logs import log
+from spanwatch_services.memory import freeze_loaded_objects
 from spanwatch_services.offsets import Offsets
 from spanwatch_services.worker import health
 from spanwatch_services.worker.batch_size import BatchSizer
@@ -160,7 +160,7 @@ class Loop:
             self.cluster.partitions(topic)
         service.start(self.stop)
         # A full collection over numba's objects would stall the loop for longer than a batch takes.
-        gc.freeze()
+        freeze_loaded_objects()
         self.is_started = True
         self.reader = Reader(self.cluster, service.role, self.topic.name)
         self.group = Group(self.cluster, service.role, self.topic.name)

@@ -85,12 +85,13 @@ def test_label_stops_at_a_bad_line_or_reports_it(run, orders):
     ids=["empty", "no spans", "crossing", "mostly bad", "missing", "input"],
 )
 def test_a_failed_training_leaves_the_old_model(run, tmp_path, content, options, message):
-    (tmp_path / "model").write_text("the old one")
+    Model().save(tmp_path / "model")
+    old = (tmp_path / "model").read_bytes()
     (tmp_path / "in.jsonl").write_text(content)
     done = run("train", "in.jsonl", *options, "--out", "model", cwd=tmp_path, check=False)
     assert done.returncode == 1
     assert message in done.stderr
-    assert (tmp_path / "model").read_text() == "the old one"
+    assert (tmp_path / "model").read_bytes() == old
 
 
 @pytest.mark.parametrize("helices", [1, 3])
