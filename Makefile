@@ -11,6 +11,7 @@ help:
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
 
 demo: .venv/has-runtime  ## Watch everything work, live (ARGS="--documents FILE" passes options)
+	@$(BIN)/python -m dev.programs redis
 	@$(BIN)/spanwatch demo $(ARGS)
 
 # The tests get an empty kernel cache, as a new user does. It is filled first, so that no test waits for the
@@ -33,9 +34,11 @@ check: .venv/has-dev  ## Lint, format, types and the direction of imports
 	$(BIN)/lint-imports
 
 servers: .venv/has-runtime  ## A throwaway real Kafka and Redis, at KAFKA_PORT and REDIS_PORT
+	@$(BIN)/python -m dev.programs redis
 	@exec $(BIN)/python -m dev.servers --kafka-port $(KAFKA_PORT) --redis-port $(REDIS_PORT)
 
 bench: .venv/has-bench  ## The benchmarks (DATA=FOLDER adds your data sets)
+	@$(BIN)/python -m dev.programs redis
 	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 format: .venv/has-dev  ## Format the code and sort its imports

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from dev import ROOT, TOOLS
+from dev.installer import ensure, install
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.local.processes import Process, failed, free_port
 from spanwatch_services.local.programs import Program
@@ -55,9 +56,9 @@ PROPERTIES = {
 @cache
 def java() -> str:
     """The path of Java 17 or later, which Kafka 4 needs."""
-    path = JAVA.require()
+    path = ensure(JAVA)
     if _java_version(path) < 17:
-        path = JAVA._replace(apt="openjdk-17-jre-headless").install()
+        path = install(JAVA._replace(apt="openjdk-17-jre-headless"))
     if _java_version(path) < 17:
         raise SpanwatchError(f"Kafka needs Java 17 or later: put one on PATH before {path}")
     return path
@@ -81,7 +82,7 @@ def kafka_jars() -> Path:
             partial = jars.with_suffix(".partial")
             goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
             options = ["-B", "-q", "-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
-            _run([MAVEN.require(), "-f", str(POM), *options, goal], "Maven could not fetch Kafka")
+            _run([ensure(MAVEN), "-f", str(POM), *options, goal], "Maven could not fetch Kafka")
             partial.rename(jars)
     return jars
 

@@ -1,9 +1,10 @@
-"""Programs that only the tests need. `python -m dev.programs` installs all that are missing."""
+"""Programs that the tests need. `python -m dev.programs [redis]` installs all that are missing, or Redis."""
 
 import shutil
 import subprocess
 import sys
 
+from dev.installer import ensure
 from dev.kafka_server import java, kafka_jars
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.local.programs import Program
@@ -29,12 +30,12 @@ def compose() -> list[str]:
     old = (
         None if shutil.which("micromamba") else "docker-compose"
     )  # Debian's is several major versions behind.
-    return [Program(("docker-compose",), apt=old, brew="docker-compose", conda="docker-compose").require()]
+    return [ensure(Program(("docker-compose",), apt=old, brew="docker-compose", conda="docker-compose"))]
 
 
 def install_all() -> None:
     for program in (REDIS, CHROMIUM, PROMETHEUS, PROMTOOL, ALERTMANAGER, OPENSSL, GIT):
-        program.require()
+        ensure(program)
     compose()
     java()
     kafka_jars()
@@ -42,6 +43,9 @@ def install_all() -> None:
 
 if __name__ == "__main__":
     try:
-        install_all()
+        if sys.argv[1:] == ["redis"]:
+            ensure(REDIS)
+        else:
+            install_all()
     except SpanwatchError as error:
         sys.exit("\n".join([str(error), *getattr(error, "__notes__", ())]))

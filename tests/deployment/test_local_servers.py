@@ -9,6 +9,7 @@ import redis
 from confluent_kafka.admin import AdminClient
 
 from dev import ROOT
+from dev.installer import ensure
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.local.processes import Process, free_port, port_is_free, wait_until
 from spanwatch_services.local.programs import Program
@@ -71,7 +72,7 @@ def test_a_missing_program_is_announced_and_installed(
     only_program, tmp_path, capsys, manager, user_id, package
 ):
     only_program(manager, user_id)
-    assert TOOL.require() == str(tmp_path / "tool")
+    assert ensure(TOOL) == str(tmp_path / "tool")
     assert package in (tmp_path / "calls").read_text()
     assert package in capsys.readouterr().err
 
@@ -79,5 +80,12 @@ def test_a_missing_program_is_announced_and_installed(
 def test_without_the_rights_the_one_command_is_printed(only_program, tmp_path):
     only_program("apt-get", 1000)
     with pytest.raises(SpanwatchError, match="run `sudo apt-get install tool-deb`"):
-        TOOL.require()
+        ensure(TOOL)
+    assert not (tmp_path / "calls").exists()
+
+
+def test_the_demo_installs_nothing(only_program, run, tmp_path):
+    only_program("apt-get", 0)
+    done = run("demo", env={"XDG_CACHE_HOME": str(tmp_path)}, check=False)
+    assert "run `sudo apt-get install redis-tools`" in done.stderr
     assert not (tmp_path / "calls").exists()

@@ -48,10 +48,10 @@ def demo(
     Example: spanwatch demo --train train.jsonl --test test.jsonl
     """
     from spanwatch.formats import read_batches
-    from spanwatch_services.demo import show, traffic
-    from spanwatch_services.demo.labeling import Labeling, Lesson, generated_lesson
-    from spanwatch_services.demo.stage import Stage
-    from spanwatch_services.demo.watching import Archive, Watching, generated_archive
+    from spanwatch_services.demo import runner, traffic
+    from spanwatch_services.demo.deployment import Deployment
+    from spanwatch_services.demo.detection import DetectionData, DetectionScenario, generated_documents
+    from spanwatch_services.demo.labeling import LabelingData, LabelingScenario, generated_records
 
     frame = settings.detector_options().frame
     if bool(train) != bool(test):
@@ -65,23 +65,25 @@ def demo(
         given = context.params[key] or os.environ.get(f"SPANWATCH_{key.upper()}")
         return bool(given) or getattr(settings, key) != KEYS[key].default
 
-    venue = show.Venue(*map(chosen, show.Venue._fields))
+    provided = runner.Provided(*map(chosen, runner.Provided._fields))
     ours = Settings(**{key: getattr(settings, key) for key in _KEPT + _SHOWN}, grace="2s")
-    if not venue.name:
+    if not provided.name:
         ours = dataclasses.replace(ours, name=f"spanwatch-demo-{uuid.uuid4().hex[:8]}")
-    acts: list[Callable[[Stage], show.Act]] = []
+    scenarios: list[Callable[[Deployment], runner.Scenario]] = []
     if train and test:
         tokens, batches = choose_tokens(read_batches([train], "training", **reading), settings.tokens)
         ours = dataclasses.replace(ours, tokens=tokens)
-        lesson = Lesson(_records(batches, train), _records(read_batches([test], "training", **reading), test))
-        acts.append(partial(Labeling, lesson=lesson))
+        records = LabelingData(
+            _records(batches, train), _records(read_batches([test], "training", **reading), test)
+        )
+        scenarios.append(partial(LabelingScenario, data=records))
     if documents:
-        archive = Archive(_records(read_batches([documents], "documents", **reading), documents))
-        acts.append(partial(Watching, archive=archive, frame=frame))
-    if not acts:
-        acts.append(partial(Labeling, lesson=generated_lesson()))
-        acts.append(partial(Watching, archive=generated_archive(frame), frame=frame))
-    return show.run(ours, venue, acts, seconds, skip_bad=bool(reading["on_bad"]))
+        data = DetectionData(_records(read_batches([documents], "documents", **reading), documents))
+        scenarios.append(partial(DetectionScenario, data=data, frame=frame))
+    if not scenarios:
+        scenarios.append(partial(LabelingScenario, data=generated_records()))
+        scenarios.append(partial(DetectionScenario, data=generated_documents(frame), frame=frame))
+    return runner.run(ours, provided, scenarios, seconds, skip_bad=bool(reading["on_bad"]))
 
 
 def _records(batches: Iterable["Batch"], path: str) -> list[Any]:

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from spanwatch_services.demo.deployment import holds_records
 from spanwatch_services.demo.orders import order_messages
-from spanwatch_services.demo.stage import holds_records
 from spanwatch_services.demo.support import COMPLAINTS, support_messages
 from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.kafka.delivery import Sender

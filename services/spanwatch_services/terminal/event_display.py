@@ -27,12 +27,12 @@ def story(record: Record) -> Text:
 
 
 def passage(record: Record) -> Text:
-    copies = [_place(place) for place in record["copies"][:3]]
+    copies = [_occurrence(copy) for copy in record["copies"][:3]]
     more = f" and {len(record['copies']) - 3:,} more" if len(record["copies"]) > 3 else ""
     return Text.assemble(
         (f"{record['words']:,} words in {record['documents']:,} documents\n", "bold"),
         f"  {_excerpt(record['text'], 300)}\n",
-        (f"  first  {_place(record['first'])}\n  then   {', '.join(copies)}{more}\n", "dim"),
+        (f"  first  {_occurrence(record['first'])}\n  then   {', '.join(copies)}{more}\n", "dim"),
     )
 
 
@@ -68,11 +68,13 @@ def _counts(record: Record) -> str:
 
 def _excerpt(text: str, width: int) -> str:
     line = " ".join(text[: 2 * width].split())
-    return harmless(line[:width] + "…" * (len(line) > width))
+    return harmless(line if len(line) <= width else line[:width] + "…")
 
 
-def _place(place: Record) -> str:
-    return harmless(str(place["id"])[:80]) + (f" ({_time(place['time'])})" if "time" in place else "")
+def _occurrence(occurrence: Record) -> str:
+    return harmless(str(occurrence["id"])[:80]) + (
+        f" ({_time(occurrence['time'])})" if "time" in occurrence else ""
+    )
 
 
 def _time(iso: str) -> str:

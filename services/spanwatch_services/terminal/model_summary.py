@@ -9,7 +9,9 @@ SHOWN = 5
 
 def print_summary(summary: dict[str, Any]) -> None:
     out, running = console(), summary["running"]
-    options = [f"tokens: {summary['tokens']}", *["the paper's estimator"] * summary["paper"]]
+    options = [f"tokens: {summary['tokens']}"]
+    if summary["paper"]:
+        options.append("the paper's estimator")
     if summary["window"]:
         options.append(f"window: {summary['window']:,}")
     sizes = counted(summary["records"], "record"), counted(len(summary["labels"]), "label")

@@ -14,7 +14,7 @@ from spanwatch.events.alerts import Alert
 from spanwatch.parsing.parser import Parser, encode
 from spanwatch.records import Document
 from spanwatch_services.demo import screen
-from spanwatch_services.demo.stage import Feed, Stage
+from spanwatch_services.demo.deployment import Deployment, Feed
 from spanwatch_services.demo.support import COMPLAINTS, support_messages
 from spanwatch_services.detector.clocks import WITNESSES
 from spanwatch_services.terminal import event_display
@@ -23,12 +23,12 @@ from spanwatch_services.terminal.display import harmless
 REPORTED_STORIES = 10
 
 
-class Archive(NamedTuple):
+class DetectionData(NamedTuple):
     documents: list[Document]
     planted: str | None = None  # A phrase that must be alerted.
 
 
-def generated_archive(frame: int) -> Archive:
+def generated_documents(frame: int) -> DetectionData:
     """Forty frames of a support desk, up to now. Customers start to complain in the 29th."""
     first, complaint, parser = (int(time.time()) // frame - 40) * frame, COMPLAINTS[0], Parser()
     shares = dict(zip(itertools.count(28), [0.12, 0.25, 0.3, 0.2, 0.1]))
@@ -41,21 +41,21 @@ def generated_archive(frame: int) -> Archive:
             document.time += first + index * frame
             document.id = len(documents)
             documents.append(document)
-    return Archive(documents, complaint.phrase)
+    return DetectionData(documents, complaint.phrase)
 
 
-class Watching:
-    def __init__(self, stage: Stage, archive: Archive, frame: int) -> None:
-        self._stage, self._archive = stage, archive
-        self._detector = stage.start_worker("detector")
-        self._feed = Feed(stage, "documents")
-        self._output = stage.follow("events")
-        in_order = sorted(archive.documents, key=lambda document: document.time)
+class DetectionScenario:
+    def __init__(self, deployment: Deployment, data: DetectionData, frame: int) -> None:
+        self._deployment, self._data = deployment, data
+        self._detector = deployment.start_worker("detector")
+        self._feed = Feed(deployment, "documents")
+        self._output = deployment.follow("events")
+        in_order = sorted(data.documents, key=lambda document: document.time)
         frames = itertools.groupby(in_order, lambda document: document.time // frame * frame)
         self._frames = {start: list(documents) for start, documents in frames}
-        self._places = {start: index / len(self._frames) for index, start in enumerate(self._frames)}
+        self._progress_at = {start: index / len(self._frames) for index, start in enumerate(self._frames)}
         self._unsent = deque(self._frames)
-        # A frame can't close before its end, and the detector takes the last few documents for strays.
+        # A frame can't close before its end, and the detector takes the last few documents for outliers.
         ended = [
             start
             for start, documents in self._frames.items()
@@ -72,18 +72,18 @@ class Watching:
         return None if self._detector.ready and self._detector.metric("spanwatch_active") else "the detector"
 
     def step(self, progress: float) -> bool:
-        while self._unsent and self._places[self._unsent[0]] <= progress:
+        while self._unsent and self._progress_at[self._unsent[0]] <= progress:
             documents = self._frames[self._unsent.popleft()]
             self._feed.add([list(map(encode, documents))])  # A pause inside a frame would close it.
             self._shown.append(_document_line(documents[len(documents) // 2]))
         self._feed.pump(done=int(self._detector.metric("spanwatch_records_total")))
         self._warming_up = bool(self._detector.metric("spanwatch_warming_up"))
         closed_until = self._detector.metric("spanwatch_frame_end_timestamp_seconds")
-        closed = self._feed.done == len(self._archive.documents) and closed_until > self._last_to_close
+        closed = self._feed.done == len(self._data.documents) and closed_until > self._last_to_close
         for message in self._output.read(10_000):
             alert = msgspec.json.decode(message.value() or b"", type=Alert)
             self._alerts[alert.id] = alert
-        return closed and self._stage.is_read(self._output)
+        return closed and self._deployment.is_read(self._output)
 
     def _stories(self) -> list[Alert]:
         new = (alert for alert in self._alerts.values() if alert.status == "new")
@@ -96,9 +96,9 @@ class Watching:
         busiest = max(map(len, self._frames.values()))
         sent = itertools.islice(self._frames.items(), len(self._frames) - len(self._unsent))
         step = 0.999 / len(self._frames)
-        volume = [(self._places[start] + step, len(documents) / busiest) for start, documents in sent]
+        volume = [(self._progress_at[start] + step, len(documents) / busiest) for start, documents in sent]
         alerted = [
-            self._places.get(alert.start.timestamp(), 0) + step * part
+            self._progress_at.get(alert.start.timestamp(), 0) + step * part
             for alert in self._alerts.values()
             for part in (0.25, 0.5, 0.75, 1)
         ]
@@ -109,12 +109,12 @@ class Watching:
         return screen.panel("Events", head, self._shown, height, foot)
 
     def report(self, console: Console) -> None:
-        stories, planted = self._stories(), self._archive.planted
+        stories, planted = self._stories(), self._data.planted
         strongest = sorted(stories, key=lambda alert: alert.log10_p)[:REPORTED_STORIES]
         for alert in sorted(strongest, key=lambda alert: alert.start):
             console.print(_story(alert))
         shown = f"; the {len(strongest)} most significant are above" if len(stories) > len(strongest) else ""
-        documents = len(self._archive.documents)
+        documents = len(self._data.documents)
         console.print(
             f"{_count(len(stories))} in {documents:,} documents and {len(self._frames):,} frames{shown}."
         )

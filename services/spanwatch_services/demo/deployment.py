@@ -29,7 +29,7 @@ _BUILT_IN_VARIABLES = {"SPANWATCH_LIBRDKAFKA_SESSION_TIMEOUT_MS": "3000"}
 _BYTES_AHEAD = 400_000
 
 
-class Stage(ExitStack):
+class Deployment(ExitStack):
     """A deployment that lasts as long as the `with` block."""
 
     def __init__(self, settings: Settings, skip_bad: bool) -> None:
@@ -45,7 +45,7 @@ class Stage(ExitStack):
         server = self.enter_context(RedisServer(self._directory / "redis"))
         self.settings = dataclasses.replace(self.settings, redis=server.url)
 
-    def borrow_redis(self, keep: bool) -> None:
+    def use_existing_redis(self, keep: bool) -> None:
         storage = Storage(self.settings)
 
         def keys() -> list[bytes]:
@@ -79,13 +79,15 @@ class Stage(ExitStack):
         )
         self._connect(Cluster(self.settings))
 
-    def borrow_kafka(self, keep: bool) -> None:
+    def use_existing_kafka(self, keep: bool) -> None:
         cluster = Cluster(self.settings)
         created: list[str] = []
 
         def delete_topics() -> None:
+            if not created:
+                return
             with attempt("delete the demo's topics"):
-                for answer in cluster.admin.delete_topics(created).values() if created else ():
+                for answer in cluster.admin.delete_topics(created).values():
                     answer.result()
 
         if any(holds_records(cluster, role) for role in TOPIC_ROLES):
@@ -154,19 +156,19 @@ class Stage(ExitStack):
 class Feed:
     """Sends to one topic, never so far ahead of its reader that the built-in broker would drop anything."""
 
-    def __init__(self, stage: Stage, role: str, partitions: int | None = None) -> None:
-        self._stage, self._topic = stage, stage.settings.topic(role)
-        self._partitions = partitions or len(stage.cluster.partitions(self._topic))
+    def __init__(self, deployment: Deployment, role: str, partitions: int | None = None) -> None:
+        self._deployment, self._topic = deployment, deployment.settings.topic(role)
+        self._partitions = partitions or len(deployment.cluster.partitions(self._topic))
         self._unsent: deque[list[bytes]] = deque()
         self._bytes_before = [0]  # Each value that was sent, and the next.
         self.queued = 0
         self.done = 0
 
-    def add(self, parcels: Iterable[list[bytes]]) -> None:
-        """The values of one parcel are sent together."""
-        for parcel in parcels:
-            self._unsent.append(parcel)
-            self.queued += len(parcel)
+    def add(self, batches: Iterable[list[bytes]]) -> None:
+        """The values of one batch are sent together."""
+        for batch in batches:
+            self._unsent.append(batch)
+            self.queued += len(batch)
 
     def pump(self, done: int) -> None:
         """`done` says how many of the values have been consumed."""
@@ -174,7 +176,9 @@ class Feed:
         self.done = min(done, len(before) - 1)
         while self._unsent and before[-1] - before[self.done] < _BYTES_AHEAD:
             for value in self._unsent.popleft():
-                self._stage.sender.produce(self._topic, value, partition=(len(before) - 1) % self._partitions)
+                self._deployment.sender.produce(
+                    self._topic, value, partition=(len(before) - 1) % self._partitions
+                )
                 before.append(before[-1] + len(value))
 
 
@@ -188,11 +192,13 @@ def holds_records(cluster: Cluster, role: str) -> bool:
 def _as_variables(settings: Settings) -> dict[str, str]:
     """Settings as a worker's environment: unlike its arguments, other users can't read that."""
     values = {key: getattr(settings, setting.attribute) for key, setting in KEYS.items()}
-    values |= {
-        f"librdkafka_{name.replace('.', '_')}": value for name, value in values.pop("librdkafka").items()
-    }
-    return {
-        f"SPANWATCH_{key.upper()}": str(value).lower() if isinstance(value, bool) else str(value)
-        for key, value in values.items()
-        if value != getattr(KEYS.get(key), "default", None) and value not in ([], ())
-    }
+    values = {key: value for key, value in values.items() if value != KEYS[key].default}
+    for name, value in values.pop("librdkafka", {}).items():
+        values[f"librdkafka_{name.replace('.', '_')}"] = value
+    return {f"SPANWATCH_{key.upper()}": _as_text(value) for key, value in values.items()}
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, list):
+        return "\n".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
