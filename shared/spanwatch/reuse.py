@@ -16,7 +16,6 @@ from spanwatch.events.alerts import moment
 from spanwatch.events.frames.documents import Documents, as_documents
 from spanwatch.events.options import parse_duration, parse_memory
 from spanwatch.native.jit import kernel
-from spanwatch.native.memory import keep_freed_memory
 from spanwatch.records import Document
 from spanwatch.suffix_tree.tree import RemovableTree, SuffixTree, edge_bytes
 from spanwatch.text.words import Words, split
@@ -69,7 +68,6 @@ def find_reuse(
     """
     if min_words < 2:
         raise SpanwatchError("a passage must have at least 2 words")
-    keep_freed_memory()
     ordered = sorted(as_documents(documents, default_time=0.0), key=attrgetter("time"))
     words = split([document.text for document in ordered])
     times = np.array([document.time for document in ordered])

@@ -19,7 +19,7 @@ from spanwatch.events.grouping.stories import LiveStory, Stories, make_id
 from spanwatch.events.options import Options
 from spanwatch.events.reporting.changes import find_changes
 from spanwatch.events.reporting.findings import Account, Describer, Finding
-from spanwatch.native.memory import keep_freed_memory
+from spanwatch.events.reporting.redaction import EARLIER_DOCUMENTS, Redactor
 from spanwatch.records import Document
 
 STATE_VERSION = 1
@@ -59,7 +59,6 @@ class Detector:
     def __init__(self, options: Options | None = None, **settings: Any) -> None:
         if options and settings:
             raise TypeError("give either Options or their arguments, not both")
-        keep_freed_memory()
         self.options = options or Options(**settings)
         self.last_frame: int | None = None  # The start of the last one that was closed.
         self.tested_frames = 0  # Those closed by this object that were past warm-up.
@@ -134,6 +133,8 @@ class Detector:
                     if len(phrases) < limit and meme.observed > meme.expected:
                         phrase = describer.phrase(meme, meme.gradual)
                         phrases.setdefault(phrase.text.casefold(), phrase)
+        if self.options.redact:
+            return list(map(self._redactor().phrase, phrases.values()))
         return list(phrases.values())
 
     def state(self) -> bytes:
@@ -214,7 +215,14 @@ class Detector:
             # A story's further alerts in one frame must have something particular to say.
             if is_new or finding.marks.is_rare or story not in map(_story, alerts):
                 alerts.append(self._alert(finding, start, make_id(start, story, len(alerts)), story, is_new))
+        if alerts and self.options.redact:
+            return list(map(self._redactor().alert, alerts))
         return alerts
+
+    def _redactor(self) -> Redactor:
+        store = self._generations[0].ledger
+        first, end = store.frame_documents.used[-2:].tolist()
+        return Redactor(map(store.document, range(max(first - EARLIER_DOCUMENTS, 0), end)))
 
     def _alert(self, finding: Finding, start: int, alert_id: str, story: str, is_new: bool) -> Alert:
         self.accounts.append(account := finding.account())

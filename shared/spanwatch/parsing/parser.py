@@ -4,6 +4,7 @@ Services and file commands share this module. Its errors never quote a record's 
 """
 
 import codecs
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -22,6 +23,8 @@ from spanwatch.parsing.times import format_time, parse_time
 from spanwatch.records import Document, Span, String, TrainingRecord, UnlabeledBatch, UnlabeledRecord
 
 MAX_RECORD_BYTES = 16 * 2**20
+# The fields that hold a string or that labeling adds, also as an earlier labeling has renamed them.
+_REDACTED_FIELD = re.compile("(input_)*(text|symbols|spans|fields|template|snapshot|retract)")
 
 T = TypeVar("T")
 Values = Sequence[bytes | BadRecord | None]
@@ -121,8 +124,10 @@ class Parser:
         record = json_object.members(value)
         string = _string(record, self.fields.text, self.fields.text)
         if not self._keep_text:
-            record = json_object.without(record, self.fields.text if isinstance(string, str) else "symbols")
-            value = _encode({k: v for k, v in record.items() if k not in self._added} or {"id": None})
+            record = json_object.without(record, self.fields.text)
+            value = _encode(
+                {k: v for k, v in record.items() if not _REDACTED_FIELD.fullmatch(k)} or {"id": None}
+            )
         elif not record.keys().isdisjoint(self._added):
             value = _encode({_spare(k, record) if k in self._added else k: v for k, v in record.items()})
         return UnlabeledRecord(string, json_object.one_line(value))

@@ -150,6 +150,13 @@ def test_a_body_keeps_every_field_and_makes_way(text, others, adds_fields, escap
         (Fields(), b'{"symbols": ["secret"]}', {"id": None}),
         (Fields(text="log.line"), b'{"log": {"line": "secret", "host": "a"}}', {"log": {"host": "a"}}),
         (Fields(raw=True), b"secret", {"id": None}),
+        (Fields(), b'{"id": 1, "text": "secret", "symbols": ["secret"]}', {"id": 1}),
+        (Fields(), b'{"text": "secret", "fields": {"a": ["secret"]}, "template": "secret"}', {"id": None}),
+        (
+            Fields(text="a"),
+            b'{"a": "secret", "input_input_spans": ["secret"], "text": "secret"}',
+            {"id": None},
+        ),
     ],
 )
 def test_a_body_without_its_text(fields, value, body):

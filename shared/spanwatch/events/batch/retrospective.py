@@ -14,6 +14,7 @@ from spanwatch.events.grouping.context import MAX_PHRASES
 from spanwatch.events.grouping.stories import make_id
 from spanwatch.events.options import Options
 from spanwatch.events.reporting.findings import Said
+from spanwatch.events.reporting.redaction import REDACTED
 from spanwatch.records import Document
 from spanwatch.text.words import occurrences, split
 
@@ -148,10 +149,12 @@ def _tell(
 
     said, named = Said(), (zip(s.alert.phrases, s.words, strict=False) for s in sightings)
     ranked = sorted((pair for pairs in named for pair in pairs), key=lambda pair: pair[0].p_value)
-    shown = [(phrase, words) for phrase, words in ranked if said.adds(split([phrase.text]).of(0).tolist())][
-        :MAX_PHRASES
-    ]
-    context = [(phrase, split([phrase.text]).of(0)) for phrase in best.phrases if phrase.context]
+    shown = [
+        (phrase, words)
+        for phrase, words in ranked
+        if said.adds((words if phrase.text == REDACTED else split([phrase.text]).of(0)).tolist())
+    ][:MAX_PHRASES]
+    context = [(p, split([p.text]).of(0)) for p in best.phrases if p.context and p.text != REDACTED]
     significant = len(shown)
     shown += [(phrase, words) for phrase, words in context if said.adds(words.tolist(), is_context=True)][
         : MAX_PHRASES - significant
