@@ -16,7 +16,7 @@ from spanwatch_services.cli.train import choose_tokens
 from spanwatch_services.settings.settings import KEYS, Settings
 
 if TYPE_CHECKING:
-    from spanwatch.formats import Batch, ReadOptions
+    from spanwatch.formats import FileBatch, ReadOptions
 
 # The others could point the demo at a real deployment's topics, or change the records that it expects.
 _KEPT = ("name", "kafka", "redis", "librdkafka", "oauth_callback", "connect_timeout", "delivery")
@@ -86,7 +86,7 @@ def demo(
     return runner.run(ours, provided, scenarios, seconds, skip_bad=bool(reading["on_bad"]))
 
 
-def _records(batches: Iterable["Batch"], path: str) -> list[Any]:
+def _records(batches: Iterable["FileBatch"], path: str) -> list[Any]:
     if not (records := [record for batch in batches for record in batch.records]):
         raise SpanwatchError(f"{path} holds no record")
     return records

@@ -18,7 +18,7 @@ from spanwatch_services.settings.loader import build
 from spanwatch_services.terminal.display import console, note
 
 if TYPE_CHECKING:
-    from spanwatch.formats import BadLine, Batch, ReadOptions
+    from spanwatch.formats import BadLine, FileBatch, ReadOptions
     from spanwatch.labeling import Snapshot
 
 Files = Annotated[
@@ -65,7 +65,7 @@ class Skipped:
         self._report(error)
 
 
-def refuse(batch: "Batch", index: int, cause: BadRecord, reading: "ReadOptions") -> None:
+def refuse(batch: "FileBatch", index: int, cause: BadRecord, reading: "ReadOptions") -> None:
     """Treats a record that parsed, but can't be used, like any other bad line."""
     from spanwatch.formats import BadLine
 
@@ -78,8 +78,8 @@ def refuse(batch: "Batch", index: int, cause: BadRecord, reading: "ReadOptions")
 
 @contextmanager
 def progress(
-    batches: Iterable["Batch"], files: list[str], doing: str, shown: bool = True
-) -> Iterator[Iterable["Batch"]]:
+    batches: Iterable["FileBatch"], files: list[str], doing: str, shown: bool = True
+) -> Iterator[Iterable["FileBatch"]]:
     """The same batches, with a bar on standard error while they are read, if that is a terminal."""
     if not (shown and sys.stderr.isatty()):
         yield batches
@@ -97,7 +97,7 @@ def progress(
     with Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(doing, total=sum(sizes) if all(sizes) else None, records=0)
 
-        def watched() -> Iterator["Batch"]:
+        def watched() -> Iterator["FileBatch"]:
             records = 0
             for batch in batches:
                 yield batch

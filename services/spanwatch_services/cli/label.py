@@ -21,7 +21,7 @@ from spanwatch_services.settings.labeling import LabelingSettings
 from spanwatch_services.terminal import display
 
 if TYPE_CHECKING:
-    from spanwatch.formats import Batch, ReadOptions
+    from spanwatch.formats import FileBatch, ReadOptions
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -52,10 +52,10 @@ def label(
     snapshot = load_snapshot(model)
     on_terminal = sys.stdout.isatty()
 
-    def work(batch: "Batch") -> Any:
+    def work(batch: "FileBatch") -> Any:
         return snapshot.label_records(batch.records, confidence=confidence, fields=fields)
 
-    def deliver(batch: "Batch", labeled: Any) -> None:
+    def deliver(batch: "FileBatch", labeled: Any) -> None:
         if page:
             page.add(batch, labeled, confidence)
         if not on_terminal:
@@ -96,7 +96,7 @@ def map_in_order(
             delivery.result()
 
 
-def _show(batch: "Batch", lines: list[bytes], with_template: bool) -> None:
+def _show(batch: "FileBatch", lines: list[bytes], with_template: bool) -> None:
     import msgspec
 
     console = display.console()

@@ -15,7 +15,7 @@ from spanwatch_services.settings.topics import TOPIC_ROLES, TopicSettings
 from spanwatch_services.terminal.display import counted, note
 
 if TYPE_CHECKING:
-    from spanwatch.formats import Batch, ReadOptions
+    from spanwatch.formats import FileBatch, ReadOptions
     from spanwatch_services.kafka.delivery import Sender
 
 TopicArgument = Annotated[
@@ -138,11 +138,11 @@ def _messages(
             yield [value for index, value in enumerate(values) if index not in unfit]
 
 
-def _lines(files: list[str], reading: "ReadOptions") -> Iterator["Batch"]:
-    from spanwatch.formats import Batch
+def _lines(files: list[str], reading: "ReadOptions") -> Iterator["FileBatch"]:
+    from spanwatch.formats import FileBatch
     from spanwatch.formats.stream import opened
 
     for path in files:
         with opened(path, reading["encoding"]) as source:
             for numbers, lines in source.filled_blocks():
-                yield Batch(source.name, numbers, lines, source.bytes_read)
+                yield FileBatch(source.name, numbers, lines, source.bytes_read)

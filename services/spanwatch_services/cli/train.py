@@ -19,7 +19,7 @@ from spanwatch_services.terminal import display
 from spanwatch_services.terminal.training_summary import print_training_summary
 
 if TYPE_CHECKING:
-    from spanwatch.formats import Batch, ReadOptions
+    from spanwatch.formats import FileBatch, ReadOptions
     from spanwatch.records import TrainingRecord
 
 _PROBED_RECORDS = 200
@@ -64,14 +64,14 @@ def train(
         display.write_output(json.dumps(summary, ensure_ascii=False).encode(errors="replace") + b"\n")
 
 
-def choose_tokens(batches: Iterable["Batch"], asked: str | None) -> tuple[Any, Iterable["Batch"]]:
+def choose_tokens(batches: Iterable["FileBatch"], asked: str | None) -> tuple[Any, Iterable["FileBatch"]]:
     """Unless `tokens` was set, tries words on the first records. Returns `tokens` and all the batches."""
     from spanwatch.labeling.structure.segments import fit_words
 
     if asked:
         return asked, batches
     batches = iter(batches)
-    held: list[Batch] = []
+    held: list[FileBatch] = []
     sample: list[TrainingRecord] = []
     for batch in batches:
         held.append(batch)

@@ -40,9 +40,16 @@ class InputSettings(Group):
     )
     time_format: str | None = setting(
         None,
-        "strptime format of times. Unset: ISO 8601, or epoch seconds or milliseconds.",
+        "strptime format of times, or epoch or excel for numbers. Unset: any spelling that is not ambiguous.",
         metavar="FORMAT",
         example="%d/%m/%Y %H:%M",
+        records=("documents",),
+    )
+    timezone: str | None = setting(
+        None,
+        "Zone of the times that name none. Unset: UTC.",
+        metavar="ZONE",
+        example="Europe/Berlin",
         records=("documents",),
     )
     raw: bool = setting(

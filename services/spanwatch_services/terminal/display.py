@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from spanwatch.errors import SpanwatchError
+from spanwatch.errors import SpanwatchError, reword
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -87,6 +87,8 @@ def counted(number: int, one: str, many: str = "") -> str:
 
 
 def note(message: str) -> None:
+    """Tells the user, on standard error. A setting that the library names is spelled as its flag."""
+    message = reword(message, lambda name: "--" + name.replace("_", "-"))
     print(f"spanwatch: {harmless(message)}", file=sys.stderr)
 
 

@@ -2,7 +2,7 @@
 
 from spanwatch.formats.reading import (
     FORMATS,
-    Batch,
+    FileBatch,
     ReadOptions,
     read_batches,
     read_documents,
@@ -14,7 +14,7 @@ from spanwatch.formats.stream import BadLine
 __all__ = [
     "FORMATS",
     "BadLine",
-    "Batch",
+    "FileBatch",
     "ReadOptions",
     "read_batches",
     "read_documents",

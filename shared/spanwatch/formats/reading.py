@@ -48,7 +48,7 @@ class ReadOptions(TypedDict, total=False):
     """As for `Parser`."""
 
 
-class Batch(NamedTuple):
+class FileBatch(NamedTuple):
     """Records that arrived together, with each one's first line. `bytes_read` covers all files so far."""
 
     file: str
@@ -69,7 +69,7 @@ def read_documents(paths: Paths, **options: Unpack[ReadOptions]) -> Iterator[Doc
     return (record for batch in read_batches(paths, "documents", **options) for record in batch.records)
 
 
-def read_batches(paths: Paths, kind: Kind, **options: Unpack[ReadOptions]) -> Iterator[Batch]:
+def read_batches(paths: Paths, kind: Kind, **options: Unpack[ReadOptions]) -> Iterator[FileBatch]:
     """The records of the files, in order. All those before a bad one are given before it is raised."""
     fields, pattern = options.get("fields", STANDARD), options.get("pattern")
     format = (options.get("format") or "").lower() or None
@@ -90,7 +90,7 @@ def read_batches(paths: Paths, kind: Kind, **options: Unpack[ReadOptions]) -> It
                 for numbers, records in _parsed(source, messages, parse, options.get("on_bad")):
                     if records:
                         lacks_stream = lacks_stream and not any(record.stream for record in records)
-                        yield Batch(source.name, numbers, records, earlier_bytes + source.bytes_read)
+                        yield FileBatch(source.name, numbers, records, earlier_bytes + source.bytes_read)
             if lacks_stream:
                 log.warning("%s: no record has the stream field `%s`", source.name, fields.stream)
             earlier_bytes += source.bytes_read

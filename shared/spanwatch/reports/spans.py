@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from spanwatch.formats import Batch
+from spanwatch.formats import FileBatch
 from spanwatch.labeling.evaluation import marks
 from spanwatch.labeling.inference.output import Labeled
 from spanwatch.nesting import walk
@@ -56,7 +56,7 @@ class LabelPage:
         self._examples: list[_Example] = []
         self._doubtful: list[tuple[float, int, _Example]] = []  # A heap, the surest on top.
 
-    def add(self, batch: Batch, labeled: Labeled, with_confidence: bool) -> None:
+    def add(self, batch: FileBatch, labeled: Labeled, with_confidence: bool) -> None:
         """Takes a batch and what `Snapshot.label_records` made of it."""
         self._counts.update(labeled.span_counts())
         self._tokens += labeled.tokens
@@ -84,7 +84,7 @@ class LabelPage:
     def _is_sampling(self) -> bool:
         return self._sampled < _SAMPLED_RECORDS and self._sampled_spans < _SAMPLED_SPANS
 
-    def _sample(self, batch: Batch, lines: Sequence[bytes]) -> None:
+    def _sample(self, batch: FileBatch, lines: Sequence[bytes]) -> None:
         for index, record in enumerate(batch.records):
             if not self._is_sampling():
                 return
@@ -97,7 +97,7 @@ class LabelPage:
                 self._examples.append(_labeled_example(batch, index, spans))
                 self._steps += len(self._examples[-1].found)
 
-    def _keep_doubtful(self, batch: Batch, labeled: Labeled) -> None:
+    def _keep_doubtful(self, batch: FileBatch, labeled: Labeled) -> None:
         lines = None
         for index in labeled.lowest_confidence.argsort(kind="stable")[:_MAX_DOUBTFUL].tolist():
             doubt = -float(labeled.lowest_confidence[index])
@@ -120,7 +120,7 @@ class EvaluationPage:
         self._shown: Counter[str] = Counter()
         self._steps = 0
 
-    def add_error(self, batch: Batch, index: int, found: list[Span]) -> None:
+    def add_error(self, batch: FileBatch, index: int, found: list[Span]) -> None:
         """Takes a record that was not all right. Once the page is full, only rare labels' errors get in."""
         if len(self._examples) >= 2 * MAX_EXAMPLES or self._steps >= 2 * _MAX_STEPS:
             return
@@ -148,7 +148,7 @@ class EvaluationPage:
         )
 
 
-def _labeled_example(batch: Batch, index: int, spans: list[Span], focus: int = 0) -> _Example:
+def _labeled_example(batch: FileBatch, index: int, spans: list[Span], focus: int = 0) -> _Example:
     string = batch.records[index].string
     steps = _steps(string, spans, *_stretch(string, spans, focus))
     return _Example(
@@ -191,7 +191,7 @@ def _value(string: String, span: Span) -> str:
     return text if len(text) <= 40 else text[:39] + "…"
 
 
-def _where(batch: Batch, index: int) -> str:
+def _where(batch: FileBatch, index: int) -> str:
     return f"{os.path.basename(batch.file)}, line {batch.lines[index]:,}"
 
 
