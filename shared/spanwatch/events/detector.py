@@ -19,7 +19,7 @@ from spanwatch.events.grouping.stories import LiveStory, Stories, make_id
 from spanwatch.events.options import Options
 from spanwatch.events.reporting.changes import find_changes
 from spanwatch.events.reporting.findings import Account, Describer, Finding
-from spanwatch.events.reporting.redaction import EARLIER_DOCUMENTS, Redactor
+from spanwatch.events.reporting.redaction import Redactor
 from spanwatch.records import Document
 
 STATE_VERSION = 1
@@ -222,7 +222,7 @@ class Detector:
     def _redactor(self) -> Redactor:
         store = self._generations[0].ledger
         first, end = store.frame_documents.used[-2:].tolist()
-        return Redactor(map(store.document, range(max(first - EARLIER_DOCUMENTS, 0), end)))
+        return Redactor(map(store.document, range(first, end)), map(store.document, reversed(range(first))))
 
     def _alert(self, finding: Finding, start: int, alert_id: str, story: str, is_new: bool) -> Alert:
         self.accounts.append(account := finding.account())

@@ -10,9 +10,8 @@ from spanwatch.records import Document
 
 REDACTED = "[redacted]"
 MIN_TEXTS = 10
-EARLIER_DOCUMENTS = 10_000  # Searched besides the last frame's, for a phrase that rose slowly or stopped.
+EARLIER_CHARACTERS = 1_000_000  # Searched besides the last frame, for a phrase that rose slowly or stopped.
 
-_WORD = re.compile(r"\w+")
 _WORD_WITHOUT_DIGITS = re.compile(r"\b[^\W\d]+\b")
 # Any part of an address or a handle, and five digits in all: enough for part of a phone or card number.
 _IDENTIFIER = re.compile(r"@|(?:\d\D*){5}")
@@ -24,7 +23,14 @@ class Redactor:
     Each phrase costs one substring search of each document.
     """
 
-    def __init__(self, documents: Iterable[Document]) -> None:
+    def __init__(self, frame: Iterable[Document], earlier: Iterable[Document] = ()) -> None:
+        """`earlier` goes back in time, and is read only as far as EARLIER_CHARACTERS."""
+        documents, characters = list(frame), 0
+        for document in earlier:
+            documents.append(document)
+            characters += len(document.text)
+            if characters >= EARLIER_CHARACTERS:
+                break
         self._documents = {(_folded(document.text), document.author) for document in documents}
 
     def alert(self, alert: Alert) -> Alert:
@@ -46,17 +52,19 @@ class Redactor:
         """
         if not phrase or _IDENTIFIER.search(phrase):
             return False
-        words, as_whole_words = _WORD.findall(phrase), _whole_words(phrase)
-        texts, authors = set(), set()
-        for text, author in self._documents:
-            if phrase not in text or not as_whole_words.search(text):
-                continue
-            if _WORD.findall(text) == words:
-                return False
-            wording = tuple(_WORD_WITHOUT_DIGITS.findall(text))
-            texts.add(wording)
-            authors.add(wording if author is None else author)
-        return min(len(texts), len(authors)) >= MIN_TEXTS
+        holders = [(text, author) for text, author in self._documents if phrase in text]
+        is_whole = re.compile(rf"\W*{re.escape(phrase)}\W*").fullmatch
+        if len(holders) < MIN_TEXTS or any(is_whole(text) for text, _ in holders):
+            return False
+        as_whole_words, texts, authors = _whole_words(phrase), set(), set()
+        for text, author in holders:
+            if as_whole_words.search(text):
+                wording = tuple(_WORD_WITHOUT_DIGITS.findall(text))
+                texts.add(wording)
+                authors.add(wording if author is None else author)
+                if min(len(texts), len(authors)) >= MIN_TEXTS:
+                    return True
+        return False
 
 
 def _folded(text: str) -> str:
