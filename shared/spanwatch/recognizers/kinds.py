@@ -24,41 +24,41 @@ _HEX = "[0-9a-fA-F]"
 _ALPHANUMERIC = "[0-9a-zA-Zé]"
 
 # Quantities.
-_DECIMAL = r"(?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d+)?"
-_TIME_UNIT = any_of(
+DECIMAL = r"(?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d+)?"
+TIME_UNIT = any_of(
     "[nuém]?s|[mhd]",  # é stands for µ.
     "(?:nano|micro|milli)?seconds?|millis|nanos|[num]?secs?|minutes?|mins?|hours?|hrs?|days?|weeks?",
 )
-NUMBER = Kind("number", rf"[-+]?{_DECIMAL}(?:[eE][-+]?\d{{1,3}})?")
-SIZE = Kind("size", rf"{_DECIMAL}(?: ?(?i:[kmgtp]i?b|bytes?)| ?B|[KMGT]i?)")
-DURATION = Kind("duration", any_of(rf"{_DECIMAL} ?{_TIME_UNIT}", rf"(?:\d+[dhm])+{_DECIMAL}(?:m?s|[hm])"))
+NUMBER = Kind("number", rf"[-+]?{DECIMAL}(?:[eE][-+]?\d{{1,3}})?")
+SIZE = Kind("size", rf"{DECIMAL}(?: ?(?i:[kmgtp]i?b|bytes?)| ?B|[KMGT]i?)")
+DURATION = Kind("duration", any_of(rf"{DECIMAL} ?{TIME_UNIT}", rf"(?:\d+[dhm])+{DECIMAL}(?:m?s|[hm])"))
 VERSION = Kind("version", r"v?\d+(?:\.\d+){2,}|v\d+\.\d+")
 
 # Dates and times.
 _YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", "(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
-_MONTH_NAME = (
+MONTH_NAME = (
     "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
-_WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?"
+WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?"
 _ORDINAL_DAY = f"{_DAY}(?:st|nd|rd|th)?"
 _DATE = any_of(
     *(f"{_YEAR}{mark}{_MONTH}{mark}{_DAY}" for mark in ("-", "/", r"\.")),
     *(f"{_DAY}{mark}{_DAY}{mark}{_YEAR}" for mark in ("-", "/", r"\.")),
     rf"\d\d?/{_DAY}/\d\d",
-    f"{_WEEKDAY}{_MONTH_NAME}  ?{_ORDINAL_DAY}(?:,? {_YEAR})?",
-    f"{_WEEKDAY}{_ORDINAL_DAY}[-/ ]{_MONTH_NAME}(?:[-/ ]{_YEAR})?",
+    f"{WEEKDAY}{MONTH_NAME}  ?{_ORDINAL_DAY}(?:,? {_YEAR})?",
+    f"{WEEKDAY}{_ORDINAL_DAY}[-/ ]{MONTH_NAME}(?:[-/ ]{_YEAR})?",
 )
 _HOUR, _SIXTY = r"(?:[01]?\d|2[0-4])", r"[0-5]\d"
 _ZONE = any_of("Z", r" ?[-+][01]\d:?[0-5][05]", " (?:UTC|GMT|[ECMP][SD]T|[CEW]ES?T|[BIJK]ST)")
-_CLOCK = rf"{_HOUR}:{_SIXTY}(?::(?:{_SIXTY}|60)(?:[.,]\d{{1,9}}|:\d{{3}})?{_ZONE}?|Z)?(?: ?(?i:[ap]m))?"
+CLOCK = rf"{_HOUR}:{_SIXTY}(?::(?:{_SIXTY}|60)(?:[.,]\d{{1,9}}|:\d{{3}})?{_ZONE}?|Z)?(?: ?(?i:[ap]m))?"
 DATE = Kind("date", _DATE)
-TIME = Kind("time", _CLOCK)
+TIME = Kind("time", CLOCK)
 DATETIME = Kind(
     "datetime",
     any_of(
-        f"{_DATE}(?:[T_:]|,? ){_CLOCK}",
-        f"{_WEEKDAY}{_MONTH_NAME}  ?{_DAY} {_CLOCK} {_YEAR}",  # As C's asctime writes it.
+        f"{_DATE}(?:[T_:]|,? ){CLOCK}",
+        f"{WEEKDAY}{MONTH_NAME}  ?{_DAY} {CLOCK} {_YEAR}",  # As C's asctime writes it.
         rf"{_YEAR}[01]\d[0-3]\dT\d{{6}}Z?",
     ),
 )

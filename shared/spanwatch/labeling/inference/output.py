@@ -8,9 +8,10 @@ from operator import sub
 import msgspec
 import numpy as np
 
-from spanwatch.labeling.inference.json_writer import Pieces, pieces_of, write_lines
+from spanwatch.labeling.inference.json_writer import write_lines
 from spanwatch.labeling.inference.label_batch import Found
 from spanwatch.records import Span, String, UnlabeledBatch
+from spanwatch.text.json_writing import Pieces, pieces_of
 from spanwatch.text.tokens import Tokens
 
 
