@@ -26,7 +26,7 @@ _POSITION_BYTES = 250  # With the room that removed documents hold until the tex
 _BATCH_POSITIONS = 1 << 15
 
 
-class Place(msgspec.Struct, omit_defaults=True, gc=False):
+class Location(msgspec.Struct, omit_defaults=True, gc=False):
     """Where a passage is. Offsets count code points of the document's text; `end` is exclusive."""
 
     id: Any
@@ -40,11 +40,11 @@ class Passage(msgspec.Struct):
     text: str  # As the first document wrote it.
     words: int
     documents: int
-    first: Place
-    copies: list[Place]  # In order of time.
+    first: Location
+    copies: list[Location]  # In order of time.
 
 
-class _Borrowed(NamedTuple):
+class _Match(NamedTuple):
     """Positions are in the words of all the documents."""
 
     position: int
@@ -75,13 +75,13 @@ def find_reuse(
     room, folder = parse_memory(memory) // _POSITION_BYTES, None if directory is None else Path(directory)
     keeps_all = window is None and len(words.word) <= room
     tree = SuffixTree(folder, edge_bytes(len(words.word))) if keeps_all else RemovableTree(folder)
-    borrowed: list[_Borrowed] = []
+    matches: list[_Match] = []
     for low, high in _slide(tree, words, times, seconds, room):
         first = words.first[low : high + 1]
         lengths, origins = tree.match(words.word[first[0] : first[-1]], first - first[0])
         for match in _long_matches(lengths, origins, first, min_words).tolist():
-            borrowed += _trace(_Borrowed(*match), borrowed, min_words)
-    return _passages(borrowed, ordered, words)
+            matches += _trace(_Match(*match), matches, min_words)
+    return _passages(matches, ordered, words)
 
 
 def _slide(
@@ -111,7 +111,11 @@ def _slide(
 
 @kernel(allocates=True)
 def _long_matches(lengths: np.ndarray, origins: np.ndarray, first: np.ndarray, min_words: int) -> np.ndarray:
-    """The fields of `_Borrowed` for each match with an earlier document, greedily from the left."""
+    """The fields of `_Match` for each match with an earlier document, greedily from the left.
+
+    `lengths` and `origins` come from `SuffixTree.match`, and are used up. Returns int64[matches, 3], in
+    time linear in the positions.
+    """
     base = first[0]
     found, n = np.empty((len(lengths) // min_words + 1, 3), np.int64), 0
     for document in range(len(first) - 1):
@@ -126,24 +130,24 @@ def _long_matches(lengths: np.ndarray, origins: np.ndarray, first: np.ndarray, m
     return found[:n]
 
 
-def _trace(match: _Borrowed, earlier: list[_Borrowed], min_words: int) -> list[_Borrowed]:
-    """Credit the parts that the source had itself borrowed to those who had them first."""
+def _trace(match: _Match, earlier: list[_Match], min_words: int) -> list[_Match]:
+    """Credit the parts that the source had itself copied to those who had them first."""
     start, end, shift = match.origin, match.origin + match.length, match.position - match.origin
     parts = []
     for index in range(max(bisect.bisect(earlier, (start,)) - 1, 0), bisect.bisect(earlier, (end,))):
         position, length, origin = earlier[index]
         low, high = max(position, start), min(position + length, end)
         if high - low >= min_words:
-            parts.append(_Borrowed(start + shift, low - start, start))
-            parts.append(_Borrowed(low + shift, high - low, origin + low - position))
+            parts.append(_Match(start + shift, low - start, start))
+            parts.append(_Match(low + shift, high - low, origin + low - position))
             start = high
-    parts.append(_Borrowed(start + shift, end - start, start))
+    parts.append(_Match(start + shift, end - start, start))
     return [part for part in parts if part.length >= min_words]
 
 
-def _passages(borrowed: list[_Borrowed], documents: list[Document], words: Words) -> list[Passage]:
+def _passages(matches: list[_Match], documents: list[Document], words: Words) -> list[Passage]:
     groups: dict[tuple[int, int], list[int]] = {}
-    for position, length, origin in borrowed:
+    for position, length, origin in matches:
         groups.setdefault((origin, length), [origin]).append(position)
     passages = []
     for (_, length), positions in groups.items():
@@ -151,7 +155,9 @@ def _passages(borrowed: list[_Borrowed], documents: list[Document], words: Words
         numbers = (words.first.searchsorted(at, "right") - 1).tolist()
         holders = [documents[number] for number in numbers]
         first, *copies = (
-            Place(document.id, start, end, moment(document.time) if document.time else None, document.stream)
+            Location(
+                document.id, start, end, moment(document.time) if document.time else None, document.stream
+            )
             for document, start, end in zip(
                 holders, words.start[at].tolist(), words.end[at + length - 1].tolist(), strict=True
             )

@@ -61,7 +61,7 @@ def events(
 
 
 def _summarize(scan: "Scan", outcome: str | None = None) -> None:
-    from spanwatch.events.baselines.history import WARM_UP_FRAMES
+    from spanwatch.events.baselines.volumes import WARM_UP_FRAMES
 
     frames = scan.closed_frames
     summary = f"{counted(scan.documents, 'document')} in {counted(frames, 'frame')}"

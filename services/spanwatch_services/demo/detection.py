@@ -16,7 +16,7 @@ from spanwatch.records import Document
 from spanwatch_services.demo import screen
 from spanwatch_services.demo.deployment import Deployment, Feed
 from spanwatch_services.demo.support import COMPLAINTS, support_messages
-from spanwatch_services.detector.clocks import WITNESSES
+from spanwatch_services.detector.clocks import MIN_DOCUMENTS_FOR_JUMP
 from spanwatch_services.terminal import event_display
 from spanwatch_services.terminal.display import harmless
 
@@ -62,7 +62,7 @@ class DetectionScenario:
             for _ in documents
             if start + frame < time.time()
         ]
-        self._last_to_close = ended[-WITNESSES] if len(ended) >= WITNESSES else -1
+        self._last_to_close = ended[-MIN_DOCUMENTS_FOR_JUMP] if len(ended) >= MIN_DOCUMENTS_FOR_JUMP else -1
         self._unended = len(in_order) - len(ended)
         self._alerts: dict[str, Alert] = {}
         self._shown: deque[Text] = deque(maxlen=50)

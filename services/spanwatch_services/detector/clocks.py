@@ -7,7 +7,7 @@ from statistics import median_low
 
 # A partition's time is the median over the documents that arrived in the last grace period, if so many.
 FEWEST_VOTES, MOST_VOTES = 5, 1000
-WITNESSES = 3  # It takes this many documents to show that time has jumped. Fewer can raise no sudden event.
+MIN_DOCUMENTS_FOR_JUMP = 3  # To show that time has jumped. Fewer can raise no sudden event.
 SETTLE_SECONDS = 3  # One producer's messages reach different partitions this far apart, at most.
 
 
@@ -72,4 +72,6 @@ class Clocks:
         for clock in self._clocks.values():
             latest = clock.latest
             times += [time for at, time in enumerate(latest) if time <= min(latest[at:]) + self._grace]
-        return sorted(times)[-WITNESSES] if len(times) >= WITNESSES else float("-inf")
+        return (
+            sorted(times)[-MIN_DOCUMENTS_FOR_JUMP] if len(times) >= MIN_DOCUMENTS_FOR_JUMP else float("-inf")
+        )

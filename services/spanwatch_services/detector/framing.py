@@ -14,7 +14,7 @@ from spanwatch.errors import BadRecord
 from spanwatch.events import Options
 from spanwatch.parsing.times import format_time
 from spanwatch.records import Document
-from spanwatch_services.detector.clocks import WITNESSES, Clocks
+from spanwatch_services.detector.clocks import MIN_DOCUMENTS_FOR_JUMP, Clocks
 from spanwatch_services.kafka.dead_letters import DeadLetter
 
 LONG_SILENCE = 10  # Grace periods.
@@ -96,7 +96,7 @@ class Framer:
             bool(past)
             or frame.touched_at < end + grace
             or frame.start <= self.clocks.reached()
-            or (silence >= LONG_SILENCE * grace and self.documents >= WITNESSES)
+            or (silence >= LONG_SILENCE * grace and self.documents >= MIN_DOCUMENTS_FOR_JUMP)
         )
 
     def close_oldest(self) -> OpenFrame:

@@ -11,15 +11,17 @@ import msgspec
 
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch.events.alerts import Alert, Phrase, log10_p, moment, p_value
-from spanwatch.events.baselines.history import WARM_UP_FRAMES, Generation
-from spanwatch.events.frames.frame import Frame, Refusal, framed, screen
-from spanwatch.events.grouping.memes import Surges
+from spanwatch.events.baselines.history import History
+from spanwatch.events.baselines.volumes import WARM_UP_FRAMES
+from spanwatch.events.frames.frame import Frame, Refusal, apply_limits, framed
 from spanwatch.events.grouping.muting import Muted
 from spanwatch.events.grouping.stories import LiveStory, Stories, make_id
+from spanwatch.events.grouping.surges import Surges
 from spanwatch.events.options import Options
 from spanwatch.events.reporting.changes import find_changes
-from spanwatch.events.reporting.findings import Account, Describer, Finding
+from spanwatch.events.reporting.findings import AlertBody, Finding
 from spanwatch.events.reporting.redaction import Redactor
+from spanwatch.events.reporting.surges import Describer
 from spanwatch.records import Document
 
 STATE_VERSION = 1
@@ -29,13 +31,14 @@ _log_p, _story = attrgetter("log_p"), attrgetter("story")
 
 # Shares of the memory budget: the elder tree's size when a younger one starts and when that takes over, and
 # the most for both. The rest is for the copy that an array makes as it grows, and for work on the frame.
-_BIRTH, _TAKEOVER, _TREES = 0.35, 0.45, 0.8
+_SECOND_TREE, _TAKEOVER, _TREES = 0.35, 0.45, 0.8
 
 
 class ClosedFrame(NamedTuple):
     alerts: list[Alert]  # The most significant first.
     documents: list[Document]  # Those that were counted, in order: what `restore` must be given.
     refused: list[Refusal]  # Those past a limit, each with a `BadRecord` that names it.
+    words: list[list[list[int]]]  # For each alert, `AlertBody.words`.
 
 
 class _Version(msgspec.Struct):
@@ -45,7 +48,7 @@ class _Version(msgspec.Struct):
 class _State(_Version):
     frame: int
     last_frame: int | None
-    trees: list[tuple[int, int]]  # When each was born, and its number of frames.
+    trees: list[tuple[int, int]]  # When each began, and its number of frames.
     stories: list[LiveStory]
     stops: list[int]
 
@@ -63,11 +66,10 @@ class Detector:
         self.last_frame: int | None = None  # The start of the last one that was closed.
         self.tested_frames = 0  # Those closed by this object that were past warm-up.
         self.untested_documents = 0  # In those frames, but from a stream that was not.
-        self._generations: list[Generation] = []  # The elder, which raises the alerts, and perhaps a younger.
+        self._histories: list[History] = []  # The elder, which raises the alerts, and perhaps a younger.
         self._stories = Stories([], [])
         self._muted = Muted(self.options.mute)
         self._surges: Surges | None = None
-        self.accounts: list[Account] = []  # What lies behind each of the last frame's alerts.
 
     def close_frame(self, start: int, documents: Iterable[Document]) -> ClosedFrame:
         """Count the frame that begins at `start`. Frames come in order; empty ones may be left out."""
@@ -78,53 +80,54 @@ class Detector:
         return map(self._close, framed(frames))
 
     def _close(self, frame: Frame) -> ClosedFrame:
-        start, documents = frame.start, frame.given
+        start, documents = frame.start, frame.received
         if start % self.options.frame or (self.last_frame is not None and start <= self.last_frame):
             raise ValueError(f"{start} is not the start of a frame after the last one")
         if documents and not start <= documents[0].time <= documents[-1].time < start + self.options.frame:
             raise ValueError(f"a document's time is outside the frame that starts at {start}")
-        known = self._generations[0].streams if self._generations else ()
-        frame, refused = screen(frame, known, self.options)
-        self.last_frame, self._surges, self.accounts = start, None, []
-        while self._generations and start - self._generations[0].born >= self.options.history:
-            del self._generations[0]
+        known = self._histories[0].streams.names if self._histories else ()
+        frame, refused = apply_limits(frame, known, self.options)
+        self.last_frame, self._surges = start, None
+        while self._histories and start - self._histories[0].start >= self.options.history:
+            del self._histories[0]
         if not frame.documents:
-            return ClosedFrame([], frame.given, refused)
+            return ClosedFrame([], frame.received, refused, [])
         self._rotate(frame)
-        for generation in self._generations:
-            generation.add(frame)
-        elder = self._generations[0]
-        if elder.is_tested:
+        for history in self._histories:
+            history.add(frame)
+        elder = self._histories[0]
+        if elder.volumes.is_tested:
             self.tested_frames += 1
-            self.untested_documents += elder.untested_documents
-        return ClosedFrame(self._alerts(start), frame.given, refused)
+            self.untested_documents += elder.volumes.untested_documents
+        alerts, bodies = self._alerts(start)
+        return ClosedFrame(alerts, frame.received, refused, [body.words for body in bodies])
 
     @property
     def oldest_frame(self) -> int | None:
         """The start of the oldest frame that `restore` needs; less than `history` before the last one."""
-        return self._generations[0].born if self._generations else None
+        return self._histories[0].start if self._histories else None
 
     @property
     def warming_up(self) -> bool:
         """Whether the next frame can raise no alert, because no stream has a baseline yet."""
-        return not self._generations or len(self.warming_streams) == len(self._generations[0].streams)
+        return not self._histories or len(self.warming_streams) == len(self._histories[0].streams)
 
     @property
     def warming_streams(self) -> list[str | None]:
         """The streams that have been seen, but in too few frames to have a baseline."""
-        return self._generations[0].warming_streams if self._generations else []
+        return self._histories[0].warming_streams if self._histories else []
 
     @property
     def memory(self) -> int:
         """The bytes that the trees hold."""
-        return sum(generation.nbytes for generation in self._generations)
+        return sum(history.nbytes for history in self._histories)
 
     def top_phrases(self, limit: int = 10) -> list[Phrase]:
         """The most surprising phrases of the last frame, whether or not they raised an alert."""
         if self._surges is None:
             return []
-        elder = self._generations[0]
-        describer = Describer(elder, self._surges.correction, self._muted)
+        elder = self._histories[0]
+        describer = Describer(elder, self._surges.corrections.overall, self._muted)
         phrases: dict[str, Phrase] = {}
         for threshold in (math.log(self.options.false_alerts), math.inf):
             if memes := self._surges.memes(threshold):
@@ -139,10 +142,17 @@ class Detector:
 
     def state(self) -> bytes:
         """All that `restore` needs beside the frames. It holds no text."""
-        trees = [(generation.born, generation.frames) for generation in self._generations]
+        trees = [(history.start, history.frames) for history in self._histories]
         stories = list(self._stories.live.values())
         return msgspec.json.encode(
-            _State(STATE_VERSION, self.options.frame, self.last_frame, trees, stories, self._stories.stops)
+            _State(
+                STATE_VERSION,
+                self.options.frame,
+                self.last_frame,
+                trees,
+                stories,
+                self._stories.disappearances,
+            )
         )
 
     @classmethod
@@ -156,29 +166,29 @@ class Detector:
         saved = _load(state, options)
         detector = cls(options)
         detector.last_frame, detector._stories = saved.last_frame, Stories(saved.stories, saved.stops)
-        detector._generations = generations = [Generation(born, options) for born, _ in saved.trees]
-        first, last = generations[0].born if generations else math.inf, saved.last_frame or 0
+        detector._histories = histories = [History(start, options) for start, _ in saved.trees]
+        first, last = histories[0].start if histories else math.inf, saved.last_frame or 0
         for frame in framed(each for each in frames if first <= each[0] <= last):
-            for generation in generations:
-                if frame.documents and generation.born <= frame.start:
-                    generation.add(frame)
-        for generation, (_, wanted) in zip(generations, saved.trees, strict=True):
-            if generation.frames != wanted:
+            for history in histories:
+                if frame.documents and history.start <= frame.start:
+                    history.add(frame)
+        for history, (_, wanted) in zip(histories, saved.trees, strict=True):
+            if history.frames != wanted:
                 raise BadModel(
-                    f"the detector's state rests on {wanted} frames, but {generation.frames} were found"
+                    f"the detector's state rests on {wanted} frames, but {history.frames} were found"
                 )
         return detector
 
     def _rotate(self, frame: Frame) -> None:
         """Tandem trees: a younger one starts when the elder grows large or old, and takes over in time."""
-        memory, history, trees = self.options.memory, self.options.history, self._generations
-        cost = frame.cost(2 if len({*frame.streams, *(trees[0].streams if trees else ())}) > 1 else 1)
+        memory, history, trees = self.options.memory, self.options.history, self._histories
+        cost = frame.cost(2 if len({*frame.streams, *(trees[0].streams.names if trees else ())}) > 1 else 1)
 
-        def fit(newborn: int = 0) -> bool:
-            return sum([tree.nbytes_with(frame) for tree in trees], newborn) <= _TREES * memory
+        def fit(new_tree: int = 0) -> bool:
+            return sum([tree.nbytes_with(frame) for tree in trees], new_tree) <= _TREES * memory
 
         if len(trees) == 2:
-            is_due = frame.start - trees[1].born >= history / 8 or trees[0].nbytes > _TAKEOVER * memory
+            is_due = frame.start - trees[1].start >= history / 8 or trees[0].nbytes > _TAKEOVER * memory
             if trees[1].frames >= WARM_UP_FRAMES and (is_due or not fit()):
                 del trees[0]
             elif not fit():  # A burst must not cost the only baseline.
@@ -190,63 +200,65 @@ class Detector:
             del trees[0]
         if len(trees) == 1:
             # In time to see a few frames like this one before it must take over.
-            is_large = trees[0].nbytes > min(_BIRTH * memory, _TAKEOVER * memory - 3 * cost)
-            if (is_large or frame.start - trees[0].born >= history * 2 / 3) and fit(newborn=cost):
-                trees.append(Generation(frame.start, self.options))
+            is_large = trees[0].nbytes > min(_SECOND_TREE * memory, _TAKEOVER * memory - 3 * cost)
+            if (is_large or frame.start - trees[0].start >= history * 2 / 3) and fit(new_tree=cost):
+                trees.append(History(frame.start, self.options))
         if not trees:
-            trees.append(Generation(frame.start, self.options))
+            trees.append(History(frame.start, self.options))
 
-    def _alerts(self, start: int) -> list[Alert]:
-        elder = self._generations[0]
+    def _alerts(self, start: int) -> tuple[list[Alert], list[AlertBody]]:
+        elder = self._histories[0]
         self._surges = surges = Surges(elder)
         memes = surges.memes(math.log(self.options.false_alerts))
         findings = find_changes(elder, self._muted, self._stories)
         if memes:
-            findings += Describer(elder, surges.correction, self._muted).findings(memes)
+            findings += Describer(elder, surges.corrections.overall, self._muted).findings(memes)
         self._stories.expire(before=start - self.options.story_gap)
         alerts: list[Alert] = []
+        bodies: list[AlertBody] = []
         for finding in sorted(findings, key=_log_p):
             if finding.kind == "change":
-                story, is_new = make_id(*finding.marks.keys), True
-            elif assigned := self._stories.assign(finding.marks, start):
+                story, is_new = make_id(*finding.keys.keys), True
+            elif assigned := self._stories.assign(finding.keys, start):
                 story, is_new = assigned
             else:
                 continue
             # A story's further alerts in one frame must have something particular to say.
-            if is_new or finding.marks.is_rare or story not in map(_story, alerts):
-                alerts.append(self._alert(finding, start, make_id(start, story, len(alerts)), story, is_new))
+            if is_new or finding.keys.is_rare or story not in map(_story, alerts):
+                bodies.append(body := finding.describe())
+                alerts.append(self._alert(finding, body, make_id(start, story, len(alerts)), story, is_new))
         if alerts and self.options.redact:
-            return list(map(self._redactor().alert, alerts))
-        return alerts
+            alerts = list(map(self._redactor().alert, alerts))
+        return alerts, bodies
 
     def _redactor(self) -> Redactor:
-        store = self._generations[0].ledger
-        first, end = store.frame_documents.used[-2:].tolist()
+        store = self._histories[0].store
+        first, end = store.frame_starts.used[-2:].tolist()
         return Redactor(map(store.document, range(first, end)), map(store.document, reversed(range(first))))
 
-    def _alert(self, finding: Finding, start: int, alert_id: str, story: str, is_new: bool) -> Alert:
-        self.accounts.append(account := finding.account())
+    def _alert(self, finding: Finding, body: AlertBody, alert_id: str, story: str, is_new: bool) -> Alert:
+        start = self._histories[0].frame.start
         return Alert(
             id=alert_id,
             kind=finding.kind,
             start=moment(start),
             end=moment(start + self.options.frame),
-            since=moment(account.since),
+            since=moment(body.since),
             p_value=p_value(finding.log_p),
             log10_p=log10_p(finding.log_p),
-            documents=account.documents,
+            documents=body.documents,
             story=story,
             status="new" if is_new else "continuing",
-            scope=account.scope,
-            streams=account.streams,
-            phrases=account.phrases,
-            examples=account.examples,
+            scope=body.scope.extent,
+            streams=body.scope.streams,
+            phrases=body.phrases,
+            examples=body.examples,
         )
 
 
 def oldest_frame_of(state: bytes, options: Options) -> int | None:
     """`Detector.oldest_frame` of the detector that gave this state."""
-    return next((born for born, _ in _load(state, options).trees), None)
+    return next((start for start, _ in _load(state, options).trees), None)
 
 
 def _load(state: bytes, options: Options) -> _State:

@@ -117,13 +117,17 @@ class Options:
         return min(max(2, 3 * HOUR / self.frame), self.long_frames / 4)
 
     @cached_property
-    def gradual(self) -> tuple[float, float]:
-        """The gradual test's share of `false_alerts`, and what a decayed count is worth in it.
+    def gradual_share(self) -> float:
+        """The gradual test's share of `false_alerts`. Long frames show most rises by themselves."""
+        return 0.5 if self.frame < HOUR else 0.1
 
-        A sum over many short frames varies about half as much as a plain count of its size. Long frames
-        show most rises by themselves.
+    @cached_property
+    def effective_count_scale(self) -> float:
+        """The gradual test multiplies its decayed counts by this.
+
+        A decayed sum over many short frames varies about half as much as a plain count of its size.
         """
-        return (0.5, 1.5) if self.frame < HOUR else (0.1, 1.0)
+        return 1.5 if self.frame < HOUR else 1.0
 
     @cached_property
     def story_gap(self) -> int:

@@ -28,7 +28,7 @@ def allocate(length: int, dtype: DTypeLike, directory: Path | None) -> np.ndarra
         raise SpanwatchError(f"can't keep the tree in {directory}: {error.strerror}") from None
 
 
-class Column:
+class GrowableArray:
     """The first `size` items of `data` are in use. The rest are zeros that take no memory until written."""
 
     def __init__(self, dtype: DTypeLike, directory: Path | None = None) -> None:
@@ -43,7 +43,7 @@ class Column:
     def reserve(self, length: int) -> np.ndarray:
         """Make `data` at least this long, and return it."""
         if length > len(self.data):
-            # A copy needs fresh pages, which are dear. Untouched ones cost nothing, unless they are a file's.
+            # A copy needs fresh pages, which are slow. Untouched ones are free, unless they are a file's.
             size, room = length * self.itemsize, 2 * length
             if self._directory is None:
                 generous = (
@@ -66,10 +66,10 @@ class Column:
     def append(self, value: float) -> None:
         self.resize(self.size + 1)[self.size - 1] = value
 
-    def __deepcopy__(self, memo: dict) -> "Column":
-        twin = Column(self.data.dtype, self._directory)
-        twin.data, twin.size = self._copy(len(self.data)), self.size
-        return twin
+    def __deepcopy__(self, memo: dict) -> "GrowableArray":
+        copy = GrowableArray(self.data.dtype, self._directory)
+        copy.data, copy.size = self._copy(len(self.data)), self.size
+        return copy
 
     def _copy(self, length: int) -> np.ndarray:
         data = allocate(length, self.data.dtype, self._directory)
@@ -77,5 +77,5 @@ class Column:
         return data
 
 
-def nbytes_of(columns: list[Column]) -> int:
-    return sum(map(mul, map(_size, columns), map(_itemsize, columns)))
+def nbytes_of(arrays: list[GrowableArray]) -> int:
+    return sum(map(mul, map(_size, arrays), map(_itemsize, arrays)))

@@ -1,5 +1,7 @@
 """Document frequencies of all the n-grams in a run of documents."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from spanwatch.native.jit import kernel, prefetch
@@ -14,28 +16,30 @@ ROW = np.dtype(
     ]
 )
 LEAF = np.dtype([("position", np.uint32), ("document", np.uint32)])  # Counted from the first document.
-LONGEST = 100  # Words. A longer phrase is counted as its first so many are.
-AHEAD = 16  # How many steps early a loop asks for what it will need from a large array.
+MAX_COUNTED_WORDS = 100  # Words. A longer phrase is counted as its first so many are.
+PREFETCH_STEPS = 16  # How many steps early a loop asks for what it will need from a large array.
 
 
-# ROW: the counted nodes above some documents' leaves, parents first; the root, row 0, has no count.
-# LEAF: those leaves, in depth-first order.
-Counts = tuple[np.ndarray, np.ndarray]
+class Counts(NamedTuple):
+    rows: np.ndarray  # ROW; the counted nodes above some documents' leaves, parents first. Row 0 is the root.
+    leaves: np.ndarray  # LEAF; those leaves, in depth-first order
 
 
 @kernel(inline=True)
 def is_counted(nodes: np.ndarray, node: int) -> bool:
-    """Whether a phrase of at most LONGEST words leads to it.
+    """Whether a phrase of at most MAX_COUNTED_WORDS words leads to it.
 
     Near-copies of a text of L words can make L²/2 nodes, and each later copy lies under all of them.
     """
-    return nodes[node].depth <= LONGEST or nodes[nodes[node].parent].depth < LONGEST
+    return nodes[node].depth <= MAX_COUNTED_WORDS or nodes[nodes[node].parent].depth < MAX_COUNTED_WORDS
 
 
 @kernel(inline=True)
-def counted_node(nodes: np.ndarray, node: int) -> int:
-    """The nearest at or above this one. It halves the way there, so a `parent` below may skip some nodes,
-    which a tree that removes documents can't allow.
+def climb_to_counted(nodes: np.ndarray, node: int) -> int:
+    """The nearest counted node at or above this one.
+
+    It shortens the path as it climbs (path halving, as in union-find), so the `parent` of an uncounted node
+    may skip some nodes. A tree that removes documents can't allow that.
     """
     while not is_counted(nodes, node):
         if not is_counted(nodes, nodes[node].parent):
@@ -50,24 +54,25 @@ def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarr
 
     Each leaf adds 1, each pair of one document's leaves that are neighbors in depth-first order takes 1
     from their lowest common ancestor, and sums run upward (Hui 1992). Every node is visited once, however
-    many documents pass through it.
+    many documents pass through it. `bounds` is int64[documents + 1], ascending positions in `leaf_parent`.
+    It overwrites the nodes' `scratch`. The root's count is 0.
     """
     base, size = bounds[0], bounds[-1] - bounds[0]
     node, up = np.empty(len(nodes), np.uint32), np.empty(len(nodes), np.uint32)
     leaf_row = np.empty(size, np.int32)
-    node[0] = up[0] = nodes[0].mark = 0
+    node[0] = up[0] = nodes[0].scratch = 0
     n, last = 1, bounds[-1] - 1
     for document in range(len(bounds) - 1):
         for position in range(bounds[document], bounds[document + 1] - 1):
-            prefetch(nodes, leaf_parent[min(position + AHEAD, last)])
-            prefetch(nodes, nodes[leaf_parent[min(position + AHEAD // 2, last)]].parent)
-            lowest = counted_node(nodes, leaf_parent[position])
+            prefetch(nodes, leaf_parent[min(position + PREFETCH_STEPS, last)])
+            prefetch(nodes, nodes[leaf_parent[min(position + PREFETCH_STEPS // 2, last)]].parent)
+            lowest = climb_to_counted(nodes, leaf_parent[position])
             above, fresh = lowest, 0
-            while not (nodes[above].mark < n and node[nodes[above].mark] == above):
+            while not (nodes[above].scratch < n and node[nodes[above].scratch] == above):
                 above, fresh = nodes[above].parent, fresh + 1
-            row, above = nodes[above].mark, lowest
+            row, above = nodes[above].scratch, lowest
             for new in range(n + fresh - 1, n - 1, -1):
-                node[new], up[new], nodes[above].mark = above, new - 1 if new > n else row, new
+                node[new], up[new], nodes[above].scratch = above, new - 1 if new > n else row, new
                 above = nodes[above].parent
             n += fresh
             leaf_row[position - base] = n - 1 if fresh else row
@@ -113,4 +118,4 @@ def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarr
     for row in range(n - 1, 0, -1):
         rows[up[row]].documents += rows[row].documents
     rows[0].documents = 0
-    return rows, leaves
+    return Counts(rows, leaves)

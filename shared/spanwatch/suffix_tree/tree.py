@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from spanwatch.native.growable import Column, nbytes_of
+from spanwatch.native.growable import GrowableArray, nbytes_of
 from spanwatch.native.jit import typed_once
 from spanwatch.suffix_tree import tree_kernels as kernels
 from spanwatch.suffix_tree.tree_kernels import (
     EDGE,
     EDGES,
-    KIN,
     MAX_LOAD,
     NODE,
     NODES,
     ORIGIN_SHIFT,
+    SIBLINGS,
     TOTALS,
     Tree,
 )
@@ -30,30 +30,36 @@ _insert = typed_once(kernels.insert)
 class SuffixTree:
     """Every n-gram of the documents added so far. With a directory, its arrays are files there.
 
-    Its table of edges takes `head_start` bytes at once, to skip the first rounds of growth.
+    Its table of edges takes `initial_bytes` bytes at once, to skip the first rounds of growth.
     """
 
-    def __init__(self, directory: Path | None = None, head_start: int = 0) -> None:
-        self.text = Column(np.uint64, directory)
-        self.leaf_parent = Column(np.uint32, directory)
-        self.nodes = Column(NODE, directory)
+    def __init__(self, directory: Path | None = None, initial_bytes: int = 0) -> None:
+        self.text = GrowableArray(np.uint64, directory)
+        self.leaf_parent = GrowableArray(np.uint32, directory)
+        self.nodes = GrowableArray(NODE, directory)
         self.nodes.size = 1
-        self._edges = Column(EDGE, directory)
-        self._edges.resize(max(head_start // EDGE.itemsize, _FEWEST_SLOTS))
-        self._kin = Column(KIN, directory)
+        self._edges = GrowableArray(EDGE, directory)
+        self._edges.resize(max(initial_bytes // EDGE.itemsize, _FEWEST_SLOTS))
+        self._siblings = GrowableArray(SIBLINGS, directory)
         self._totals = np.zeros(TOTALS, np.int64)
         self._totals[NODES] = 1
-        self.columns = [self.text, self.leaf_parent, self.nodes, self._edges, self._kin]
+        self.storage = [self.text, self.leaf_parent, self.nodes, self._edges, self._siblings]
 
     @property
     def nbytes(self) -> int:
-        return nbytes_of(self.columns)
+        return nbytes_of(self.storage)
 
     @property
     def arrays(self) -> Tree:
         """For kernels; valid until the next change."""
-        edges, kin = self._edges.used, self._kin.used
-        return self.text.data, self.leaf_parent.data, self.nodes.data, edges, kin, self._totals
+        return Tree(
+            self.text.data,
+            self.leaf_parent.data,
+            self.nodes.data,
+            self._edges.used,
+            self._siblings.used,
+            self._totals,
+        )
 
     def add(self, word: np.ndarray, first: np.ndarray) -> int:
         """Add documents, laid out as in `Words`. Returns where they start in `text`."""
@@ -89,18 +95,18 @@ class SuffixTree:
     def _grow_edges(self, more: float) -> None:
         before = self._edges.size
         self._edges.resize(int(max(_GROWTH * before, (self._totals[EDGES] + more) / MAX_LOAD + 1)))
-        kernels.spread(self._edges.used, before)
+        kernels.rehash_in_place(self._edges.used, before)
 
 
 def edge_bytes(words: int) -> int:
-    """The head start with which a tree of so much prose need not grow its table."""
+    """The `initial_bytes` with which a tree of so much prose need not grow its table."""
     return int(words * _EDGES_PER_WORD / MAX_LOAD) * EDGE.itemsize
 
 
 class RemovableTree(SuffixTree):
     """A suffix tree whose documents, numbered from 0 as they are added, can be removed in any order.
 
-    Their nodes and edges are reused at once, and their place in `text` once half of it is unused.
+    Their nodes and edges are reused at once, and their room in `text` once half of it is unused.
     """
 
     def __init__(self, directory: Path | None = None) -> None:
@@ -112,7 +118,7 @@ class RemovableTree(SuffixTree):
     def _add(self, word: np.ndarray, first: np.ndarray, attached: np.ndarray) -> int:
         if self.text.size > 2 * self.positions:
             self._compact()
-        self._kin.resize(2 * max(self.text.size, self.nodes.size) + 2 * len(word))
+        self._siblings.resize(2 * max(self.text.size, self.nodes.size) + 2 * len(word))
         base = super()._add(word, first, attached)
         self.bounds.update(enumerate(pairwise((first + base).tolist()), self._added))
         self._added += len(first) - 1
@@ -120,7 +126,7 @@ class RemovableTree(SuffixTree):
         return base
 
     def _origins(self, nodes: np.ndarray) -> np.ndarray:
-        return self._kin.data["origin"][::2][nodes]
+        return self._siblings.data["origin"][::2][nodes]
 
     def remove(self, document: int) -> None:
         start, end = self.bounds.pop(document)
@@ -138,10 +144,15 @@ class RemovableTree(SuffixTree):
         }
         self._totals[ORIGIN_SHIFT] += self.text.size - self.positions
 
-        kin = self._kin.used
-        for column in (self.text.used, self.leaf_parent.used, kin[1::2][: len(kept)]):
-            column[: self.positions] = column[kept]
-        for refs in (self._edges.used["child"], kin["first_child"], kin["next"], kin["previous"]):
+        siblings = self._siblings.used
+        for array in (self.text.used, self.leaf_parent.used, siblings[1::2][: len(kept)]):
+            array[: self.positions] = array[kept]
+        for refs in (
+            self._edges.used["child"],
+            siblings["first_child"],
+            siblings["next"],
+            siblings["previous"],
+        ):
             leaves = refs < 0
             refs[leaves] = ~moved.take(~refs[leaves], mode="clip")  # Unused entries hold stale refs.
         self.nodes.used["position"] = moved[self.nodes.used["position"]]

@@ -8,6 +8,8 @@ Most edges are near the root. Their keys follow from the words alone, so they ca
 The busiest indexes are unsigned, which spares numba's check for negative ones.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from spanwatch.native.jit import kernel, prefetch
@@ -19,11 +21,11 @@ NODE = np.dtype(
         ("position", np.uint32),  # Of a leaf beneath it.
         ("suffix_link", np.uint32),  # In a free node: the next free one.
         ("split_from", np.int32),  # The ref at the end of the edge that it was made on.
-        ("mark", np.uint32),  # Scratch for any kernel, which must check it against a list of its own.
+        ("scratch", np.uint32),  # Scratch for any kernel, which must check it against a list of its own.
     ]
 )
 EDGE = np.dtype([("key", np.uint64), ("child", np.int32)])  # A child of 0 marks an empty slot.
-KIN = np.dtype(
+SIBLINGS = np.dtype(
     [
         ("first_child", np.int32),
         ("next", np.int32),
@@ -41,15 +43,13 @@ _SHALLOW = 4  # Words.
 _AHEAD = 4  # Positions.
 
 
-# A plain tuple is quicker to make and to pass to a kernel than a named one.
-Tree = tuple[
-    np.ndarray,  # text: uint64[positions]
-    np.ndarray,  # leaf_parent: uint32[positions]
-    np.ndarray,  # nodes: NODE[nodes]
-    np.ndarray,  # edges: EDGE[slots]
-    np.ndarray,  # kin: KIN[2 * positions], nodes and leaves in turn; empty if nothing is ever removed
-    np.ndarray,  # totals: int64[TOTALS]
-]
+class Tree(NamedTuple):
+    text: np.ndarray  # uint64[positions]
+    leaf_parent: np.ndarray  # uint32[positions]
+    nodes: np.ndarray  # NODE[nodes]
+    edges: np.ndarray  # EDGE[slots]
+    siblings: np.ndarray  # SIBLINGS[2 * positions], nodes and leaves in turn; empty if nothing is removed
+    totals: np.ndarray  # int64[TOTALS]
 
 
 @kernel(inline=True)
@@ -103,10 +103,11 @@ def _delete(edges: np.ndarray, key: np.uint64) -> None:
 
 
 @kernel(allocates=True)
-def spread(edges: np.ndarray, before: int) -> None:
+def rehash_in_place(edges: np.ndarray, before: int) -> None:
     """Rehash in place a table that has grown from so many slots, which spares most fresh pages.
 
     Homes keep their order, so from the end nearly every key moves past all that are still to move.
+    `edges` is EDGE[slots], all empty from `before` on. Takes time linear in `before`.
     """
     waiting, n = np.empty(before, EDGE), 0
     for old in range(before - 1, -1, -1):
@@ -114,41 +115,43 @@ def spread(edges: np.ndarray, before: int) -> None:
         if child != 0:
             edges[old].key, edges[old].child = 0, 0
             slot = _slot(edges, key)
-            is_clear = old < np.int64(_home(key, len(edges))) <= np.int64(slot)
-            edge, n = edges[slot] if is_clear else waiting[n], n + (not is_clear)
-            edge.key, edge.child = key, child
+            if old < np.int64(_home(key, len(edges))) <= np.int64(slot):
+                edges[slot].key, edges[slot].child = key, child
+            else:
+                waiting[n].key, waiting[n].child = key, child
+                n += 1
     for edge in waiting[:n]:
         _put(edges, edge.key, edge.child)
 
 
 @kernel(inline=True)
-def _at(ref: int) -> int:
-    """A ref's index in `kin`."""
+def _sibling_index(ref: int) -> int:
+    """A ref's index in `siblings`."""
     return 2 * ref if ref >= 0 else 2 * ~ref + 1
 
 
 @kernel(inline=True)
-def _adopt(kin: np.ndarray, parent: int, child: int) -> None:
-    sibling = kin[_at(parent)].first_child
-    kin[_at(child)].next, kin[_at(child)].previous = sibling, 0
+def _link_child(siblings: np.ndarray, parent: int, child: int) -> None:
+    sibling = siblings[_sibling_index(parent)].first_child
+    siblings[_sibling_index(child)].next, siblings[_sibling_index(child)].previous = sibling, 0
     if sibling != 0:
-        kin[_at(sibling)].previous = child
-    kin[_at(parent)].first_child = child
+        siblings[_sibling_index(sibling)].previous = child
+    siblings[_sibling_index(parent)].first_child = child
 
 
 @kernel(inline=True)
-def _disown(kin: np.ndarray, parent: int, child: int) -> None:
-    before, after = kin[_at(child)].previous, kin[_at(child)].next
+def _unlink_child(siblings: np.ndarray, parent: int, child: int) -> None:
+    before, after = siblings[_sibling_index(child)].previous, siblings[_sibling_index(child)].next
     if before == 0:
-        kin[_at(parent)].first_child = after
+        siblings[_sibling_index(parent)].first_child = after
     else:
-        kin[_at(before)].next = after
+        siblings[_sibling_index(before)].next = after
     if after != 0:
-        kin[_at(after)].previous = before
+        siblings[_sibling_index(after)].previous = before
 
 
 @kernel(inline=True)
-def _look_ahead(text: np.ndarray, nodes: np.ndarray, edges: np.ndarray, position: int) -> None:
+def _prefetch_edges(text: np.ndarray, nodes: np.ndarray, edges: np.ndarray, position: int) -> None:
     """Start to fetch the shallow edges of a suffix far ahead, and what those of a nearer one lead to."""
     if position + 2 * _AHEAD + _SHALLOW < len(text):
         far = near = np.uint64(0)
@@ -159,7 +162,7 @@ def _look_ahead(text: np.ndarray, nodes: np.ndarray, edges: np.ndarray, position
         for depth in range(_SHALLOW - 1):  # The deepest is seldom there.
             near = _extend(near, text[np.uint64(position + _AHEAD + depth)])
             slot = _home(near, len(edges))
-            child = edges[slot].child * (edges[slot].key == near)
+            child = edges[slot].child * (edges[slot].key == near)  # A branch here would be mispredicted.
             prefetch(nodes, max(child, 0))
             prefetch(text, max(~child, 0) + depth)
 
@@ -172,7 +175,7 @@ def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.nda
     room for a node at each position. Unless it is empty, `attached[position - base]` is set to the node
     that a leaf hung from when it was made, which spells the longest match with anything before it.
     """
-    text, leaf_parent, nodes, edges, kin, totals = tree
+    text, leaf_parent, nodes, edges, siblings, totals = tree
     unknown = np.uint64(len(edges))
     for document in range(done, len(first) - 1):
         suffix, end = base + first[document], base + first[document + 1] - 1
@@ -182,7 +185,7 @@ def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.nda
         node, slot = np.uint32(0), unknown
         for i in range(suffix, end + 1):
             word, unlinked = text[np.uint64(i)], 0
-            _look_ahead(text, nodes, edges, i)
+            _prefetch_edges(text, nodes, edges, i)
             while suffix <= i and suffix < end:
                 depth = nodes[node].depth
                 if suffix + depth == i:
@@ -231,16 +234,19 @@ def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.nda
                     if unlinked:
                         nodes[unlinked].suffix_link = parent
                     unlinked = parent
-                    if len(kin):
-                        _disown(kin, node, child)
-                        _adopt(kin, node, parent)
-                        kin[_at(parent)].first_child, kin[_at(parent)].origin = 0, kin[_at(child)].origin
-                        _adopt(kin, parent, child)
+                    if len(siblings):
+                        _unlink_child(siblings, node, child)
+                        _link_child(siblings, node, parent)
+                        (
+                            siblings[_sibling_index(parent)].first_child,
+                            siblings[_sibling_index(parent)].origin,
+                        ) = 0, siblings[_sibling_index(child)].origin
+                        _link_child(siblings, parent, child)
 
                 leaf_parent[np.uint64(suffix)] = parent
-                if len(kin):
-                    _adopt(kin, parent, ~suffix)
-                    kin[_at(~suffix)].origin = suffix + totals[ORIGIN_SHIFT]
+                if len(siblings):
+                    _link_child(siblings, parent, ~suffix)
+                    siblings[_sibling_index(~suffix)].origin = suffix + totals[ORIGIN_SHIFT]
                 if len(attached):
                     attached[suffix - base] = parent
                 suffix += 1
@@ -250,24 +256,29 @@ def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.nda
 
 @kernel()
 def remove(tree: Tree, start: int, end: int) -> None:
-    """Take out the document at `text[start:end]`, leaving the tree of the others. Needs `kin`."""
-    text, leaf_parent, nodes, edges, kin, totals = tree
+    """Take out the document at `text[start:end]`, leaving the tree of the others.
+
+    The tree must have `siblings`. Each suffix costs constant time, plus the nodes that quote its position.
+    """
+    text, leaf_parent, nodes, edges, siblings, totals = tree
     for suffix in range(start, end):
         node = leaf_parent[suffix]
-        _disown(kin, node, ~suffix)
+        _unlink_child(siblings, node, ~suffix)
         if text[suffix + nodes[node].depth] != 0:
             _delete(edges, _key(text, suffix, node, nodes[node].depth))
             totals[EDGES] -= 1
-        child = kin[_at(node)].first_child
-        if node != 0 and kin[_at(child)].next == 0:  # It no longer branches: its one child takes its place.
+        child = siblings[_sibling_index(node)].first_child
+        if (
+            node != 0 and siblings[_sibling_index(child)].next == 0
+        ):  # It no longer branches: its one child takes its place.
             parent = nodes[node].parent
             position = nodes[child].position if child > 0 else ~child
             if text[position + nodes[node].depth] != 0:
                 _delete(edges, _key(text, position, node, nodes[node].depth))
                 totals[EDGES] -= 1
             _put(edges, _key(text, position, parent, nodes[parent].depth), child)
-            _disown(kin, parent, node)
-            _adopt(kin, parent, child)
+            _unlink_child(siblings, parent, node)
+            _link_child(siblings, parent, child)
             if child > 0:
                 nodes[child].parent = parent
             else:
@@ -277,7 +288,7 @@ def remove(tree: Tree, start: int, end: int) -> None:
             node = parent
         # A node has the position of one of its children, so those that have this one form a path.
         while node != 0 and nodes[node].position == suffix:
-            child = kin[_at(node)].first_child
+            child = siblings[_sibling_index(node)].first_child
             nodes[node].position = nodes[child].position if child > 0 else ~child
             node = nodes[node].parent
 
@@ -286,8 +297,11 @@ def remove(tree: Tree, start: int, end: int) -> None:
 def locate(
     tree: Tree, words: np.ndarray, starts: np.ndarray, lengths: np.ndarray, tags: np.ndarray
 ) -> np.ndarray:
-    """int32[phrases, tags]: the ref at or just below each phrase with each word XOR a tag; 0 if absent."""
-    text, _, nodes, edges, _, _ = tree
+    """int32[phrases, tags]: the ref at or just below each phrase with each word XOR a tag; 0 if absent.
+
+    Phrase i is `lengths[i]` of the uint64 `words` from `starts[i]`. Each word costs one lookup for each tag.
+    """
+    text, nodes, edges = tree.text, tree.nodes, tree.edges
     refs = np.zeros((len(starts), len(tags)), np.int32)
     for phrase in range(len(starts)):
         for column, tag in enumerate(tags):

@@ -7,8 +7,8 @@ known by a 64-bit hash, so there is no vocabulary.
 
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from spanwatch.native.jit import kernel
@@ -19,7 +19,7 @@ _ONE, _TWO = np.uint64(1), np.uint64(2)
 CHUNK_CHARACTERS = 1 << 17  # Tokens take far more room than words do, so few are held at once.
 
 
-class Words(msgspec.Struct):
+class Words(NamedTuple):
     """Text i owns the positions `first[i]:first[i + 1]`: one for each word, then one whose word is 0."""
 
     word: np.ndarray  # uint64[positions]
@@ -29,7 +29,7 @@ class Words(msgspec.Struct):
     digest: np.ndarray  # uint64[texts]; of all the words of a text; 0 if it has none
 
     def select(self, texts: np.ndarray) -> "Words":
-        return Words(*_gather(self.word, self.start, self.end, self.first, self.digest, texts))
+        return _select(self, texts)
 
     def part(self, low: int, high: int) -> "Words":
         start, end = self.first.item(low), self.first.item(high)
@@ -40,12 +40,32 @@ class Words(msgspec.Struct):
         return self.word[self.first[text] : self.first[text + 1] - 1]
 
 
+class Occurrences(NamedTuple):
+    texts: np.ndarray  # int64; those that hold a phrase
+    positions: np.ndarray  # int64; where it first starts in each
+
+
+class _Tokens(NamedTuple):
+    """The fields of `Tokens` that words are made from."""
+
+    first: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+    word: np.ndarray
+    category: np.ndarray
+
+
+# The tokens that join others into a word or begin a link, and their indexes in `_special_tokens()`.
+_SPECIAL = ". , : / _ ' ’ s www"
+_DOT, _COMMA, _COLON, _SLASH, _UNDERSCORE, _APOSTROPHE, _CURLY_APOSTROPHE, _S, _WWW = range(9)
+
+
 def split(texts: Sequence[str]) -> Words:
     step = max(1, len(texts) * CHUNK_CHARACTERS // (sum(map(len, texts)) + 1))
     if step >= len(texts):
         return _split_chunk(texts)
     parts = [_split_chunk(texts[at : at + step]) for at in range(0, len(texts), step)]
-    word, start, end, firsts, digest = zip(*map(msgspec.structs.astuple, parts), strict=True)
+    word, start, end, firsts, digest = zip(*parts, strict=True)
     first = np.cumsum(np.concatenate([[0], *map(np.diff, firsts)]))
     return Words(
         np.concatenate(word), np.concatenate(start), np.concatenate(end), first, np.concatenate(digest)
@@ -54,12 +74,13 @@ def split(texts: Sequence[str]) -> Words:
 
 def _split_chunk(texts: Sequence[str]) -> Words:
     tokens = tokenize(texts, facets=False)
-    return Words(*_join(tokens.first, tokens.start, tokens.end, tokens.word, tokens.category, _marks()))
+    needed = _Tokens(tokens.first, tokens.start, tokens.end, tokens.word, tokens.category)
+    return _join_tokens(needed, _special_tokens())
 
 
 @cache
-def _marks() -> np.ndarray:
-    return tokenize([". , : / _ ' ’ s www"]).word
+def _special_tokens() -> np.ndarray:
+    return tokenize([_SPECIAL]).word
 
 
 @kernel(inline=True)
@@ -68,95 +89,100 @@ def _combine(digest: np.uint64, word: np.uint64) -> np.uint64:
     return digest ^ (digest >> np.uint64(31))
 
 
+@kernel(inline=True)
+def _touches_previous(tokens: _Tokens, i: np.uint64, stop: np.uint64) -> bool:
+    return bool(i < stop and tokens.start[i] == tokens.end[i - _ONE])
+
+
+@kernel(inline=True)
+def _starts_link(tokens: _Tokens, i: np.uint64, stop: np.uint64, special: np.ndarray) -> bool:
+    word, after = tokens.word, i + _ONE
+    if after + _ONE >= stop or not _touches_previous(tokens, after, stop):
+        return False
+    if word[after] == special[_COLON]:
+        return bool(after + _TWO < stop and word[after + _ONE] == word[after + _TWO] == special[_SLASH])
+    return word[i] == special[_WWW] and word[after] == special[_DOT]
+
+
+@kernel(inline=True)
+def _is_contraction(tokens: _Tokens, i: np.uint64, special: np.ndarray) -> bool:
+    """Whether token i is an apostrophe before one or two characters."""
+    is_apostrophe = tokens.word[i] == special[_APOSTROPHE] or tokens.word[i] == special[_CURLY_APOSTROPHE]
+    return is_apostrophe and tokens.end[i + _ONE] - tokens.start[i + _ONE] <= 2
+
+
+@kernel(inline=True)
+def _is_inner_punctuation(tokens: _Tokens, i: np.uint64, special: np.ndarray) -> bool:
+    """Whether token i joins the tokens on either side, as in "user_id", "10:30" and "U.S"."""
+    token, before, after = tokens.word[i], i - _ONE, i + _ONE
+    in_number = tokens.category[before] == tokens.category[after] == DIGIT
+    if token == special[_DOT]:
+        shorter = min(tokens.end[before] - tokens.start[before], tokens.end[after] - tokens.start[after])
+        return in_number or shorter == 1
+    if token == special[_COMMA] or token == special[_COLON]:
+        return in_number
+    return token == special[_UNDERSCORE]
+
+
 @kernel(allocates=True)
-def _join(
-    firsts: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    tokens: np.ndarray,
-    category: np.ndarray,
-    marks: np.ndarray,
-) -> tuple:
-    """The fields of `Words`, from those of `Tokens`. `marks` is what `_marks` gives."""
-    dot, comma, colon, slash, underscore, apostrophe, curly, s, www = marks
-    texts = len(firsts) - 1
-    word = np.empty(len(tokens) + texts, np.uint64)
+def _join_tokens(tokens: _Tokens, special: np.ndarray) -> Words:
+    """The words of tokenized texts, in one pass. There are never more words than tokens."""
+    category, texts = tokens.category, len(tokens.first) - 1
+    word = np.empty(len(category) + texts, np.uint64)
     start, end = np.empty(len(word), np.int32), np.empty(len(word), np.int32)
     first, digest = np.zeros(texts + 1, np.int64), np.zeros(texts, np.uint64)
     n = np.uint64(0)  # Indexes are unsigned, which spares numba's check for negative ones.
     for text in range(texts):
-        i, stop, whole = np.uint64(firsts[text]), np.uint64(firsts[text + 1]), np.uint64(0)
+        i, stop, whole = np.uint64(tokens.first[text]), np.uint64(tokens.first[text + 1]), np.uint64(0)
         while i < stop:
             if category[i] == OTHER:
                 i += _ONE
                 continue
-            j, value = i + _ONE, tokens[i]
-            if category[i] != UNSPACED and j + _ONE < stop and starts[j] == ends[i]:
-                has_scheme = (
-                    tokens[j] == colon and j + _TWO < stop and tokens[j + _ONE] == tokens[j + _TWO] == slash
-                )
-                if has_scheme or (value == www and tokens[j] == dot):
-                    while j < stop and starts[j] == ends[j - _ONE] and category[j] != UNSPACED:
-                        j += _ONE
-                    i = j
-                    continue
-            while category[i] != UNSPACED and j < stop and starts[j] == ends[j - _ONE]:
+            j, value = i + _ONE, tokens.word[i]  # The word is the tokens from i up to j.
+            if category[i] != UNSPACED and _starts_link(tokens, i, stop, special):
+                while _touches_previous(tokens, j, stop) and category[j] != UNSPACED:
+                    j += _ONE
+                i = j
+                continue
+            while category[i] != UNSPACED and _touches_previous(tokens, j, stop):
                 if category[j] > DIGIT:
-                    if j + _ONE == stop or category[j + _ONE] > DIGIT or starts[j + _ONE] != ends[j]:
+                    if not _touches_previous(tokens, j + _ONE, stop) or category[j + _ONE] > DIGIT:
                         break
-                    if (tokens[j] == apostrophe or tokens[j] == curly) and ends[j + _ONE] - starts[
-                        j + _ONE
-                    ] <= 2:
-                        if tokens[j + _ONE] != s:  # "Ecuador's" counts as "Ecuador"; "can't" is its own word.
-                            value = _combine(value, tokens[j + _ONE])
+                    if _is_contraction(tokens, j, special):
+                        # "Ecuador's" counts as "Ecuador"; "can't" is its own word.
+                        if tokens.word[j + _ONE] != special[_S]:
+                            value = _combine(value, tokens.word[j + _ONE])
                         j += _TWO
                         continue
-                    in_number = category[j - _ONE] == category[j + _ONE] == DIGIT
-                    by_initial = (
-                        min(ends[j - _ONE] - starts[j - _ONE], ends[j + _ONE] - starts[j + _ONE]) == 1
-                    )
-                    if not (
-                        tokens[j] == underscore
-                        or (tokens[j] == dot and (in_number or by_initial))
-                        or (in_number and (tokens[j] == comma or tokens[j] == colon))
-                    ):
+                    if not _is_inner_punctuation(tokens, j, special):
                         break
-                value = _combine(value, tokens[j])
+                value = _combine(value, tokens.word[j])
                 j += _ONE
-            word[n], start[n], end[n] = value | _ONE, starts[i], ends[j - _ONE]
+            word[n], start[n], end[n] = value | _ONE, tokens.start[i], tokens.end[j - _ONE]
             whole = _combine(whole, value | _ONE)
             n += _ONE
             i = j
         word[n], start[n], end[n] = 0, 0, 0
         n += _ONE
         first[text + 1], digest[text] = n, whole
-    return word[:n], start[:n], end[:n], first, digest
+    return Words(word[:n], start[:n], end[:n], first, digest)
 
 
 @kernel(allocates=True)
-def _gather(
-    word: np.ndarray,
-    start: np.ndarray,
-    end: np.ndarray,
-    first: np.ndarray,
-    digest: np.ndarray,
-    texts: np.ndarray,
-) -> tuple:
-    new_first, new_digest = np.zeros(len(texts) + 1, np.int64), np.empty(len(texts), np.uint64)
+def _select(words: Words, texts: np.ndarray) -> Words:
+    """The words of these texts, given as int64 indexes. Takes time linear in the result."""
+    first, digest = np.zeros(len(texts) + 1, np.int64), np.empty(len(texts), np.uint64)
     for i, text in enumerate(texts):
-        new_first[i + 1], new_digest[i] = new_first[i] + first[text + 1] - first[text], digest[text]
-    size = new_first[-1]
-    new_word, new_start, new_end = (
-        np.empty(size, np.uint64),
-        np.empty(size, np.int32),
-        np.empty(size, np.int32),
-    )
+        first[i + 1] = first[i] + words.first[text + 1] - words.first[text]
+        digest[i] = words.digest[text]
+    word = np.empty(first[-1], np.uint64)
+    start, end = np.empty(len(word), np.int32), np.empty(len(word), np.int32)
     n = 0
     for text in texts:
-        for position in range(first[text], first[text + 1]):
-            new_word[n], new_start[n], new_end[n] = word[position], start[position], end[position]
+        for position in range(words.first[text], words.first[text + 1]):
+            word[n], start[n], end[n] = words.word[position], words.start[position], words.end[position]
             n += 1
-    return new_word, new_start, new_end, new_first, new_digest
+    return Words(word, start, end, first, digest)
 
 
 @kernel(inline=True)
@@ -179,8 +205,8 @@ def digest_of(word: np.ndarray, start: int, length: int) -> np.uint64:
 
 
 @kernel(allocates=True)
-def occurrences(word: np.ndarray, first: np.ndarray, phrase: np.ndarray) -> tuple:
-    """The texts that hold a non-empty phrase, and the first position of it in each, by a scan.
+def occurrences(word: np.ndarray, first: np.ndarray, phrase: np.ndarray) -> Occurrences:
+    """The texts that hold a non-empty phrase, and the first position of it in each, in one linear scan.
 
     `first` may be any run of `Words.first`; texts are numbered from the start of that run.
     """
@@ -206,4 +232,4 @@ def occurrences(word: np.ndarray, first: np.ndarray, phrase: np.ndarray) -> tupl
                 text += 1
             texts[n], positions[n] = text, position - matched
             n, matched, position = n + 1, 0, first[text + 1]
-    return texts[:n], positions[:n]
+    return Occurrences(texts[:n], positions[:n])

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from spanwatch.events import Detector, Options
-from spanwatch.events.baselines.history import Generation
+from spanwatch.events.baselines.history import History
 from spanwatch.events.frames.frame import make_frame
 from spanwatch.records import Document
-from spanwatch.suffix_tree.document_counts import LONGEST, count_documents
+from spanwatch.suffix_tree.document_counts import MAX_COUNTED_WORDS, count_documents
 from spanwatch.suffix_tree.tree import RemovableTree, SuffixTree
-from spanwatch.suffix_tree.tree_kernels import EDGE, spread
+from spanwatch.suffix_tree.tree_kernels import EDGE, rehash_in_place
 from spanwatch.text.words import occurrences, split
 
 
@@ -92,22 +92,22 @@ def test_removed_documents_give_their_space_back():
 @pytest.mark.parametrize("seed", range(10))
 def test_averages_survive_splits_and_a_second_stream(seed):
     rng, options = random.Random(seed), Options("1d", half_life="8d")
-    generation, frames = Generation(0, options), []
+    history, frames = History(0, options), []
     for number in range(8):
         texts = {s: sorted({*random_texts(rng, 4, longest=6), "a"} - {""}) for s in "xy"[: 1 + (number > 3)]}
         frames.append({stream: frequencies(own) for stream, own in texts.items()})
         documents = [Document(text, number, None, stream) for stream in texts for text in texts[stream]]
-        generation.add(make_frame(number, documents))
+        history.add(make_frame(number, documents))
     fades = np.array([0, 0.5 ** (1 / options.short_frames), 0.5 ** (1 / 8)])
     for gram in {gram for frame in frames for own in frame.values() for gram in own}:
         phrase = (np.array(gram, np.uint64), np.array([0]), np.array([len(gram)]))
         wanted = [
             sum(f.get(s, {}).get(gram, 0) * fades**age for age, f in enumerate(frames[::-1])) for s in "xy"
         ]
-        assert generation.by_stream.sums(*phrase, generation.tags)[0] == pytest.approx(
+        assert history.by_stream.sums(*phrase, history.streams.tags)[0] == pytest.approx(
             np.array(wanted), rel=1e-5
         )
-        assert generation.phrases.sums(*phrase, generation.tags[:1])[0, 0] == pytest.approx(
+        assert history.all_streams.sums(*phrase, history.streams.tags[:1])[0, 0] == pytest.approx(
             sum(wanted), rel=1e-5
         )
 
@@ -118,59 +118,67 @@ def test_after_a_takeover_the_averages_are_those_of_the_frames_since_its_birth()
         texts = sorted({*random_texts(rng, 4, longest=5), "a"} - {""})
         frames.append(frequencies(texts))
         detector.close_frame(number, [Document(text, number) for text in texts])
-    elder = detector._generations[0]
-    assert 44 <= elder.born == detector.oldest_frame
+    elder = detector._histories[0]
+    assert 44 <= elder.start == detector.oldest_frame
     for gram in {gram for frame in frames for gram in frame}:
-        sums = elder.phrases.sums(np.array(gram, np.uint64), np.array([0]), np.array([len(gram)]), elder.tags)
-        wanted = sum(frame[gram] * 0.5 ** (age / 4) for age, frame in enumerate(frames[elder.born :][::-1]))
+        sums = elder.all_streams.sums(
+            np.array(gram, np.uint64), np.array([0]), np.array([len(gram)]), elder.streams.tags
+        )
+        wanted = sum(frame[gram] * 0.5 ** (age / 4) for age, frame in enumerate(frames[elder.start :][::-1]))
         assert sums[0, 0, 2] == pytest.approx(wanted, rel=1e-5)
 
 
 def test_one_word_repeated_and_near_copies_touch_few_nodes():
     tree = SuffixTree()
-    assert rows_of(tree, add(tree, ["spam " * 200_000] * 2))["documents"][1:].tolist() == [2] * LONGEST
+    assert (
+        rows_of(tree, add(tree, ["spam " * 200_000] * 2))["documents"][1:].tolist() == [2] * MAX_COUNTED_WORDS
+    )
 
     base, tree = [f"w{n}" for n in range(600)], SuffixTree()
     texts = [" ".join([*base[: n % 600], f"x{n}", *base[n % 600 + 1 :]]) for n in range(1200)]
     assert rows_of(tree, add(tree, texts))["documents"].max() == 1198
-    assert len(rows_of(tree, add(tree, [" ".join(base)]))) <= LONGEST * 600 < tree.nodes.size / 2
+    assert len(rows_of(tree, add(tree, [" ".join(base)]))) <= MAX_COUNTED_WORDS * 600 < tree.nodes.size / 2
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_near_copies_of_a_long_text_keep_the_averages_of_the_longest_counted_phrases(seed):
-    rng, generation, seen = random.Random(seed), Generation(0, Options("1d", half_life="8d")), []
-    base = [f"w{n}" for n in range(2 * LONGEST)]
+    rng, history, seen = random.Random(seed), History(0, Options("1d", half_life="8d")), []
+    base = [f"w{n}" for n in range(2 * MAX_COUNTED_WORDS)]
     for number in range(6):
         places = rng.sample(range(len(base)), 4)
         seen.append([" ".join([*base[:at], f"x{number}", *base[at + 1 :], ""]) for at in places])
-        generation.add(make_frame(number, [Document(text, number) for text in seen[-1]]))
-    for start, length in itertools.product(range(LONGEST), (LONGEST - 1, LONGEST)):
+        history.add(make_frame(number, [Document(text, number) for text in seen[-1]]))
+    for start, length in itertools.product(
+        range(MAX_COUNTED_WORDS), (MAX_COUNTED_WORDS - 1, MAX_COUNTED_WORDS)
+    ):
         phrase = " ".join([*base[start : start + length], ""])
         wanted = sum(
             0.5 ** (age / 8) for age, texts in enumerate(seen[::-1]) for text in texts if phrase in text
         )
-        sums = generation.phrases.sums(
-            split([phrase]).word, np.array([0]), np.array([length]), generation.tags
+        sums = history.all_streams.sums(
+            split([phrase]).word, np.array([0]), np.array([length]), history.streams.tags
         )
         assert sums[0, 0, 2] == pytest.approx(wanted, rel=1e-5)
 
 
-def test_the_ledger_and_the_index_of_whole_texts_follow_the_frames():
-    rng, generation, kept, copies = random.Random(0), Generation(0, Options("1d")), [], []
+def test_the_store_and_the_index_of_whole_texts_follow_the_frames():
+    rng, history, kept, copies = random.Random(0), History(0, Options("1d")), [], []
     for number in range(5):
         pairs = [(text, rng.choice("xy")) for text in ["a", *random_texts(rng, 30, "ab", 3)]]
         documents = [Document(text, number, None, stream) for text, stream in pairs]
-        generation.add(make_frame(number, documents))
+        history.add(make_frame(number, documents))
         counts = Counter(pair for pair in sorted(pairs) if pair[0])
         kept += [Document(text, number, None, stream) for text, stream in counts]
         copies += counts.values()
-    ledger = generation.ledger
-    assert [ledger.document(n) for n in range(len(kept))] == kept
-    assert np.diff(ledger.starts.used).tolist() == [len(d.text.split()) + 1 for d in kept]
-    assert np.diff(ledger.copy_starts.used).tolist() == copies
+    store = history.store
+    assert [store.document(n) for n in range(len(kept))] == kept
+    assert np.diff(store.starts.used).tolist() == [len(d.text.split()) + 1 for d in kept]
+    assert np.diff(store.copy_starts.used).tolist() == copies
     for (text, stream), count in counts.items():
-        sums = generation.texts.sums(split([text]).digest | 1, np.array([0]), np.array([1]), generation.tags)
-        assert sums[0, generation.streams[stream], 0] == count
+        sums = history.whole_texts.sums(
+            split([text]).digest | 1, np.array([0]), np.array([1]), history.streams.tags
+        )
+        assert sums[0, history.streams.numbers[stream], 0] == count
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -209,6 +217,6 @@ def test_a_grown_table_still_leads_from_each_key_s_home_to_its_child(seed):
     keys = [rng.randrange(2**64) | rng.choice([0, 0, 31 << 59]) for _ in range(before * 7 // 10)]
     for child, key in enumerate(keys, 1):
         edges[search(edges[:before], key)] = key, child
-    spread(edges, before)
+    rehash_in_place(edges, before)
     assert [edges[search(edges, key)]["child"] for key in keys] == list(range(1, len(keys) + 1))
     assert np.count_nonzero(edges["child"]) == len(keys)

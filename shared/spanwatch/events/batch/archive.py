@@ -7,7 +7,7 @@ import numpy as np
 
 from spanwatch.errors import BadRecord
 from spanwatch.events.alerts import Alert
-from spanwatch.events.batch.retrospective import Sighting, Story, look_back
+from spanwatch.events.batch.retrospective import Detection, Story, look_back
 from spanwatch.events.detector import ClosedFrame, Detector
 from spanwatch.events.frames.documents import Documents, as_documents
 from spanwatch.events.frames.frame import in_frames, short_id
@@ -45,18 +45,18 @@ class Scan:
 
     def _detect(self, frames: Iterable[tuple[int, list[Document]]]) -> Iterator[list[Alert]]:
         detector = Detector(self.options)
-        for alerts, documents, _ in _close_whole(detector, frames):
-            self._note(alerts, detector)
+        for closed in _close_whole(detector, frames):
+            self._note(closed)
             self.closed_frames += 1
-            self.documents += len(documents)
+            self.documents += len(closed.documents)
             self.warm_up_frames = self.closed_frames - detector.tested_frames
             self.untested_documents = detector.untested_documents
-            if alerts:
+            if alerts := closed.alerts:
                 self.alerts += len(alerts)
                 self.new_stories += sum([alert.status == "new" for alert in alerts])
                 yield alerts
 
-    def _note(self, alerts: list[Alert], detector: Detector) -> None:
+    def _note(self, closed: ClosedFrame) -> None:
         """Sees each frame as it closes."""
 
 
@@ -65,28 +65,28 @@ class Archive(Scan):
 
     def __init__(self, documents: Documents, options: Options) -> None:
         self.frames = list(in_frames(as_documents(documents), options))
-        self._sightings: list[Sighting] = []
+        self._detections: list[Detection] = []
         super().__init__(self.frames, options)
 
     def stories(self, curves: bool = False) -> list[Story]:
         """One entry for each story, in order of onset; with `curves`, its phrases' counts over time too."""
         for _ in self:
             pass
-        return look_back(self.frames, self._sightings, self._backward(), self.options, curves)
+        return look_back(self.frames, self._detections, self._backward(), self.options, curves)
 
-    def _note(self, alerts: list[Alert], detector: Detector) -> None:
-        self._sightings += _sight(self.closed_frames, alerts, detector)
+    def _note(self, closed: ClosedFrame) -> None:
+        self._detections += _detections_of(self.closed_frames, closed)
 
-    def _backward(self) -> list[Sighting]:
+    def _backward(self) -> list[Detection]:
         """The events among the first frames, which have no past, as seen from the frames after them."""
-        detector, sightings, mirrored = Detector(self.options), [], []
+        detector, detections, mirrored = Detector(self.options), [], []
         frames = self.frames[: round(self.options.long_frames)]
         for start, documents in reversed(frames):
             start = frames[0][0] + frames[-1][0] - start
             mirrored.append((start, [Document(d.text, start, d.id, d.stream) for d in documents]))
         for back, closed in enumerate(_close_whole(detector, mirrored), 1):
-            sightings += _sight(len(frames) - back, closed.alerts, detector)
-        return [sighting for sighting in sightings if sighting.alert.kind == "event"]
+            detections += _detections_of(len(frames) - back, closed)
+        return [detection for detection in detections if detection.alert.kind == "event"]
 
 
 def _close_whole(detector: Detector, frames: Iterable[tuple[int, list[Document]]]) -> Iterator[ClosedFrame]:
@@ -98,8 +98,8 @@ def _close_whole(detector: Detector, frames: Iterable[tuple[int, list[Document]]
         yield closed
 
 
-def _sight(frame: int, alerts: list[Alert], detector: Detector) -> list[Sighting]:
+def _detections_of(frame: int, closed: ClosedFrame) -> list[Detection]:
     return [
-        Sighting(frame, alert, [np.array(words, np.uint64) for words in account.words])
-        for alert, account in zip(alerts, detector.accounts, strict=True)
+        Detection(frame, alert, [np.array(words, np.uint64) for words in phrases])
+        for alert, phrases in zip(closed.alerts, closed.words, strict=True)
     ]

@@ -8,12 +8,11 @@ import msgspec
 import numpy as np
 
 from spanwatch.events.alerts import Alert, Example, Phrase, moment
-from spanwatch.events.baselines.history import WARM_UP_FRAMES
+from spanwatch.events.baselines.volumes import WARM_UP_FRAMES
 from spanwatch.events.frames.frame import ordered
-from spanwatch.events.grouping.context import MAX_PHRASES
 from spanwatch.events.grouping.stories import make_id
 from spanwatch.events.options import Options
-from spanwatch.events.reporting.findings import Said
+from spanwatch.events.reporting.findings import MAX_PHRASES, ShownWords
 from spanwatch.events.reporting.redaction import REDACTED
 from spanwatch.records import Document
 from spanwatch.text.words import occurrences, split
@@ -55,7 +54,7 @@ class Story(msgspec.Struct, kw_only=True, omit_defaults=True):
         return msgspec.structs.replace(self, curves=[])
 
 
-class Sighting(NamedTuple):
+class Detection(NamedTuple):
     frame: int  # Among the non-empty ones.
     alert: Alert
     words: list[np.ndarray]  # Of its first phrases: those that are not context.
@@ -104,8 +103,8 @@ class _View:
 
 def look_back(
     frames: list[tuple[int, list[Document]]],
-    forward: list[Sighting],
-    backward: list[Sighting],
+    forward: list[Detection],
+    backward: list[Detection],
     options: Options,
     curves: bool,
 ) -> list[Story]:
@@ -115,30 +114,32 @@ def look_back(
     """
     if not forward and not backward:
         return []
-    groups: dict[tuple[bool, str], list[Sighting]] = {}
-    for is_backward, sightings in ((False, forward), (True, backward)):
-        for sighting in sightings:
-            groups.setdefault((is_backward, sighting.alert.story), []).append(sighting)
-    for sightings in groups.values():
-        sightings.sort(key=lambda sighting: sighting.alert.log10_p)
+    groups: dict[tuple[bool, str], list[Detection]] = {}
+    for is_backward, detections in ((False, forward), (True, backward)):
+        for detection in detections:
+            groups.setdefault((is_backward, detection.alert.story), []).append(detection)
+    for detections in groups.values():
+        detections.sort(key=lambda detection: detection.alert.log10_p)
     corpus = _Corpus(frames)
     claimed = np.zeros(len(corpus.documents), bool)
     stories = []
-    for (is_backward, _), sightings in sorted(groups.items(), key=lambda g: (g[0][0], g[1][0].alert.log10_p)):
-        if story := _tell(corpus, sightings, is_backward, claimed, options, curves):
+    for (is_backward, _), detections in sorted(
+        groups.items(), key=lambda g: (g[0][0], g[1][0].alert.log10_p)
+    ):
+        if story := _make_story(corpus, detections, is_backward, claimed, options, curves):
             stories.append(story)
     return sorted(stories, key=lambda story: (story.onset, story.log10_p))
 
 
-def _tell(
+def _make_story(
     corpus: _Corpus,
-    sightings: list[Sighting],
+    detections: list[Detection],
     is_backward: bool,
     claimed: np.ndarray,
     options: Options,
     curves: bool,
 ) -> Story | None:
-    best, frames = sightings[0].alert, [sighting.frame for sighting in sightings]
+    best, frames = detections[0].alert, [detection.frame for detection in detections]
     is_change = best.kind == "change"
     margin = min(round(options.long_frames), _MAX_MARGIN)
     first, last = (
@@ -147,16 +148,16 @@ def _tell(
     )
     view = _View(corpus, max(first - margin, 0), min(last + 1 + margin, len(corpus.starts)), best)
 
-    said, named = Said(), (zip(s.alert.phrases, s.words, strict=False) for s in sightings)
+    used, named = ShownWords(), (zip(s.alert.phrases, s.words, strict=False) for s in detections)
     ranked = sorted((pair for pairs in named for pair in pairs), key=lambda pair: pair[0].p_value)
     shown = [
         (phrase, words)
         for phrase, words in ranked
-        if said.adds((words if phrase.text == REDACTED else split([phrase.text]).of(0)).tolist())
+        if used.accepts((words if phrase.text == REDACTED else split([phrase.text]).of(0)).tolist())
     ][:MAX_PHRASES]
     context = [(p, split([p.text]).of(0)) for p in best.phrases if p.context and p.text != REDACTED]
     significant = len(shown)
-    shown += [(phrase, words) for phrase, words in context if said.adds(words.tolist(), is_context=True)][
+    shown += [(phrase, words) for phrase, words in context if used.accepts(words.tolist(), is_context=True)][
         : MAX_PHRASES - significant
     ]
     holders = [view.holders(words) for _, words in shown]
@@ -204,7 +205,7 @@ def _tell(
         curves=[
             Curve(phrase.text, view.starts.tolist(), count.tolist(), baseline.round(3).tolist())
             for phrase, count, baseline in zip(
-                phrases[: min(_CURVES, significant) * curves], counts, baselines, strict=False
+                phrases[: min(_CURVES, significant)] if curves else [], counts, baselines, strict=False
             )
         ],
     )

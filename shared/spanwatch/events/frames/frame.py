@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, compress, count, pairwise
 from operator import attrgetter, eq
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,26 +25,41 @@ _text, _time, _stream = map(attrgetter, ("text", "time", "stream"))
 _encoder = msgspec.json.Encoder()
 
 
+class Terms(NamedTuple):
+    """Documents as an index takes them."""
+
+    word: np.ndarray  # uint64[positions]; as in `Words`
+    first: np.ndarray  # int64[documents + 1]; as in `Words`
+    stream: np.ndarray  # int64[documents]
+
+
 class Frame(msgspec.Struct):
     """Texts with the same words are copies, and the first stands for all. Wordless texts are left out."""
 
     start: int
-    given: list[Document]  # All, `ordered`.
+    received: list[Document]  # All, `ordered`.
     documents: list[Document]  # One for each distinct text of each stream.
-    words: Words  # Of those.
+    words: Words  # Of `documents`.
     copies: np.ndarray  # int64[documents]; how many each stands for
     streams: list[str | None]  # In order of appearance.
     stream: np.ndarray  # int64[documents]; an index into `streams`
-    stored: np.ndarray  # uint8; `documents` as JSON Lines,
-    line_sizes: np.ndarray  # and each one's share of that.
-    copy_word: np.ndarray  # Each copy as a text of one word: `word` and `first` as in `Words`,
-    copy_first: np.ndarray
-    copy_stream: np.ndarray  # and its stream.
+    stored: np.ndarray  # uint8; `documents` as JSON Lines
+    line_sizes: np.ndarray  # int64[documents]; each one's bytes in `stored`
+    whole_texts: Terms  # Each copy, as a document whose one word is the hash of its text.
 
     def cost(self, trees: int) -> int:
-        """A bound on the bytes that it adds to a generation with this many trees of phrases."""
-        documents = len(self.documents) * _DOCUMENT_BYTES + len(self.copy_stream) * _COPY_BYTES
+        """A bound on the bytes that it adds to a history with this many trees of phrases."""
+        documents = len(self.documents) * _DOCUMENT_BYTES + len(self.whole_texts.stream) * _COPY_BYTES
         return len(self.words.word) * _WORD_BYTES * trees + documents + len(self.stored)
+
+
+class _Distinct(NamedTuple):
+    """The distinct texts of a run of frames."""
+
+    documents: np.ndarray  # int64[distinct]; the first document with each text in each stream of each frame
+    copies: np.ndarray  # int64[distinct]
+    bounds: np.ndarray  # int64[frames + 1]; each frame's part of those
+    copy_bounds: np.ndarray  # int64[frames + 1]; each frame's part of all the copies
 
 
 def in_frames(documents: Iterable[Document], options: Options) -> Iterator[tuple[int, list[Document]]]:
@@ -85,7 +101,8 @@ def framed(frames: Iterable[tuple[int, Iterable[Document]]]) -> Iterator[Frame]:
         if size > CHUNK_CHARACTERS // 2:
             yield from _make_frames(run, split(texts))
             run, texts, size = [], [], 0
-    yield from _make_frames(run, split(texts)) if run else ()
+    if run:
+        yield from _make_frames(run, split(texts))
 
 
 def make_frame(start: int, documents: Iterable[Document]) -> Frame:
@@ -99,49 +116,46 @@ def _make_frames(run: list[tuple[int, list[Document]]], words: Words) -> list[Fr
     for (_, own), names, at in zip(run, streams, bounds, strict=False):
         if len(names) > 1:
             stream[at : at + len(own)] = list(map(dict(zip(names, count())).__getitem__, map(_stream, own)))
-    kept, copies, ends = _distinct(words.digest, stream, np.array(bounds))
-    if len(kept) < len(documents):
-        documents = list(map(documents.__getitem__, kept.tolist()))
-        words, stream = words.select(kept), stream[kept]
+    distinct = _find_distinct(words.digest, stream, np.array(bounds))
+    if len(distinct.documents) < len(documents):
+        documents = list(map(documents.__getitem__, distinct.documents.tolist()))
+        words, stream = words.select(distinct.documents), stream[distinct.documents]
     stored = np.frombuffer(_store(documents), np.uint8)
     lines = np.concatenate(([0], (stored == ord("\n")).nonzero()[0] + 1))
-    line_sizes, copy_stream = lines[1:] - lines[:-1], stream.repeat(copies)
-    copy_word, copy_first = (
-        np.zeros(2 * len(copy_stream), np.uint64),
-        np.arange(0, 2 * len(copy_stream) + 1, 2),
-    )
-    copy_word[::2] = (words.digest | 1).repeat(copies)
+    line_sizes, copy_stream = lines[1:] - lines[:-1], stream.repeat(distinct.copies)
+    copy_first = np.arange(0, 2 * len(copy_stream) + 1, 2)
+    copy_word = np.zeros(2 * len(copy_stream), np.uint64)
+    copy_word[::2] = (words.digest | 1).repeat(distinct.copies)
+    parts = pairwise(distinct.bounds.tolist()), pairwise(distinct.copy_bounds.tolist())
     return [
         Frame(
-            start,
-            given,
-            documents[low:high],
-            words.part(low, high),
-            copies[low:high],
-            names,
-            stream[low:high],
-            stored[lines[low] : lines[high]],
-            line_sizes[low:high],
-            copy_word[2 * first : 2 * last],
-            copy_first[: last - first + 1],
-            copy_stream[first:last],
+            start=start,
+            received=received,
+            documents=documents[low:high],
+            words=words.part(low, high),
+            copies=distinct.copies[low:high],
+            streams=names,
+            stream=stream[low:high],
+            stored=stored[lines[low] : lines[high]],
+            line_sizes=line_sizes[low:high],
+            whole_texts=Terms(
+                copy_word[2 * first : 2 * last], copy_first[: last - first + 1], copy_stream[first:last]
+            ),
         )
-        for (start, given), names, ((low, first), (high, last)) in zip(
-            run, streams, pairwise(ends.tolist()), strict=True
-        )
+        for (start, received), names, (low, high), (first, last) in zip(run, streams, *parts, strict=True)
     ]
 
 
 @kernel(allocates=True)
-def _distinct(digest: np.ndarray, stream: np.ndarray, bounds: np.ndarray) -> tuple:
-    """The first document with each text in each stream of each frame, and its number of copies.
+def _find_distinct(digest: np.ndarray, stream: np.ndarray, bounds: np.ndarray) -> _Distinct:
+    """Frame f has the documents `bounds[f]:bounds[f + 1]`, each with a uint64 digest and an int64 stream.
 
-    Then, after a row of zeros, where each frame's part of those ends, and its part of all the copies.
+    A digest of 0 is left out. Each frame gets a hash table, so the time is linear.
     """
     kept, copies = np.empty(len(digest), np.int64), np.zeros(len(digest), np.int64)
-    ends, n = np.zeros((len(bounds), 2), np.int64), 0
+    kept_bounds, copy_bounds = np.zeros(len(bounds), np.int64), np.zeros(len(bounds), np.int64)
+    n = all_copies = 0
     for frame in range(1, len(bounds)):
-        ends[frame, 1] = ends[frame - 1, 1]
         table = np.zeros(2 * (bounds[frame] - bounds[frame - 1]), np.int64)  # 1 + an index into `kept`.
         for document in range(bounds[frame - 1], bounds[frame]):
             if digest[document] == 0:
@@ -156,9 +170,9 @@ def _distinct(digest: np.ndarray, stream: np.ndarray, bounds: np.ndarray) -> tup
                 kept[n], table[slot] = document, n + 1
                 n += 1
             copies[table[slot] - 1] += 1
-            ends[frame, 1] += 1
-        ends[frame, 0] = n
-    return kept[:n], copies[:n], ends
+            all_copies += 1
+        kept_bounds[frame], copy_bounds[frame] = n, all_copies
+    return _Distinct(kept[:n], copies[:n], kept_bounds, copy_bounds)
 
 
 def _store(documents: list[Document]) -> bytes:
@@ -177,12 +191,12 @@ def short_id(document: Document) -> object:
     return document.id if len(_encoder.encode(document.id)) <= _MAX_ID_BYTES else None
 
 
-def screen(
+def apply_limits(
     frame: Frame, known_streams: Iterable[str | None], options: Options
 ) -> tuple[Frame, list[Refusal]]:
     """The frame of the documents that are within the limits; and the others, with why."""
     refused: list[Refusal] = []
-    documents, allowed = frame.given, set(known_streams)
+    documents, allowed = frame.received, set(known_streams)
     for name in frame.streams:
         if len(allowed) < options.max_streams and len(name or "") <= MAX_STREAM_NAME:
             allowed.add(name)

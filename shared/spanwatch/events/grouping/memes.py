@@ -1,92 +1,155 @@
-"""The significant phrases of a generation's last frame, as memes."""
+"""Significant n-grams into memes: clusters of n-grams that are pieces of one another."""
 
-import math
-from itertools import starmap
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from spanwatch.events.baselines.history import Generation
-from spanwatch.events.baselines.index import PhraseIndex
-from spanwatch.events.grouping.clustering import MEME, gather_memes
-from spanwatch.events.statistics.significance import STRATA, pool, ranked, share_out
-from spanwatch.native.jit import typed_once
+from spanwatch.events.grouping.union_find import find_set, merge_sets
+from spanwatch.events.statistics.significance import ranked
+from spanwatch.native.jit import kernel
+from spanwatch.suffix_tree.document_counts import Counts
+from spanwatch.text.words import digest_of
 
-MAX_NODES = 50_000  # Of one index in one frame; the most significant are kept.
-_POOLED_AT_ONCE = 200_000  # Phrases times streams.
-_POOLING_SLACK = math.log(100)  # Streams' own rates can make a phrase this much more surprising.
+MAX_PHRASE_WORDS = 12
+MAX_MEMES = 1000
+_KEYS = 16  # Of one meme.
 
 
 class Meme(msgspec.Struct, gc=False):
-    """A cluster of n-grams, described by its representative."""
+    """A meme, described by its representative."""
 
     log_p: float  # Corrected.
     observed: float
     expected: float
     position: int  # In the frame's words.
     length: int
-    stream: int  # Of all its documents, or -1.
-    low: int  # Its part of `Memes.documents`,
+    stream: int  # Of all its documents, or ALL_STREAMS.
+    low: int  # Its documents are `Memes.documents[low:high]`.
     high: int
-    key_low: int  # and of `Memes.keys`.
+    key_low: int  # Its keys are `Memes.keys[key_low:key_high]`.
     key_high: int
     gradual: bool
-    copies: bool
+    copies: bool  # It is a whole text.
 
 
-class Memes(msgspec.Struct):
+MEME = np.dtype([(field.name, field.type) for field in msgspec.structs.fields(Meme)], align=True)
+
+
+class Memes(NamedTuple):
     table: np.ndarray  # MEME, the most significant first
     documents: np.ndarray  # int64; of this frame
     keys: np.ndarray  # uint64; hashes of n-grams, which mean the same in any frame or tree
 
     def each(self) -> list[Meme]:
-        return list(starmap(Meme, self.table.tolist()))
+        return [Meme(*row) for row in self.table.tolist()]
+
+    def documents_of(self, meme: Meme) -> np.ndarray:
+        return self.documents[meme.low : meme.high]
+
+    def keys_of(self, meme: Meme) -> list[int]:
+        return self.keys[meme.key_low : meme.key_high].tolist()
 
 
-_NO_MEMES = np.empty(0, MEME), np.empty(0, np.int64), np.empty(0, np.uint64)
-_gather_memes = typed_once(gather_memes)
+class Clusters(NamedTuple):
+    meme: np.ndarray  # int64[members]; memes are numbered from the most significant
+    representative: np.ndarray  # int64[memes]; a member
 
 
-class Surges:
-    """The tests of the last frame: over all streams, in each stream, and of each whole text's copies."""
+def merge_memes(parts: list[Memes]) -> Memes:
+    """The most significant MAX_MEMES of several indexes' memes."""
+    tables, documents, keys = [], 0, 0
+    for part in parts:
+        table = part.table.copy()
+        for name, shift in (("low", documents), ("high", documents), ("key_low", keys), ("key_high", keys)):
+            if shift:
+                table[name] += shift
+        tables.append(table)
+        documents += len(part.documents)
+        keys += len(part.keys)
+    if len(parts) == 1:
+        return parts[0]._replace(table=ranked(tables[0]))
+    return Memes(
+        ranked(np.concatenate(tables, dtype=MEME))[:MAX_MEMES],
+        np.concatenate([part.documents for part in parts]),
+        np.concatenate([part.keys for part in parts]),
+    )
 
-    def __init__(self, generation: Generation) -> None:
-        self._generation = g = generation
-        share, self._worth = g.options.gradual
-        sizes = g.phrases.strata_sizes + g.by_stream.strata_sizes if g.trees == 2 else g.phrases.strata_sizes
-        self._corrections, self.correction = share_out(
-            sizes, g.texts.strata_sizes, g.options.false_alerts, share
-        )
 
-    def memes(self, log_threshold: float) -> Memes | None:
-        """Those whose corrected log p is at most the threshold, if there are any."""
-        g, memes = self._generation, _NO_MEMES
-        for index in g.indexes:
-            if len(found := self._found(index, log_threshold)):
-                frame = (g.frame.words.word, g.frame.words.first, g.stream, g.frame.copies)
-                kind = (index is g.texts, index is g.phrases and g.trees == 2)
-                memes = _gather_memes(memes, index.tree.nodes.data, index.counts, found, frame, *kind)
-        return None if memes is _NO_MEMES else Memes(*memes)
+@kernel(allocates=True)
+def cluster_phrases(nodes: np.ndarray, found: np.ndarray) -> Clusters:
+    """Join SIGNIFICANT nodes, given most significant first, that a parent edge or a suffix link connects.
 
-    def _found(self, index: PhraseIndex, log_threshold: float) -> np.ndarray:
-        g = self._generation
-        if index is g.texts:
-            found = index.surges(self._corrections[STRATA:], index.dispersion, self._worth, log_threshold)
-            return found[:MAX_NODES]
-        slack = 0 if index is g.by_stream else _POOLING_SLACK
-        found = index.surges(self._corrections, g.by_stream.dispersion, self._worth, log_threshold + slack)
-        return self._pool(found[:MAX_NODES], log_threshold) if slack and len(found) else found[:MAX_NODES]
+    A meme's representative is its longest member, up to MAX_PHRASE_WORDS, that keeps half the count and half
+    the log p of its first. Ties go to the lowest p, then to the longest in full, which is where a long
+    passage starts. Takes nearly linear time, and overwrites the nodes' `scratch`.
+    """
+    members, log_p, counts = found["node"], found["log_p"], found["observed"]
+    leader = np.arange(len(members))
+    for i, member in enumerate(members):
+        nodes[member].scratch = i
+    for i, member in enumerate(members):
+        for neighbor in (nodes[member].parent, nodes[member].suffix_link):
+            j = nodes[neighbor].scratch
+            if j < len(members) and members[j] == neighbor:
+                merge_sets(leader, i, j)
+    meme, chosen = np.empty(len(members), np.int64), np.empty(len(members), np.int64)
+    memes = 0
+    for i, member in enumerate(members):
+        first = find_set(leader, i)
+        if first == i:
+            meme[i], chosen[memes] = memes, i
+            memes += 1
+            continue
+        meme[i] = meme[first]
+        best = chosen[meme[i]]
+        depth, best_depth = nodes[member].depth, nodes[members[best]].depth
+        if 2 * counts[i] >= counts[first] and 2 * log_p[i] <= log_p[first]:
+            rank = (min(depth, MAX_PHRASE_WORDS), -log_p[i], depth)
+            if rank > (min(best_depth, MAX_PHRASE_WORDS), -log_p[best], best_depth):
+                chosen[meme[i]] = i
+    return Clusters(meme, chosen[:memes])
 
-    def _pool(self, found: np.ndarray, log_threshold: float) -> np.ndarray:
-        """Test again what stood out over all streams together, now against each stream's own rate."""
-        g, index = self._generation, self._generation.by_stream
-        streams = np.flatnonzero(index.ratios.any(axis=1))
-        step = max(1, _POOLED_AT_ONCE // max(len(streams), 1))
-        terms = (index.ratios[streams], g.volumes[streams], self._corrections, index.dispersion, self._worth)
-        for at in range(0, len(found), step):
-            part = found[at : at + step]
-            starts, lengths = part["position"].astype(np.int64), part["shortest"].astype(np.int64)
-            pool(
-                part, index.sums(g.frame.words.word, starts, lengths, g.tags[streams]), *terms, log_threshold
-            )
-        return ranked(found.compress(found["log_p"] < log_threshold))
+
+@kernel(allocates=True)
+def make_memes(
+    nodes: np.ndarray, counts: Counts, found: np.ndarray, word: np.ndarray, document_of: np.ndarray
+) -> Memes:
+    """The first MAX_MEMES clusters of one index, in their order, without `stream` and `copies`.
+
+    The positions in `found` are in `word`. `document_of` is int64: the frame's document for each of the
+    index's. A meme's keys are hashes of its first members that keep half its log p. The cost is that of
+    `cluster_phrases`, plus the leaves of the representatives.
+    """
+    rows, leaves = counts
+    clusters = cluster_phrases(nodes, found)
+    memes: np.ndarray = np.zeros(min(len(clusters.representative), MAX_MEMES), MEME)
+    room = 0
+    for number, meme in enumerate(memes):
+        best = found[clusters.representative[number]]
+        meme.log_p, meme.observed, meme.expected = best.log_p, best.observed, best.expected
+        meme.position, meme.length, meme.gradual = best.position, best.length, best.gradual
+        meme.key_low = meme.key_high = number * _KEYS
+        room += rows[best.row].documents
+
+    documents, n = np.empty(room, np.int64), 0
+    last_meme = np.zeros(len(document_of), np.int32)  # One more than the last that has each document.
+    for number, meme in enumerate(memes):
+        row, meme.low = rows[found[clusters.representative[number]].row], n
+        for leaf in leaves[row.first : row.first + row.leaves]:
+            document = document_of[leaf.document]
+            if last_meme[document] <= number:
+                last_meme[document], documents[n] = number + 1, document
+                n += 1
+        meme.high = n
+
+    keys, lowest = np.zeros(len(memes) * _KEYS, np.uint64), np.zeros(len(memes))
+    for i, number in enumerate(clusters.meme):
+        if number < len(memes) and memes[number].key_high < memes[number].key_low + _KEYS:
+            meme, member = memes[number], found[i]
+            if meme.key_high == meme.key_low:
+                lowest[number] = member.log_p
+            if member.log_p == lowest[number] or 2 * member.log_p <= lowest[number]:
+                keys[meme.key_high] = digest_of(word, member.position, member.shortest)
+                meme.key_high += 1
+    return Memes(memes, documents[:n], keys)

@@ -24,7 +24,7 @@ class Muted:
     def within(self, words: np.ndarray) -> bool:
         """Whether these words hold a muted phrase."""
         return any(
-            len(occurrences(words, np.array([0, len(words) + 1]), phrase)[0]) for phrase in self._phrases
+            len(occurrences(words, np.array([0, len(words) + 1]), phrase).texts) for phrase in self._phrases
         )
 
     def silences(self, memes: Memes, frame: Frame) -> np.ndarray:
@@ -33,7 +33,7 @@ class Muted:
         It explains a meme that shares a word with it and has much the same documents. So muting "tuesday"
         silences "on Tuesday", but not "crash on Tuesday", which few of that day's documents say.
         """
-        holders = [occurrences(frame.words.word, frame.words.first, phrase)[0] for phrase in self._phrases]
+        holders = [occurrences(frame.words.word, frame.words.first, phrase).texts for phrase in self._phrases]
         muted = [
             (set(p.tolist()), found) for p, found in zip(self._phrases, holders, strict=True) if len(found)
         ]
@@ -42,7 +42,7 @@ class Muted:
             words = frame.words.word[meme.position : meme.position + meme.length]
             if meme.copies:
                 return self.within(words)
-            documents = memes.documents[meme.low : meme.high]
+            documents = memes.documents_of(meme)
             for phrase, found in muted:
                 if meme.stream >= 0:
                     found = found[frame.stream[found] == frame.stream[documents[0]]]

@@ -6,17 +6,17 @@ import msgspec
 import xxhash
 
 _MAX_STORIES = 500
-_MAX_STOPS = 1000
+_MAX_DISAPPEARANCES = 1000
 _KEYS = 24  # A story keeps this many of its first phrases, and as many of its latest.
 
 
-class Marks(msgspec.Struct, gc=False):
+class StoryKeys(msgspec.Struct, gc=False):
     """Hashes of an event's phrases, by which its story is known."""
 
     lead: list[int]  # The first few of its first meme.
     keys: list[int]  # Those of all its memes.
     is_rare: bool  # Its first meme is so unusual that it can mean nothing else.
-    is_faint: bool  # Or it is a common one, and only a little or gradually up.
+    is_faint: bool  # Its first meme is a common one, and only a little or gradually up.
     mentions: list[int]  # Any that most of its documents hold.
 
 
@@ -32,11 +32,11 @@ def make_id(*parts: object) -> str:
 
 
 class Stories:
-    """The stories that may still go on, and the stops that have been reported."""
+    """The stories that may still go on, and the disappearances that have been reported."""
 
-    def __init__(self, stories: list[LiveStory], stops: list[int]) -> None:
+    def __init__(self, stories: list[LiveStory], disappearances: list[int]) -> None:
         self.live = {story.id: story for story in stories}  # The least recently seen first.
-        self.stops = stops
+        self.disappearances = disappearances
         self._owner = {key: story for story in stories for key in story.keys}
 
     def expire(self, before: int) -> None:
@@ -48,24 +48,24 @@ class Stories:
             for key in oldest.keys:
                 del self._owner[key]
 
-    def assign(self, marks: Marks, start: int) -> tuple[str, bool] | None:
+    def assign(self, event: StoryKeys, start: int) -> tuple[str, bool] | None:
         """An event's story, and whether that is new.
 
         It is the one that knows its first meme, or failing that, one that most of its documents name.
         Sharing a lesser phrase is not enough: two disasters both draw "prayers". A common phrase that is
-        up only in the documents of a story, as "on" is with "on fleek", is an echo of it, and gives None.
+        up only in the documents of a story, as "on" is with "on fleek", is a side effect, and gives None.
         """
         owner, is_owned = self._owner, self._owner.__contains__
-        named = [owner[key] for key in filter(is_owned, marks.mentions) if key in owner[key].names]
-        if named and marks.is_faint and all(set(story.names).isdisjoint(marks.keys) for story in named):
+        named = [owner[key] for key in filter(is_owned, event.mentions) if key in owner[key].names]
+        if named and event.is_faint and all(set(story.names).isdisjoint(event.keys) for story in named):
             return None
-        votes = [owner[key].id for key in marks.lead if key in owner] or [story.id for story in named]
+        votes = [owner[key].id for key in event.lead if key in owner] or [story.id for story in named]
         if votes:
             story = self.live.pop(max(votes, key=votes.count) if len(votes) > 2 else votes[0])
         else:
-            story = LiveStory(make_id(start, marks.keys[0]), start, marks.lead if marks.is_rare else [], [])
+            story = LiveStory(make_id(start, event.keys[0]), start, event.lead if event.is_rare else [], [])
         self.live[story.id], story.last = story, start
-        if fresh := list(dict.fromkeys(filterfalse(is_owned, marks.keys)))[:_KEYS]:
+        if fresh := list(dict.fromkeys(filterfalse(is_owned, event.keys)))[:_KEYS]:
             story.keys += fresh
             owner.update(dict.fromkeys(fresh, story))
             for key in story.keys[_KEYS:-_KEYS]:
@@ -73,6 +73,6 @@ class Stories:
             del story.keys[_KEYS:-_KEYS]
         return story.id, not votes
 
-    def note_stop(self, key: int) -> None:
+    def note_disappearance(self, key: int) -> None:
         """A phrase that has stopped stays significant for many frames, and is reported in the first."""
-        self.stops = [*self.stops[-_MAX_STOPS:], key]
+        self.disappearances = [*self.disappearances[-_MAX_DISAPPEARANCES:], key]

@@ -2,10 +2,16 @@
 
 import re
 from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
 
 from spanwatch.events.alerts import Example
+from spanwatch.events.baselines.history import History
 from spanwatch.events.frames.frame import short_id
+from spanwatch.events.grouping.memes import MAX_PHRASE_WORDS
 from spanwatch.records import Document
+from spanwatch.text.words import split
 
 MAX_PHRASE_CHARACTERS = 200
 MAX_EXAMPLE_CHARACTERS = 280
@@ -18,6 +24,11 @@ _PLAIN = re.compile(r"[\w#@,'’-]++(?: [\w#@,'’-]++)*+")  # As most phrases a
 _CLOSERS = dict(zip("([{<“«（【《「『", ")]}>”»）】》」』", strict=True)) | {'"': '"'}
 _OPENERS = {closer: opener for opener, closer in _CLOSERS.items()}
 _BRACKET = re.compile(f"[{re.escape(''.join({*_CLOSERS, *_OPENERS}))}]")
+
+
+class Quotation(NamedTuple):
+    phrase: str
+    example: Example
 
 
 def quote(text: str, start: int, end: int, cut: bool = False) -> str:
@@ -52,13 +63,22 @@ def _balanced(text: str, start: int, end: int) -> str:
     return " ".join(text[a + 1 : b] for a, b in pairwise(edges))
 
 
-def example(document: Document, at: int, redact: bool) -> Example:
+def example(document: Document, at: int) -> Example:
     """The document, or the part of a long one around offset `at`."""
-    if redact:
-        return Example(short_id(document))
     text = document.text
     if len(text) <= MAX_EXAMPLE_CHARACTERS:
         return Example(short_id(document), text)
     start = max(0, min(at - MAX_EXAMPLE_CHARACTERS // 3, len(text) - MAX_EXAMPLE_CHARACTERS))
     end = start + MAX_EXAMPLE_CHARACTERS
-    return Example(short_id(document), "…" * (start > 0) + text[start:end] + "…" * (end < len(text)))
+    before, after = "…" if start > 0 else "", "…" if end < len(text) else ""
+    return Example(short_id(document), before + text[start:end] + after)
+
+
+def quote_stored(history: History, position: int, length: int) -> Quotation:
+    """A phrase of any frame, and its document as an example."""
+    number = int(history.store.holding(np.array(position)))
+    document, at = history.store.document(number), position - history.store.starts.data[number]
+    words = split([document.text])
+    start, end = int(words.start[at]), int(words.end[at + min(length, MAX_PHRASE_WORDS) - 1])
+    phrase = quote(document.text, start, end, length > MAX_PHRASE_WORDS)
+    return Quotation(phrase, example(document, start))

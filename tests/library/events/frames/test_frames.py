@@ -42,18 +42,18 @@ def test_each_frame_of_a_run_has_its_own_distinct_texts_and_their_copies(seed):
             [Document(text, start, None, name) for text, name in counts],
             split([text for text, _ in counts]),
         )
-        assert (frame.start, frame.given, frame.documents) == (start, ordered(documents), distinct)
+        assert (frame.start, frame.received, frame.documents) == (start, ordered(documents), distinct)
         assert frame.copies.tolist() == list(counts.values())
         assert [frame.streams[n] for n in frame.stream] == [name for _, name in counts]
-        assert [a.tolist() for a in msgspec.structs.astuple(frame.words)] == [
-            a.tolist() for a in msgspec.structs.astuple(words)
-        ]
+        assert [a.tolist() for a in frame.words] == [a.tolist() for a in words]
         lines = [msgspec.json.encode(document) + b"\n" for document in distinct]
         assert (frame.stored.tobytes(), frame.line_sizes.tolist()) == (b"".join(lines), list(map(len, lines)))
         copies = list(counts.elements())
-        assert frame.copy_word.tolist() == [w for text, _ in copies for w in (split([text]).digest[0] | 1, 0)]
-        assert frame.copy_first.tolist() == list(range(0, 2 * len(copies) + 1, 2))
-        assert [frame.streams[n] for n in frame.copy_stream] == [name for _, name in copies]
+        assert frame.whole_texts.word.tolist() == [
+            w for text, _ in copies for w in (split([text]).digest[0] | 1, 0)
+        ]
+        assert frame.whole_texts.first.tolist() == list(range(0, 2 * len(copies) + 1, 2))
+        assert [frame.streams[n] for n in frame.whole_texts.stream] == [name for _, name in copies]
 
 
 def test_frames_closed_together_are_as_those_closed_one_by_one():

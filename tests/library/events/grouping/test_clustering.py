@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from spanwatch.events import Detector, Options
-from spanwatch.events.baselines.history import Generation
+from spanwatch.events.baselines.history import History
 from spanwatch.events.frames.frame import make_frame
-from spanwatch.events.grouping.clustering import MEME, link_memes
-from spanwatch.events.grouping.context import find_earlier, study_events
-from spanwatch.events.reporting.findings import corpus_of
-from spanwatch.events.statistics.significance import ranked
+from spanwatch.events.grouping.clustering import event_documents, link_memes
+from spanwatch.events.grouping.context import find_context
+from spanwatch.events.grouping.memes import MEME, Memes
+from spanwatch.events.reporting.surges import corpus_of
 from spanwatch.records import Document
 from spanwatch.text.words import split
 from tests.library.events.streams import DAY, START, background, planted
@@ -25,7 +25,7 @@ def as_memes(sets, keys):
     for low, high, parts in (("low", "high", sets), ("key_low", "key_high", keys)):
         table[high] = np.cumsum([len(part) for part in parts])
         table[low][1:] = table[high][:-1]
-    return table, np.array([*itertools.chain(*sets)]), np.array([*itertools.chain(*keys)], np.uint64)
+    return Memes(table, np.array([*itertools.chain(*sets)]), np.array([*itertools.chain(*keys)], np.uint64))
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -43,7 +43,7 @@ def test_memes_join_by_single_linkage_or_a_key_then_by_containment(seed):
         for meme in [meme for meme in range(9) if event[meme] == first]:
             event[meme] = host
             holder = dict.fromkeys(sets[meme], host) | holder
-    assert link_memes(*as_memes(sets, keys), np.ones(30, np.int64)).tolist() == event
+    assert link_memes(as_memes(sets, keys), np.ones(30, np.int64)).tolist() == event
 
 
 def after_news(seed):
@@ -68,7 +68,7 @@ def phrase_at(frame, position, length):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_meme_has_the_documents_that_hold_its_phrase_and_the_keys_of_its_parts(seed):
     detector, _ = after_news(seed)
-    memes, frame = detector._surges.memes(math.inf), detector._generations[0].frame
+    memes, frame = detector._surges.memes(math.inf), detector._histories[0].frame
     assert {f"bridge {seed} fell down", "bags lost"} <= {
         phrase_at(frame, m.position, m.length) for m in memes.each()
     }
@@ -81,76 +81,50 @@ def test_a_meme_has_the_documents_that_hold_its_phrase_and_the_keys_of_its_parts
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_an_event_has_its_documents_examples_mentions_and_context(seed):
+def test_an_event_has_its_documents_examples_and_context(seed):
     rng, (detector, frames) = random.Random(seed), after_news(seed)
-    g = detector._generations[0]
-    frame, long = g.frame, Counter()
+    history = detector._histories[0]
+    frame, corpus, long = history.frame, corpus_of(history), Counter()
     for age, documents in enumerate(frames[::-1]):
         for text in {document.text for document in documents}:
             long.update(dict.fromkeys(grams(text), 0.5 ** (age / 30)))
     news = [n for n, document in enumerate(frame.documents) if "bridge" in document.text]
-    sets = [rng.sample(sorted({*news, 0, 1, 2}), rng.randint(1, 8)) for _ in range(6)]
-    leaders, volume = np.array([0, 1, 0, -1, 1, 3]), g.volumes[-1, 2]
-    memes = as_memes(sets, [[n + 1] for n in range(6)])
-    memes[0]["position"], memes[0]["length"] = frame.words.first[news[0]], seed
-    said = set(frame.documents[news[0]].text.split()[:seed])
-    rows, hashes, context = study_events(memes, leaders, frame.copies, corpus_of(g, 0))
+    sets, members = [rng.sample(sorted({*news, 0, 1, 2}), rng.randint(1, 8)) for _ in range(6)], [1, 2, 4]
+    own = event_documents(as_memes(sets, [[1]] * 6), np.array(members), frame.copies)
+    held = Counter(document for meme in members for document in sets[meme])
+    assert (own.documents.tolist(), own.copies) == (sorted(held), frame.copies[list(held)].sum())
+    assert own.typical.tolist() == sorted(sets[1], key=lambda d: (-held[d], d))[:3]
 
-    assert len(rows) == 2
-    parts = zip(rows.tolist(), np.split(hashes, rows[:1, 2]), np.split(context, rows[:1, 3]), strict=True)
-    for first, ((total, _, _, _, *examples), own, phrases) in enumerate(parts):
-        members = np.flatnonzero(leaders == first)
-        held = Counter(document for meme in members for document in sets[meme])
-        assert total == frame.copies[list(held)].sum()
-        assert examples == [*sorted(sets[first], key=lambda d: (-held[d], d)), -1, -1][:3]
-        assert own[: len(members)].tolist() == (members + 1).tolist()
-        assert [key for key in own[len(members) :] if key <= 6] == [
-            n + 1 for n in members if 2 * len(sets[n]) > len(held)
-        ]
-
-        counts, telling = Counter(gram for n in held for gram in grams(frame.documents[n].text)), set()
-        for gram, count in counts.items():
-            lift = count / len(held) / (long[gram] / volume)
-            if count >= max(3, len(held) / 4) and lift >= 2 and count * (math.log(lift) - 1 + 1 / lift) >= 6:
-                telling.add(gram)
-        found = {phrase_at(frame, position, length) for position, length, _ in phrases.tolist()}
-        assert found <= telling
-        assert not any(said.issuperset(phrase.split()) for phrase in found)
-        news_in = [gram for gram in telling if not said.issuperset(gram.split())]
-        assert all(any(gram in grams(phrase) for phrase in found) for gram in news_in)
+    counts, distinctive = Counter(gram for n in held for gram in grams(frame.documents[n].text)), set()
+    for gram, count in counts.items():
+        lift = count / len(held) / (long[gram] / corpus.volume)
+        if count >= max(3, len(held) / 4) and lift >= 2 and count * (math.log(lift) - 1 + 1 / lift) >= 6:
+            distinctive.add(gram)
+    first = history.store.first_of_frame(8)
+    context = find_context(corpus, own.documents + first)[["position", "length"]].tolist()
+    found = {phrase_at(frame, at - corpus.starts[first], length) for at, length in context if length}
+    assert found <= distinctive
+    assert all(any(gram in grams(phrase) for phrase in found) for gram in distinctive)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_gradual_rise_has_the_earlier_documents_of_its_window_and_stream(seed):
-    rng, generation, frames = random.Random(seed), Generation(0, Options("1d")), []
+def test_a_history_finds_the_earlier_documents_of_a_window_and_a_stream(seed):
+    rng, history, frames = random.Random(seed), History(0, Options("1d")), []
     for number in range(6):
         texts = [" ".join(rng.choices("abcd", k=3)) for _ in range(30)]
         frames.append(make_frame(number, [Document(text, number, None, rng.choice("xy")) for text in texts]))
-        generation.add(frames[-1])
+        history.add(frames[-1])
     before = [
         (age, document, copies)
         for age, frame in enumerate(frames[:-1])
         for document, copies in zip(frame.documents, frame.copies, strict=True)
     ]
-    corpus, document = corpus_of(generation, 2), frames[-1].documents[0]
-    for stream, names in ((-1, "xy"), (generation.stream[0], document.stream)):
+    position, document = history.store.starts.data[len(before)], frames[-1].documents[0]
+    for in_its_stream, names in ((False, "xy"), (True, document.stream)):
         wanted = {
             n: copies
             for n, (age, d, copies) in enumerate(before)
             if age >= 2 and d.stream in names and document.text[:3] in d.text
         }
-        assert find_earlier(corpus, 0, 2, stream)[0].tolist() == list(wanted)
-        memes = as_memes([[0]], [[1]])
-        memes[0][["length", "stream", "gradual"]] = 2, stream, True
-        rows, _, _ = study_events(memes, np.array([0]), frames[-1].copies, corpus)
-        assert rows[0, 0] == frames[-1].copies[0] + sum(wanted.values())
-
-
-@pytest.mark.parametrize("size", [0, 1, 2, 7, 64, 333])
-def test_ranking_is_a_stable_sort(size):
-    table = np.zeros(size, MEME)
-    table["log_p"], table["position"] = (
-        random.Random(size).choices([-9, -2.5, 0, math.inf], k=size),
-        range(size),
-    )
-    assert ranked(table).tolist() == sorted(table.tolist(), key=lambda meme: meme[0])
+        found = history.find(position, 2, range(2, 5), in_its_stream).texts
+        assert (found.tolist(), history.store.count_copies(found)) == (list(wanted), sum(wanted.values()))

@@ -9,7 +9,7 @@ from scipy.special import betainc
 
 from spanwatch.events.alerts import p_value
 from spanwatch.events.reporting.quoting import quote
-from spanwatch.events.statistics.significance import log_p_value
+from spanwatch.events.statistics.p_values import log_p_value
 from spanwatch.text.tokens import tokenize
 from spanwatch.text.words import split
 

@@ -1,0 +1,76 @@
+"""The tests of a history's last frame: over all streams, in each stream, and of each whole text's copies."""
+
+import math
+
+import numpy as np
+
+from spanwatch.events.baselines.history import History
+from spanwatch.events.baselines.index import IndexKind, PhraseIndex
+from spanwatch.events.baselines.volumes import ALL_STREAMS
+from spanwatch.events.grouping.memes import Memes, make_memes, merge_memes
+from spanwatch.events.statistics.correction import multiple_test_corrections
+from spanwatch.events.statistics.significance import Criteria, ranked, retest_across_streams
+from spanwatch.native.jit import typed_once
+
+MAX_NODES = 50_000  # Of one index in one frame; the most significant are kept.
+_POOLED_AT_ONCE = 200_000  # Phrases times streams.
+_POOLING_SLACK = math.log(100)  # Streams' own rates can make a phrase this much more surprising.
+_make_memes = typed_once(make_memes)
+
+
+class Surges:
+    def __init__(self, history: History) -> None:
+        self._history, options = history, history.options
+        tests = history.by_stream.selection.tests + history.whole_texts.selection.tests
+        if history.pooled:
+            tests += history.pooled.selection.tests
+        self.corrections = multiple_test_corrections(tests, options.false_alerts, options.gradual_share)
+
+    def memes(self, log_threshold: float) -> Memes | None:
+        """Those whose corrected log p is at most the threshold, if there are any."""
+        parts = [
+            self._memes_of(index, found)
+            for index in self._history.indexes
+            if len(found := self._significant(index, log_threshold))
+        ]
+        return merge_memes(parts) if parts else None
+
+    def _criteria(self, index: PhraseIndex, log_threshold: float) -> Criteria:
+        scale = self._history.options.effective_count_scale
+        return Criteria(self.corrections.by_stratum, index.dispersion, scale, log_threshold)
+
+    def _significant(self, index: PhraseIndex, log_threshold: float) -> np.ndarray:
+        if index.kind is not IndexKind.POOLED:
+            return index.surges(self._criteria(index, log_threshold))[:MAX_NODES]
+        found = index.surges(self._criteria(self._history.by_stream, log_threshold + _POOLING_SLACK))
+        return self._retest(found[:MAX_NODES], log_threshold) if len(found) else found
+
+    def _retest(self, found: np.ndarray, log_threshold: float) -> np.ndarray:
+        """Test again what stood out over all streams together, now against each stream's own rate."""
+        history, index = self._history, self._history.by_stream
+        streams = np.flatnonzero(index.ratios.any(axis=1))
+        ratios, volumes = index.ratios[streams], history.volumes.sums[streams]
+        criteria, tags = self._criteria(index, log_threshold), history.streams.tags[streams]
+        kept, step = [], max(1, _POOLED_AT_ONCE // max(len(streams), 1))
+        for at in range(0, len(found), step):
+            part = found[at : at + step]
+            starts, lengths = part["position"].astype(np.int64), part["shortest"].astype(np.int64)
+            sums = index.sums(history.frame.words.word, starts, lengths, tags)
+            kept.append(retest_across_streams(part, sums, ratios, volumes, criteria))
+        return ranked(kept[0] if len(kept) == 1 else np.concatenate(kept, dtype=found.dtype))
+
+    def _memes_of(self, index: PhraseIndex, found: np.ndarray) -> Memes:
+        history, frame = self._history, self._history.frame
+        document_of = np.arange(len(frame.documents))
+        if index.kind is IndexKind.WHOLE_TEXTS:  # Its documents are copies, each of a word and an end.
+            document_of = document_of.repeat(frame.copies)
+            documents, found = document_of[found["position"] // 2], found.copy()
+            found["position"] = frame.words.first[documents]
+            found["length"] = found["shortest"] = frame.words.first[documents + 1] - found["position"] - 1
+        memes = _make_memes(index.tree.nodes.data, index.counts, found, frame.words.word, document_of)
+        memes.table["copies"] = index.kind is IndexKind.WHOLE_TEXTS
+        if index.kind is IndexKind.POOLED:
+            memes.table["stream"] = ALL_STREAMS
+        else:
+            memes.table["stream"] = history.stream[memes.documents[memes.table["low"]]]
+        return memes
