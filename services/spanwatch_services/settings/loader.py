@@ -71,6 +71,8 @@ def _read_environment(environ: Mapping[str, str]) -> dict[str, Any]:
     values: dict[str, Any] = {
         key: value for key in KEYS if (value := environ.get(f"SPANWATCH_{key.upper()}"))
     }
+    if values.get("port", "").startswith("tcp://"):  # Kubernetes sets this for a Service named spanwatch.
+        del values["port"]
     prefix = "SPANWATCH_LIBRDKAFKA_"
     values["librdkafka"] = {
         variable.removeprefix(prefix).lower().replace("_", "."): value

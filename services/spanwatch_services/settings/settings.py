@@ -7,6 +7,7 @@ from spanwatch_services.settings.classifier import ClassifierSettings
 from spanwatch_services.settings.connection import ConnectionSettings
 from spanwatch_services.settings.detection import DetectionSettings
 from spanwatch_services.settings.detector import DetectorSettings
+from spanwatch_services.settings.http import HttpSettings
 from spanwatch_services.settings.input import InputSettings
 from spanwatch_services.settings.labeling import LabelingSettings
 from spanwatch_services.settings.model import ModelSettings
@@ -28,6 +29,7 @@ class Settings(
     ClassifierSettings,
     DetectionSettings,
     DetectorSettings,
+    HttpSettings,
     PrivacySettings,
 ):
     def __post_init__(self) -> None:

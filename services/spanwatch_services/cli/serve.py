@@ -1,0 +1,28 @@
+"""`spanwatch serve`."""
+
+from spanwatch_services.cli.options import with_settings
+from spanwatch_services.settings.http import HttpSettings
+from spanwatch_services.settings.labeling import LabelingSettings
+from spanwatch_services.settings.settings import Settings
+
+
+@with_settings(
+    HttpSettings,
+    "model",
+    LabelingSettings,
+    "redact",
+    "text_field",
+    "metrics_host",
+    "metrics_port",
+    "review_topic",
+    "training_topic",
+    "events_topic",
+)
+def serve(settings: Settings) -> None:
+    """Label over HTTP, with a model file or with the latest snapshot in Redis.
+
+    Example: spanwatch serve --model orders.model --port 8080
+    """
+    from spanwatch_services.serve.service import run
+
+    run(settings)

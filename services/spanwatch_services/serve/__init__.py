@@ -1,0 +1,1 @@
+"""`spanwatch serve`: labels, masks and log templates over HTTP."""

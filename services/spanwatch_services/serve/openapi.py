@@ -1,0 +1,122 @@
+"""The OpenAPI description of the paths that programs call. The pages' own paths are not an interface."""
+
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+
+from spanwatch.records import Span
+from spanwatch_services.settings.labeling import LabelingSettings
+from spanwatch_services.settings.settings import Settings
+
+Json = dict[str, Any]
+
+_TEXT: Json = {"type": "string"}
+_REFUSALS = {
+    "400": "A record or the query can't be used. Nothing else in the request was done.",
+    "401": "The token is missing or wrong.",
+    "403": "A server without a token was called from another site, or by a name other than localhost.",
+    "408": "The body came too slowly.",
+    "413": "The body is over `max_request_bytes`.",
+    "503": "The server is busy, or has no model yet. Try again after `Retry-After` seconds.",
+}
+
+
+def description(settings: Settings) -> Json:
+    label = _operation("label", "Mark the spans in each record.", "LabeledRecord")
+    label["parameters"] = [
+        {
+            "name": setting.key,
+            "in": "query",
+            "description": setting.description,
+            "schema": {"type": "boolean", "default": getattr(settings, setting.key)},
+        }
+        for setting in LabelingSettings.declared()
+        if setting.key in ("confidence", "fields")
+    ]
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "spanwatch", "version": version("spanwatch")},
+        "security": [{"token": []}] if settings.token else [],
+        "paths": {
+            "/v1/label": {"post": label},
+            "/livez": {"get": _plain("live", "Succeeds while the server answers.") | {"security": []}},
+            "/readyz": {"get": _plain("ready", "Succeeds once there is a model.") | {"security": []}},
+            "/metrics": {"get": _plain("metrics", "Metrics, for Prometheus.")},
+        },
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "schemas": _schemas(settings.text_field),
+        },
+    }
+
+
+def _schemas(text_field: str) -> Json:
+    _, span = msgspec.json.schema_components([Span])
+    spans = _array(_named("Span"))
+    string = {"oneOf": [_TEXT, _array(_TEXT)]}
+    return span | {
+        "Record": _object(
+            "A text, or else a list of symbols. Other fields come back in the answer.",
+            {text_field: _TEXT, "symbols": _array(_TEXT)},
+        )
+        | {"examples": [{text_field: "ship 2 lamps to 9 Elm St"}]},
+        "LabeledRecord": _object(
+            "The record, its spans, and the id of the snapshot that found them.",
+            {
+                text_field: _TEXT,
+                "spans": spans,
+                "snapshot": _TEXT,
+                "fields": {"type": "object", "additionalProperties": _array(string)},
+                "template": string,
+            },
+            required=["spans", "snapshot"],
+        ),
+        "Error": _object(
+            "`error` is for people, and `reason` for programs. `index` is that of an array's bad record.",
+            {"error": _TEXT, "reason": _TEXT, "index": {"type": "integer"}},
+            required=["error", "reason"],
+        ),
+    }
+
+
+def _operation(name: str, summary: str, answer: str) -> Json:
+    refusals = {
+        status: {"description": meaning, "content": _json(_named("Error"))}
+        for status, meaning in _REFUSALS.items()
+    }
+    done = {
+        "description": "A record for a record, and an array for an array.",
+        "content": _one_or_many(answer),
+    }
+    return {
+        "operationId": name,
+        "summary": summary,
+        "requestBody": {"required": True, "content": _one_or_many("Record")},
+        "responses": {"200": done, **refusals},
+    }
+
+
+def _plain(name: str, summary: str) -> Json:
+    answer = {"description": "Success.", "content": {"text/plain": {"schema": _TEXT}}}
+    return {"operationId": name, "summary": summary, "responses": {"200": answer}}
+
+
+def _object(meaning: str, properties: Json, required: list[str] | None = None) -> Json:
+    return {"type": "object", "description": meaning, "properties": properties, "required": required or []}
+
+
+def _one_or_many(name: str) -> Json:
+    return _json({"oneOf": [_named(name), _array(_named(name))]})
+
+
+def _json(schema: Json) -> Json:
+    return {"application/json": {"schema": schema}}
+
+
+def _array(items: Json) -> Json:
+    return {"type": "array", "items": items}
+
+
+def _named(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}

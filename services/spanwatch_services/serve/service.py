@@ -1,0 +1,90 @@
+"""Puts `spanwatch serve` together."""
+
+import threading
+from functools import partial
+from importlib.metadata import version
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from spanwatch_services.errors import RedisOutage
+from spanwatch_services.logs import log
+from spanwatch_services.model_store.live_model import LiveModel
+from spanwatch_services.serve import openapi
+from spanwatch_services.serve.batches import ROLE
+from spanwatch_services.serve.endpoints import Labels
+from spanwatch_services.serve.review import ReviewSource
+from spanwatch_services.settings.settings import Settings
+from spanwatch_services.teaching.routes import teaching_routes
+from spanwatch_services.teaching.session import Session
+from spanwatch_services.web import server
+from spanwatch_services.web.app import App, page_routes
+from spanwatch_services.web.limits import Limits
+from spanwatch_services.web.responses import json_response
+from spanwatch_services.worker import health, metrics
+
+RETRY_REDIS_SECONDS = 2
+
+
+def run(settings: Settings) -> None:
+    bound = server.bind(settings.host, settings.port, settings.token)
+    model, listening = LiveModel(settings, ROLE), threading.Event()
+
+    def problem() -> str | None:
+        return model.problem() if listening.is_set() else "starting"
+
+    def on_listening() -> None:
+        listening.set()
+        metrics.ACTIVE.labels(ROLE).set(1)
+        log.info("serving on %s", server.url(bound))
+
+    metrics.BUILD.labels(ROLE, version("spanwatch"), settings.name).set(1)
+    metrics.READY.labels(ROLE).set_function(lambda: problem() is None)
+    if settings.metrics_port:  # As the workers do, so that Prometheus needs no token.
+        probes: dict[str, health.Probe] = {"/livez": lambda: None, "/readyz": problem}
+        health.serve(settings.metrics_host, settings.metrics_port, probes)
+    _start(model)
+    server.run(application(settings, model), bound, on_listening)
+
+
+def application(settings: Settings, model: LiveModel) -> App:
+    description = openapi.description(settings)
+
+    async def describe(request: Request) -> Response:
+        return json_response(description)
+
+    public = [
+        Route("/livez", partial(_probe, lambda: None)),
+        Route("/readyz", partial(_probe, model.problem)),
+        Route("/openapi.json", describe),
+    ]
+    private = [
+        Route("/v1/label", Labels(settings, model).post, methods=["POST"]),
+        Route("/metrics", _metrics),
+    ]
+    if settings.pages:
+        public += page_routes({"/review": "teach.html"})
+        private += teaching_routes(Session(ReviewSource(settings, model)))
+    return App(public, private, settings.token, Limits(settings.max_request_bytes, settings.max_requests))
+
+
+def _start(model: LiveModel) -> None:
+    """Only labeling needs Redis, so the server starts without it and keeps trying."""
+    try:
+        model.start(threading.Event())
+    except RedisOutage as outage:
+        log.warning("%s; nothing can be labeled until it answers, unless you give --model", outage)
+        retry = threading.Timer(RETRY_REDIS_SECONDS, _start, [model])
+        retry.daemon = True
+        retry.start()
+
+
+async def _probe(problem: health.Probe, request: Request) -> Response:
+    found = problem()
+    return PlainTextResponse(f"{found or 'ok'}\n", 503 if found else 200)
+
+
+async def _metrics(request: Request) -> Response:
+    return Response(generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -1,0 +1,39 @@
+"""The latest messages of a topic, read when a page asks for them."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from confluent_kafka import Message
+
+from spanwatch_services.kafka.cluster import Cluster
+from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.offsets import Offsets
+from spanwatch_services.serve.batches import ROLE
+
+
+class TopicTail:
+    """Joins no group and commits nothing, so every replica of `serve` sees all of the topic."""
+
+    def __init__(self, cluster: Cluster, name: str, latest: int) -> None:
+        """It never goes back further than the `latest` offsets of each partition."""
+        self._cluster = cluster
+        self._name = name
+        self._latest = latest
+        self._topic_id = ""
+        self._positions: Offsets = {}
+
+    def new_messages(self) -> Iterator[Message]:
+        """Those committed since the last call that ran to its end."""
+        topic = self._cluster.describe(self._name)
+        positions = self._positions if topic.id == self._topic_id else {}
+        if positions != topic.ends:
+            beginnings = self._cluster.beginnings(topic)
+            starts = {
+                partition: max(positions.get(partition, 0), beginnings[partition], end - self._latest)
+                for partition, end in topic.ends.items()
+            }
+            with closing(Reader(self._cluster, ROLE, self._name)) as reader:
+                reader.seek(starts)
+                for messages in reader.read_to(topic.ends):
+                    yield from messages
+        self._topic_id, self._positions = topic.id, topic.ends

@@ -1,0 +1,164 @@
+"""Which string to label next: one that the model doubts, and that is full of common but untaught words.
+
+A string's novelty is the weight of its n-grams, divided by a power of its length so that long strings do
+not always win. An n-gram weighs more the more strings hold it, and less each time that it is picked, which
+keeps the picks varied. The model labels the most novel strings, and the pick is the one with the greatest
+product of novelty and doubt.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from spanwatch.records import Span, String
+from spanwatch.text.tokens import DIGIT, Unit, tokenize
+
+if TYPE_CHECKING:
+    from spanwatch.labeling import Snapshot
+
+# Tuned on slices of the training parts of the benchmark's text sets. All lie on broad optima.
+LENGTH_POWER = 0.7
+DECAY = 0.3  # What is left of an n-gram's weight after each pick that holds it.
+SHORTLIST = 1_000
+BASE_DOUBT = 0.5  # The model can be sure and wrong.
+NEAR_COPY = 0.7  # The Jaccard similarity of two strings' n-grams.
+NO_SPANS_EVERY = 5  # Confidence says nothing of missed spans, so these picks are of a string with none found.
+MAX_TAUGHT = 2_000
+
+_NGRAM_SIZES = {"words": (1, 2), "chars": (4, 8)}
+_ANY_NUMBER = np.uint64(1)
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Pick(NamedTuple):
+    """`reason` is "near-copy" only when all that is left is nearly the same as an earlier pick."""
+
+    position: int
+    reason: Literal["doubtful", "unfamiliar", "no spans", "near-copy"]
+
+
+class Picker:
+    """Picks from `strings`, each at most once. Of those `taught` before, the latest 2,000 are steered from.
+
+    >>> picker = Picker(["order 17 shipped", "order 52 shipped", "card declined"])
+    >>> [picker.pick().position for _ in range(2)]
+    [0, 2]
+
+    A pick takes time in proportion to the number of strings, plus that of labeling the shortlist.
+    """
+
+    def __init__(
+        self, strings: Sequence[String], taught: Sequence[String] = (), tokens: Unit = "words"
+    ) -> None:
+        self._strings = strings
+        every = [*strings, *taught[-MAX_TAUGHT:]]
+        owner, ngram, lengths = _ngrams(every, tokens)
+        self._ngrams = _Lists.of(owner, ngram, len(every))
+        in_pool = owner < len(strings)
+        self._holders = _Lists.of(ngram[in_pool], owner[in_pool], int(ngram.max(initial=-1)) + 1)
+        self._sizes = np.diff(self._ngrams.first)[: len(strings)]
+        # An n-gram that only one string holds teaches almost nothing about the others.
+        self._weight = np.sqrt(np.maximum(np.diff(self._holders.first) - 1, 0.01))
+        self._total_weight = np.bincount(owner[in_pool], self._weight[ngram[in_pool]], len(strings))
+        self._cost = np.maximum(lengths[: len(strings)], 1) ** LENGTH_POWER
+        self._is_open = np.ones(len(strings), bool)
+        self._is_near_copy = np.zeros(len(strings), bool)
+        self._found: dict[int, list[Span]] = {}
+        self._found_by: str | None = None  # The id of the snapshot that found them.
+        self._picks = 0
+        for position in range(len(strings), len(every)):
+            self._cover(position)
+
+    def pick(self, snapshot: "Snapshot | None" = None) -> Pick | None:
+        """The next string to label, or None if all are taken. With no snapshot, variety alone decides."""
+        is_distinct = self._is_open & ~self._is_near_copy
+        has_distinct = is_distinct.any()
+        candidates = np.flatnonzero(is_distinct if has_distinct else self._is_open)
+        if not len(candidates):
+            return None
+        self._picks += 1
+        novelty = self._total_weight / self._cost
+        shortlist = candidates[np.argsort(-novelty[candidates], kind="stable")[:SHORTLIST]]
+        if snapshot and snapshot.labels:
+            pick = self._most_doubtful(shortlist, novelty[shortlist], snapshot)
+        else:
+            pick = Pick(int(shortlist[0]), "unfamiliar")
+        self.take(pick.position)
+        return pick if has_distinct else pick._replace(reason="near-copy")
+
+    def take(self, position: int) -> None:
+        """Count this string as picked, as when a person chose it."""
+        if self._is_open[position]:
+            self._is_open[position] = False
+            self._cover(position)
+
+    def _most_doubtful(self, shortlist: np.ndarray, novelty: np.ndarray, snapshot: "Snapshot") -> Pick:
+        found = self._label(shortlist.tolist(), snapshot)
+        is_empty = np.array([not spans for spans in found])
+        if self._picks % NO_SPANS_EVERY == 0 and is_empty.any():
+            return Pick(int(shortlist[is_empty][0]), "no spans")
+        wrong_spans = np.array([sum(1 - (span.confidence or 0) for span in spans) for spans in found])
+        best = np.argmax(novelty * (BASE_DOUBT + np.where(is_empty, BASE_DOUBT, wrong_spans)))
+        if is_empty[best]:
+            return Pick(int(shortlist[best]), "no spans")
+        return Pick(int(shortlist[best]), "doubtful" if wrong_spans[best] > BASE_DOUBT else "unfamiliar")
+
+    def _label(self, positions: list[int], snapshot: "Snapshot") -> list[list[Span]]:
+        if self._found_by != snapshot.id:
+            self._found, self._found_by = {}, snapshot.id
+        new = [position for position in positions if position not in self._found]
+        spans = snapshot.label_batch([self._strings[position] for position in new], confidence=True)
+        self._found.update(zip(new, spans, strict=True))
+        return [self._found[position] for position in positions]
+
+    def _cover(self, position: int) -> None:
+        """Lower the weights of this string's n-grams, and mark its near-copies."""
+        ngrams = self._ngrams[position]
+        if not len(ngrams):
+            return
+        holder_lists = [self._holders[ngram] for ngram in ngrams]
+        holders = np.concatenate(holder_lists)
+        loss = self._weight[ngrams] * (1 - DECAY)
+        self._weight[ngrams] -= loss
+        losses = np.repeat(loss, list(map(len, holder_lists)))
+        self._total_weight = self._total_weight - np.bincount(holders, losses, len(self._strings))
+        shared = np.bincount(holders, minlength=len(self._strings))
+        self._is_near_copy |= shared >= NEAR_COPY * (self._sizes + len(ngrams) - shared)
+
+
+class _Lists:
+    """Many lists in one array: list i is `values[first[i]:first[i + 1]]`."""
+
+    def __init__(self, first: np.ndarray, values: np.ndarray) -> None:
+        self.first, self.values = first, values
+
+    @classmethod
+    def of(cls, owners: np.ndarray, values: np.ndarray, count: int) -> "_Lists":
+        order = np.argsort(owners, kind="stable")
+        return cls(np.searchsorted(owners[order], np.arange(count + 1)), values[order])
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return self.values[self.first[index] : self.first[index + 1]]
+
+
+def _ngrams(strings: Sequence[String], unit: Unit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct pairs of a string and an n-gram, as two arrays of numbers, and each string's tokens.
+
+    All numbers count as one word. An n-gram is cut short at its string's end.
+    """
+    tokens = tokenize(strings, unit)
+    lengths = np.diff(tokens.first)
+    owner = np.repeat(np.arange(len(strings)), lengths)
+    words = np.where(tokens.category == DIGIT, _ANY_NUMBER, tokens.word)
+    remaining = tokens.first[owner + 1] - np.arange(len(words))
+    sizes = _NGRAM_SIZES[unit]
+    hashes, of_size = np.zeros_like(words), []
+    for offset in range(max(sizes)):
+        hashes = np.where(offset < remaining, hashes * _MULTIPLIER + np.roll(words, -offset), hashes)
+        if offset + 1 in sizes:
+            of_size.append(hashes)
+    distinct, ngram = np.unique(np.concatenate(of_size), return_inverse=True)
+    count = max(len(distinct), 1)
+    pairs = np.unique(np.tile(owner, len(sizes)) * count + ngram)
+    return pairs // count, pairs % count, lengths
