@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from spanwatch.events import detect_events as detect_events
     from spanwatch.events import find_stories as find_stories
     from spanwatch.labeling.model import Model as Model
+    from spanwatch.masking import Masker as Masker
     from spanwatch.records import Document as Document
     from spanwatch.records import Span as Span
     from spanwatch.records import TrainingRecord as TrainingRecord
@@ -21,6 +22,7 @@ _HOMES = {
     "BadRecord": "errors",
     "Detector": "events",
     "Document": "records",
+    "Masker": "masking",
     "Model": "labeling.model",
     "Span": "records",
     "SpanwatchError": "errors",

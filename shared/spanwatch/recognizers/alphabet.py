@@ -5,6 +5,7 @@ and dashes fold to their ASCII twins, so a pattern is written once for all of th
 """
 
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -40,11 +41,19 @@ def fold_character(character: str) -> str:
         return str(unicodedata.digit(plain))
     if category == "Pd" or plain == "\N{MINUS SIGN}":
         return "-"
+    if plain == "\N{RIGHT SINGLE QUOTATION MARK}":
+        return "'"
     if category[0] == "Z":
         return " "
     if category[0] in "LM" and not unicodedata.name(plain, "").startswith(_UNSPACED_SCRIPTS):
         return OTHER_LETTER
     return OTHER_SIGN
+
+
+def fold_text(text: str) -> str:
+    return (
+        text if text.isascii() else "".join(map(ALPHABET.__getitem__, fold_codes(code_points(text)).tolist()))
+    )
 
 
 def fold_codes(codes: np.ndarray) -> np.ndarray:
@@ -63,3 +72,10 @@ def code_points(text: str) -> np.ndarray:
     if text.isascii():
         return np.frombuffer(text.encode("ascii"), np.uint8)
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def join_codes(strings: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The code points of all the strings, and int64[strings + 1] bounds of each string in them."""
+    bounds = np.zeros(len(strings) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, strings), np.int64, len(strings)), out=bounds[1:])
+    return code_points("".join(strings)), bounds

@@ -123,7 +123,8 @@ TOKEN = Kind(
 CARD = Kind(
     "card",
     any_of(
-        r"[2-6]\d{12,18}",
+        # The lengths that each network issues, since a tenth of all other long numbers pass the check too.
+        r"[2-6]\d{15}|4\d{12}|[46]\d{18}|3\d{13,14}|(?:2131|1800)\d{11}|(?:5[06-8]|6\d)\d{10,13}",
         r"[2-6]\d{3}(?:[-. ]\d{4}){2}[-. ](?:\d{1,4}|\d{4}[-. ]\d{1,3})",
         r"3\d{3}[-. ]\d{6}[-. ]\d{4,5}",  # American Express and Diners Club.
     ),

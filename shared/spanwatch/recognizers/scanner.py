@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.recognizers import scan_kernel
-from spanwatch.recognizers.alphabet import ALPHABET, IS_ALPHANUMERIC, code_points, fold_codes
+from spanwatch.recognizers.alphabet import ALPHABET, IS_ALPHANUMERIC, fold_codes, join_codes
 from spanwatch.recognizers.kinds import KINDS, Kind
 from spanwatch.recognizers.nfa import Nfa
 from spanwatch.recognizers.scan_kernel import DEAD, NOT_BUILT, Dfa
@@ -54,9 +54,7 @@ class Scanner:
         return Scanner, (self.kinds,)
 
     def scan(self, strings: Sequence[str]) -> Matches:
-        bounds = np.zeros(len(strings) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, strings), np.int64, len(strings)), out=bounds[1:])
-        return self.scan_codes(code_points("".join(strings)), bounds)
+        return self.scan_codes(*join_codes(strings))
 
     def scan_codes(self, codes: np.ndarray, bounds: np.ndarray) -> Matches:
         """Scan code points that are joined already: string i is `codes[bounds[i]:bounds[i + 1]]`."""

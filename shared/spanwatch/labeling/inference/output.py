@@ -11,6 +11,7 @@ import numpy as np
 from spanwatch.labeling.inference.json_writer import write_lines
 from spanwatch.labeling.inference.label_batch import Found
 from spanwatch.records import Span, String, UnlabeledBatch
+from spanwatch.span_fields import fields_and_template
 from spanwatch.text.json_writing import Pieces, pieces_of
 from spanwatch.text.tokens import Tokens
 
@@ -49,7 +50,9 @@ class Labeled:
         bodies = records.bodies
         if fields and text:
             strings = list(records.strings)
-            added = map(_fields, strings, span_lists(found, strings, labels))
+            added = map(
+                msgspec.json.encode, map(fields_and_template, strings, span_lists(found, strings, labels))
+            )
             bodies = [
                 b"%b,%b" % (body[:-1], members[1:]) for body, members in zip(bodies, added, strict=True)
             ]
@@ -69,18 +72,3 @@ class Labeled:
     def span_counts(self) -> dict[str, int]:
         counts = np.bincount(self._found.spans[:, 2]).tolist()
         return {self._labels[number]: count for number, count in enumerate(counts) if count}
-
-
-def _fields(string: String, spans: list[Span]) -> bytes:
-    """A JSON object of `fields` (each label's values) and `template` (outermost spans masked as <label>)."""
-    fields: dict[str, list[String]] = {}
-    kept: list[str] = []
-    at = 0
-    for span in spans:
-        fields.setdefault(span.label, []).append(string[span.start : span.end])
-        if span.start >= at:
-            kept += [string[at : span.start]] if isinstance(string, str) else string[at : span.start]
-            kept.append(f"<{span.label}>")
-            at = span.end
-    template = "".join(kept) + string[at:] if isinstance(string, str) else kept + string[at:]
-    return msgspec.json.encode({"fields": fields, "template": template})

@@ -1,0 +1,149 @@
+"""Personal data that is known by its form: the shared recognizers, and the looser ways that people write."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from spanwatch.masking.values import Value
+from spanwatch.recognizers import Kind, Matches, Scanner
+from spanwatch.recognizers.alphabet import fold_text
+from spanwatch.recognizers.kinds import (
+    CARD,
+    DATE,
+    DATETIME,
+    EMAIL,
+    IBAN,
+    IP,
+    MAC,
+    PHONE,
+    TIME,
+    TOKEN,
+    UUID,
+    any_of,
+)
+
+_MAILBOX = r"\w[\w.%+'!#$&*^~-]*"
+_PROVIDER = "(?i:gmail|googlemail|hotmail|outlook|yahoo|icloud|aol|gmx|protonmail|yandex)"
+_AT, _DOT = r" ?[\[({<] ?(?i:at|@) ?[\])}>] ?", r"(?: ?[\[({<] ?(?i:dot|\.) ?[\])}>] ?| (?i:dot) )"
+_EMAILS = any_of(
+    EMAIL.pattern,
+    rf'(?:{_MAILBOX}|"[\w .]{{1,40}}"|§{{1,20}})@(?:[\w§-]+\.)+(?:[a-zA-Zé]{{2,}}|§{{2,4}})',
+    rf"{_MAILBOX}@\[[\d.]+\]",
+    # Disguised or mistyped.
+    rf"{_MAILBOX}(?:{_DOT}\w+){{0,3}}(?:{_AT}|@)[\w-]+(?:(?:\.|{_DOT})[\w-]+)*(?:\.|{_DOT})[a-zA-Z]{{2,}}",
+    rf"{_MAILBOX}(?:{_DOT}\w+){{0,3}} (?i:at) [\w.-]+(?:{_DOT}[\w-]+)+",
+    rf"{_MAILBOX}(?: ?@ ?|{_AT}| (?i:at) ){_PROVIDER}(?:\.[a-zA-Z]+|[., ] ?com)+",
+    rf"{_MAILBOX}@{_PROVIDER}",
+    rf"{_MAILBOX} @ [\w.-]+\.(?:com|org|net|edu)(?:\.[a-z]{{2}})?",
+)
+_NATIONAL_IDS = any_of(
+    r"\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}",  # United States.
+    r"[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]",  # United Kingdom.
+    r"\d{3}\.\d{3}\.\d{3}-\d\d|\d\d?\.\d{3}\.\d{3}-[\dkKX]",  # Brazil and Chile.
+    r"(?:\d|[XYZ]-?)\d{7}-?[G-Z]|\d{8}-[A-F]",  # Spain. Without a dash, A to F would be a hex id.
+    r"[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]",  # Italy.
+    r"[A-Z]{4}\d{6}[HM][A-Z]{5}[A-Z\d]\d",  # Mexico.
+    r"[A-Z]{5}\d{4}[A-Z]",  # India's tax number.
+    r"[1-8]\d{5}(?:19|20)\d\d[01]\d[0-3]\d{4}[\dxX]",  # China.
+    r"[STFGM]\d{7}[A-Z]",  # Singapore.
+    r"(?:19|20)?\d\d[01]\d[0-3]\d[-+]\d{4}|\d{6}-[1-8]\d{6}",  # Sweden and South Korea.
+    r"[0-3]\d[01]\d{3}(?:-\d{4}|[-A]\d{3}[A-Y\d])",  # Denmark and Finland.
+)
+_EXTENSION = r"(?:,? ?(?i:x|ext\.?|extension) ?\d{1,6})?"
+_FORMS = (
+    Kind("email", _EMAILS),
+    Kind("secret", TOKEN.pattern),
+    MAC,
+    IP,
+    IBAN,
+    CARD,
+    Kind("national_id", _NATIONAL_IDS),
+    Kind("phone", PHONE.pattern + _EXTENSION),
+)
+
+QUANTITY_WORDS = (
+    "id|order|invoice|ticket|ref|reference|tracking|seq|sequence|ack|offset|count|total|amount|size|len|length"
+    "|bytes|memory|time|timestamp|ts|duration|version|build|pid|block|blk"
+)
+"""A bare number after one of these is taken for no phone number."""
+
+# Digits in these are no part of a guess.
+_HARMLESS = (
+    *(DATETIME, DATE, TIME, UUID, IP, MAC),
+    Kind(
+        "quantity", rf"""(?:[a-zA-Z]+(?:Id|ID|Time|Size)|(?i:{QUANTITY_WORDS}))["']?[ :=#_-]{{1,3}}\d{{7,}}"""
+    ),
+    Kind("amount", r"\$ ?\d+|\d+ ?(?i:bytes|ms|ns)"),
+)
+_DIGIT_WORD = "(?i:zero|oh|one|two|three|four|five|six|seven|eight|nine)"
+_GUESSES = (
+    Kind("card", r"\d{4}(?:(?:[-._/]| {1,3}| - |\r?\n)\d{4}){3}"),  # Mistyped, so with no check digit.
+    Kind("iban", r"[A-Z]{2}\d\d(?: [A-Z\d]{4})(?: \d{4}){2,6}(?: [A-Z\d]{1,4})?"),
+    Kind("phone", rf"{_DIGIT_WORD}(?:[-, ]{{1,2}}{_DIGIT_WORD}){{6,}}"),
+    Kind("digits", rf"\(?\+?\d(?:(?:[-./ ]| ?\(|\)[-. ]?| - )?\d){{6,}}{_EXTENSION}"),
+)
+_LONG_WORDS = (Kind("secret", r"[a-zA-Z0-9][a-zA-Z0-9+/_-]{23,}={0,2}"),)
+
+_DECIMAL, _VERSION = r"\d+\.\d+(?![-.]?\d)", r"\d{1,3}\.\d\.\d+(?:\.\d+)?(?![.\d])"
+_YEARS = r"(?:19|20)\d\d ?[-/ ] ?(?:19|20)\d\d$"
+_NOT_PHONE = re.compile(rf"(?<![\d.]){any_of(_DECIMAL, _VERSION, _YEARS)}")
+_BARE_PHONE = re.compile(r"(?<!\d)(?:0[1-9]\d{7,10}|00[1-9]\d{8,12}|[2-9]\d{9,11}|1[2-9]\d{9})(?!\d)")
+_GROUPED_DIGITS = re.compile(r"(?<!\d)(?:\d{1,5}|0\d{5})(?:[-./ ()]{1,3}\d{2,9}(?!\d))+")
+_LOCAL_PHONE = re.compile(r"[2-9]\d\d-\d{4}")
+_CASE_OR_DIGIT_CHANGE = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[a-zA-Z])")
+
+_scanner_of = cache(Scanner)
+
+
+def find_forms(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> Iterator[tuple[int, Value]]:
+    """Each value with the index of its text. They may overlap. `codes` and `bounds` are the texts, joined."""
+    for index, start, end, label in _scan(_FORMS, codes, bounds):
+        yield index, Value(start, end, label, texts[index][start:end], "form")
+
+    remaining = _blank_out(codes, bounds, _scanner_of(_HARMLESS).scan_codes(codes, bounds))
+    for index, start, end, label in _scan(_GUESSES, remaining, bounds):
+        text = texts[index][start:end]
+        if label != "digits":
+            yield index, Value(start, end, label, text, "guess")
+        elif _could_be_phone(fold_text(text)):
+            yield index, Value(start, end, "phone", text, "guess")
+
+    for index, start, end, label in _scan(_LONG_WORDS, codes, bounds):
+        if _looks_random(text := texts[index][start:end]):
+            yield index, Value(start, end, label, text, "guess")
+
+
+def _scan(
+    kinds: tuple[Kind, ...], codes: np.ndarray, bounds: np.ndarray
+) -> Iterator[tuple[int, int, int, str]]:
+    records, starts, ends, numbers = (
+        column.tolist() for column in _scanner_of(kinds).scan_codes(codes, bounds)
+    )
+    return zip(records, starts, ends, (kinds[number].name for number in numbers), strict=True)
+
+
+def _blank_out(codes: np.ndarray, bounds: np.ndarray, matches: Matches) -> np.ndarray:
+    """A copy in which the matches are punctuation."""
+    lengths = matches.end - matches.start
+    firsts = bounds[matches.record] + matches.start
+    blanked = codes.copy()
+    blanked[np.repeat(firsts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())] = ord("|")
+    return blanked
+
+
+def _could_be_phone(digits: str) -> bool:
+    """Whether a run of digits and separators holds a phone number as some country writes it at home."""
+    digits = _NOT_PHONE.sub("|", digits)
+    if _BARE_PHONE.search(digits) or _LOCAL_PHONE.fullmatch(digits):
+        return True
+    return any(sum(map(str.isdigit, grouped)) >= 8 for grouped in _GROUPED_DIGITS.findall(digits))
+
+
+def _looks_random(word: str) -> bool:
+    """Random base 64 changes case, or to or from digits, at 4 places in 10. Names in code seldom reach 2."""
+    if word.islower() or word.isupper():
+        return False
+    capitals = sum(map(str.isupper, word))
+    return 5 * capitals >= len(word) and 4 * len(_CASE_OR_DIGIT_CHANGE.findall(word)) >= len(word)

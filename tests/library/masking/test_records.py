@@ -1,0 +1,131 @@
+import json
+
+import pytest
+
+from spanwatch import BadRecord, Model
+from spanwatch.masking import Masker
+from spanwatch.parsing.parser import Parser
+
+KEY = "0123456789abcdef"
+
+
+def mask(record, masker=None, **options):
+    (masked,) = (masker or Masker()).mask_records([record], **options)
+    return masked
+
+
+@pytest.fixture(scope="module")
+def names():
+    model = Model()
+    for name in ["Anne", "Omar", "Greg"] * 10:
+        model.learn(f"Dear {name} in Oslo", [(5, 9, "person"), (13, 17, "city")])
+    return model
+
+
+def test_every_field_is_masked_at_any_depth_and_so_are_the_names_of_fields():
+    record = {
+        "id": 7,
+        "text": "from a@example.com",
+        "to": [{"who": "b@example.com", "paid": 4111111111111111, "ok": True, "note": None}],
+        "seen": {"c@example.com": 1, "d@example.com": 2},
+    }
+    assert mask(record) == {
+        "id": 7,
+        "text": "from <email>",
+        "to": [{"who": "<email>", "paid": "<card>", "ok": True, "note": None}],
+        "seen": {"<email>": 1, "<email> 1": 2},
+        "spans": [{"start": 5, "end": 12, "label": "email", "text": "<email>"}],
+    }
+
+
+def test_the_name_of_a_field_is_a_cue():
+    hidden = {"dbPassword": "sun shine", "phone_2": 5550143, "Last Name": "Lee", "address": {"city": "Oslo"}}
+    left = {"phone": "iPhone 15", "max_tokens": 512, "bytes": 5368709120, "email_status": "sent", "token": ""}
+    assert mask({"text": "Mr Lee wrote", **hidden, **left}) == {
+        "text": "Mr <name> wrote",
+        **{"dbPassword": "<secret>", "phone_2": "<phone>", "Last Name": "<name>"},
+        "address": {"city": "<address>"},
+        **left,
+        "spans": [{"start": 3, "end": 9, "label": "name", "text": "<name>"}],
+    }
+
+
+def test_a_field_can_be_named_to_be_masked_whole():
+    record = {"text": "hi", "a": {"Author": {"nick": "zed", "phone": "n/a"}}}
+    assert mask(record, Masker(fields=["author"]))["a"] == {
+        "Author": {"nick": "<masked>", "phone": "<masked>"}
+    }
+
+
+def test_a_value_found_once_is_masked_in_all_of_the_record(names):
+    record = {
+        "text": "Dear Greg in Oslo",
+        "subject": "re: GREG's order",
+        "votes": {"greg": 1},
+        "x": "Gregory",
+    }
+    masked = mask(record, Masker(names, key=KEY, unmasked=["city"]))
+    person = masked["spans"][0]["text"]
+    assert masked["text"] == f"Dear {person} in Oslo"
+    assert (masked["subject"], masked["votes"], masked["x"]) == (
+        f"re: {person}'s order",
+        {person: 1},
+        "Gregory",
+    )
+    assert [masked["text"][span["start"] : span["end"]] for span in masked["spans"]] == [person, "Oslo"]
+    assert mask({"text": "call 2025550143", "user_id": 2025550143})["user_id"] == "<phone>"
+
+
+def test_a_nested_text_field():
+    masked = mask({"log": {"message": "a@example.com"}}, text_field="log.message")
+    assert (masked["log"], len(masked["spans"])) == ({"message": "<email>"}, 1)
+
+
+def test_earlier_spans_move_with_the_text_and_keep_no_piece_of_a_value():
+    text = "card 4111 1111 1111 1111 took 30 ms"
+    spans = [{"start": at, "end": at + 4, "label": "n", "text": text[at : at + 4]} for at in (5, 10, 15, 20)]
+    spans += [
+        {"start": 0, "end": 9, "label": "head", "text": "card 4111", "value": 4111},
+        {"start": 30, "end": 32, "label": "n", "text": "30", "value": 30},
+    ]
+    masked = mask({"text": text, "spans": spans, "fields": {"n": ["4111", "1111", "30"]}})
+    assert masked == {
+        "text": "card <card> took 30 ms",
+        "fields": {"n": ["30"]},
+        "spans": [
+            {"start": 0, "end": 11, "label": "head", "text": "card <card>"},
+            {"start": 5, "end": 11, "label": "card", "text": "<card>"},
+            {"start": 17, "end": 19, "label": "n", "text": "30", "value": 30},
+        ],
+    }
+
+
+def test_numbers_keep_their_digits_and_a_repeated_key_hides_nothing():
+    message = (
+        b'{"text":"x","a":"a@example.com","a":0.1234567890123456789012,"b":123456789012345678901234567890}'
+    )
+    (line,) = Masker().mask_parsed(Parser().unlabeled_batch([message]).records).lines
+    assert line == b'{"text":"x","a":0.1234567890123456789012,"b":123456789012345678901234567890,"spans":[]}'
+
+
+def test_metadata_and_added_fields_are_masked(names):
+    records = Parser(adds_fields=True).unlabeled_batch([b'{"text":"Dear Omar in Oslo"}']).records
+    masked = Masker(names).mask_parsed(records, [["omar", {"Authorization": "abc"}]], fields=True)
+    assert masked.metadata == [["<person>", {"Authorization": "<secret>"}]]
+    assert json.loads(masked.lines[0])["fields"] == {"person": ["<person>"], "city": ["<city>"]}
+
+
+def test_the_deepest_record_is_masked():
+    nested = "a@example.com"
+    for _ in range(255):
+        nested = [nested]
+    assert "example" not in json.dumps(mask({"text": "", "a": nested}))
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"), [({"body": "a@example.com"}, "missing"), ({"symbols": ["a"]}, "symbols")]
+)
+def test_a_bad_record_is_named_and_not_quoted(record, cause):
+    with pytest.raises(BadRecord, match=f"record 1: .*{cause}") as refusal:
+        Masker().mask_records([{"text": "a"}, record])
+    assert "example" not in str(refusal.value)
