@@ -10,6 +10,7 @@ from spanwatch_services.settings.detector import DetectorSettings
 from spanwatch_services.settings.http import HttpSettings
 from spanwatch_services.settings.input import InputSettings
 from spanwatch_services.settings.labeling import LabelingSettings
+from spanwatch_services.settings.masking import MaskingSettings
 from spanwatch_services.settings.model import ModelSettings
 from spanwatch_services.settings.privacy import PrivacySettings
 from spanwatch_services.settings.topics import TopicSettings
@@ -27,6 +28,7 @@ class Settings(
     TrainerSettings,
     LabelingSettings,
     ClassifierSettings,
+    MaskingSettings,
     DetectionSettings,
     DetectorSettings,
     HttpSettings,

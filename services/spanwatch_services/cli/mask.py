@@ -1,0 +1,56 @@
+"""`spanwatch mask`: records from files, with personal data and secrets replaced."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spanwatch.errors import SpanwatchError
+from spanwatch_services.cli.inputs import Files, load_snapshot, progress, reads, refuse
+from spanwatch_services.cli.options import with_flags
+from spanwatch_services.settings.masking import MaskingSettings
+from spanwatch_services.terminal import display
+
+if TYPE_CHECKING:
+    from spanwatch.formats import FileBatch, ReadOptions
+    from spanwatch.masking import Masker
+
+
+@with_flags(MaskingSettings)
+@reads("unlabeled")
+def mask(
+    settings: MaskingSettings,
+    files: Files,
+    reading: "ReadOptions",
+    model: Annotated[
+        Path | None, typer.Option("--model", metavar="MODEL", help="Also mask all that this model labels.")
+    ] = None,
+) -> None:
+    """Replace personal data and secrets in every field: JSON Lines into a pipe, colored text on a terminal.
+
+    Example: spanwatch mask tickets.jsonl --mask-key-file mask.key > masked.jsonl
+    """
+    from spanwatch.formats import read_batches
+    from spanwatch.masking import Masker
+
+    masker = settings.masker(load_snapshot(model) if model else None)
+    on_terminal = sys.stdout.isatty()
+    batches = read_batches(files, "unlabeled", **reading)
+    try:
+        with progress(batches, files, "Masking", shown=not on_terminal) as watched:
+            for batch in watched:
+                _write_masked(masker, batch, reading, on_terminal)
+    except SpanwatchError as error:  # It may list the columns of a table whose first row is no header.
+        raise SpanwatchError(Masker().mask(str(error))) from None
+
+
+def _write_masked(masker: "Masker", batch: "FileBatch", reading: "ReadOptions", on_terminal: bool) -> None:
+    masked = masker.mask_parsed(batch.records)
+    if on_terminal:
+        for text in masked.texts:
+            display.console().print(display.colored_spans(text.text, text.spans), soft_wrap=True)
+    else:
+        display.write_output(b"\n".join([*masked.lines, b""]))
+    for index, cause in masked.refused.items():
+        refuse(batch, index, cause, reading)

@@ -1,0 +1,46 @@
+import json
+
+from spanwatch import Masker
+
+KEY = "0123456789abcdef"
+
+
+def records(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def test_a_table_is_masked_with_a_key_as_an_editor_saves_it(run, tmp_path):
+    (tmp_path / "key").write_text(f"\ufeff{KEY}\r\n", "utf-8")
+    (tmp_path / "a.csv").write_text("author,phone,text\nzed,5550143,zed at 203.0.113.9 is a@example.com\n")
+    flags = ["--mask-key-file", "key", "--mask-field", "author", "--unmasked", "ip"]
+    (record,) = records(run("mask", "a.csv", *flags, cwd=tmp_path))
+    email = Masker(key=KEY).mask("a@example.com")
+    assert record["text"] == f"{record['author']} at 203.0.113.9 is {email}"
+    assert (record["author"][:8], record["phone"][:7]) == ("<masked_", "<phone_")
+
+
+def test_a_models_labels_are_masked_even_in_records_that_were_labeled_before(run, orders):
+    labeled = run("label", "model", "test.jsonl", "--fields", cwd=orders)
+    masked = run("mask", "-", "--model", "model", input=labeled.stdout, cwd=orders)
+    for before, line in zip(records(labeled), masked.stdout.splitlines(), strict=True):
+        assert before["spans"] or not json.loads(line)["spans"]
+        assert [span for span in before["spans"] if len(span["text"]) > 3 and span["text"] in line] == []
+
+
+def test_errors_quote_neither_a_record_nor_a_key(run, tmp_path):
+    (tmp_path / "a.csv").write_text("a@example.com,202-555-0143\nb@example.com,202-555-0144\n")
+    no_header = run("mask", "a.csv", check=False, cwd=tmp_path)
+    assert no_header.returncode == 1
+    assert "example" not in no_header.stderr.lower()
+    assert "0143" not in no_header.stderr
+
+    key_for_file = run("mask", "a.csv", "--mask-key-file", KEY, check=False, cwd=tmp_path)
+    assert "can't read the file" in key_for_file.stderr
+    assert KEY not in key_for_file.stderr
+
+
+def test_bad_records_are_named_and_can_be_skipped(run):
+    lines = '{"text":"a@example.com"}\n{"text":"b@example.com\n{"symbols":["c@example.com"]}\n{"text":"d"}\n'
+    done = run("mask", "-", "--skip-bad", input=lines)
+    assert [record["text"] for record in records(done)] == ["<email>", "d"]
+    assert ("line 2" in done.stderr, "line 3" in done.stderr, "example" in done.stderr) == (True, True, False)
