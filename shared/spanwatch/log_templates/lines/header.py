@@ -1,0 +1,276 @@
+"""Find the header of a plain line: its time, level and source, and where its message starts."""
+
+import re
+from typing import NamedTuple
+
+from spanwatch.log_templates.lines.english import FUNCTION_WORDS
+from spanwatch.log_templates.lines.layout import Layout, Range, Value
+from spanwatch.log_templates.lines.levels import LETTERS, LEVELS, REDIS_SIGNS, SYSLOG_SEVERITIES
+from spanwatch.log_templates.lines.placeholders import ANY_PLACEHOLDER, PLACEHOLDER, TYPE_OF
+
+_MAX_HEADER_LENGTH = 400
+_MAX_FIELDS = 14
+_NUMBER, _EPOCH, _SYSLOG_TIME = PLACEHOLDER["number"], PLACEHOLDER["epoch"], PLACEHOLDER["syslog_time"]
+_DATETIME, _DATE, _CLOCK = PLACEHOLDER["datetime"], PLACEHOLDER["date"], PLACEHOLDER["time"]
+
+_BRACKETS = r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]"
+_FIELD = re.compile(rf"{_BRACKETS}:?|(?:{_BRACKETS}|[^\s|])++")
+_TIME = re.compile(
+    rf"(?:\W*|[IWEF]|<\d+>1?)([{_DATETIME}{_SYSLOG_TIME}{_DATE}{_CLOCK}{_EPOCH}])(?:\W*|\s\w+\])"
+)
+_VALUE = re.compile(f"[{ANY_PLACEHOLDER}]")
+_PRIORITY = re.compile(r"<(\d+)>")
+_LEVEL_WORD = re.compile(r"[\[<(]?\s*(?:\w+[:.])?([A-Za-z]+)\s*[\]>)]?[:,]?")
+_LEADING_LEVEL = re.compile(r"([A-Za-z]+):")
+_PYTHON_DEFAULT = re.compile(r"\s*(DEBUG|INFO|WARNING|ERROR|CRITICAL):([^\s:]+):")
+_REDIS = re.compile(rf"{_NUMBER}:[MSCX] {_DATETIME} ([-.*#]) ")
+_SPARK = re.compile(rf"{_DATETIME} [A-Z]+ [\w.$]*[A-Z][\w$]*: ")
+_NAME = re.compile(rf"[A-Za-z_{ANY_PLACEHOLDER}](?:[\w.$/@{ANY_PLACEHOLDER}-]|::)*")
+_SOURCE = re.compile(rf"{_NAME.pattern}(?:[\[(].*[\])]|(?::[\w<>{ANY_PLACEHOLDER}]+)+)?:?")
+_CODE_NAME = re.compile(rf"[a-z][A-Z]|[A-Z]{{2}}[a-z]|\w[._/:$-]+\w|[\[(]|[{ANY_PLACEHOLDER}]")
+_EXCEPTION = re.compile(r"(?:Exception|Error):?$")
+_DOTTED = re.compile(rf"[a-z]\w*(?:\.[\w$]+)+|[\w/.-]+\.\w+:{_NUMBER}\]?|{PLACEHOLDER['path']}:{_NUMBER}")
+_FILLER = re.compile(rf"[-:]+|[{_NUMBER}{_EPOCH}#:*]+|stdout|stderr")
+_SYSTEM_PROGRAMS = ("kernel:", "sudo:", "su:", "systemd:")
+
+
+class _Field(NamedTuple):
+    text: str
+    start: int
+    end: int
+
+    @property
+    def is_bracketed(self) -> bool:
+        return self.text[0] == "[" and self.text.endswith(("]", "]:"))
+
+    @property
+    def is_prose(self) -> bool:
+        return self.text.rstrip(",.:").isalpha() and not self.text.isupper()
+
+
+def read_header(shape: str, layout: Layout) -> bool:
+    """Move the start of the layout's message past a header, if it has one, and note what that says."""
+    start, end = layout.message
+    end = min(end, start + _MAX_HEADER_LENGTH)
+    matches = zip(range(_MAX_FIELDS), _FIELD.finditer(shape, start, end), strict=False)
+    fields = [_Field(match[0], *match.span()) for _, match in matches]
+
+    if match := _PYTHON_DEFAULT.match(shape, start, end):
+        layout.level, layout.stream, header_end = match[1], Range(*match.span(2)), match.end()
+    elif match := _REDIS.match(shape, start, end):
+        layout.time = Range(match.start(1) - 2, match.start(1) - 1)
+        layout.level, header_end = REDIS_SIGNS[match[1]], match.end()
+    else:
+        count = _HeaderFields(shape, fields, layout).count()
+        if not count:
+            return False
+        header_end = fields[count].start if count < len(fields) else fields[-1].end
+        if _SPARK.match(shape, start, end):
+            layout.time_format = "%y/%m/%d %H:%M:%S"
+        if match := _PRIORITY.match(shape, start, end):
+            layout.level = layout.level or SYSLOG_SEVERITIES[int(match[1]) % 8]
+
+    layout.message = Range(header_end, layout.message.end)
+    if not layout.level and (match := _LEADING_LEVEL.match(shape, header_end, end)):
+        layout.level = LEVELS.get(match[1].upper(), "")  # As in "sshd[7]: error: ...".
+    _add_values(shape, Range(start, header_end), layout)
+    return True
+
+
+class _HeaderFields:
+    """Walks over the fields at the start of a line: the time, then the level, then the source.
+
+    Each step takes the index of the first field that is not yet in the header, and returns the next such.
+    """
+
+    def __init__(self, shape: str, fields: list[_Field], layout: Layout) -> None:
+        self._shape, self._fields, self._layout = shape, fields, layout
+        self._level = ""
+        self._level_is_letter = False
+        self._is_syslog = False
+
+    def count(self) -> int:
+        after_time = self._time()
+        at = self._level_field(after_time)
+        if not at:
+            return 0
+        after_pipes = self._piped(at)
+        at = self._source(after_pipes) if self._level else self._program(after_pipes)
+        self._layout.level = self._level or self._layout.level
+        return at
+
+    def _time(self) -> int:
+        fields, times = self._fields, []
+        at = 0
+        for index, field in enumerate(fields):
+            if index >= (at + 4 if times else 6) or self._is_sentence(fields[at:index]):
+                break
+            match = _TIME.fullmatch(field.text)
+            if match and (match[1] != _EPOCH or (index < 2 and not fields[0].is_prose)):
+                times.append(Range(field.start + match.start(1), field.start + match.end(1)))
+                self._is_syslog = match[1] == _SYSLOG_TIME
+                self._level = LETTERS.get(field.text[0], self._level)
+                at = index + 1
+            elif times and (field.text.endswith(":") or self._level or self._level_of(field, False)):
+                break
+        dated = [time for time in times if self._shape[time.start] not in (_DATE, _CLOCK)]
+        if dated or (times and self._shape[times[0].start] == _DATE):
+            self._layout.time = self._layout.time or (dated or times)[0]
+        return at
+
+    @staticmethod
+    def _is_sentence(fields: list[_Field]) -> bool:
+        prose = [field.text for field in fields if field.is_prose]
+        return len(prose) > 1 or (len(prose) == 1 and prose[0] in FUNCTION_WORDS)
+
+    def _level_field(self, after_time: int) -> int:
+        fields = self._fields
+        for field in fields[:after_time]:
+            self._level = self._level or self._level_of(field, False)
+        if self._level:
+            self._note_names(fields[:after_time])
+            return after_time
+        for index in range(after_time, min(after_time + (5 if after_time else 2), len(fields))):
+            field, skipped = fields[index], fields[after_time:index]
+            if self._is_sentence(skipped) or (skipped and not after_time and not skipped[0].is_bracketed):
+                break
+            self._level = self._level_of(field, after_time > 0 and not skipped)
+            is_android = after_time and len(skipped) == 2 and all(each.text == _NUMBER for each in skipped)
+            if is_android and field.text in LETTERS:
+                self._level, self._level_is_letter = LETTERS[field.text], True
+            if self._level:
+                self._note_names(skipped)
+                return index + 1
+            if field.text.endswith(":") and not field.is_bracketed and _NAME.match(field.text):
+                break
+        return after_time
+
+    def _level_of(self, field: _Field, follows_time: bool) -> str:
+        """A level is in upper case or in brackets. Straight after the time, it may be set off by blanks."""
+        match = _LEVEL_WORD.fullmatch(field.text)
+        if not match:
+            return ""
+        word = match[1]
+        is_set_off = (
+            self._shape.startswith(("  ", "\t", "|", " |", " ["), field.end) or word.lower() == "info"
+        )
+        if word.isupper() or field.is_bracketed or (follows_time and is_set_off):
+            return LEVELS.get(word.upper(), "")
+        return ""
+
+    def _piped(self, at: int) -> int:
+        """Fields that have `|` on both sides."""
+        fields, first = self._fields, at
+        while at < len(fields) - 1 and self._pipe_before(at) and self._pipe_before(at + 1):
+            at += 1
+        self._note_names(fields[first:at])
+        return at
+
+    def _pipe_before(self, index: int) -> bool:
+        return "|" in self._shape[self._fields[index - 1].end : self._fields[index].start]
+
+    def _source(self, at: int) -> int:
+        """After a level: brackets, numbers and dashes, and then a logger's name."""
+        fields, first = self._fields, at
+        if self._level_is_letter:  # Android's tag may have blanks.
+            for index in range(at, min(at + 3, len(fields))):
+                if fields[index].text.endswith(":"):
+                    self._set_stream(fields[at])
+                    return index + 1
+        at = self._skip_filler(at)
+        if at + 1 >= len(fields):
+            return at
+        field, following = fields[at], fields[at + 1]
+        if _SOURCE.fullmatch(field.text.removesuffix("]")) and not _EXCEPTION.search(field.text):
+            is_code = _CODE_NAME.search(field.text) and not _VALUE.fullmatch(field.text.removesuffix(":"))
+            is_first_word = at == first and field.text.islower()
+            if field.text.endswith(":") and (is_code or is_first_word):
+                self._set_stream(field)
+                return at + 1
+            if following.text in ("-", ":") and (is_code or field.text.islower() or not field.is_prose):
+                self._set_stream(field)
+                return at + 2
+            is_set_off = following.is_bracketed or self._shape.startswith(
+                ("\t", "]"), field.end - 1, field.end + 1
+            )
+            if _DOTTED.fullmatch(field.text) and (
+                is_set_off or self._shape[field.end] == "\t" or ":" in field.text
+            ):
+                self._set_stream(field)
+                return self._skip_filler(at + 1, notes_names=False)
+            if at == first and self._shape.startswith(("   ", "\t"), field.end):  # A column.
+                self._set_stream(field)
+                return at + 1 + bool(_DOTTED.fullmatch(following.text) and ":" in following.text)
+        return at
+
+    def _skip_filler(self, at: int, notes_names: bool = True) -> int:
+        """A number belongs to the header only if a bracket, a dash or a name follows, or it is nginx's 7#7:."""
+        fields, end = self._fields, at
+        for index in range(at, len(fields) - 1):
+            field = fields[index]
+            if not (field.is_bracketed or _FILLER.fullmatch(field.text)):
+                is_name = _CODE_NAME.search(field.text) and _SOURCE.fullmatch(field.text.removesuffix("]"))
+                return index if is_name and field.text.endswith((":", "]")) else end
+            if field.text != _NUMBER:
+                end = index + 1
+            if field.is_bracketed and notes_names:
+                self._note_names([field])
+        return end
+
+    def _program(self, at: int) -> int:
+        """With no level: syslog's `host program[pid]:`, a name with a colon, or brackets."""
+        fields = self._fields
+        for index in range(at, min(at + (5 if self._is_syslog else 2), len(fields))):
+            field = fields[index]
+            if field.text.endswith(":") and not field.is_bracketed:
+                if index == at and not self._is_syslog:
+                    is_program = _SOURCE.fullmatch(field.text) and not _EXCEPTION.search(field.text)
+                    is_program = is_program and _CODE_NAME.search(field.text)
+                else:
+                    is_program = (
+                        self._is_syslog or field.text.endswith("]:") or field.text in _SYSTEM_PROGRAMS
+                    )
+                    is_program = is_program or _CODE_NAME.search(fields[at].text)
+                if is_program:
+                    if index > at:
+                        self._set_host(fields[at])
+                    self._set_stream(fields[min(at + 1, index)])
+                    return index + 1
+                break
+        if self._is_syslog and at + 1 < len(fields):
+            self._set_host(fields[at])
+            return at + 1
+        if at + 2 < len(fields) and fields[at + 1].text == "-" and not fields[at].is_prose:
+            self._set_stream(fields[at])
+            return at + 2
+        if [field.text for field in fields[at : at + 2]] in (["stdout", "F"], ["stderr", "F"]):  # Kubernetes.
+            return at + 2
+        return self._skip_filler(at)
+
+    def _note_names(self, fields: list[_Field]) -> None:
+        """The last plain name is the stream, unless a logger's name follows."""
+        for field in fields:
+            inside = field.text.strip("[]: ")
+            if _NAME.fullmatch(inside) and not _VALUE.search(inside) and inside.upper() not in LEVELS:
+                self._set_stream(field)
+
+    def _set_stream(self, field: _Field) -> None:
+        if match := _NAME.search(self._shape, field.start, field.end):
+            self._layout.stream = Range(*match.span())
+
+    def _set_host(self, field: _Field) -> None:
+        self._layout.values.append(Value(field.start, field.end, "host", "host"))
+
+
+def _add_values(shape: str, header: Range, layout: Layout) -> None:
+    """The header's values are spans too, so a header that was cut too long loses nothing."""
+    taken = [each for each in (layout.time, layout.stream, *layout.values) if each]
+    for match in _VALUE.finditer(shape, *header):
+        at, type = match.start(), TYPE_OF[match[0]]
+        if any(each.start <= at < each.end for each in taken):
+            continue
+        if type == "number" and layout.stream and layout.stream.end == at - 1 and shape[at - 1] == "[":
+            label = "pid"
+        else:
+            label = type if type in ("ip", "host", "email") else "header"
+        layout.values.append(Value(at, at + 1, label, type))

@@ -1,0 +1,115 @@
+"""Lines whose fields are named: JSON, logfmt, and a web server's access log."""
+
+import re
+from collections.abc import Iterator
+
+from spanwatch.log_templates.lines.layout import Layout, Range, Value
+from spanwatch.log_templates.lines.levels import level_of_field
+from spanwatch.log_templates.lines.placeholders import (
+    ANY_PLACEHOLDER,
+    LEVEL_KEYS,
+    MESSAGE_KEYS,
+    PLACEHOLDER,
+    TYPE_OF,
+)
+
+_TIME_KEYS = (
+    *("time", "timestamp", "ts", "@timestamp", "@t", "t", "asctime", "datetime", "date", "Timestamp", "Time"),
+    *("__REALTIME_TIMESTAMP", "t.$date"),
+)
+_STREAM_KEYS = (
+    *("service", "service.name", "app", "component", "logger", "logger_name", "name", "module", "source"),
+    *("SYSLOG_IDENTIFIER", "SourceContext", "stream"),
+)
+_MAX_KEY_LENGTH = 100
+
+# A line that was cut short is still read, which a JSON decoder would refuse.
+_STRING = r'"((?:[^"\\]|\\.)*+)"?'
+_JSON_START = re.compile(r'\s*\{\s*"')
+_JSON_TOKEN = re.compile(rf'{_STRING}(\s*:)?|([{{}}])|([^\s,:"{{}}\[\]]+)')
+_PAIR = re.compile(rf'\s*([\w.@-]+)=(?:{_STRING}|([^\s"]*))')
+_ACCESS = re.compile(
+    rf"(?P<ip>\S+) \S+ (?P<user>\S+) \[(?P<time>{PLACEHOLDER['datetime']})\] "
+    r'"(?:(?P<method>[A-Z]+) (?P<path>[^\s"]+)[^"]*|[^"]*)" (?P<status>\S) (?P<bytes>\S)'
+    r'(?: "(?P<referrer>[^"]*)" "(?P<user_agent>[^"]*)")?'
+)
+_VALUE = re.compile(f"[{ANY_PLACEHOLDER}]")
+_SLOT = PLACEHOLDER["text"]
+
+Fields = dict[str, Range]
+"""Where each key's value is, without its quotes. The keys of nested objects are joined with dots."""
+
+
+def read_fields(shape: str, layout: Layout) -> bool:
+    """If the layout's message is JSON or logfmt, narrow it to its message field, and note the other fields."""
+    if _JSON_START.match(shape, *layout.message):
+        fields = dict(_json_fields(shape, layout.message))
+    elif not (fields := _logfmt_fields(shape, layout.message)):
+        return False
+
+    if level := _take(fields, LEVEL_KEYS):
+        layout.level = level_of_field(shape[level.start : level.end]) or layout.level
+    layout.time = _take(fields, _TIME_KEYS) or layout.time
+    layout.stream = _take(fields, _STREAM_KEYS) or layout.stream
+    message = _take(fields, MESSAGE_KEYS)
+    if message is None:  # The keys are then the template, and its slots are the fields.
+        return False
+    layout.message, layout.is_escaped = message, True
+    layout.values += [_value(shape, key, where) for key, where in fields.items() if where.start < where.end]
+    return True
+
+
+def read_access_line(shape: str, layout: Layout) -> bool:
+    """Read a line in the Common or Combined Log Format. Its template is the method, with slots."""
+    match = _ACCESS.match(shape, *layout.message)
+    if not match:
+        return False
+    layout.time = Range(*match.span("time"))
+    for name, text in match.groupdict().items():
+        if name not in ("time", "method") and text and text != "-":
+            value = _value(shape, name, Range(*match.span(name)))
+            layout.values.append(value._replace(type="id") if name == "status" else value)
+    for rest in _VALUE.finditer(shape, match.end(), layout.message.end):
+        layout.values.append(Value(*rest.span(), TYPE_OF[rest[0]], TYPE_OF[rest[0]]))
+    layout.message = Range(0, 0)
+    layout.stand_in = (
+        f'"{match["method"]} {_SLOT}" {_SLOT} {_SLOT}' if match["method"] else f'"{_SLOT}" {_SLOT} {_SLOT}'
+    )
+    return True
+
+
+def _json_fields(shape: str, where: Range) -> Iterator[tuple[str, Range]]:
+    """Of an array, the last item is given."""
+    parents: list[str] = []
+    key = ""
+    for token in _JSON_TOKEN.finditer(shape, *where):
+        string, colon, brace, _ = token.groups()
+        if colon:
+            key = _VALUE.sub("*", string[:_MAX_KEY_LENGTH])
+        elif brace == "{":
+            parents.append(key)
+        elif brace:
+            key = parents.pop() if parents else ""
+        else:
+            name = ".".join([*parents[1:4], key])
+            yield name, Range(*token.span(1 if string is not None else 4))
+
+
+def _logfmt_fields(shape: str, where: Range) -> Fields:
+    """Empty, unless the whole range is pairs."""
+    fields, at = {}, where.start
+    while pair := _PAIR.match(shape, at, where.end):
+        fields[pair[1][:_MAX_KEY_LENGTH]] = Range(*pair.span(2 if pair[2] is not None else 3))
+        at = pair.end()
+    return fields if len(fields) > 1 and not shape[at : where.end].strip() else {}
+
+
+def _take(fields: Fields, keys: tuple[str, ...]) -> Range | None:
+    for key in keys:
+        if (where := fields.get(key)) and where.start < where.end:
+            return fields.pop(key)
+    return None
+
+
+def _value(shape: str, label: str, where: Range) -> Value:
+    return Value(*where, label or "value", TYPE_OF.get(shape[where.start : where.end], "text"))

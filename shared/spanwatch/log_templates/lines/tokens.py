@@ -1,0 +1,119 @@
+"""A message as tokens: words and values. Punctuation is kept for display, and plays no part in matching."""
+
+import re
+from typing import NamedTuple
+
+import msgspec
+
+from spanwatch.log_templates.lines.english import (
+    ACCOUNTS,
+    CONSTANTS,
+    FUNCTION_WORDS,
+    PREPOSITIONS,
+    tells_state,
+)
+from spanwatch.log_templates.lines.placeholders import ANY_PLACEHOLDER, TYPE_OF
+
+MAX_TOKENS = 48  # Of a template. Values after these are still spans.
+CUT = " …"  # The trailer of a message that has more.
+_MAX_WORD_LENGTH = 200
+_MAX_SEPARATOR_LENGTH = 60
+
+_TOKEN = re.compile(
+    rf"([^\w{ANY_PLACEHOLDER}]*+)([{ANY_PLACEHOLDER}]|\w++(?:(?:[-./\\@$~+]|'(?=t\b))\w++)*+)"
+)
+_PACKAGE = re.compile(r"(?:com|org|net|io)\.\w+\.")
+_BLANKS = re.compile(r"\s+")
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
+# In a string with one character for each token: a value five times, or a run with a value in it twice.
+_REPEAT = re.compile(r"(\*)\*{4,}|((?=.{0,11}\*).{2,12}?)\2+")
+
+
+class Token(msgspec.Struct, array_like=True, gc=False):
+    """A word or a value of a message. In a template, a value is a slot."""
+
+    separator: str  # The blanks and punctuation before it.
+    word: str  # Empty for a value.
+    type: str = ""  # Of a value.
+    label: str = ""  # Of a slot.
+    max_words: int = 0  # How many plain words a slot takes.
+    start: int = 0  # In the message.
+    end: int = 0
+
+
+class Message(NamedTuple):
+    tokens: list[Token]
+    trailer: str  # The punctuation after the last token.
+    left_out: list[Token]  # The values of repeats, and those past MAX_TOKENS.
+
+    @property
+    def signature(self) -> str:
+        """The words, with `*` for each run of values. Messages with one signature have one template."""
+        parts = [""]
+        for token in self.tokens:
+            if token.word or parts[-1] != "*":
+                parts.append(token.word or "*")
+        return " ".join(parts[1:])
+
+
+def tokenize(shape: str, is_escaped: bool = False) -> Message:
+    """The tokens of a message's shape. Of an escaped one, only those of its first line."""
+    if is_escaped and "\\" in shape:
+        shape = _ESCAPE.sub(_unescaped, shape).partition("\n")[0]
+    tokens: list[Token] = []
+    end = 0
+    while match := _TOKEN.match(shape, end):
+        separator, word = match.groups()
+        start, end = match.span(2)
+        if separator != " ":
+            separator = _tidied(separator)
+        type = TYPE_OF.get(word) or ("word" if _is_value(word, separator, tokens) else "")
+        tokens.append(Token(separator, "" if type else word, type, start=start, end=end))
+
+    kept = _without_repeats(tokens)
+    if len(kept) == len(tokens) <= MAX_TOKENS:
+        return Message(tokens, _tidied(shape[end:]).rstrip(), [])
+    trailer = CUT if len(kept) > MAX_TOKENS else _tidied(shape[end:]).rstrip()
+    starts = {token.start for token in kept[:MAX_TOKENS]}
+    return Message(
+        kept[:MAX_TOKENS], trailer, [each for each in tokens if each.type and each.start not in starts]
+    )
+
+
+def _is_value(word: str, separator: str, before: list[Token]) -> bool:
+    if word.lower() in CONSTANTS and (word != "none" or separator != " "):
+        return True
+    if len(word) > _MAX_WORD_LENGTH or ("." in word and _PACKAGE.match(word) and not tells_state(word)):
+        return True
+    if len(before) > 1 and before[-1].word in ACCOUNTS and before[-2].word in PREPOSITIONS:  # for user root
+        return separator == " " and word not in FUNCTION_WORDS and not tells_state(word)
+    return False
+
+
+def _tidied(separator: str) -> str:
+    return _BLANKS.sub(" ", separator.replace("\0", ""))[:_MAX_SEPARATOR_LENGTH]
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    """The character, with NULs for padding, so that no offset moves."""
+    code = escape[1]
+    character = chr(int(code[1:], 16)) if len(code) > 1 else {"n": "\n", "t": " ", "r": " "}.get(code, code)
+    if character.isalnum():  # It would split its word, so it stays as it is written.
+        return "_" + code
+    return (character if character.isascii() or character in TYPE_OF else " ").rjust(len(escape[0]), "\0")
+
+
+def _without_repeats(tokens: list[Token]) -> list[Token]:
+    """A list of any length, such as "a=1, a=2, a=3", has the template of its first item."""
+    if len(tokens) < 8:
+        return tokens
+    tokens_read = tokens[: 20 * MAX_TOKENS]
+    letters = {"": "*"}
+    spelled = "".join([letters.setdefault(token.word, chr(0x100 + len(letters))) for token in tokens_read])
+    kept, at = [], 0
+    for match in _REPEAT.finditer(spelled):
+        unit = match[1] or match[2]
+        if "*" in unit and (unit.strip("*") or len(match[0]) > 4):
+            kept += tokens[at : match.start() + len(unit)]
+            at = match.end()
+    return kept + tokens[at : len(tokens_read)] if at else tokens

@@ -1,0 +1,1 @@
+"""Learning templates from the words of many lines."""

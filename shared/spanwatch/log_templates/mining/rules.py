@@ -1,0 +1,143 @@
+"""When a message belongs to a template that it differs from."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from spanwatch.log_templates.lines.english import FUNCTION_WORDS, PREPOSITIONS, ROLES, TIME_UNITS, tells_state
+from spanwatch.log_templates.lines.tokens import Token
+from spanwatch.log_templates.mining.template import Alignment, Gap, Template, align
+
+_NAME_LIKE = re.compile(r"\d|\w[./\\]\w")
+_QUOTES = ("'", '"', "`", "‘", "“")
+_MAX_PLAIN_WORDS = 2
+
+
+class Comparison(NamedTuple):
+    template: Template
+    shared: int  # How many words.
+    to_widen: list[Gap]  # Where the template needs a slot that it does not have yet.
+    doubtful: Gap | None  # Where plain words differ. They are a slot only once enough of them are seen.
+
+
+def compare(template: Template, message: Sequence[Token]) -> Comparison | None:
+    """None if the two can't be one template."""
+    alignment = align(template.tokens, message)
+    to_widen, doubtful = [], None
+    for gap in alignment.gaps:
+        ours, theirs = (
+            _Side(template.tokens, gap.start, gap.end),
+            _Side(message, gap.message_start, gap.message_end),
+        )
+        if _fits_slot(ours, theirs, template.is_taught):
+            continue
+        if _are_both_values(ours, theirs, alignment):
+            if ours.words or not ours.values:
+                to_widen.append(gap)
+        elif doubtful is None and alignment.shared and ours.may_be_name and theirs.may_be_name:
+            doubtful = gap
+        else:
+            return None
+    if template.is_taught and (to_widen or doubtful):
+        return None
+    return Comparison(template, alignment.shared, to_widen, doubtful)
+
+
+def values_needed(message: Sequence[Token], gap: Gap, shared: int) -> int:
+    """How many different plain words must have been seen in a gap before it is a slot."""
+    side = _Side(message, gap.message_start, gap.message_end)
+    if shared >= 2 and side.word_before in ROLES:
+        return 3
+    if shared < 3:
+        return 8
+    if side.word_before in PREPOSITIONS or any("_" in word or "-" in word for word in side.words):
+        return 3
+    return 5
+
+
+class _Side:
+    """The tokens that a template, or a message, has in a gap."""
+
+    def __init__(self, whole: Sequence[Token], start: int, end: int) -> None:
+        self._whole, self._start, self._end = whole, start, end
+        self.tokens = whole[start:end]
+        self.words = [token.word for token in self.tokens if token.word]
+        self.values = len(self.tokens) - len(self.words)
+
+    @property
+    def word_before(self) -> str:
+        return self._whole[self._start - 1].word.lower() if self._start else ""
+
+    @property
+    def all_words(self) -> int:
+        return sum(1 for token in self._whole if token.word)
+
+    @property
+    def is_quoted(self) -> bool:
+        """Whether it has a quote on each side. At the end of a message, the first is enough."""
+        if not self.tokens or not self.tokens[0].separator.endswith(_QUOTES):
+            return False
+        return self._end == len(self._whole) or self._whole[self._end].separator.startswith(
+            (*_QUOTES, "’", "”")
+        )
+
+    @property
+    def has_key(self) -> bool:
+        """Whether one of its words is the key of `key=value` or `"key": value`."""
+        pairs = zip(self.tokens, self._whole[self._start + 1 : self._end + 1], strict=False)
+        return any(token.word and after.separator.lstrip().startswith(("=", '":')) for token, after in pairs)
+
+    @property
+    def tells_state(self) -> bool:
+        return self.has_key or any(map(tells_state, self.words))
+
+    @property
+    def looks_variable(self) -> bool:
+        """Whether it is only values, and words that are more likely names than prose: eth0, a.txt, 'orders'."""
+        if not self.tokens or self.tells_state:
+            return False
+        return (self.is_quoted and len(self.words) <= 4) or all(map(_NAME_LIKE.search, self.words))
+
+    @property
+    def may_be_name(self) -> bool:
+        if not 0 < len(self.tokens) <= _MAX_PLAIN_WORDS or self.tells_state:
+            return False
+        return FUNCTION_WORDS.isdisjoint(self.words) and TIME_UNITS.isdisjoint(self.words)
+
+    @property
+    def is_word_for_value(self) -> bool:
+        """Whether it has one word, where a value might be: alone, joined to a value, or as its unit."""
+        if len(self.words) != 1 or self.tells_state or self.words[0] in FUNCTION_WORDS:
+            return False
+        is_joined = all(" " not in token.separator for token in self.tokens[1:])
+        return is_joined or self.tokens[-1].word in TIME_UNITS
+
+
+def _fits_slot(ours: _Side, theirs: _Side, is_taught: bool) -> bool:
+    if ours.words or not ours.values or not theirs.tokens:
+        return False
+    if not theirs.words:
+        return True
+    if len(theirs.words) > sum(slot.max_words for slot in ours.tokens):
+        return False
+    if is_taught:
+        return True
+    is_surely_name = len(theirs.tokens) == 1 and (theirs.word_before in ROLES or theirs.is_quoted)
+    return (
+        len(theirs.words) == 1 and is_surely_name or (not theirs.tells_state and theirs.values < ours.values)
+    )
+
+
+def _are_both_values(ours: _Side, theirs: _Side, alignment: Alignment) -> bool:
+    shared = alignment.shared
+    if not ours.words and not theirs.words:  # A value that is left out at times.
+        return shared >= 3
+    longer = max(ours.all_words, theirs.all_words)
+    if ours.looks_variable and theirs.looks_variable:
+        return 2 * shared >= longer
+    if ours.words and theirs.words:
+        return False
+    word_side, value_side = (ours, theirs) if ours.words else (theirs, ours)
+    return (
+        bool(value_side.values) and word_side.is_word_for_value and shared >= 3 and 4 * shared >= 3 * longer
+    )

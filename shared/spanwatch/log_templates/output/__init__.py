@@ -1,0 +1,1 @@
+"""From lines and their templates to JSON records."""

@@ -1,0 +1,92 @@
+"""From a shape to its plan, through two caches: of whole shapes, and of their messages."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from spanwatch.log_templates.lines.layout import Layout, Value
+from spanwatch.log_templates.lines.reading import read_layout
+from spanwatch.log_templates.lines.tokens import Message, tokenize
+from spanwatch.log_templates.mining.miner import Miner
+from spanwatch.log_templates.mining.slots import slot_values
+from spanwatch.log_templates.mining.template import Template
+from spanwatch.log_templates.output.plans import Plan, make_plan, template_members
+
+_MAX_CACHED_CHARACTERS = 4_000_000  # With 100 more for each shape. The caches then take about 50 MB.
+
+
+class _MessageKey(NamedTuple):
+    shape: str
+    is_escaped: bool
+    level: str
+
+
+class _Match(NamedTuple):
+    template: Template
+    revision: int
+    members: bytes
+    slots: list[Value]
+
+
+class Planner:
+    def __init__(self, miner: Miner, frozen: bool) -> None:
+        self._miner, self._frozen = miner, frozen
+        self._plans: dict[str, Plan] = {}
+        self._matches: dict[_MessageKey, _Match] = {}
+        self._cached_characters = 0
+
+    def forget(self) -> None:
+        self._plans, self._matches, self._cached_characters = {}, {}, 0
+
+    def plans(self, shapes: Iterable[str]) -> list[Plan]:
+        """A plan for each of these different shapes. All of them are learned before the first is planned."""
+        if self._cached_characters > _MAX_CACHED_CHARACTERS:
+            self.forget()
+        layouts: dict[str, Layout] = {}
+        learned: dict[_MessageKey, tuple[Message, Template, int]] = {}
+        for shape in shapes:
+            plan = self._plans.get(shape)
+            if plan is None or not plan.is_current:
+                layout = layouts[shape] = read_layout(shape)
+                key = _message_key(shape, layout)
+                if key not in learned and not self._cached_match(key) and not self._frozen:
+                    message = tokenize(key.shape, key.is_escaped)
+                    template = self._miner.learn(message, key.level)
+                    learned[key] = message, template, template.revision
+
+        for key, (message, template, revision) in learned.items():
+            self._match(key, message, template if template.revision == revision else None)
+        return [self._plan(shape, layouts.get(shape)) for shape in shapes]
+
+    def _plan(self, shape: str, layout: Layout | None) -> Plan:
+        plan = self._plans.get(shape)
+        if plan is None or not plan.is_current:
+            layout = layout or read_layout(shape)
+            key = _message_key(shape, layout)
+            match = self._cached_match(key) or self._match(key, tokenize(key.shape, key.is_escaped))
+            slots = [] if layout.stand_in else match.slots
+            plan = self._plans[shape] = make_plan(layout, match.template, match.members, slots)
+            self._cached_characters += len(shape) + 100
+        return plan
+
+    def _cached_match(self, key: _MessageKey) -> _Match | None:
+        match = self._matches.get(key)
+        return match if match and match.revision == match.template.revision else None
+
+    def _match(self, key: _MessageKey, message: Message, template: Template | None = None) -> _Match:
+        template = template or self._miner.match(message, key.level)
+        is_unmatched = template is None
+        if template is None:  # The templates are frozen, or one batch had more than they can hold.
+            template = self._miner.draft(message, key.level)
+        members = template_members(template, is_unmatched and self._frozen)
+        match = self._matches[key] = _Match(
+            template, template.revision, members, slot_values(template, message)
+        )
+        if is_unmatched and not self._frozen:
+            template.revision += 1  # So that it is learned when it comes again.
+        return match
+
+
+def _message_key(shape: str, layout: Layout) -> _MessageKey:
+    return _MessageKey(
+        layout.stand_in or shape[layout.message.start : layout.message.end], layout.is_escaped, layout.level
+    )
