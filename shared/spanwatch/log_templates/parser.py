@@ -56,8 +56,8 @@ class LogParser:
     >>> record["level"], record["stream"], record["template"]
     ('WARN', 'api', 'retry <*> of <*>')
 
-    With `frozen`, nothing is learned, and a line that fits no template is marked `unmatched`. `timezone` is that
-    of times that name none, and `time_format` is for times that would be ambiguous. One thread at a time.
+    With `frozen`, nothing is learned, and a line that fits no template is marked `unmatched`. `timezone` is
+    that of times that name none, and `time_format` is for ambiguous times. Use it from one thread at a time.
     """
 
     def __init__(
@@ -145,7 +145,8 @@ class LogParser:
             if not 0 < len(label) <= MAX_LABEL_LENGTH:
                 raise BadRecord("bad_label", f"a label is empty, or is over {MAX_LABEL_LENGTH} characters")
             if span.start < lines.origins[end]:
-                marks.append(Span(bisect_right(origins, span.start) - 1, bisect_left(origins, span.end), label))
+                first = bisect_right(origins, span.start) - 1
+                marks.append(Span(first, bisect_left(origins, span.end), label))
         message = tokenize(shape[start:end], layout.is_escaped)
         tokens = taught_tokens(message, marks)
         while True:

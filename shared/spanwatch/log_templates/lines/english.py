@@ -11,17 +11,17 @@ PREPOSITIONS = _words(
     "about after against as at before by for from in into of on onto per since to until via with"
 )
 FUNCTION_WORDS = PREPOSITIONS | _words(
-    "a all an and any are be been but can could did do does had has have if is it its may must new now only or"
-    " over should so still than that the then this too under was were when which while will would yet"
-    " got took sent wrote read ran found set lost left"
+    "a all an and any are be been but can could did do does had has have if is it its may must new now only"
+    " or over should so still than that the then this too under was were when which while will would yet got"
+    " took sent wrote read ran found set lost left"
 )
 """Words that can't name a value."""
 
 ACCOUNTS = _words("user username login account role host hostname tenant customer")
 ROLES = ACCOUNTS | _words(
-    "bucket channel client cluster collection container database db device domain file group index interface job"
-    " key module name namespace node package plugin pod pool project queue region schema server service table"
-    " task thread topic unit volume worker zone"
+    "bucket channel client cluster collection container database db device domain file group index"
+    " interface job key module name namespace node package plugin pod pool project queue region schema"
+    " server service table task thread topic unit volume worker zone"
 )
 """Nouns that a name often follows."""
 
@@ -33,11 +33,11 @@ CONSTANTS = _words("true false null nil none")
 
 _STATES = _words(
     "not no non cannot can't couldn't won't never without on off up down in out ok okay success successful"
-    " successfully succeeds error errors err fail fails failure fatal panic warning warn timeout invalid illegal"
-    " valid bad good unknown unable unavailable available unreachable unhealthy healthy ready busy idle full empty"
-    " active inactive online offline dead alive lost found done complete start stop begin end open close enter"
-    " exit enable disable add remove connect disconnect lock unlock login logout pause resume crash abort corrupt"
-    " broken reset shutdown allow deny accept reject high low slow"
+    " successfully succeeds error errors err fail fails failure fatal panic warning warn timeout invalid"
+    " illegal valid bad good unknown unable unavailable available unreachable unhealthy healthy ready busy"
+    " idle full empty active inactive online offline dead alive lost found done complete start stop begin"
+    " end open close enter exit enable disable add remove connect disconnect lock unlock login logout pause"
+    " resume crash abort corrupt broken reset shutdown allow deny accept reject high low slow"
 )
 _STATE_ENDING = re.compile(r"[a-z]{3}(?:ed|ing)$|(?:exception|error)$")
 _ENUM = re.compile(r"(?:^|\.)[A-Z]+(?:_[A-Z]+)+$")

@@ -204,7 +204,7 @@ class _HeaderFields:
         return at
 
     def _skip_filler(self, at: int, notes_names: bool = True) -> int:
-        """A number belongs to the header only if a bracket, a dash or a name follows, or it is nginx's 7#7:."""
+        """A bare number belongs to the header only if a bracket, a dash or a logger's name follows."""
         fields, end = self._fields, at
         for index in range(at, len(fields) - 1):
             field = fields[index]

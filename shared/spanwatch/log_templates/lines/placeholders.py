@@ -1,7 +1,7 @@
 """The kinds of value in a log line, and the character that stands for each in the line's shape.
 
-A line's shape is its text with each value replaced by one placeholder. Lines of one shape have the same header
-and template, so the rules, which are plain Python, run once for each shape and not for each line.
+A line's shape is its text with each value replaced by one placeholder. Lines of one shape have the same
+header and template, so the rules, which are plain Python, run once for a shape, not for each line.
 """
 
 from typing import NamedTuple

@@ -41,11 +41,11 @@ class Found(NamedTuple):
 def fold_values(
     codes: np.ndarray, bounds: np.ndarray, found: Found, rules: Rules, shapes: np.ndarray, origins: np.ndarray
 ) -> int:
-    """Write the shape of each line, and a newline after it, to `shapes` (uint32[codes]). Returns their length.
+    """Write the shape of each line, and a newline after it, to `shapes` (uint32[codes]). Returns the length.
 
-    Line i is `codes[bounds[i]:bounds[i + 1]]`, and ends in its only newline. `origins` (int32[codes]) gets, for
-    each character of a shape, its offset in its line. Values are the matches, what follows `key=`, and the
-    string after `"key":`. Linear, as a quote that is never closed takes the rest of its line.
+    Line i is `codes[bounds[i]:bounds[i + 1]]`, and ends in its only newline. `origins` (int32[codes]) gets,
+    for each character of a shape, its offset in its line. Values are the matches, what follows `key=`, and
+    the string after `"key":`. Linear, as a quote that is never closed takes the rest of its line.
     """
     size, match = np.uint64(0), 0
     for line in range(len(bounds) - 1):
@@ -68,7 +68,10 @@ def fold_values(
                 break
             is_quoted = start > at
             starts_match = has_match and found.start[match] == start
-            if start < 0 or (starts_match and (found.end[match] == end or not is_quoted)):
+            # A keyed value has the kind of a match that fills it, but for a full stop or a percent sign.
+            if start < 0 or (
+                starts_match and (found.end[match] == end if is_quoted else found.end[match] >= end - 1)
+            ):
                 end, kind = found.end[match], found.kind[match]
                 start, placeholder = min(found.start[match] + rules.kept[kind], end), rules.placeholders[kind]
             elif not is_quoted:

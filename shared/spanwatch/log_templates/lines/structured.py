@@ -41,7 +41,7 @@ Fields = dict[str, Range]
 
 
 def read_fields(shape: str, layout: Layout) -> bool:
-    """If the layout's message is JSON or logfmt, narrow it to its message field, and note the other fields."""
+    """If the layout's message is JSON or logfmt, narrow it to its message field, and note the others."""
     if _JSON_START.match(shape, *layout.message):
         fields = dict(_json_fields(shape, layout.message))
     elif not (fields := _logfmt_fields(shape, layout.message)):

@@ -50,7 +50,12 @@ def values_needed(message: Sequence[Token], gap: Gap, shared: int) -> int:
         return 3
     if shared < 3:
         return 8
-    if side.word_before in PREPOSITIONS or any("_" in word or "-" in word for word in side.words):
+    follows_colon = bool(side.tokens) and ":" in side.tokens[0].separator
+    if (
+        side.word_before in PREPOSITIONS
+        or follows_colon
+        or any("_" in word or "-" in word for word in side.words)
+    ):
         return 3
     return 5
 
@@ -93,7 +98,7 @@ class _Side:
 
     @property
     def looks_variable(self) -> bool:
-        """Whether it is only values, and words that are more likely names than prose: eth0, a.txt, 'orders'."""
+        """Whether it is values, and words that look more like names than prose: eth0, a.txt, 'orders'."""
         if not self.tokens or self.tells_state:
             return False
         return (self.is_quoted and len(self.words) <= 4) or all(map(_NAME_LIKE.search, self.words))
@@ -123,9 +128,7 @@ def _fits_slot(ours: _Side, theirs: _Side, is_taught: bool) -> bool:
     if is_taught:
         return True
     is_surely_name = len(theirs.tokens) == 1 and (theirs.word_before in ROLES or theirs.is_quoted)
-    return (
-        len(theirs.words) == 1 and is_surely_name or (not theirs.tells_state and theirs.values < ours.values)
-    )
+    return is_surely_name or (not theirs.tells_state and theirs.values < ours.values)
 
 
 def _are_both_values(ours: _Side, theirs: _Side, alignment: Alignment) -> bool:

@@ -45,7 +45,7 @@ class Plan(NamedTuple):
 
 
 def make_plan(layout: Layout, template: Template, members: bytes, slots: Sequence[Value]) -> Plan:
-    """`members` are the template's, as JSON with a comma after each. `slots` have offsets into the message."""
+    """`members` are the template's, as JSON with a comma after each. Slots count from the message."""
     offset = layout.message.start
     values = [(start + offset, end + offset, label, type) for start, end, label, type in slots]
     if layout.values:

@@ -58,7 +58,7 @@ class LineTimes:
         return _as_times(moments)
 
     def _read_all(self, spellings: list[tuple[str, str | None]]) -> np.ndarray:
-        """Seconds, or NaN. A date such as 07/03/2024 is read again, since a later one may settle the order."""
+        """Seconds, or NaN. A date such as 07/03/2024 is read again, as a later one may settle the order."""
         seconds = np.full(len(spellings), np.nan)
         unsettled = []
         for index, (text, time_format) in enumerate(spellings):

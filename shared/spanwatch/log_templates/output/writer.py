@@ -130,7 +130,7 @@ def _put_decimal(out: np.ndarray, first: np.uint64, text: np.ndarray) -> np.uint
 
 @kernel(inline=True)
 def _quantity(text: np.ndarray, number: int) -> float:
-    """A duration such as 1h2.5s in milliseconds, or a size such as 6.0 KB in bytes. -1 if it can't be read."""
+    """A duration such as 1h2.5s in milliseconds, or a size such as 6.0 KB in bytes. -1 if it is neither."""
     total, amount, scale = 0.0, 0.0, 0.0  # `scale` is the worth of the next decimal, or 0 before the point.
     at = 0
     while at < len(text):
