@@ -12,6 +12,7 @@ from spanwatch.records import UnlabeledRecord
 from spanwatch_services.kafka.outputs import PerRecordOutputs, Result
 from spanwatch_services.model_store.live_model import LiveModel
 from spanwatch_services.settings.settings import Settings
+from spanwatch_services.worker.codecs import input_codec, output_codec
 from spanwatch_services.worker.service import Batch, Service, parse_messages
 
 SPANS = Counter("spanwatch_spans", "Spans found", ["label"])
@@ -29,6 +30,8 @@ class Classifier(Service):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.writes = ("labeled", "review") if settings.review_below else ("labeled",)
+        self._input = input_codec(settings, self.reads)
+        self._codecs = {role: output_codec(settings, role) for role in self.writes}
         self._parser = Parser(
             settings.input_fields(), adds_fields=settings.fields, keep_text=not settings.redact, packed=True
         )
@@ -46,7 +49,9 @@ class Classifier(Service):
         result, snapshot = Result(), self._model.snapshot
         for messages in batch.slices():
             assert snapshot is not None
-            records, sources, dead_letters = parse_messages(messages, self._parser.unlabeled_batch)
+            records, sources, dead_letters = parse_messages(
+                messages, self._input, self._parser.unlabeled_batch
+            )
             result.dead_letters += dead_letters
             if records:
                 result.per_record += self._outputs(self._label(snapshot, records), sources)
@@ -66,11 +71,13 @@ class Classifier(Service):
         TOKENS.inc(labeled.tokens)
         UNSEEN_TOKENS.inc(labeled.unseen_tokens)
         settings = self.settings
-        outputs = [PerRecordOutputs(settings.topic("labeled"), labeled, sources)]
+        outputs = [
+            PerRecordOutputs(settings.topic("labeled"), self._codecs["labeled"].encode(labeled), sources)
+        ]
         if settings.review_below:
             values = list(labeled)
             doubtful = (labeled.lowest_confidence < settings.review_below).nonzero()[0].tolist()
-            copies = [values[index] for index in doubtful]
+            copies = self._codecs["review"].encode([values[index] for index in doubtful])
             outputs.append(
                 PerRecordOutputs(settings.topic("review"), copies, [sources[index] for index in doubtful])
             )

@@ -27,6 +27,7 @@ from spanwatch_services.kafka.outputs import Output, Result
 from spanwatch_services.logs import log
 from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
+from spanwatch_services.worker.codecs import input_codec, output_codec
 from spanwatch_services.worker.service import Batch, Service, Takeover, parse_messages
 
 # While no frame closes, waiting documents are saved after this long or this many.
@@ -49,6 +50,8 @@ class Detector(Service):
         super().__init__(settings)
         self._options = settings.detector_options()
         self._grace, self._max_skew = parse_duration(settings.grace), parse_duration(settings.max_clock_skew)
+        self._input = input_codec(settings, self.reads)
+        self._output = output_codec(settings, "events")
         self._parser = Parser(settings.input_fields())
         self._clock = clock
         self.metrics = AlertMetrics(self._options, self._grace)
@@ -99,7 +102,7 @@ class Detector(Service):
         now, result = self._clock(), Result(outputs=self._frames.take_tombstones())
         for messages in batch.slices():
             parse = partial(self._parser.document_batch, fallback_time=partial(_sent_at, messages))
-            documents, sources, unreadable = parse_messages(messages, parse)
+            documents, sources, unreadable = parse_messages(messages, self._input, parse)
             result.dead_letters += unreadable + self._framer.add(documents, sources, now)
         self._unsaved += len(batch.messages)
         due, again = tee(self._due_frames(now, batch))
@@ -130,7 +133,9 @@ class Detector(Service):
     def _publish(self, frame: OpenFrame, closed: events.ClosedFrame, result: Result) -> None:
         self._closed.append(closed)
         topic = self.settings.topic("events")
-        result.outputs += [Output(topic, msgspec.json.encode(a), a.story.encode()) for a in closed.alerts]
+        values = self._output.encode(map(msgspec.json.encode, closed.alerts))
+        for alert, value in zip(closed.alerts, values, strict=True):
+            result.outputs.append(Output(topic, value, alert.story.encode()))
         if closed.refused:
             indexes = {id(document): index for index, document in enumerate(frame.documents)}
             refused = {indexes[id(document)]: error for document, error in closed.refused}

@@ -27,6 +27,7 @@ from spanwatch_services.trainer.recovery import (
     recover,
 )
 from spanwatch_services.worker import health
+from spanwatch_services.worker.codecs import input_codec
 from spanwatch_services.worker.metrics import DEPENDENCY_UP
 from spanwatch_services.worker.service import Batch, Service, Takeover, parse_messages
 
@@ -39,6 +40,7 @@ class Trainer(Service):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        self._input = input_codec(settings, self.reads)
         self._parser = Parser(settings.input_fields())
         self._storage = Storage(settings)
         self._state = StateStore(self._storage)
@@ -75,7 +77,7 @@ class Trainer(Service):
         model, progress = self._learned
         refused = []
         for messages in batch.slices():
-            records, sources, unreadable = parse_messages(messages, self._parser.training_batch)
+            records, sources, unreadable = parse_messages(messages, self._input, self._parser.training_batch)
             refused += unreadable
             if records:
                 self._uncommitted = True

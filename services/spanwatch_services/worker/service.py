@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 from confluent_kafka import Message
 
+from spanwatch.parsing.codecs import Codec
 from spanwatch.parsing.parser import Parsed, Values, accepted
 from spanwatch_services.kafka.cluster import Cluster, Topic
 from spanwatch_services.kafka.dead_letters import DeadLetter
@@ -98,9 +99,9 @@ class Service(ABC):
 
 
 def parse_messages(
-    messages: list[Message], parse: Callable[[Values], Parsed[Record]]
+    messages: list[Message], codec: Codec, parse: Callable[[Values], Parsed[Record]]
 ) -> tuple[Sequence[Record], Sequence[Message], list[DeadLetter]]:
     """The records, the message of each, and the other messages as dead letters."""
-    records, refused = parse([message.value() for message in messages])
+    records, refused = parse(codec.decode([message.value() for message in messages]))
     letters = [DeadLetter(messages[index], error) for index, error in refused.items()]
     return records, accepted(messages, refused), letters

@@ -5,6 +5,7 @@ import gzip
 import io
 import logging
 import os
+import select
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -86,6 +87,13 @@ class Source:
                 break
         if self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise SpanwatchError(f"{name} is UTF-16; save it as UTF-8 or give --encoding utf-16")
+
+    def has_paused(self, seconds: float) -> bool:
+        """Whether the input is a pipe or terminal on which nothing more arrives within this time."""
+        try:
+            return not select.select([self._stream], [], [], seconds)[0]
+        except (OSError, TypeError, ValueError):  # It is no file of the system, or this is Windows.
+            return False
 
     def chunks(self) -> Iterator[bytes]:
         return chain([self.head], self._chunks)

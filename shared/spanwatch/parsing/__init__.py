@@ -1,4 +1,4 @@
-"""From the bytes of one message to a record. `Fields` says where a message keeps each part."""
+"""From a message or a row to a checked record. `Fields` says where it keeps each part."""
 
 import msgspec
 
@@ -22,6 +22,11 @@ class Fields(msgspec.Struct, frozen=True):
     level: str = "level"
     watch: tuple[str, ...] = ()  # Further fields of a document, whose values the detector watches.
     timezone: str | None = None  # Of times that name none. By default UTC.
+
+    @property
+    def input_text(self) -> str:
+        """The field with the text of an unlabeled record or a document."""
+        return "text" if self.raw else self.text
 
     def __post_init__(self) -> None:
         if self.time_format:

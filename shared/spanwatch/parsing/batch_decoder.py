@@ -1,92 +1,108 @@
-"""Ordinary messages, a batch at a time, with no Python call for each.
+"""The parser's fast path: ordinary records, a batch at a time, with hardly a Python call for each.
 
-A shortcut judges nothing. It gives what `Parser` would, or None for a message that must go the long way.
-Each message is decoded by itself, so no two halves of a record can pass for a whole one.
+It refuses nothing. It gives what `Parser` would, or None for a value that `Parser` must look at by itself.
+Each message is decoded alone, so no two halves of a record can pass for a whole one.
 """
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from itertools import filterfalse
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
 
+from spanwatch.errors import BadRecord
 from spanwatch.limits import MAX_LENGTH
 from spanwatch.parsing import Fields, json_object
+from spanwatch.parsing.times import TimeReader
 from spanwatch.records import Document, Span, TrainingRecord
 
-_PLAIN_TIMES = 1e8, 1e10  # 1973 to 2286. Any other number needs `parse_time` to judge it.
+_PLAIN_TIMES = 1e8, 1e10  # 1973 to 2286. Any other number needs a TimeReader to judge it.
 _NULL = Raw(b"null")
+_Text = Annotated[str, msgspec.Meta(max_length=MAX_LENGTH)]
+_Symbols = Annotated[list[str], msgspec.Meta(max_length=MAX_LENGTH)]
 _symbols = msgspec.json.Decoder(list[str] | None).decode
 
 Decode = Callable[[Any], Any]
 
 
-class _Refused:
-    """No JSON value is one of these."""
+class _Absent:
+    """The type of a key that an ordinary record lacks: no value is one of these."""
 
 
-class Shortcuts:
+class _Decoder(NamedTuple):
+    from_json: Decode
+    from_row: Decode
+
+
+class BatchDecoder:
     """`added` are the keys that must make way. Without `keeps_body`, every unlabeled record is rebuilt."""
 
     def __init__(self, fields: Fields, added: Sequence[str], keeps_body: bool, max_bytes: int) -> None:
         self._longest = min(max_bytes, MAX_LENGTH)  # No string is longer than its message.
         self._short = min(json_object.SHALLOW_BYTES, self._longest)
-        text = (fields.text, str | None, None)
         self._training = _decoder(
             spans=("spans", list[Span]),
-            text=text,
-            symbols=("symbols", list[str] | None if fields.text == "text" else _Refused, None),
+            text=(fields.text, _Text | None, None),
+            symbols=("symbols", _Symbols | None if fields.text == "text" else _Absent, None),
             id=(fields.id, Any, None),
             retract=("retract", bool, False),
-            answer=("answer", _Refused, None),  # Prodigy's verdict, which a file's reader must see.
-            snapshot=("snapshot", _Refused, None),  # A labeled record, whose text may be in another field.
+            answer=("answer", _Absent, None),  # Prodigy's verdict, which a file's reader must see.
+            snapshot=("snapshot", _Absent, None),  # A labeled record, whose text may be in another field.
+        )
+        self._text_key = fields.input_text
+        self._added = frozenset(added)
+        self._keeps_body = keeps_body
+        taken = {name: (name, _Absent, None) for name in (*added, "input_spans") if name != "spans"}
+        self._unlabeled = _decoder(
+            text=(self._text_key, str | None, None),
+            symbols=("symbols", Raw, _NULL),
+            spans=("spans", Raw, Raw()),
+            **taken,
         )
         self._watched = {f"watched_{number}": name for number, name in enumerate(fields.watch)}
-        self._unlabeled = self._document = self._bare_document = None
-        if keeps_body and not fields.raw:
-            taken = {name: (name, _Refused, None) for name in (*added, "input_spans") if name != "spans"}
-            self._unlabeled = _decoder(
-                text=text, symbols=("symbols", Raw, _NULL), spans=("spans", Raw, Raw()), **taken
-            )
-        if not fields.raw and not fields.time_format:
-            layout: dict[str, Any] = {
-                "text": (fields.text, str),
-                "time": (fields.time, Annotated[datetime, msgspec.Meta(tz=True)] | float),
-                "id": (fields.id, Any, None),
-                "stream": (fields.stream, str, ""),
-            }
-            details = {
-                "author": (fields.author, str, ""),
-                "level": (fields.level, str, ""),
-                "template": ("template", str, ""),
-                "template_id": ("template_id", str, ""),
-                "replaces": ("replaces", list[str] | None, None),
-                "spans": ("spans", list[Span] | None, None),
-            }
-            watched = {attribute: (name, Any, None) for attribute, name in self._watched.items()}
-            self._document = _decoder(**layout, **details, **watched)
-            self._bare_document = _decoder(True, **layout, **details, **watched)
+        document = partial(
+            _decoder,
+            text=(self._text_key, str),
+            id=(fields.id, Any, None),
+            stream=(fields.stream, str | None, None),
+            author=(fields.author, str | None, None),
+            level=(fields.level, str | None, None),
+            template=("template", str | None, None),
+            template_id=("template_id", str | None, None),
+            replaces=("replaces", list[str] | None, None),
+            spans=("spans", list[Span] | None, None),
+            **{attribute: (name, Any, None) for attribute, name in self._watched.items()},
+        )
+        self._document = document(time=(fields.time, Any))
+        # msgspec reads these two spellings of a time several times as fast as a TimeReader.
+        plain_time = Annotated[datetime, msgspec.Meta(tz=True)] | float
+        self._plain_document = None if fields.time_format else document(time=(fields.time, plain_time))
 
     def training(self, values: Sequence[Any]) -> list[Any]:
+        if values and type(values[0]) is TrainingRecord:
+            return [
+                value if type(value) is TrainingRecord and len(value.string) <= MAX_LENGTH else None
+                for value in values
+            ]
         return [
             TrainingRecord(string, each.spans, each.id, each.retract)
             if each and (string := each.symbols if each.text is None else each.text) is not None
             else None
-            for each in self._decoded(self._training, values)[0]
+            for each in self._decoded(self._training, values)
         ]
 
-    def documents(self, values: Sequence[Any]) -> list[Any]:
-        earliest, latest = _PLAIN_TIMES
+    def documents(self, values: Sequence[Any], times: TimeReader) -> list[Any]:
+        found, seconds = self._with_times(values, times)
         return [
             Document(
                 each.text,
                 time,
                 each.id,
-                each.stream.strip() or None,
+                (each.stream and each.stream.strip()) or None,
                 each.author or None,
                 each.level or None,
                 each.template or None,
@@ -95,14 +111,18 @@ class Shortcuts:
                 each.spans or None,
                 self._watched_values(each) if self._watched else None,
             )
-            if each and earliest < (time := t if type(t := each.time) is float else t.timestamp()) < latest
+            if time
             else None
-            for each in self._bare(values) or self._decoded(self._document, values)[0]
+            for each, time in zip(found, seconds, strict=True)
         ]
 
     def unlabeled(self, values: Sequence[Any], packed: bool) -> tuple[Any, list[Any]]:
-        """Strings and bodies. It is the body that is None for the long way, and then nothing is packed."""
-        found, joined = self._decoded(self._unlabeled, values)
+        """Strings and bodies. A value that is not ordinary has None for a body, and nothing is packed."""
+        if not self._keeps_body:
+            return [None] * len(values), [None] * len(values)
+        if values and type(values[0]) is dict:
+            return self._unlabeled_rows(values)
+        found, joined = self._decoded_json(self._unlabeled, values)
         one_line = json_object.one_line if b"\n" in joined or b"\r" in joined else bytes.strip
         bodies = [
             each and (_with_input_spans(one_line(value)) if each.spans else one_line(value))
@@ -120,44 +140,66 @@ class Shortcuts:
         strings = [b if a is None else a for a, b in zip(texts, _each(_symbols, arrays), strict=True)]
         return strings, [None if a is None else body for a, body in zip(strings, bodies, strict=True)]
 
+    def _unlabeled_rows(self, rows: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        key, has_room = self._text_key, self._added.isdisjoint
+        texts = [row.get(key) if type(row) is dict and has_room(row) else None for row in rows]
+        return texts, [
+            body if type(text) is str and len(text) <= MAX_LENGTH else None
+            for text, body in zip(texts, _each(json_object.encode, rows), strict=True)
+        ]
+
+    def _with_times(self, values: Sequence[Any], times: TimeReader) -> tuple[list[Any], list[float | None]]:
+        """Each decoded document and its time. The first document shows how the batch spells times."""
+        earliest, latest = _PLAIN_TIMES
+        first = self._decoded(self._plain_document, values[:1])
+        if any(first) and (type(first[0].time) is not float or earliest < first[0].time < latest):
+            found = self._decoded(self._plain_document, values)
+            return found, [
+                time
+                if each
+                and earliest < (time := t if type(t := each.time) is float else t.timestamp()) < latest
+                else None
+                for each in found
+            ]
+        found = self._decoded(self._document, values)
+        return found, _each(times.read, [each and each.time for each in found])
+
     def _watched_values(self, decoded: Any) -> dict[str, Any] | None:
         values = {name: getattr(decoded, attribute) for attribute, name in self._watched.items()}
         return {name: value for name, value in values.items() if value is not None} or None
 
-    def _bare(self, values: Sequence[Any]) -> list[Any] | None:
-        """If all are short documents with no other keys. Nothing is skipped then, so all is checked."""
-        with suppress(TypeError, msgspec.DecodeError, UnicodeDecodeError):
-            if self._bare_document and max(map(len, values), default=0) <= self._short:
-                return list(map(self._bare_document, values))
-        return None
+    def _decoded(self, decoder: _Decoder | None, values: Sequence[Any]) -> list[Any]:
+        if decoder and values and type(values[0]) is dict:
+            return _each(decoder.from_row, values)
+        return self._decoded_json(decoder, values)[0]
 
-    def _decoded(self, decode: Decode | None, values: Sequence[Any]) -> tuple[list[Any], bytes]:
+    def _decoded_json(self, decoder: _Decoder | None, values: Sequence[Any]) -> tuple[list[Any], bytes]:
         """What each message holds, and the bytes of at least those that could be decoded."""
-        if decode is None:
+        if decoder is None:
             return [None] * len(values), b""
         try:
             joined = b" ".join(values)
         except TypeError:
-            return self._decoded(decode, [value if isinstance(value, bytes) else b"" for value in values])
+            return self._decoded_json(decoder, [each if isinstance(each, bytes) else b"" for each in values])
         # msgspec does not look into the strings that it skips.
         if not joined.isascii() and not all(_each(bytes.decode, filterfalse(bytes.isascii, values))):
             values = [b"" if text is None else text.encode() for text in _each(bytes.decode, values)]
         if max(map(len, values), default=0) > self._short:
             values = [value if len(value) <= self._short or self._fits(value) else b"" for value in values]
-        return _each(decode, values), joined
+        return _each(decoder.from_json, values), joined
 
     def _fits(self, value: bytes) -> bool:
         return len(value) <= self._longest and not json_object.too_deep(value)
 
 
-def _decoder(is_closed: bool = False, /, **layout: tuple[Any, ...]) -> Decode | None:
+def _decoder(**layout: tuple[Any, ...]) -> _Decoder | None:
     """Each attribute has its key, its type and perhaps a default. None unless keys are flat and distinct."""
     keys = {attribute: key for attribute, (key, *_) in layout.items()}
     if len({key for key in keys.values() if re.fullmatch(r"[\w@ -]+", key)}) < len(keys):
         return None
     attributes: Any = [(attribute, *rest) for attribute, (_, *rest) in layout.items()]
-    kind = msgspec.defstruct("Ordinary", attributes, rename=keys, gc=False, forbid_unknown_fields=is_closed)
-    return msgspec.json.Decoder(kind).decode
+    struct = msgspec.defstruct("Ordinary", attributes, rename=keys, gc=False, kw_only=True)
+    return _Decoder(msgspec.json.Decoder(struct).decode, lambda row: msgspec.convert(row, struct))
 
 
 def _each(decode: Decode, values: Iterable[Any]) -> list[Any]:
@@ -167,7 +209,7 @@ def _each(decode: Decode, values: Iterable[Any]) -> list[Any]:
     while True:
         try:
             found.extend(rest)  # It keeps what came before an error, and `rest` goes on after it.
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except (msgspec.DecodeError, UnicodeError, RecursionError, TypeError, BadRecord):
             found.append(None)
         else:
             return found

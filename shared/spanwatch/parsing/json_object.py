@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from itertools import accumulate
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -13,9 +14,12 @@ from spanwatch.errors import BadRecord
 MAX_JSON_DEPTH = 256
 SHALLOW_BYTES = 2 * MAX_JSON_DEPTH  # Valid JSON of this size can't be too deep.
 
-Members = dict[str, Raw]
+Members = dict[str, Any]
+"""An object's values by key. Each is `Raw` JSON, or in a row a Python value."""
 
-_decode_members = msgspec.json.Decoder(Members).decode
+encode = msgspec.json.Encoder(enc_hook=str).encode
+_decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
+_NULL = Raw(b"null")
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
 
@@ -32,31 +36,34 @@ def members(value: bytes) -> Members:
         raise _malformed(value, error) from None
 
 
-def find(record: Members, name: str) -> Raw | None:
-    """The value under a name whose dots, unless a key holds them, lead into nested objects."""
-    found = record.get(name)
-    if found is None and "." in name:
+def find(record: Members, name: str) -> Any:
+    """The value under a name whose dots, unless a key holds them, lead into nested objects; or None."""
+    if name in record:
+        return _NULL if record[name] is None else record[name]
+    if "." in name:
         for _, inner, rest in _routes(record, name):
             if (found := find(inner, rest)) is not None:
-                break
-    return found
+                return found
+    return None
 
 
 def without(record: Members, name: str) -> Members:
     """A copy that lacks whatever `find` could reach under the name."""
     kept = {key: value for key, value in record.items() if key != name}
     for head, inner, rest in _routes(record, name):
-        kept[head] = Raw(msgspec.json.encode(without(inner, rest)))
+        kept[head] = without(inner, rest)
     return kept
 
 
 def _routes(record: Members, name: str) -> list[tuple[str, Members, str]]:
     cuts = ((name[:at], name[at + 1 :]) for at, character in enumerate(name) if character == ".")
-    return [
-        (head, _decode_members(record[head]), rest)
-        for head, rest in cuts
-        if head in record and memoryview(record[head])[:1] == b"{"
-    ]
+    return [(head, inner, rest) for head, rest in cuts if (inner := _nested(record.get(head))) is not None]
+
+
+def _nested(value: Any) -> Members | None:
+    if isinstance(value, Raw):
+        return _decode_members(value) if memoryview(value)[:1] == b"{" else None
+    return value if isinstance(value, dict) else None
 
 
 def too_deep(value: bytes) -> bool:

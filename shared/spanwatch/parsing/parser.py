@@ -1,6 +1,6 @@
-"""From the bytes of one message or line to a record, and back.
+"""The one validator: from JSON or a row to a record, and from a record back to a message.
 
-Services and file commands share this module. Its errors never quote a record's content.
+Services, file readers and tables share this module. Its errors never quote a record's content.
 """
 
 import codecs
@@ -11,33 +11,43 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Raw
-from msgspec.json import Decoder
 
-from spanwatch.errors import BadRecord
+from spanwatch.errors import BadRecord, setting
 from spanwatch.limits import MAX_LENGTH
 from spanwatch.parsing import STANDARD, Fields, json_object
-from spanwatch.parsing.batch_decoder import Shortcuts
+from spanwatch.parsing.batch_decoder import BatchDecoder
+from spanwatch.parsing.codecs import Value
 from spanwatch.parsing.document_details import add_details, details_of
 from spanwatch.parsing.json_object import Members
-from spanwatch.parsing.times import format_time, parse_time
-from spanwatch.records import Document, Span, String, TrainingRecord, UnlabeledBatch, UnlabeledRecord
+from spanwatch.parsing.times import TimeReader, format_time
+from spanwatch.records import Document, Span, TrainingRecord, UnlabeledBatch, UnlabeledRecord
+from spanwatch.text import String
 
 MAX_RECORD_BYTES = 16 * 2**20
 # The fields that hold a string or that labeling adds, also as an earlier labeling has renamed them.
 _REDACTED_FIELD = re.compile("(input_)*(text|symbols|spans|fields|template|snapshot|retract)")
 
 T = TypeVar("T")
-Values = Sequence[bytes | BadRecord | None]
-"""Messages. A file's reader gives the reason in place of one that it could not make."""
+Values = Sequence[Value]
 
-_encode = msgspec.json.encode
-_text = Decoder(str | None).decode
-_symbols = Decoder(list[str] | None).decode
-_spans = Decoder(list[Span] | None, strict=False).decode  # pandas writes an offset as 8.0.
-_flag = Decoder(bool | None).decode
-_time = Decoder(str | int | float | None).decode
-_stream = Decoder(str | int | None).decode
-_anything = Decoder().decode
+
+class _FieldType:
+    """Checks a field's value, be it JSON or Python's, against one type."""
+
+    def __init__(self, annotation: Any, strict: bool = True) -> None:
+        self._decode = msgspec.json.Decoder(annotation, strict=strict).decode
+        self._convert = partial(msgspec.convert, type=annotation, strict=strict)
+
+    def checked(self, value: Any) -> Any:
+        return self._decode(value) if isinstance(value, Raw) else self._convert(value)
+
+
+_TEXT = _FieldType(str | None)
+_SYMBOLS = _FieldType(list[str] | None)
+_SPANS = _FieldType(list[Span] | None, strict=False)  # pandas writes an offset as 8.0.
+_FLAG = _FieldType(bool | None)
+_STREAM = _FieldType(str | int | None)
+_ANY = _FieldType(Any)
 
 
 class Parsed(NamedTuple, Generic[T]):
@@ -53,6 +63,7 @@ class Parser:
     `adds_fields` says that labeling will add `fields` and `template`, so a record's own must make way.
     Without `keep_text`, an unlabeled record's body holds neither its text nor earlier labels of it.
     With `packed`, a batch of symbol lists may be `PackedSymbols`, which are quicker to label.
+    `times` reads the times of one file. By default, as for messages, no date depends on another.
     """
 
     def __init__(
@@ -63,27 +74,29 @@ class Parser:
         keep_text: bool = True,
         packed: bool = False,
         max_bytes: int = MAX_RECORD_BYTES,
+        times: TimeReader | None = None,
     ) -> None:
         self.fields = fields
         self._keep_text = keep_text
         self._max_bytes = max_bytes
         self._added = ("spans", "snapshot", "retract", *(("fields", "template") if adds_fields else ()))
         self._packed = packed and not adds_fields  # Those are made from the lists.
-        self._shortcuts = Shortcuts(fields, self._added, keep_text, max_bytes)
+        self._times = times or TimeReader(fields.time_format, fields.timezone, settles_order=False)
+        self._fast = BatchDecoder(fields, self._added, keep_text, max_bytes)
 
     def training_batch(
-        self, values: Values, convert: Callable[[Any], bytes] = lambda value: value
+        self, values: Sequence[Value | TrainingRecord], convert: Callable[[Any], Any] = lambda value: value
     ) -> Parsed[TrainingRecord]:
-        """`convert` first gets each message that is not plainly a training record."""
-        records = self._shortcuts.training(values)
+        """`convert` first gets each value that is not plainly a training record."""
+        records = self._fast.training(values)
         refused = fill_gaps(records, values, lambda index: self.training(convert(values[index])))
         return Parsed(accepted(records, refused), refused)
 
     def unlabeled_batch(self, values: Values) -> Parsed[UnlabeledRecord]:
-        strings, bodies = self._shortcuts.unlabeled(values, self._packed)
+        strings, bodies = self._fast.unlabeled(values, self._packed)
 
         def body(index: int) -> bytes:
-            record = self.unlabeled(values[index])  # type: ignore[arg-type]
+            record = self.unlabeled(values[index])
             strings[index] = record.string
             return record.body
 
@@ -94,73 +107,73 @@ class Parser:
         self, values: Values, fallback_time: Callable[[int], float | None] = lambda index: None
     ) -> Parsed[Document]:
         """`fallback_time` gives, by index, the time for a document that has none."""
-        records = self._shortcuts.documents(values)
-        refused = fill_gaps(records, values, lambda i: self.document(values[i], fallback_time(i)))  # type: ignore[arg-type]
+        records = self._fast.documents(values, self._times)
+        refused = fill_gaps(records, values, lambda index: self.document(values[index], fallback_time(index)))
         return Parsed(accepted(records, refused), refused)
 
-    def training(self, value: bytes | None) -> TrainingRecord:
-        record = json_object.members(self._checked(value))
-        # Readers of labeled files, and classifiers of raw messages, write `text` whatever the settings are.
+    def training(self, value: Value | TrainingRecord) -> TrainingRecord:
+        if isinstance(value, TrainingRecord):
+            _within_length(value.string)
+            return value
+        record = self.members(value)
+        # Classifiers of raw messages write `text` whatever the settings are.
         name = self.fields.text if json_object.find(record, self.fields.text) is not None else "text"
         string = _string(record, name, self.fields.text)
-        spans = _field(record, "spans", _spans)
+        spans = _field(record, "spans", _SPANS)
         if spans is None:
             message = 'the record has no `spans`; write "spans": [] to teach that a text holds none'
             raise BadRecord("missing_spans", message)
         quoted = [span.text for span in spans if span.text] if "snapshot" in record else []
         if quoted and isinstance(string, str) and not any(text in string for text in quoted):
-            message = (
-                f"no span's `text` occurs in `{name}`; name the field that was labeled with --text-field"
-            )
-            raise BadRecord("missing_text", message)
-        retract = _field(record, "retract", _flag)
-        return TrainingRecord(string, spans, _field(record, self.fields.id, _anything), bool(retract))
+            hint = f"name the field that was labeled with {setting('text_field')}"
+            raise BadRecord("missing_text", f"no span's `text` occurs in `{name}`; {hint}")
+        retract = _field(record, "retract", _FLAG)
+        return TrainingRecord(string, spans, _field(record, self.fields.id, _ANY), bool(retract))
 
-    def unlabeled(self, value: bytes | None) -> UnlabeledRecord:
-        value = self._checked(value)
-        if self.fields.raw:
-            text = _within_length(_whole(value))
-            return UnlabeledRecord(text, _encode({"text": text} if self._keep_text else {"id": None}))
-        record = json_object.members(value)
-        string = _string(record, self.fields.text, self.fields.text)
+    def unlabeled(self, value: Value) -> UnlabeledRecord:
+        record, name = self.members(value), self.fields.input_text
+        string = _string(record, name, name)
         if not self._keep_text:
-            record = json_object.without(record, self.fields.text)
-            value = _encode(
-                {k: v for k, v in record.items() if not _REDACTED_FIELD.fullmatch(k)} or {"id": None}
-            )
+            record = json_object.without(record, name)
+            record = {k: v for k, v in record.items() if not _REDACTED_FIELD.fullmatch(k)} or {"id": None}
         elif not record.keys().isdisjoint(self._added):
-            value = _encode({_spare(k, record) if k in self._added else k: v for k, v in record.items()})
-        return UnlabeledRecord(string, json_object.one_line(value))
+            record = {_spare(key, record) if key in self._added else key: v for key, v in record.items()}
+        elif isinstance(value, bytes):
+            return UnlabeledRecord(string, json_object.one_line(value.removeprefix(codecs.BOM_UTF8)))
+        return UnlabeledRecord(string, json_object.one_line(_encode(record)))
 
-    def document(self, value: bytes | None, fallback_time: float | None = None) -> Document:
-        value, fields = self._checked(value), self.fields
-        record = {"text": Raw(_encode(_whole(value)))} if fields.raw else json_object.members(value)
-        text = _field(record, "text" if fields.raw else fields.text, _text)
+    def document(self, value: Value, fallback_time: float | None = None) -> Document:
+        record, fields = self.members(value), self.fields
+        text = _field(record, fields.input_text, _TEXT)
         if text is None:
             raise missing_text(fields.text)
-        when = _field(record, fields.time, _time)
-        time = (
-            fallback_time
-            if when is None or when == ""
-            else parse_time(when, fields.time_format, fields.timezone)
-        )
+        when = _field(record, fields.time, _ANY)
+        time = fallback_time if when is None or when == "" else self._times.read(when)
         if time is None:
-            message = f"the record has no `{fields.time}`; name the field that holds it with --time-field"
-            raise BadRecord("missing_time", f"`{fields.time}` is empty" if when == "" else message)
-        stream = _field(record, fields.stream, _stream)
+            hint = f"name the field that holds it with {setting('time_field')}"
+            message = (
+                f"`{fields.time}` is empty" if when == "" else f"the record has no `{fields.time}`; {hint}"
+            )
+            raise BadRecord("missing_time", message)
+        stream = _field(record, fields.stream, _STREAM)
         stream = None if stream is None else str(stream).strip() or None
-        document = Document(text, time, _field(record, fields.id, _anything), stream)
+        document = Document(text, time, _field(record, fields.id, _ANY), stream)
         return add_details(document, partial(_optional, record), fields)
 
-    def _checked(self, value: bytes | None) -> bytes:
+    def members(self, value: Value) -> Members:
+        """The fields of a row, or of JSON that is sound and within the limits."""
+        if isinstance(value, dict):
+            return value
+        if isinstance(value, BadRecord):
+            raise value
         if value is None:
             raise BadRecord("tombstone", "the message has no value (a tombstone)")
         if len(value) > self._max_bytes:
             raise too_large(self._max_bytes)
         if not value.isascii():
             json_object.utf8(value)
-            return value.removeprefix(codecs.BOM_UTF8)
-        return value
+            value = value.removeprefix(codecs.BOM_UTF8)
+        return json_object.members(value)
 
 
 def encode(record: TrainingRecord | UnlabeledRecord | Document, fields: Fields = STANDARD) -> bytes:
@@ -185,7 +198,7 @@ def encode(record: TrainingRecord | UnlabeledRecord | Document, fields: Fields =
         return record.string.encode()
     body = json_object.members(record.body)
     found = json_object.find(body, name)
-    if found is not None and _anything(found) == record.string:
+    if found is not None and _ANY.checked(found) == record.string:
         return record.body
     return _encode({_spare(k, body) if k == name else k: v for k, v in body.items()} | {name: record.string})
 
@@ -194,7 +207,11 @@ def too_large(max_bytes: int = MAX_RECORD_BYTES) -> BadRecord:
     return BadRecord("too_large", f"the record is over the limit of {max_bytes:,} bytes; split it")
 
 
-def fill_gaps(made: list[Any], values: Values, make: Callable[[int], Any]) -> dict[int, BadRecord]:
+def too_long(unit: str = "characters") -> BadRecord:
+    return BadRecord("too_large", f"the record is over the limit of {MAX_LENGTH:,} {unit}; split it")
+
+
+def fill_gaps(made: list[Any], values: Sequence[Any], make: Callable[[int], Any]) -> dict[int, BadRecord]:
     """Puts `make(index)` wherever `made` has None. Returns, by index, why that could not be done."""
     refused = {}
     for index in [index for index, each in enumerate(made) if each is None] if not all(made) else ():
@@ -214,10 +231,19 @@ def accepted(items: Sequence[T], refused: dict[int, BadRecord]) -> Sequence[T]:
     return [item for index, item in enumerate(items) if index not in refused] if refused else items
 
 
-def _field(record: Members, name: str, decode: Callable[[Raw], T]) -> T | None:
-    raw = json_object.find(record, name)
+def _encode(record: Members) -> bytes:
     try:
-        return None if raw is None else decode(raw)
+        return json_object.encode(record)
+    except UnicodeEncodeError:
+        raise BadRecord("lone_surrogate", "a text holds half of a surrogate pair") from None
+    except (TypeError, RecursionError):
+        raise BadRecord("wrong_type", "a field has no form in JSON") from None
+
+
+def _field(record: Members, name: str, expected: _FieldType) -> Any:
+    value = json_object.find(record, name)
+    try:
+        return None if value is None else expected.checked(value)
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$")
         problem = problem[0].lower() + problem[1:].replace(" | null", "")
@@ -227,14 +253,14 @@ def _field(record: Members, name: str, decode: Callable[[Raw], T]) -> T | None:
 def _optional(record: Members, name: str) -> Any:
     """A field's value; None if it is absent, or is a number too large to hold."""
     try:
-        return _field(record, name, _anything)
+        return _field(record, name, _ANY)
     except BadRecord:
         return None
 
 
 def _string(record: Members, name: str, asked: str) -> String:
-    text = _field(record, name, _text)
-    string = _field(record, "symbols", _symbols) if text is None else text
+    text = _field(record, name, _TEXT)
+    string = _field(record, "symbols", _SYMBOLS) if text is None else text
     if string is None:
         raise missing_text(asked)
     return _within_length(string)
@@ -242,19 +268,13 @@ def _string(record: Members, name: str, asked: str) -> String:
 
 def _within_length(string: String) -> String:
     if len(string) > MAX_LENGTH:
-        unit = "characters" if isinstance(string, str) else "symbols"
-        raise BadRecord("too_large", f"the record is over the limit of {MAX_LENGTH:,} {unit}; split it")
+        raise too_long("characters" if isinstance(string, str) else "symbols")
     return string
 
 
 def missing_text(name: str) -> BadRecord:
-    message = f"`{name}` is missing or null; if another field holds the text, name it with --text-field"
-    return BadRecord("missing_text", message)
-
-
-def _whole(value: bytes) -> str:
-    json_object.check_unframed(value)
-    return value.decode()
+    hint = f"if another field holds the text, name it with {setting('text_field')}"
+    return BadRecord("missing_text", f"`{name}` is missing or null; {hint}")
 
 
 def _spare(name: str, record: Members) -> str:

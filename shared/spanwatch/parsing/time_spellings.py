@@ -24,6 +24,7 @@ _FILLER = re.compile(
 )
 _HALF_DAY = re.compile(r"\s*([ap])\.? ?m\b\.?", re.IGNORECASE)
 _DOTTED_CLOCK = re.compile(r"(.*\d{4}.*?[ T-]\d\d?)\.(\d\d)(?:\.(\d\d(?:\.\d+)?))?")
+_COMPACT = re.compile(r"(\d{6}) (\d\d)(\d\d)(\d\d)")  # As Hadoop writes it.
 _TOKEN = re.compile(r"[0-9]+|[^\W0-9_]+")
 
 
@@ -57,6 +58,8 @@ class WrittenTime(NamedTuple):
 
 
 def taken_apart(text: str) -> WrittenTime:
+    if compact := _COMPACT.fullmatch(text):
+        text = "20{} {}:{}:{}".format(*compact.groups())
     if dotted := _DOTTED_CLOCK.fullmatch(text):
         text = ":".join(filter(None, dotted.groups())) if ":" not in text else text
     found = CLOCK.search(text)

@@ -94,8 +94,10 @@ class TimeReader:
                 self._previous = self._text(value.strip())
             elif isinstance(value, date):
                 self._previous = self._moment(value)
-            else:
+            elif isinstance(value, int | float) and not isinstance(value, bool):
                 self._previous = self._text(str(value)) if self._strptime else self._number(value)
+            else:
+                raise BadRecord("wrong_type", f"a time is a text or a number, not {type(value).__name__}")
         except BadRecord:
             raise
         except (ValueError, OverflowError, re.error):

@@ -1,4 +1,4 @@
-"""A batch gives what its messages give one by one, whichever shortcut it takes."""
+"""A batch gives what its messages give one by one, whichever path it takes."""
 
 import json
 
@@ -94,6 +94,18 @@ def assert_same(parser, values):
 def test_a_batch_is_its_messages_one_by_one(values):
     for parser in PARSERS:
         assert_same(parser, values)
+
+
+@given(st.lists(messages(), max_size=5))
+def test_a_row_gives_the_record_that_its_json_gives(values):
+    values = [value for value in values if value.lstrip().startswith(b"{") and not value.endswith(b"}}")]
+    rows = list(map(json.loads, values))
+    for parser in PARSERS[:2] + PARSERS[3:]:
+        assert_same(parser, rows)
+        for parse in (parser.training_batch, parser.unlabeled_batch, parser.document_batch):
+            ours, theirs = parse(rows), parse(values)
+            assert list(map(without_spacing, ours.records)) == list(map(without_spacing, theirs.records))
+            assert ours.refused.keys() == theirs.refused.keys()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Documents with no other keys take a shortcut of their own, which must give what the long way does."""
+"""One odd document among ordinary ones, which take the fast path."""
 
 import pytest
 
@@ -8,29 +8,29 @@ from spanwatch.parsing.parser import Parser, encode
 from spanwatch.records import Document, Span
 from tests.library.parsing.test_batches import assert_same
 
-BARE = b'{"text":"a","time":1700000000%b}'
+PLAIN = b'{"text":"a","time":1700000000%b}'
 
 
 @pytest.mark.parametrize(
     "value",
     [
         *(
-            BARE % more
+            PLAIN % more
             for more in (b"", b',"stream":" \xc3\xa9 "', b',"stream":1', b',"id":1e999', b',"a":1')
         ),
-        *(BARE % more for more in (b',"id":"\xff"', b',"id":{"\xff":1}', b',"\xff":1', b',"stream":"\xc3"')),
-        *(BARE % more for more in (b',"text":"\xed\xa0\x80"', rb',"text":"\udc00"', b',"time":"\xff"')),
+        *(PLAIN % more for more in (b',"id":"\xff"', b',"id":{"\xff":1}', b',"\xff":1', b',"stream":"\xc3"')),
+        *(PLAIN % more for more in (b',"text":"\xed\xa0\x80"', rb',"text":"\udc00"', b',"time":"\xff"')),
         b'{"text":"\xff","text":"a","time":1700000000}',
-        BARE % (b',"id":' + b"[" * MAX_JSON_DEPTH + b"]" * MAX_JSON_DEPTH),
-        b"\xef\xbb\xbf" + BARE % b"",
+        PLAIN % (b',"id":' + b"[" * MAX_JSON_DEPTH + b"]" * MAX_JSON_DEPTH),
+        b"\xef\xbb\xbf" + PLAIN % b"",
         b"",
         None,
     ],
     ids=range(17),
 )
-def test_a_message_among_bare_documents_is_judged_as_it_is_alone(value):
+def test_a_message_among_ordinary_documents_is_judged_as_it_is_alone(value):
     for parser in (Parser(), Parser(max_bytes=35)):
-        assert_same(parser, [BARE % b"", value, BARE % b""])
+        assert_same(parser, [PLAIN % b"", value, PLAIN % b""])
 
 
 @pytest.mark.parametrize(
@@ -48,5 +48,5 @@ def test_a_message_among_bare_documents_is_judged_as_it_is_alone(value):
 def test_a_document_keeps_the_details_that_have_the_right_shape(more, details):
     fields = Fields(watch=("status",))
     parser, wanted = Parser(fields), Document("a", 1700000000, **details)
-    assert parser.document(BARE % more) == parser.document(encode(wanted, fields)) == wanted
-    assert parser.document_batch([BARE % more]).records == [wanted]
+    assert parser.document(PLAIN % more) == parser.document(encode(wanted, fields)) == wanted
+    assert parser.document_batch([PLAIN % more]).records == [wanted]

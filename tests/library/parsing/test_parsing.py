@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from spanwatch.errors import BadRecord
 from spanwatch.limits import MAX_LENGTH
 from spanwatch.parsing import Fields
+from spanwatch.parsing.codecs import RawTextCodec
 from spanwatch.parsing.json_object import MAX_JSON_DEPTH
 from spanwatch.parsing.parser import MAX_RECORD_BYTES, Parser, encode
 from spanwatch.records import Document, Span, TrainingRecord, UnlabeledRecord
@@ -24,6 +25,10 @@ values = st.recursive(
 names = st.sampled_from(["spans", "input_spans", "snapshot", "fields", "template", "symbols", "id", "a", "é"])
 strings = st.text() | st.lists(st.text())
 layouts = st.sampled_from([Fields(), Fields(text="a.b", id="key", time="at", time_format="%d/%m/%Y")])
+
+
+def raw(message):
+    return RawTextCodec().decode([message])[0]
 
 
 def reason(parse, value):
@@ -94,7 +99,7 @@ def test_limits_are_exact():
     assert PARSER.unlabeled(nested(MAX_JSON_DEPTH)).string.startswith('"[')
     assert reason(PARSER.unlabeled, nested(MAX_JSON_DEPTH + 1)) == "too_deep"
     assert len(PARSER.unlabeled(b'{"text": "%b"}' % (b"a" * MAX_LENGTH)).string) == MAX_LENGTH
-    for parse in (PARSER.unlabeled, PARSER.training, Parser(Fields(raw=True)).unlabeled):
+    for parse in (PARSER.unlabeled, PARSER.training, lambda value: PARSER.unlabeled(raw(value))):
         assert reason(parse, b'{"text": "%b", "spans": []}' % (b"a" * (MAX_LENGTH + 1))) == "too_large"
 
 
@@ -149,7 +154,7 @@ def test_a_body_keeps_every_field_and_makes_way(text, others, adds_fields, escap
         (Fields(), b'{"id": 1, "text": "secret", "spans": [{"text": "secret"}]}', {"id": 1}),
         (Fields(), b'{"symbols": ["secret"]}', {"id": None}),
         (Fields(text="log.line"), b'{"log": {"line": "secret", "host": "a"}}', {"log": {"host": "a"}}),
-        (Fields(raw=True), b"secret", {"id": None}),
+        (Fields(raw=True), raw(b"secret"), {"id": None}),
         (Fields(), b'{"id": 1, "text": "secret", "symbols": ["secret"]}', {"id": 1}),
         (Fields(), b'{"text": "secret", "fields": {"a": ["secret"]}, "template": "secret"}', {"id": None}),
         (
@@ -175,12 +180,12 @@ def test_named_and_nested_fields():
 
 def test_raw_messages_are_text_and_their_labeled_records_can_be_taught():
     parser = Parser(Fields(text="line", raw=True))
-    assert parser.document(b"{disk full", 5.0) == Document("{disk full", 5.0)
-    labeled = parser.unlabeled(b"{disk full").body[:-1] + (
+    assert parser.document(raw(b"{disk full"), 5.0) == Document("{disk full", 5.0)
+    labeled = parser.unlabeled(raw(b"{disk full")).body[:-1] + (
         b',"snapshot":"s","spans":[{"start":1,"end":5,"label":"part","text":"disk","confidence":0.4}]}'
     )
     assert parser.training(labeled) == TrainingRecord("{disk full", [Span(1, 5, "part", "disk", None, 0.4)])
-    assert reason(parser.unlabeled, b"\0\0\0\0\1abc") == "schema_registry"
+    assert reason(parser.unlabeled, raw(b"\0\0\0\0\1abc")) == "schema_registry"
 
 
 @given(
@@ -231,5 +236,5 @@ def test_no_input_field_turns_a_reviewed_record_into_a_retraction():
 def test_a_reviewed_record_is_not_taught_on_another_field_than_was_labeled():
     span = b'{"start":0,"end":2,"label":"x","text":"disk"}'
     value = b'{"log":"disk full","text":"see log","snapshot":"1","spans":[' + span + b"]}"
-    assert "--text-field" in Parser().training_batch([value]).refused[0].message
+    assert "`text_field`" in Parser().training_batch([value]).refused[0].message
     assert Parser(Fields(text="log")).training_batch([value]).records[0].string == "disk full"
