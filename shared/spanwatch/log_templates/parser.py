@@ -165,7 +165,7 @@ class LogParser:
         if has_more_lines:
             _add_exceptions(entries, plans, of_line)
         arrays = packed(plans, of_line)
-        return write_records(lines, arrays, self._times.read(entries, lines, plans, arrays))
+        return write_records(lines, arrays, self._times.read(entries, lines, arrays))
 
     def _learn(self, shapes: Iterable[str], counts: Sequence[int]) -> list[Plan]:
         """No record is written with a template that the shared store has not taken."""

@@ -1,6 +1,7 @@
 """Find the header of a plain line: its time, level and source, and where its message starts."""
 
 import re
+from itertools import islice
 from typing import NamedTuple
 
 from spanwatch.log_templates.lines.english import FUNCTION_WORDS
@@ -14,22 +15,26 @@ _NUMBER, _EPOCH, _SYSLOG_TIME = PLACEHOLDER["number"], PLACEHOLDER["epoch"], PLA
 _DATETIME, _DATE, _CLOCK = PLACEHOLDER["datetime"], PLACEHOLDER["date"], PLACEHOLDER["time"]
 
 _BRACKETS = r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]"
-_FIELD = re.compile(rf"{_BRACKETS}:?|(?:{_BRACKETS}|[^\s|])++")
+_MAY_BE_HEADER = re.compile(rf"[{_DATETIME}{_SYSLOG_TIME}{_DATE}{_CLOCK}{_EPOCH}\[]|[A-Z]{{3}}")
+# A bracketed group is one field, unless it holds the time and more.
+_FIELD = re.compile(rf"\[{_DATETIME}:?(?= )|{_BRACKETS}:?|(?:{_BRACKETS}|[^\s|])++")
 _TIME = re.compile(
     rf"(?:\W*|[IWEF]|<\d+>1?)([{_DATETIME}{_SYSLOG_TIME}{_DATE}{_CLOCK}{_EPOCH}])(?:\W*|\s\w+\])"
 )
 _VALUE = re.compile(f"[{ANY_PLACEHOLDER}]")
-_PRIORITY = re.compile(r"<(\d+)>")
-_LEVEL_WORD = re.compile(r"[\[<(]?\s*(?:\w+[:.])?([A-Za-z]+)\s*[\]>)]?[:,]?")
+_PRIORITY = re.compile(r"<([0-9]{1,3})>")
+_LEVEL_WORD = re.compile(r"[\[<(]?\s*(?:\w+[:.])?([A-Za-z]+)(?:/[\w-]+)?\s*[\]>)]?[:,]?")
 _LEADING_LEVEL = re.compile(r"([A-Za-z]+):")
 _PYTHON_DEFAULT = re.compile(r"\s*(DEBUG|INFO|WARNING|ERROR|CRITICAL):([^\s:]+):")
 _REDIS = re.compile(rf"{_NUMBER}:[MSCX] {_DATETIME} ([-.*#]) ")
-_SPARK = re.compile(rf"{_DATETIME} [A-Z]+ [\w.$]*[A-Z][\w$]*: ")
+_RFC_5424 = re.compile(rf"<\d+>1 ({_DATETIME}) (\S+) (\S+) \S+ \S+ (?:-|(?:{_BRACKETS})+) ?")
 _NAME = re.compile(rf"[A-Za-z_{ANY_PLACEHOLDER}](?:[\w.$/@{ANY_PLACEHOLDER}-]|::)*")
 _SOURCE = re.compile(rf"{_NAME.pattern}(?:[\[(].*[\])]|(?::[\w<>{ANY_PLACEHOLDER}]+)+)?:?")
 _CODE_NAME = re.compile(rf"[a-z][A-Z]|[A-Z]{{2}}[a-z]|\w[._/:$-]+\w|[\[(]|[{ANY_PLACEHOLDER}]")
 _EXCEPTION = re.compile(r"(?:Exception|Error):?$")
-_DOTTED = re.compile(rf"[a-z]\w*(?:\.[\w$]+)+|[\w/.-]+\.\w+:{_NUMBER}\]?|{PLACEHOLDER['path']}:{_NUMBER}")
+_DOTTED = re.compile(r"[a-z]\w*(?:\.[\w$]+)+")
+_JAVA_CLASS = re.compile(r"(?:com|org|net|io)(?:\.[\w$]+){2,}")
+_CALLER = re.compile(rf"(?:[\w/.-]+\.[a-z]+|[{PLACEHOLDER['path']}{PLACEHOLDER['id']}]):{_NUMBER}[\]:]?")
 _FILLER = re.compile(rf"[-:]+|[{_NUMBER}{_EPOCH}#:*]+|stdout|stderr")
 _SYSTEM_PROGRAMS = ("kernel:", "sudo:", "su:", "systemd:")
 
@@ -48,33 +53,34 @@ class _Field(NamedTuple):
         return self.text.rstrip(",.:").isalpha() and not self.text.isupper()
 
 
-def read_header(shape: str, layout: Layout) -> bool:
+def read_header(shape: str, layout: Layout) -> None:
     """Move the start of the layout's message past a header, if it has one, and note what that says."""
     start, end = layout.message
     end = min(end, start + _MAX_HEADER_LENGTH)
-    matches = zip(range(_MAX_FIELDS), _FIELD.finditer(shape, start, end), strict=False)
-    fields = [_Field(match[0], *match.span()) for _, match in matches]
-
+    if not _MAY_BE_HEADER.search(shape, start, end):
+        return
     if match := _PYTHON_DEFAULT.match(shape, start, end):
         layout.level, layout.stream, header_end = match[1], Range(*match.span(2)), match.end()
     elif match := _REDIS.match(shape, start, end):
         layout.time = Range(match.start(1) - 2, match.start(1) - 1)
         layout.level, header_end = REDIS_SIGNS[match[1]], match.end()
+    elif match := _RFC_5424.match(shape, start, end):
+        layout.time, layout.stream, header_end = Range(*match.span(1)), Range(*match.span(3)), match.end()
+        layout.values.append(Value(*match.span(2), "host", "host"))
     else:
+        matches = islice(_FIELD.finditer(shape, start, end), _MAX_FIELDS)
+        fields = [_Field(match[0], *match.span()) for match in matches]
         count = _HeaderFields(shape, fields, layout).count()
         if not count:
-            return False
+            return
         header_end = fields[count].start if count < len(fields) else fields[-1].end
-        if _SPARK.match(shape, start, end):
-            layout.time_format = "%y/%m/%d %H:%M:%S"
-        if match := _PRIORITY.match(shape, start, end):
-            layout.level = layout.level or SYSLOG_SEVERITIES[int(match[1]) % 8]
+    if not layout.level and (match := _PRIORITY.match(shape, start, end)):
+        layout.level = SYSLOG_SEVERITIES[int(match[1]) % 8]
 
     layout.message = Range(header_end, layout.message.end)
     if not layout.level and (match := _LEADING_LEVEL.match(shape, header_end, end)):
         layout.level = LEVELS.get(match[1].upper(), "")  # As in "sshd[7]: error: ...".
     _add_values(shape, Range(start, header_end), layout)
-    return True
 
 
 class _HeaderFields:
@@ -178,32 +184,30 @@ class _HeaderFields:
                     self._set_stream(fields[at])
                     return index + 1
         at = self._skip_filler(at)
-        if at + 1 >= len(fields):
+        if at + 1 >= len(fields) or _LEADING_LEVEL.fullmatch(fields[first - 1].text):
             return at
         field, following = fields[at], fields[at + 1]
-        if _SOURCE.fullmatch(field.text.removesuffix("]")) and not _EXCEPTION.search(field.text):
-            is_code = _CODE_NAME.search(field.text) and not _VALUE.fullmatch(field.text.removesuffix(":"))
-            is_first_word = at == first and field.text.islower()
-            if field.text.endswith(":") and (is_code or is_first_word):
-                self._set_stream(field)
-                return at + 1
-            if following.text in ("-", ":") and (is_code or field.text.islower() or not field.is_prose):
-                self._set_stream(field)
-                return at + 2
-            is_set_off = following.is_bracketed or self._shape.startswith(
-                ("\t", "]"), field.end - 1, field.end + 1
-            )
-            if _DOTTED.fullmatch(field.text) and (
-                is_set_off or self._shape[field.end] == "\t" or ":" in field.text
-            ):
-                self._set_stream(field)
-                return self._skip_filler(at + 1, notes_names=False)
-            if at == first and self._shape.startswith(("   ", "\t"), field.end):  # A column.
-                self._set_stream(field)
-                return at + 1 + bool(_DOTTED.fullmatch(following.text) and ":" in following.text)
-        return at
+        name = field.text if "[" in field.text else field.text.removesuffix("]")
+        if not _SOURCE.fullmatch(name) or _EXCEPTION.search(name):
+            return at
+        is_code = bool(_CODE_NAME.search(name)) and not _VALUE.fullmatch(name.removesuffix(":"))
+        if following.text in ("-", ":") and (is_code or name.islower() or not field.is_prose):
+            self._set_stream(field)
+            return at + 2
+        if field.text.endswith(":"):
+            is_source = is_code or (at == first and name.islower())
+        else:
+            is_column = self._shape.startswith(("   ", "\t"), field.end) and at == first
+            is_logger = _JAVA_CLASS.fullmatch(name) or (_DOTTED.fullmatch(name) and following.is_bracketed)
+            is_source = bool(is_column or is_logger or name != field.text or _CALLER.fullmatch(name))
+        if not is_source:
+            return at
+        self._set_stream(field)
+        if _CALLER.fullmatch(following.text):
+            return at + 2
+        return at + 1 + (following.is_bracketed and not field.text.endswith((":", "]")))
 
-    def _skip_filler(self, at: int, notes_names: bool = True) -> int:
+    def _skip_filler(self, at: int) -> int:
         """A bare number belongs to the header only if a bracket, a dash or a logger's name follows."""
         fields, end = self._fields, at
         for index in range(at, len(fields) - 1):
@@ -213,7 +217,7 @@ class _HeaderFields:
                 return index if is_name and field.text.endswith((":", "]")) else end
             if field.text != _NUMBER:
                 end = index + 1
-            if field.is_bracketed and notes_names:
+            if field.is_bracketed:
                 self._note_names([field])
         return end
 
@@ -222,7 +226,7 @@ class _HeaderFields:
         fields = self._fields
         for index in range(at, min(at + (5 if self._is_syslog else 2), len(fields))):
             field = fields[index]
-            if field.text.endswith(":") and not field.is_bracketed:
+            if field.text.endswith(":") and not field.is_bracketed and not fields[at].is_bracketed:
                 if index == at and not self._is_syslog:
                     is_program = _SOURCE.fullmatch(field.text) and not _EXCEPTION.search(field.text)
                     is_program = is_program and _CODE_NAME.search(field.text)
@@ -267,9 +271,9 @@ def _add_values(shape: str, header: Range, layout: Layout) -> None:
     taken = [each for each in (layout.time, layout.stream, *layout.values) if each]
     for match in _VALUE.finditer(shape, *header):
         at, type = match.start(), TYPE_OF[match[0]]
-        if any(each.start <= at < each.end for each in taken):
+        if type in ("datetime", "date") or any(each.start <= at < each.end for each in taken):
             continue
-        if type == "number" and layout.stream and layout.stream.end == at - 1 and shape[at - 1] == "[":
+        if type == "number" and shape[at - 1 : at + 3] == f"[{match[0]}]:":
             label = "pid"
         else:
             label = type if type in ("ip", "host", "email") else "header"

@@ -22,7 +22,6 @@ class Value(NamedTuple):
 class Layout:
     message: Range
     time: Range | None = None
-    time_format: str | None = None  # For a header whose date would otherwise be ambiguous.
     level: str = ""
     stream: Range | None = None
     values: list[Value] = field(default_factory=list)  # Those outside the message.

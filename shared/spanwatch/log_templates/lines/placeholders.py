@@ -70,6 +70,7 @@ _ID = any_of(
     r"[a-f]+\d+[a-f][a-f\d]+|[a-f]{2,}\d+[a-f]+\d*",  # Short hexadecimal.
     rf"{_HEAD}\w+@\w{_REST}",
 )
+_SYSLOG_TIME = rf"{MONTH_NAME}  ?\d\d? \d\d:\d\d:\d\d(?:\.\d+)?"
 _OTHER_DATETIME = any_of(
     rf"(?:\d\d[-./][0-3]\d|\d{{8}})[- ]{CLOCK}",  # Android's 03-17 16:13:38.811, with no year.
     r"\d{8}[- ]\d\d?:\d\d?:\d\d?(?:[:.,]\d{1,9})?",
@@ -82,10 +83,12 @@ LOG_KINDS = (
     # What says how to read the line stays in its shape.
     LogKind(Kind("text", rf'"{_keys(MESSAGE_KEYS)}" ?:|{_keys(MESSAGE_KEYS)}=\w*'), WHOLE),
     LogKind(Kind("text", rf'"{_keys(LEVEL_KEYS)}" ?: ?"?\w+|{_keys(LEVEL_KEYS[:3])}="?\w+'), WHOLE),
-    LogKind(Kind("text", r"<\d{1,3}>1?"), WHOLE),  # Syslog's priority.
+    LogKind(Kind("text", r"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)/[\w-]+"), WHOLE),  # Celery's level.
+    LogKind(Kind("text", r"<\d{1,3}>1"), WHOLE),  # Syslog's priority, and with its older form the time.
+    *(LogKind(Kind("syslog_time", rf"<\d{{{digits}}}>{_SYSLOG_TIME}"), digits + 2) for digits in (1, 2, 3)),
     LogKind(Kind("datetime", rf"[IWEF][01]\d[0-3]\d {CLOCK}"), 1),  # The level and time of glog and klog.
     LogKind(Kind("ip", f"/{kinds.IP.pattern}"), 1),  # As Java writes it.
-    LogKind(Kind("syslog_time", rf"{MONTH_NAME}  ?\d\d? \d\d:\d\d:\d\d(?:\.\d+)?")),
+    LogKind(Kind("syslog_time", _SYSLOG_TIME)),
     LogKind(Kind("epoch", r"[12]\d{9}(?:\.\d+|\d{3})?")),
     *map(LogKind, (kinds.URL, kinds.EMAIL, kinds.UUID, kinds.MAC, kinds.IP, kinds.DATETIME)),
     LogKind(Kind("datetime", _OTHER_DATETIME)),
@@ -96,5 +99,6 @@ LOG_KINDS = (
     *map(LogKind, (kinds.PATH, kinds.HOST, kinds.VERSION, kinds.NUMBER, kinds.HEX)),
     LogKind(Kind("path", r"[\w.-]+(?:/[\w.@-]*\w){2,}/?")),
     LogKind(Kind("path", rf"""{kinds.PATH.pattern}\?[^\s"']*[\w=]""")),
+    LogKind(Kind("version", r"HTTP/\d(?:\.\d)?")),
     LogKind(Kind("id", _ID)),
 )

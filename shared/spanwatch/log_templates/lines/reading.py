@@ -11,8 +11,9 @@ def read_layout(shape: str) -> Layout:
     """A message may itself be a log line, as when Docker or syslog wraps a program's output."""
     layout = Layout(Range(0, len(shape)))
     for _ in range(_MAX_WRAPPERS):
-        if read_access_line(shape, layout):
-            break
-        if not (read_fields(shape, layout) or read_header(shape, layout)):
+        outer = layout.message
+        if not (read_access_line(shape, layout) or read_fields(shape, layout)):
+            read_header(shape, layout)
+        if layout.message == outer:
             break
     return layout

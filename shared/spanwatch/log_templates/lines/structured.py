@@ -41,7 +41,10 @@ Fields = dict[str, Range]
 
 
 def read_fields(shape: str, layout: Layout) -> bool:
-    """If the layout's message is JSON or logfmt, narrow it to its message field, and note the others."""
+    """If the layout's message is JSON or logfmt, narrow it to its message field, and note the others.
+
+    With no message field it stays whole: the keys are then the template, and the values its slots.
+    """
     if _JSON_START.match(shape, *layout.message):
         fields = dict(_json_fields(shape, layout.message))
     elif not (fields := _logfmt_fields(shape, layout.message)):
@@ -52,10 +55,9 @@ def read_fields(shape: str, layout: Layout) -> bool:
     layout.time = _take(fields, _TIME_KEYS) or layout.time
     layout.stream = _take(fields, _STREAM_KEYS) or layout.stream
     message = _take(fields, MESSAGE_KEYS)
-    if message is None:  # The keys are then the template, and its slots are the fields.
-        return False
-    layout.message, layout.is_escaped = message, True
-    layout.values += [_value(shape, key, where) for key, where in fields.items() if where.start < where.end]
+    if message:
+        layout.message, layout.is_escaped = message, True
+        layout.values += [_value(shape, key, at) for key, at in fields.items() if at.start < at.end]
     return True
 
 

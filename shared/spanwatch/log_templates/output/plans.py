@@ -26,7 +26,6 @@ class Plan(NamedTuple):
 
     template: Template
     revision: int  # The template's, when the plan was made.
-    time_format: str | None
     rows: bytes
     pieces: tuple[bytes, ...]
 
@@ -56,7 +55,7 @@ def make_plan(layout: Layout, template: Template, members: bytes, slots: Sequenc
     for start, end, label, type in values[:MAX_SPANS]:
         rows.extend((start, end, _NUMBER_TYPES.get(type, NO_NUMBER)))
         pieces.append(_label_piece(label, type))
-    return Plan(template, template.revision, layout.time_format, rows.tobytes(), tuple(pieces))
+    return Plan(template, template.revision, rows.tobytes(), tuple(pieces))
 
 
 def template_members(template: Template, is_unmatched: bool) -> bytes:

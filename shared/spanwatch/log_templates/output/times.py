@@ -1,6 +1,7 @@
 """The time of each line of a batch."""
 
 import logging
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,12 +9,13 @@ import numpy as np
 from spanwatch.errors import BadRecord
 from spanwatch.log_templates.lines.shape_kernel import Lines
 from spanwatch.log_templates.output.clock_kernel import read_clocks
-from spanwatch.log_templates.output.plans import Plan
 from spanwatch.log_templates.output.writer import TIME_ROW, Plans, Times
 from spanwatch.parsing.times import TimeReader, UnsettledDate
 
 log = logging.getLogger("spanwatch")
 
+# The default header of Spark and Hadoop's clients. Its date alone would be ambiguous.
+_SPARK, _SPARK_FORMAT = re.compile(r"\d\d/\d\d/\d\d [\d:]{8} [A-Z]+ [\w.$]+: "), "%y/%m/%d %H:%M:%S"
 _NO_TIME = np.iinfo(np.int64).min  # numpy's NaT.
 _MICROSECONDS_PER_DAY = 86_400 * 10**6
 
@@ -34,19 +36,17 @@ class LineTimes:
         self._last = _NO_TIME
         self._has_warned = False
 
-    def read(self, entries: Sequence[str], lines: Lines, plans: Sequence[Plan], packed: Plans) -> Times:
-        in_shape = packed.rows[packed.first_row[packed.of_line] + TIME_ROW, :2]
+    def read(self, entries: Sequence[str], lines: Lines, plans: Plans) -> Times:
+        in_shape = plans.rows[plans.first_row[plans.of_line] + TIME_ROW, :2]
         timed = np.flatnonzero(in_shape[:, 1])
         in_entry = lines.origins[lines.first_origin[timed, None] + in_shape[timed]]
         past_hour, is_new = np.empty(len(timed), np.int64), np.empty(len(timed), np.bool_)
         read_clocks(lines.codes, lines.first_code[timed, None] + in_entry, past_hour, is_new)
 
-        new = timed[is_new]
+        new = zip(timed[is_new].tolist(), in_entry[is_new].tolist(), strict=True)
         spellings = [
-            (entries[line][start:end], plans[plan].time_format)
-            for line, plan, (start, end) in zip(
-                new.tolist(), packed.of_line[new].tolist(), in_entry[is_new].tolist(), strict=True
-            )
+            (entries[line][start:end], _SPARK_FORMAT if _SPARK.match(entries[line]) else None)
+            for line, (start, end) in new
         ]
         seconds = self._read_all(spellings)
         run = np.cumsum(is_new) - 1
