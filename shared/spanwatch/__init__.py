@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from spanwatch.events import detect_events as detect_events
     from spanwatch.events import find_stories as find_stories
     from spanwatch.labeling.model import Model as Model
+    from spanwatch.log_templates import LogParser as LogParser
     from spanwatch.masking import Masker as Masker
     from spanwatch.records import Document as Document
     from spanwatch.records import Span as Span
@@ -23,6 +24,7 @@ _HOMES = {
     "Detector": "events",
     "Document": "records",
     "Masker": "masking",
+    "LogParser": "log_templates",
     "Model": "labeling.model",
     "Span": "records",
     "SpanwatchError": "errors",

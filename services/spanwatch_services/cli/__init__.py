@@ -23,6 +23,7 @@ from spanwatch_services.cli import (
     evaluate,
     events,
     label,
+    logs,
     mask,
     model,
     pick,
@@ -42,6 +43,7 @@ from spanwatch_services.terminal import display
 COMMANDS: dict[str, list[Command | typer.Typer]] = {
     "Commands": [
         demo.demo,
+        logs.logs,
         teach.teach,
         pick.pick,
         train.train,

@@ -33,7 +33,11 @@ def reads(*records: str) -> Callable[[Command], Command]:
     The command's `reading` parameter receives them, as keyword arguments for `spanwatch.formats.read_*`.
     """
     # Any file can have a column of ids, and `raw` is for messages: a file says the same with its format.
-    keys = {*input_keys(FileSettings, *records), "id_field"} - {"raw"}
+    return reads_only(*{*input_keys(FileSettings, *records), "id_field"} - {"raw"})
+
+
+def reads_only(*keys: str) -> Callable[[Command], Command]:
+    """As `reads`, with the flags of these settings alone."""
     settings = [setting for key, setting in FileSettings.by_key().items() if key in keys]
 
     def decorate(command: Command) -> Command:

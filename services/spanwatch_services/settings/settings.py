@@ -10,6 +10,7 @@ from spanwatch_services.settings.detector import DetectorSettings
 from spanwatch_services.settings.http import HttpSettings
 from spanwatch_services.settings.input import InputSettings
 from spanwatch_services.settings.labeling import LabelingSettings
+from spanwatch_services.settings.log_templates import LogTemplateSettings
 from spanwatch_services.settings.masking import MaskingSettings
 from spanwatch_services.settings.model import ModelSettings
 from spanwatch_services.settings.privacy import PrivacySettings
@@ -27,6 +28,7 @@ class Settings(
     ModelSettings,
     TrainerSettings,
     LabelingSettings,
+    LogTemplateSettings,
     ClassifierSettings,
     MaskingSettings,
     DetectionSettings,

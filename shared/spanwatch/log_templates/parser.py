@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Protocol, Self
 import msgspec
 import numpy as np
 
-from spanwatch.errors import BadRecord, SpanwatchError, setting
+from spanwatch.atomic_files import write_atomically
+from spanwatch.errors import BadModel, BadRecord, SpanwatchError, setting
 from spanwatch.limits import DEFAULT_MAX_TEMPLATES, MAX_LABEL_LENGTH
 from spanwatch.log_templates import storage
 from spanwatch.log_templates.lines.reading import read_layout
@@ -92,7 +93,14 @@ class LogParser:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        return cls.from_bytes(Path(path).read_bytes(), **options)
+        try:
+            return cls.from_bytes(Path(path).read_bytes(), **options)
+        except BadModel as error:
+            raise BadModel(f"{path}: {error}") from None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """A crash or a full disk leaves any earlier file as it was."""
+        write_atomically(path, self.to_bytes())
 
     def to_bytes(self) -> bytes:
         return storage.encode_file(sorted(self._miner.templates.values(), key=lambda each: each.created))
