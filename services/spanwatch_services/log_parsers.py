@@ -11,7 +11,7 @@ from spanwatch_services.settings.settings import Settings
 def make_parser(
     settings: Settings, templates: Path | None, shared: SharedTemplates | None = None
 ) -> LogParser:
-    """A parser that starts from this file of templates, if any, and has been taught the settings' examples."""
+    """A parser that starts from this file of templates, if any, and is taught the settings' examples."""
     if settings.frozen and not (templates or shared or settings.log_examples):
         raise SpanwatchError(f"there are no templates to freeze; name their file with {setting('templates')}")
     options = {

@@ -29,7 +29,7 @@ _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 _REPEAT = re.compile(r"(\*)\*{4,}|((?=.{0,11}\*).{2,12}?)\2+")
 
 
-class Token(msgspec.Struct, array_like=True, gc=False):
+class Token(msgspec.Struct, omit_defaults=True, gc=False):
     """A word or a value of a message. In a template, a value is a slot."""
 
     separator: str  # The blanks and punctuation before it.
