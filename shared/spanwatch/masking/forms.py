@@ -69,6 +69,7 @@ QUANTITY_WORDS = (
 )
 """A bare number after one of these is taken for no phone number."""
 
+_MONTH_DAY, _HOUR_MINUTE = r"(?:0[1-9]|1[0-2])[0-3]\d", r"(?:[01]\d|2[0-3])[0-5]\d"
 # Digits in these are no part of a guess.
 _HARMLESS = (
     *(DATETIME, DATE, TIME, UUID, IP, MAC),
@@ -76,22 +77,30 @@ _HARMLESS = (
         "quantity", rf"""(?:[a-zA-Z]+(?:Id|ID|Time|Size)|(?i:{QUANTITY_WORDS}))["']?[ :=#_-]{{1,3}}\d{{7,}}"""
     ),
     Kind("amount", r"\$ ?\d+|\d+ ?(?i:bytes|ms|ns)"),
+    Kind("compact time", rf"20[0-3]\d{_MONTH_DAY}[-_ ]?{_HOUR_MINUTE}(?:[0-5]\d)?"),
+    Kind("short time", rf"\d\d{_MONTH_DAY} {_HOUR_MINUTE}[0-5]\d"),
+    Kind("dotted time", rf"{DATE.pattern}[-_ ][0-2]\d[-.][0-5]\d[-.][0-5]\d(?:\.\d+)?"),
+    Kind("version", r"(?i:version|ver\.?|v|build):? ?\d+(?:\.\d+)+"),
+    Kind("pages", r"(?i:pp\.?|pages) ?\d+ ?- ?\d+|ISBN:? [\d-]+"),
+    Kind("status and size", r'HTTP/\d(?:\.\d)?"? \d{3} \d+'),
 )
 _DIGIT_WORD = "(?i:zero|oh|one|two|three|four|five|six|seven|eight|nine)"
 _GUESSES = (
     Kind("card", r"\d{4}(?:(?:[-._/]| {1,3}| - |\r?\n)\d{4}){3}"),  # Mistyped, so with no check digit.
     Kind("iban", r"[A-Z]{2}\d\d(?: [A-Z\d]{4})(?: \d{4}){2,6}(?: [A-Z\d]{1,4})?"),
+    Kind("ip", r"(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)-){3}\d{1,3}"),  # As host names spell it.
     Kind("phone", rf"{_DIGIT_WORD}(?:[-, ]{{1,2}}{_DIGIT_WORD}){{6,}}"),
     Kind("digits", rf"\(?\+?\d(?:(?:[-./ ]| ?\(|\)[-. ]?| - )?\d){{6,}}{_EXTENSION}"),
 )
 _LONG_WORDS = (Kind("secret", r"[a-zA-Z0-9][a-zA-Z0-9+/_-]{23,}={0,2}"),)
 
-_DECIMAL, _VERSION = r"\d+\.\d+(?![-.]?\d)", r"\d{1,3}\.\d\.\d+(?:\.\d+)?(?![.\d])"
+_DECIMAL, _VERSION = r"\d+\.\d+(?![-.]?\d)", r"(?:\d{1,3}\.\d|\d\.\d\d)\.\d+(?:\.\d+)?(?![.\d])"
 _YEARS = r"(?:19|20)\d\d ?[-/ ] ?(?:19|20)\d\d$"
-_NOT_PHONE = re.compile(rf"(?<![\d.]){any_of(_DECIMAL, _VERSION, _YEARS)}")
-_BARE_PHONE = re.compile(r"(?<!\d)(?:0[1-9]\d{7,10}|00[1-9]\d{8,12}|[2-9]\d{9,11}|1[2-9]\d{9})(?!\d)")
+_TWO_NUMBERS = r"^(?:[1-9]\d{3} \d{5}|[1-5]\d{4} \d{4,5}|1\d{3} \d{4})$"
+_NOT_PHONE = re.compile(rf"(?<![\d.]){any_of(_DECIMAL, _VERSION, _YEARS, _TWO_NUMBERS)}")
+_BARE_PHONE = re.compile(r"(?<!\d)(?:0[1-9]\d{7,10}|00[1-9]\d{8,12}|[2-9]\d{8,11}|1[2-9]\d{9})(?!\d)")
 _GROUPED_DIGITS = re.compile(r"(?<!\d)(?:\d{1,5}|0\d{5})(?:[-./ ()]{1,3}\d{2,9}(?!\d))+")
-_LOCAL_PHONE = re.compile(r"[2-9]\d\d-\d{4}")
+_LOCAL_PHONE = re.compile(r"[2-9]\d\d(?:-\d{4}|-\d\d-\d\d| \d\d \d\d)")
 _CASE_OR_DIGIT_CHANGE = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[a-zA-Z])")
 
 _scanner_of = cache(Scanner)

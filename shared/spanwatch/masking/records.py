@@ -33,7 +33,7 @@ class MaskedRecords(NamedTuple):
     refused: dict[int, BadRecord]  # By index among all the records.
 
 
-class _Leaf(NamedTuple):
+class _Leaf(msgspec.Struct, gc=False):
     """A string or number of a record, or the name of a field."""
 
     text: str
@@ -42,7 +42,7 @@ class _Leaf(NamedTuple):
     is_own_name: bool = False  # The name of one of the record's top-level fields.
 
 
-class _Record(NamedTuple):
+class _Record(msgspec.Struct, gc=False):
     text: str
     parts: list[Any]  # Its members, its metadata, and then each span that it came with, less `_PLACE`.
     offsets: dict[str, list[JsonSpan]]  # The `start` and `end` of those spans, by the member that held them.
@@ -150,11 +150,16 @@ def _mask_parts(
     if not in_text and not in_leaves:
         return MaskedText(record.text, [], []), record.parts
 
+    elsewhere: list[Value] = []
     for index, values in in_leaves.items():
-        if record.leaves[index].text == record.text:
+        if record.leaves[index].text != record.text:
+            elsewhere += values
+        elif record.leaves[index].field_label:
             in_text += values
-    repeats = Repeats(value for values in (in_text, *in_leaves.values()) for value in values)
-    text = masker.replace(record.text, [*in_text, *repeats.find(record.text)])
+    repeats = Repeats(in_text + elsewhere)
+    if elsewhere or any(value.evidence == "context" for value in in_text):  # Else the scan found each repeat.
+        in_text += repeats.find(record.text)
+    text = masker.replace(record.text, in_text)
     replacements: list[str | None] = []
     for index, leaf in enumerate(record.leaves):
         values = in_leaves.get(index, [])

@@ -27,8 +27,11 @@ class Repeats:
                 spelling = value.text[word.start() :]
                 self._values.setdefault(spelling.casefold(), value)
                 self._lengths[spelling[: len(word[0])].casefold()].add(len(spelling))
+        self._shortest = min(map(min, self._lengths.values()), default=None)
 
     def find(self, text: str) -> Iterator[Value]:
+        if self._shortest is None or len(text) < self._shortest:
+            return
         folded = fold_text(text)
         for word in _WORD.finditer(folded):
             start = word.start()
