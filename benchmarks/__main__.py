@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.bench import Bench
-from benchmarks.sections import accuracy, decoder, files, live, paper, scaling, services
+from benchmarks.sections import accuracy, decoder, files, live, masks, paper, scaling, services
 
 GROUPS = {
     "speed": [
@@ -20,6 +20,7 @@ GROUPS = {
         files.train,
         files.events,
         files.tree,
+        masks.mask_speed,
         services.classifier,
         services.trainer,
         services.detector,
@@ -38,6 +39,7 @@ GROUPS = {
         accuracy.order,
         accuracy.calibration,
         accuracy.dna,
+        masks.mask_quality,
         live.service_accuracy,
     ],
     "paper": [paper.paper_streams, paper.paper_lengths],

@@ -18,22 +18,25 @@ class Cue(NamedTuple):
     words: str  # Patterns with spaces between. They match in any case; `_` is a space, `_`, `-` or nothing.
     value: str  # Python's pattern for what follows the word. The last group that matches is the value.
     can_end_a_word: bool = False  # As in PGPASSWORD or accessToken.
+    names_a_field: bool = True  # Whether it also counts as the last word of a field's name.
 
 
-_ASSIGNED = r"""["']?[ \t]{0,16}(?:=>|:=|==?|[:：＝]|>(?=[^<]{1,200}</))[ \t]{0,16}"""
+_ASSIGNED = r"""["']?[ \t]{0,16}(?:=>|:=|==?|[:：＝])[ \t]{0,16}"""
 _QUOTED = r""""((?:[^"\\\n]|\\.)++)"|'([^'\n]++)'"""
 _NOT_NOTHING = r"""(?!(?:null|none|nil|true|false|undefined)(?![^\s,;)}\]])|""|''|[:=>])"""
 _UNQUOTED = r"""((?:(?!&\w{1,40}=|</|[,;"')}\]]{1,4}(?:\s|$))\S)++)"""
 _WORD = f"{_NOT_NOTHING}(?:{_QUOTED}|{_UNQUOTED})"
 _PHRASE = rf"{_NOT_NOTHING}(?:{_QUOTED}|([^\s,;|&<](?:(?!,? \w{{1,40}}[=:])[^\n;|&<]){{0,120}}))"
+_ELEMENT = r">([^<]{1,200}+)</"
+_ASSIGNED_WORD, _ASSIGNED_PHRASE = any_of(_ASSIGNED + _WORD, _ELEMENT), any_of(_ASSIGNED + _PHRASE, _ELEMENT)
 _NOT_A_REMARK = (
     r"(?!(?:not|no|now|the|an?|too|still|always|being|wrong|(?:in)?correct|(?:in)?valid|required|missing"
     r"|empty|expired|changed|reset|fine|right|ok|weak|working|saved|set|nicht|falsch)\b)"
 )
 _PASSWORD = any_of(
-    _ASSIGNED + _WORD,
+    _ASSIGNED_WORD,
     rf"(?: for \S{{1,60}})? (?:is|was|ist|lautet|est|es|é|è)(?:: ?| ){_NOT_A_REMARK}{_WORD}",
-    rf" (?:to )?(?=\S{{0,40}}\d|[\"']){_WORD}",
+    rf" (?:to )?(?=\S{{4}})(?=\S{{0,40}}\d|[\"']){_WORD}",
     r"[是为は는은] ?([!-~]++)",
 )
 # Up to four words may lie between a cue and its number: "call me back on 5550143".
@@ -56,12 +59,19 @@ CUES = (
         "secret",
         "secret token (?:api|access|secret|private|account|auth|license|signing)_key credentials?"
         " session_id sessid",
-        any_of(_ASSIGNED + _WORD, rf"(?: is)? (?=\S{{8}})(?=\S{{0,40}}\d){_WORD}"),
+        any_of(_ASSIGNED_WORD, rf"(?: is)? (?=\S{{8}})(?=\S{{0,40}}\d){_WORD}"),
         can_end_a_word=True,
     ),
     Cue("secret", "pass pw sig signature", f"(?==){_ASSIGNED}{_WORD}"),
     Cue("secret", "authorization cookie", rf"""{_ASSIGNED}(?:{_QUOTED}|((?:[^\n"']|(?<==)"[^\n"]*+")++))"""),
-    Cue("secret", "bearer", r" ((?=\S{0,40}\d|\S{16})[\w.~+/=-]++)"),
+    Cue("secret", "bearer", r" ((?=\S{0,40}\d|\S{16})[\w.~+/=-]++)", names_a_field=False),
+    Cue("secret", "key", rf"""(?:{_ASSIGNED}| is | )["']?([a-f\d]{{24,}}+)\b""", names_a_field=False),
+    Cue("secret", "curl", r""" (?:[^\n]{0,200}? )?(?:-u|--user) ["']?([^\s"']++)""", names_a_field=False),
+    Cue(
+        "email",
+        "e_mail e_mail_address",
+        r"""(?: is)?["' :=]{1,4}([\w.+-]{1,64}+(?:@[\w.-]*\w|(?<!\bme)(?<!\bus) at [\w-]++(?:\.\w++)+))""",
+    ),
     Cue("secret", "pin cvv2? cvc2? otp (?:security|verification)_code 验证码", _number(3)),
     Cue("secret", "private_key", r"(?: block)?-----\s*+((?:(?!\s?-----END)[\s\S])++)"),
     Cue(
@@ -96,12 +106,12 @@ CUES = (
         "name",
         "(?:first|last|full|given|family|middle|maiden|customer|patient|contact)_name surname card_holder"
         " vorname nachname 姓名",
-        _ASSIGNED + _PHRASE,
+        _ASSIGNED_PHRASE,
     ),
     Cue(
         "address",
         "(?:home|billing|shipping|postal|mailing|delivery|street)_address street (?:post|postal|zip)_code",
-        _ASSIGNED + _PHRASE,
+        _ASSIGNED_PHRASE,
     ),
 )
 _URL_CREDENTIALS = r"[a-zA-Z0-9]+://([^\s/:@]{0,100}:[^\s/]{1,200})@"
@@ -156,8 +166,8 @@ def find_cued(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> It
 
 
 # Fields. Some words are cues only as a field's name, and some only in a text.
-_ONLY_IN_FIELDS = (Cue("email", "e_mail e_mail_address", ""), Cue("address", "address address_line zip", ""))
-_NO_CUE = re.compile(r"\b(?:call|sms|sig|bearer|routing|tokens|(?:ip|mac|remote|client|server) address)$")
+_FIELD_CUES = (*(cue for cue in CUES if cue.names_a_field), Cue("address", "address address_line zip", ""))
+_NO_CUE = re.compile(r"\b(?:call|sms|sig|routing|tokens|(?:ip|mac|remote|client|server) address)$")
 _SUFFIX = "(?: ?(?:number|num|no|nr|hash|value))?(?:e?s)?(?: ?[0-9]+)?$"
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _NUMERIC_LABELS = frozenset(["phone", "card", "iban", "account", "national_id", "birth_date"])
@@ -174,7 +184,7 @@ def label_of_field(name: str) -> str | None:
     words = words_of_name(name)
     if _NO_CUE.search(words):
         return None
-    for cue in (*CUES, *_ONLY_IN_FIELDS):
+    for cue in _FIELD_CUES:
         start = "" if cue.can_end_a_word else r"\b"
         if re.search(start + _alternatives(cue.words.split()) + _SUFFIX, words):
             return cue.label

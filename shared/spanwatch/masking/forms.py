@@ -29,7 +29,7 @@ _PROVIDER = "(?i:gmail|googlemail|hotmail|outlook|yahoo|icloud|aol|gmx|protonmai
 _AT, _DOT = r" ?[\[({<] ?(?i:at|@) ?[\])}>] ?", r"(?: ?[\[({<] ?(?i:dot|\.) ?[\])}>] ?| (?i:dot) )"
 _EMAILS = any_of(
     EMAIL.pattern,
-    rf'(?:{_MAILBOX}|"[\w .]{{1,40}}"|§{{1,20}})@(?:[\w§-]+\.)+(?:[a-zA-Zé]{{2,}}|§{{2,4}})',
+    rf'(?:{_MAILBOX}|"[\w .]{{1,40}}"|§{{1,20}})@(?:[\w§-]+\.)+(?:[a-zA-Zé][a-zA-Z0-9é]+|§{{2,4}})',
     rf"{_MAILBOX}@\[[\d.]+\]",
     # Disguised or mistyped.
     rf"{_MAILBOX}(?:{_DOT}\w+){{0,3}}(?:{_AT}|@)[\w-]+(?:(?:\.|{_DOT})[\w-]+)*(?:\.|{_DOT})[a-zA-Z]{{2,}}",
@@ -52,15 +52,19 @@ _NATIONAL_IDS = any_of(
     r"[0-3]\d[01]\d{3}(?:-\d{4}|[-A]\d{3}[A-Y\d])",  # Denmark and Finland.
 )
 _EXTENSION = r"(?:,? ?(?i:x|ext\.?|extension) ?\d{1,6})?"
+_WEBHOOK = r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/[\w/-]+"
+_GLUED = "(?:[a-zA-Z]{2,12})?"  # A word with no space between it and the value is masked with it.
 _FORMS = (
     Kind("email", _EMAILS),
-    Kind("secret", TOKEN.pattern),
+    Kind("secret", any_of(TOKEN.pattern, _WEBHOOK)),
     MAC,
     IP,
     IBAN,
-    CARD,
+    CARD._replace(pattern=f"{_GLUED}{CARD.pattern}{_GLUED}"),
     Kind("national_id", _NATIONAL_IDS),
-    Kind("phone", PHONE.pattern + _EXTENSION),
+    Kind("phone", any_of(PHONE.pattern + _EXTENSION, rf"{_GLUED}[2-9]\d\d[-.]\d{{3}}[-.]\d{{4}}{_GLUED}")),
+    # So that no value starts inside one of these.
+    Kind("", any_of(UUID.pattern, TIME.pattern, r"(?:19|20)\d\d-[01]\d-[0-3]\d")),
 )
 
 QUANTITY_WORDS = (
@@ -88,9 +92,10 @@ _DIGIT_WORD = "(?i:zero|oh|one|two|three|four|five|six|seven|eight|nine)"
 _GUESSES = (
     Kind("card", r"\d{4}(?:(?:[-._/]| {1,3}| - |\r?\n)\d{4}){3}"),  # Mistyped, so with no check digit.
     Kind("iban", r"[A-Z]{2}\d\d(?: [A-Z\d]{4})(?: \d{4}){2,6}(?: [A-Z\d]{1,4})?"),
+    Kind("iban", r"IBAN[A-Z]{2}\d\d[A-Z\d]{11,30}"),
     Kind("ip", r"(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)-){3}\d{1,3}"),  # As host names spell it.
     Kind("phone", rf"{_DIGIT_WORD}(?:[-, ]{{1,2}}{_DIGIT_WORD}){{6,}}"),
-    Kind("digits", rf"\(?\+?\d(?:(?:[-./ ]| ?\(|\)[-. ]?| - )?\d){{6,}}{_EXTENSION}"),
+    Kind("digits", rf"\(?\+?\d(?:(?:[-./ ]| ?\(|\)[-. ]?| [-/] )?\d){{6,}}{_EXTENSION}"),
 )
 _LONG_WORDS = (Kind("secret", r"[a-zA-Z0-9][a-zA-Z0-9+/_-]{23,}={0,2}"),)
 
@@ -109,7 +114,8 @@ _scanner_of = cache(Scanner)
 def find_forms(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> Iterator[tuple[int, Value]]:
     """Each value with the index of its text. They may overlap. `codes` and `bounds` are the texts, joined."""
     for index, start, end, label in _scan(_FORMS, codes, bounds):
-        yield index, Value(start, end, label, texts[index][start:end], "form")
+        if label:
+            yield index, Value(start, end, label, texts[index][start:end], "form")
 
     remaining = _blank_out(codes, bounds, _scanner_of(_HARMLESS).scan_codes(codes, bounds))
     for index, start, end, label in _scan(_GUESSES, remaining, bounds):

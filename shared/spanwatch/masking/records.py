@@ -28,7 +28,7 @@ class MaskedRecords(NamedTuple):
 
     lines: list[bytes]  # A JSON object on one line.
     texts: list[MaskedText]
-    model_spans: list[list[Span]]  # As the model gave them, with raw text: never write them.
+    lowest_confidence: list[float]  # Of the model's spans; 1 with none, or if confidence was not asked for.
     metadata: list[Any]
     refused: dict[int, BadRecord]  # By index among all the records.
 
@@ -67,12 +67,14 @@ def mask_records(
     texts = [record.text for record in parsed]
     distinct = list({*texts, *(leaf.text for record in parsed for leaf in record.leaves)})
     found = {distinct[index]: values for index, values in masker.find(distinct).items()}
-    result = MaskedRecords([], [], masker.label(texts, confidence), [], refused)
-    for each, model_spans in zip(parsed, result.model_spans, strict=True):
+    result = MaskedRecords([], [], [], [], refused)
+    for each, model_spans in zip(parsed, masker.label(texts, confidence), strict=True):
         text, parts = _mask_parts(masker, each, found, model_spans)
         members = _with_spans(masker, each, parts, text, model_spans, fields)
         result.lines.append(_encode(members))
         result.texts.append(text)
+        confidences = [span.confidence for span in model_spans if span.confidence is not None]
+        result.lowest_confidence.append(min(confidences, default=1.0))
         result.metadata.append(parts[1])
     return result
 

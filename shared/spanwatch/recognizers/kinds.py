@@ -141,7 +141,7 @@ IBAN = Kind(
 PHONE = Kind(
     "phone",
     any_of(
-        r"\(?\+ ?[1-9](?:(?:[-./ ]| ?\(|\)[- ]?| - )?\d){7,14}",  # With a country code.
+        r"\(?\+ ?[1-9](?:(?:[-./ ]| ?\(|\)[- ]?| [-/] )?\d){7,14}",  # With a country code.
         r"(?:1[-. ]?)?\(\d{2,5}\)[- ]?\d(?:[-. ]?\d){5,8}",  # With an area code in parentheses.
         r"(?:1[-. ])?[2-9]\d\d[-. ]\d{3}[-. ]\d{4}",  # North America.
         r"0[1-9]\d{0,3}(?:[-/ ]\d{3,4}[- ]\d{3,4}|[-/ ]\d{6,8})",  # With a trunk prefix.

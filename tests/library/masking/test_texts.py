@@ -20,7 +20,14 @@ VALUES = {
     ],
     "phone": [
         *("+1 (202) 555-0143", "202.555.0143", "2025550143", "1-202-555-0143 ext. 12", "555-0143"),
-        *("+44 (0)20 7946 0958", "07700 900123", "07700900123", "0044 20 7946 0958", "030/23125 123"),
+        *(
+            "+44 (0)20 7946 0958",
+            "07700 900123",
+            "07700900123",
+            "0044 20 7946 0958",
+            "+49 (0) 30 / 23125-123",
+            "030/23125 123",
+        ),
         *("01 99 00 12 34", "01.99.00.12.34", "612 34 56 78", "(11) 91234-5678", "8 (912) 345-67-89"),
         *(
             "98765 43210",
@@ -55,6 +62,11 @@ CUED = {
     "-----BEGIN PRIVATE KEY-----\nab\ncd\n-----END": "-----BEGIN PRIVATE KEY-----\n<secret>\n-----END",
     "CVV 123, PIN is 0000": "CVV <secret>, PIN is <secret>",
     "call me back on 5550143": "call me back on <phone>",
+    "curl -s -u app:hunter2 example.com": "curl -s -u <secret> example.com",
+    "<password>a b</password>": "<password><secret></password>",
+    "my email is greg at example.com": "my email is <email>",
+    "paid 4111111111111111USD at202-555-0143": "paid <card> <phone>",
+    "2024-03-09 202 555 0143": "2024-03-09 <phone>",
     "Tel5550143": "Tel<phone>",
     "我的电话是55501430谢谢": "我的电话是<phone>谢谢",
     "SSN: 078051120": "SSN: <national_id>",
@@ -74,6 +86,8 @@ HARMLESS = [
     "request 123e4567-e89b-12d3-a456-426614174000 at 0x7ffe12345678",
     "org.example.AbstractSingletonProxyFactoryBean2 failed in 1998-2004",
     "my password is wrong, and my phone is broken; password=null",
+    '[09/Mar/2024:14:05:59 +0100] "GET / HTTP/1.1" 200 1234567',
+    "240309 140559 35 INFO task_202403091405 ran at 2024-03-09-14.05.59.123456, see pp. 4228-4233",
     "thanks @united, meet me at example.com at 10",
 ]
 
