@@ -31,3 +31,24 @@ def open_page(browser):
     yield open_page
     context.close()
     assert faults == []
+
+
+@pytest.fixture
+def open_site(browser):
+    """Opens a served page in a new tab. The test fails if it raises, pops up, or fetches from elsewhere."""
+    contexts, faults = [], []
+
+    def open_site(url, **options):
+        contexts.append(browser.new_context(**{"viewport": {"width": 1200, "height": 900}} | options))
+        page, origin = contexts[-1].new_page(), "/".join(url.split("/")[:3])
+        page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
+        page.on("console", lambda message: "Failed to load" in message.text or faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(f"raised {error}"))
+        page.on("dialog", lambda dialog: (faults.append("opened a dialog"), dialog.dismiss()))
+        page.goto(url)
+        return page
+
+    yield open_site
+    for context in contexts:
+        context.close()
+    assert faults == []

@@ -5,6 +5,7 @@ this page, so a restart loses nothing, and replicas agree.
 """
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from spanwatch_services.kafka.delivery import Sender
 from spanwatch_services.model_store.live_model import LiveModel
 from spanwatch_services.serve.topic_tail import TopicTail
 from spanwatch_services.settings.settings import Settings
+from spanwatch_services.teaching.curves import Point, running_curve
 from spanwatch_services.teaching.examples import Example, Record
 
 MAX_RECORDS = 5_000
@@ -62,6 +64,9 @@ class ReviewSource:
             raise
         for change in changes:
             self._note(change)
+
+    def curve(self, examples: Sequence[Example]) -> list[Point]:
+        return running_curve(examples)
 
     def _note(self, example: Example) -> None:
         key = key_of(example.record.string)

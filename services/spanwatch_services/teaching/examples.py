@@ -19,11 +19,12 @@ class Record(NamedTuple):
 
 
 class Example(NamedTuple):
-    """`guess` is what the model found just before it learned the example, if the page taught it."""
+    """The curves of accuracy are drawn from `guess` and `is_random`, which are stored with the example."""
 
     record: Record
     spans: list[SpanTuple]
-    guess: list[SpanTuple] | None = None
+    guess: list[SpanTuple] | None = None  # What the model found just before it learned this.
+    is_random: bool = False  # The record was drawn at random, and not picked for being hard.
     retract: bool = False
 
     def encode(self) -> bytes:
@@ -37,6 +38,7 @@ class Example(NamedTuple):
                 for start, end, label in self.spans
             ],
             "guess": self.guess,
+            "random": self.is_random or None,
             "retract": self.retract or None,
         }
         return msgspec.json.encode({name: value for name, value in members.items() if value is not None})
@@ -46,18 +48,20 @@ class Example(NamedTuple):
         """Of any training record. Raises BadRecord."""
         record = _PARSER.training(value)
         try:
-            guess = _decode_guess(value).guess
-        except msgspec.DecodeError:  # Another program's field of that name.
-            guess = None
-        return cls(Record(record.string, record.id), span_tuples(record.spans), guess, record.retract)
+            notes = _decode_notes(value)
+        except msgspec.DecodeError:  # Another program's fields of those names.
+            notes = _Notes()
+        spans = span_tuples(record.spans)
+        return cls(Record(record.string, record.id), spans, notes.guess, notes.random, record.retract)
 
 
-class _Guess(msgspec.Struct):
+class _Notes(msgspec.Struct):
     guess: list[SpanTuple] | None = None
+    random: bool = False
 
 
 _PARSER = Parser()
-_decode_guess = msgspec.json.Decoder(_Guess).decode
+_decode_notes = msgspec.json.Decoder(_Notes).decode
 
 
 def span_tuples(spans: Iterable[Span]) -> list[SpanTuple]:

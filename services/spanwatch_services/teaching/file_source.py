@@ -1,6 +1,9 @@
 """Teaching with no server: records from files, examples into a file, and a model in this process."""
 
+from collections.abc import Sequence
+
 from spanwatch.labeling import Model, Snapshot
+from spanwatch_services.teaching.curves import Point, held_out_curve
 from spanwatch_services.teaching.example_file import ExampleFile
 from spanwatch_services.teaching.examples import Example, Record
 
@@ -27,6 +30,7 @@ class FileSource:
         return self._model.snapshot()
 
     def save(self, key: str, example: Example | None) -> None:
+        example = example and example._replace(guess=None)  # Our curve has no use for it.
         with self._file.locked():
             self.refresh()
             model, self._model = self._model, None
@@ -39,6 +43,9 @@ class FileSource:
             self._model, self.examples[key] = model, example
         else:  # A retraction would leave the old example's corrections in the model.
             self._model = self._relearn()
+
+    def curve(self, examples: Sequence[Example]) -> list[Point]:
+        return held_out_curve(Model.from_bytes(self._base), examples)
 
     def _relearn(self) -> Model:
         model, lines = Model.from_bytes(self._base), self._file.lines

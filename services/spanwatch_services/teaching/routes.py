@@ -35,7 +35,7 @@ class _Search(msgspec.Struct):
 
 
 def teaching_routes(session: Session) -> list[Route]:
-    """Each answers with its `result`, and with the `progress` after it."""
+    """Each but `curve` answers with its `result`, and with the `progress` after it."""
     one_at_a_time = asyncio.Lock()
 
     def act(action: Callable[..., Any], arguments: msgspec.Struct) -> dict[str, Any]:
@@ -47,7 +47,14 @@ def teaching_routes(session: Session) -> list[Route]:
         async with one_at_a_time:
             return json_response(await run_in_threadpool(act, action, arguments))
 
+    async def curve(request: Request) -> Response:
+        """Asked for apart, so that the next record never waits for it."""
+        async with one_at_a_time:
+            examples = list(session.source.examples.values())
+        return json_response(await run_in_threadpool(session.source.curve, examples))
+
     return [
+        Route("/api/teaching/curve", curve, methods=["POST"]),
         Route("/api/teaching/next", partial(post, session.next, _Next), methods=["POST"]),
         Route("/api/teaching/open", partial(post, session.open, _Open), methods=["POST"]),
         Route("/api/teaching/save", partial(post, session.save, _Save), methods=["POST"]),

@@ -23,6 +23,7 @@ class Session:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._shown: set[str] = set()
+        self._random: set[str] = set()  # Those of them that were drawn at random.
         self._picker = Picker([])
         self._pool: list[str] = []  # The key at each of the picker's positions.
         self._pool_from: Mapping[str, Record] | None = None
@@ -60,10 +61,10 @@ class Session:
             raise Refusal(409, "conflict", "this record was changed in another tab", saved=saved)
         if spans is None:
             self.source.save(key, None)
-        else:
-            check_spans(record.string, spans)
-            guess = example.guess if example else span_tuples(self._guess(record))
-            self.source.save(key, Example(record, spans, guess))
+            return None
+        check_spans(record.string, spans)
+        example = example or Example(record, [], span_tuples(self._guess(record)), key in self._random)
+        self.source.save(key, example._replace(spans=spans))
         return spans
 
     def search(self, query: str) -> list[views.Excerpt]:
@@ -91,7 +92,6 @@ class Session:
             examples=len(examples),
             left=len(source.records) - sum(key in source.records for key in examples),
             labels=views.label_counts(examples.values(), snapshot.labels if snapshot else []),
-            curve=views.curve(examples.values()),
             recent=recent,
         )
 
@@ -107,6 +107,8 @@ class Session:
         while pick := self._picker.pick(self.source.snapshot()):
             key = self._pool[pick.position]
             if key not in self._shown and key not in self.source.examples:
+                if pick.reason == "random":
+                    self._random.add(key)
                 return self.open(key, pick.reason)
         return None
 

@@ -1,9 +1,10 @@
 """What a teaching session works on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from spanwatch.labeling import Snapshot
+from spanwatch_services.teaching.curves import Point
 from spanwatch_services.teaching.examples import Example, Record
 
 
@@ -28,3 +29,6 @@ class Source(Protocol):
 
     def save(self, key: str, example: Example | None) -> None:
         """Add, replace or (with None) remove an example. It is durable when this returns."""
+
+    def curve(self, examples: Sequence[Example]) -> list[Point]:
+        """It may be slow, so it must be safe to run beside the other methods."""

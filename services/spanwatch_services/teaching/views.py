@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -10,8 +10,6 @@ from spanwatch.records import Span, SpanTuple, String
 from spanwatch.text.tokens import Unit, tokenize
 from spanwatch_services.teaching.examples import Example
 
-CURVE_WINDOW = 20  # Examples that each point of the curve scores.
-CURVE_POINTS = 200
 EXCERPT_LENGTH = 140
 
 
@@ -37,18 +35,12 @@ class Excerpt(msgspec.Struct):
     is_taught: bool
 
 
-class Point(NamedTuple):
-    examples: int
-    f1: float
-
-
 class Progress(msgspec.Struct):
     reads: str
     writes: str
     examples: int
     left: int  # Records not taught.
     labels: dict[str, int]  # Each one's spans, in the order in which the labels were first used.
-    curve: list[Point]
     recent: list[Excerpt]
 
 
@@ -76,18 +68,3 @@ def excerpt(text: str, around: int = 0) -> str:
 def label_counts(examples: Collection[Example], known: Sequence[str]) -> dict[str, int]:
     counts = Counter(label for example in examples for _, _, label in example.spans)
     return dict.fromkeys(known, 0) | counts
-
-
-def curve(examples: Collection[Example]) -> list[Point]:
-    """The F1 of the model's guesses at the latest examples, each made before it learned that example."""
-    scored = [
-        (number, len(set(example.spans) & set(example.guess)), len(example.spans) + len(example.guess))
-        for number, example in enumerate(examples, 1)
-        if example.guess is not None
-    ]
-    points = []
-    for end in range(len(scored), 0, -(len(scored) // CURVE_POINTS + 1)):
-        numbers, right, spans = zip(*scored[max(end - CURVE_WINDOW, 0) : end], strict=True)
-        if any(spans):
-            points.append(Point(numbers[-1], round(2 * sum(right) / sum(spans), 3)))
-    return points[::-1]

@@ -3,7 +3,7 @@
 A string's novelty is the weight of its n-grams, divided by a power of its length so that long strings do
 not always win. An n-gram weighs more the more strings hold it, and less each time that it is picked, which
 keeps the picks varied. The model labels the most novel strings, and the pick is the one with the greatest
-product of novelty and doubt.
+product of novelty and doubt. Some picks are random instead, so that accuracy can be measured fairly on them.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,8 @@ DECAY = 0.3  # What is left of an n-gram's weight after each pick that holds it.
 SHORTLIST = 1_000
 BASE_DOUBT = 0.5  # The model can be sure and wrong.
 NEAR_COPY = 0.7  # The Jaccard similarity of two strings' n-grams.
-NO_SPANS_EVERY = 5  # Confidence says nothing of missed spans, so these picks are of a string with none found.
+RANDOM_EVERY = 4
+NO_SPANS_EVERY = 7  # Confidence says nothing of missed spans, so these picks are of a string with none found.
 MAX_TAUGHT = 2_000
 
 _NGRAM_SIZES = {"words": (1, 2), "chars": (4, 8)}
@@ -35,7 +36,7 @@ class Pick(NamedTuple):
     """`reason` is "near-copy" only when all that is left is nearly the same as an earlier pick."""
 
     position: int
-    reason: Literal["doubtful", "unfamiliar", "no spans", "near-copy"]
+    reason: Literal["doubtful", "unfamiliar", "no spans", "random", "near-copy"]
 
 
 class Picker:
@@ -66,7 +67,8 @@ class Picker:
         self._is_near_copy = np.zeros(len(strings), bool)
         self._found: dict[int, list[Span]] = {}
         self._found_by: str | None = None  # The id of the snapshot that found them.
-        self._picks = 0
+        self._picks = len(taught)
+        self._random = np.random.default_rng(len(taught))
         for position in range(len(strings), len(every)):
             self._cover(position)
 
@@ -80,7 +82,9 @@ class Picker:
         self._picks += 1
         novelty = self._total_weight / self._cost
         shortlist = candidates[np.argsort(-novelty[candidates], kind="stable")[:SHORTLIST]]
-        if snapshot and snapshot.labels:
+        if self._picks % RANDOM_EVERY == 0:
+            pick = Pick(int(self._random.choice(candidates)), "random")
+        elif snapshot and snapshot.labels:
             pick = self._most_doubtful(shortlist, novelty[shortlist], snapshot)
         else:
             pick = Pick(int(shortlist[0]), "unfamiliar")

@@ -79,7 +79,7 @@ def test_strings_with_no_span_found_are_among_the_picks():
     rng = random.Random(0)
     strings = [f"rain in {''.join(rng.choices('abcdefgh', k=5)).title()}" for _ in range(30)] + ["well"]
     assert model.label("well") == []
-    assert "no spans" in [pick.reason for pick in islice(picks(Picker(strings), model.snapshot()), 5)]
+    assert "no spans" in [pick.reason for pick in islice(picks(Picker(strings), model.snapshot()), 7)]
 
 
 @pytest.mark.parametrize("size", [Size(10, 10**6), Size(10**6, 90), Size(1_000, 10**6)])

@@ -3,18 +3,23 @@
 import errno
 import json
 import os
+from itertools import islice
 
 import pytest
 
 from spanwatch import Model
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch.formats import read_training
+from spanwatch.labeling.evaluation import score
 from spanwatch.picking.sampling import key_of
+from spanwatch.records import Span
+from spanwatch_services.teaching.curves import running_curve
 from spanwatch_services.teaching.example_file import ExampleFile
-from spanwatch_services.teaching.examples import Record
+from spanwatch_services.teaching.examples import Example, Record
 from spanwatch_services.teaching.file_source import FileSource
 from spanwatch_services.teaching.session import Session
 from spanwatch_services.web.responses import Refusal
+from tests.services.examples import orders, trained, triples
 
 TEXTS = ["rain in Oslo today", "rain in Bergen today", "snow in Tromsø tonight", "nothing to report"]
 OSLO, BERGEN, TROMSO, NOTHING = map(key_of, TEXTS)
@@ -43,7 +48,6 @@ def test_an_example_is_on_disk_and_in_the_next_guess(path):
         "id": 0,
         "text": TEXTS[0],
         "spans": [{"start": 8, "end": 12, "label": "city", "text": "Oslo"}],
-        "guess": [],
     }
     assert [span.text for span in session.open(BERGEN).guess] == ["Bergen"]
 
@@ -64,11 +68,26 @@ def test_after_any_changes_the_model_is_that_of_the_file_and_a_restart_goes_on(p
     assert {view.key for view in iter(restarted.next, None)} == {TROMSO, NOTHING}
 
 
-def test_the_curve_scores_guesses_made_before_learning(path):
-    session = open_session(path)
-    session.save(OSLO, CITY, None)
-    session.save(BERGEN, [(8, 14, "city")], None)
-    assert session.progress().curve == [(1, 0), (2, 0.667)]
+def test_the_curve_scores_the_random_records_with_a_model_that_learned_only_the_others(path):
+    truth = {key_of(each["text"]): each for each in orders(300)}
+    session = open_session(path, [each["text"] for each in truth.values()])
+    taught = {True: [], False: []}
+    for view in islice(iter(session.next, None), 24):
+        session.save(view.key, triples(truth[view.key]), None)
+        taught[view.reason == "random"].append(truth[view.key])
+    assert len(taught[True]) == 6
+    found = trained(taught[False]).label_batch([each["text"] for each in taught[True]])
+    expected = score([[Span(*span) for span in triples(each)] for each in taught[True]], found)["f1"]
+    restarted = open_session(path).source
+    curve = restarted.curve(list(restarted.examples.values()))
+    assert (curve[0], curve[-1]) == ((0, 0), (24, round(expected, 3)))
+    assert 0 < expected < 1
+
+
+def test_the_running_curve_scores_the_latest_guesses():
+    wrong, right = (Example(Record(TEXTS[0]), CITY, guess) for guess in ([], CITY))
+    curve = running_curve([wrong] + [right] * 20)
+    assert (curve[:2], curve[-1]) == ([(1, 0), (2, 0.667)], (21, 1))
 
 
 def test_skipped_records_return_only_on_request(path):

@@ -31,7 +31,7 @@ let asking = null;
 
 function askForToken(wasWrong) {
   asking ??= new Promise((resolve) => {
-    const input = element("input", { type: "password", id: "token", required: true, pattern: " *[!-~]+ *" });
+    const input = element("input", { type: "password", autocomplete: "one-time-code", required: true, pattern: " *[!-~]+ *" });
     const prompt = wasWrong ? "That token is wrong. Try again:" : "This server needs its token:";
     const form = element(
       "form",

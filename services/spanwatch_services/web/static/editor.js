@@ -4,6 +4,7 @@ import { element } from "./dom.js";
 import { contains, sameTokens, withSpan } from "./spans.js";
 
 const DOUBTFUL_BELOW = 0.6;
+const TAG_LENGTH = 26;
 
 export class Editor {
   tokens = [];
@@ -27,7 +28,6 @@ export class Editor {
   show(tokens, spans) {
     Object.assign(this, { tokens, spans });
     this.#earlier = [];
-    this.root.scrollTop = 0;
     this.#draw();
     this.select(null);
   }
@@ -160,8 +160,9 @@ export class Editor {
   #tag(span) {
     const remove = element("button", { tabIndex: -1, ariaLabel: `Remove this ${span.label}` }, "×");
     const title = span.confidence === undefined ? "" : `The model is ${Math.round(100 * span.confidence)}% sure`;
+    const name = [...span.label].length > TAG_LENGTH ? `${[...span.label].slice(0, TAG_LENGTH).join("")}…` : span.label;
     // With its own `dir`, a label's name does not decide the direction of the text.
-    const tag = element("span", { className: "tag", dir: "ltr", title }, span.label, remove);
+    const tag = element("span", { className: "tag", dir: "ltr", title }, name, remove);
     tag.onclick = (event) => {
       if (event.target === remove) this.remove(span);
       else this.select(span.first, span.last, span);

@@ -12,6 +12,7 @@ const REASONS = {
   doubtful: "The model is unsure of this one",
   unfamiliar: "This one has words that the model has not been taught",
   "no spans": "The model finds nothing here. Did it miss something?",
+  random: "Drawn at random, to measure the model",
   "near-copy": "All that is left is much like what you have seen",
 };
 const isReview = location.pathname.endsWith("/review");
@@ -29,6 +30,7 @@ let record = null;
 let progress = null;
 let isEdited = false;
 let isBusy = false;
+let curveRequests = 0;
 
 const editor = new Editor(byId("text"), { hueOf, onChange: onEdit });
 
@@ -49,6 +51,7 @@ async function act(action) {
   try {
     await action();
     showProblem("");
+    updateCurve();
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     showProblem(`That was not done: ${error.message}.`);
@@ -124,7 +127,6 @@ async function interrupt(draft) {
   const view = await call("open", { key: draft.key });
   if (record?.key !== draft.key && tab.draft) tab.postponed.push(tab.draft);
   show(view, draft.tuples);
-  scrollTo(0, 0);
 }
 
 function remember(step) {
@@ -145,6 +147,7 @@ function show(view, tuples) {
   byId("forget").hidden = !view.saved;
   editor.show(view.tokens, fromTuples(view.tokens, tuples ?? view.saved ?? guess));
   byId("text").focus({ preventScroll: true });
+  scrollTo(0, 0);
 }
 
 function showDone() {
@@ -180,15 +183,28 @@ function showProgress(latest) {
   if (tab.writes !== progress.writes) {
     Object.assign(tab, { writes: progress.writes, draft: null, history: [], postponed: [], labels: [] });
   }
-  const curve = progress.curve.map(([examples, f1]) => [examples, 100 * f1]);
-  const ends = [`${curve[0]?.[0]}`, `${curve.at(-1)?.[0]} examples`];
   byId("route").replaceChildren(element("bdi", {}, progress.reads), " → ", element("bdi", {}, progress.writes));
   byId("examples").textContent = count(progress.examples);
   byId("left").textContent = count(progress.left);
-  byId("f1").textContent = curve.length ? Math.round(curve.at(-1)[1]) : "–";
-  byId("curve").replaceChildren(lineChart(curve, { top: 100, ends, title: "F1 by number of examples" }));
   showLabels(Object.keys(progress.labels));
   if (!byId("search").value) showList(progress.recent.length ? "Latest examples" : "", progress.recent);
+}
+
+// The curve can take a while, so only one request for it is ever under way.
+async function updateCurve() {
+  if (++curveRequests > 1) return;
+  while (curveRequests) {
+    const wanted = curveRequests;
+    await post("teaching/curve", {}).then(showCurve, () => {}); // The next action reports a server's problem.
+    curveRequests -= wanted;
+  }
+}
+
+function showCurve(points) {
+  const curve = points.map(([examples, f1]) => [examples, 100 * f1]);
+  const ends = [`${curve[0]?.[0]}`, `${curve.at(-1)?.[0]} examples`];
+  byId("f1").textContent = curve.length ? Math.round(curve.at(-1)[1]) : "–";
+  byId("curve").replaceChildren(lineChart(curve, { top: 100, ends, title: "F1 by number of examples" }));
 }
 
 function hueOf(label) {
@@ -217,7 +233,7 @@ function applyLabel(label, nest) {
 
 function showList(title, excerpts) {
   const rows = excerpts.map(({ key, text, is_taught }) => {
-    const taught = is_taught ? element("span", { className: "taught" }, "✓ taught") : "";
+    const taught = is_taught ? element("span", { className: "taught", title: "Taught" }, "✓") : "";
     return element("button", { onclick: () => act(() => interrupt({ key })) }, element("bdi", {}, text), taught);
   });
   byId("list-title").textContent = title;
@@ -249,7 +265,7 @@ const KEYS = {
   s: () => record && act(skip),
   u: () => act(undo),
   n: () => byId("label-name").focus(),
-  "/": () => byId("search").focus(),
+  "/": () => (byId("search").focus(), byId("search").select()),
 };
 
 function actionFor(event) {
@@ -304,5 +320,7 @@ byId("skip").onclick = () => act(skip);
 byId("undo").onclick = byId("undo-last").onclick = () => act(undo);
 byId("forget").onclick = () => act(() => save(null));
 byId("again").onclick = () => act(() => next(true));
-byId("pages").hidden = !isReview;
+byId("pages").hidden = byId("running-note").hidden = !isReview;
+byId("held-out-note").hidden = isReview;
+showCurve([]);
 act(start);
