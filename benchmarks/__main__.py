@@ -11,7 +11,18 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.bench import Bench
-from benchmarks.sections import accuracy, decoder, files, live, masks, paper, scaling, services
+from benchmarks.sections import (
+    accuracy,
+    decoder,
+    files,
+    live,
+    masks,
+    paper,
+    scaling,
+    services,
+    serving,
+    teaching,
+)
 
 GROUPS = {
     "speed": [
@@ -25,6 +36,7 @@ GROUPS = {
         services.trainer,
         services.detector,
         live.latency,
+        serving.serve,
         scaling.small_jobs,
         scaling.cores,
         scaling.growth,
@@ -35,6 +47,7 @@ GROUPS = {
     "quality": [
         accuracy.accuracy,
         accuracy.few_examples,
+        teaching.picks,
         accuracy.new_templates,
         accuracy.order,
         accuracy.calibration,

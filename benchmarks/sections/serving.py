@@ -27,6 +27,8 @@ _LOADS = (
     Load("/v1/label", 32, 1, 6_400),
     Load("/v1/label", 1, 1, 2_000),
     Load("/v1/label", 4, 1_000, 40),
+    Load("/v1/mask", 32, 1, 3_200),
+    Load("/v1/logs", 32, 1, 3_200),
 )
 
 

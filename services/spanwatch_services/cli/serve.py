@@ -3,6 +3,8 @@
 from spanwatch_services.cli.options import with_settings
 from spanwatch_services.settings.http import HttpSettings
 from spanwatch_services.settings.labeling import LabelingSettings
+from spanwatch_services.settings.log_templates import LogTemplateSettings
+from spanwatch_services.settings.masking import MaskingSettings
 from spanwatch_services.settings.settings import Settings
 
 
@@ -10,6 +12,10 @@ from spanwatch_services.settings.settings import Settings
     HttpSettings,
     "model",
     LabelingSettings,
+    MaskingSettings,
+    LogTemplateSettings,
+    "time_format",
+    "timezone",
     "redact",
     "text_field",
     "metrics_host",
@@ -19,7 +25,7 @@ from spanwatch_services.settings.settings import Settings
     "events_topic",
 )
 def serve(settings: Settings) -> None:
-    """Label over HTTP, with a model file or with the latest snapshot in Redis.
+    """Label, mask and parse logs over HTTP, with a model file or with the latest snapshot in Redis.
 
     Example: spanwatch serve --model orders.model --port 8080
     """

@@ -6,8 +6,7 @@ from typing import Any
 import msgspec
 
 from spanwatch.records import Span
-from spanwatch_services.settings.labeling import LabelingSettings
-from spanwatch_services.settings.settings import Settings
+from spanwatch_services.settings.settings import KEYS, Settings
 
 Json = dict[str, Any]
 
@@ -17,7 +16,7 @@ _REFUSALS = {
     "401": "The token is missing or wrong.",
     "403": "A server without a token was called from another site, or by a name other than localhost.",
     "408": "The body came too slowly.",
-    "413": "The body is over `max_request_bytes`.",
+    "413": "The body is over `max_request_bytes`, or the array is too long.",
     "503": "The server is busy, or has no model yet. Try again after `Retry-After` seconds.",
 }
 
@@ -25,21 +24,19 @@ _REFUSALS = {
 def description(settings: Settings) -> Json:
     label = _operation("label", "Mark the spans in each record.", "LabeledRecord")
     label["parameters"] = [
-        {
-            "name": setting.key,
-            "in": "query",
-            "description": setting.description,
-            "schema": {"type": "boolean", "default": getattr(settings, setting.key)},
-        }
-        for setting in LabelingSettings.declared()
-        if setting.key in ("confidence", "fields")
+        _flag(key, KEYS[key].description, getattr(settings, key)) for key in ("confidence", "fields")
     ]
+    mask = _operation("mask", "Mask personal data, secrets, and what the model labels.", "MaskedRecord")
+    mask["parameters"] = [_flag("model", "Mask the model's spans too. Without it, no model is needed.", True)]
+    logs = _operation("logs", "Parse each text as a log entry, and learn its template.", "LogEntry")
     return {
         "openapi": "3.1.0",
         "info": {"title": "spanwatch", "version": version("spanwatch")},
         "security": [{"token": []}] if settings.token else [],
         "paths": {
             "/v1/label": {"post": label},
+            "/v1/mask": {"post": mask},
+            "/v1/logs": {"post": logs},
             "/livez": {"get": _plain("live", "Succeeds while the server answers.") | {"security": []}},
             "/readyz": {"get": _plain("ready", "Succeeds once there is a model.") | {"security": []}},
             "/metrics": {"get": _plain("metrics", "Metrics, for Prometheus.")},
@@ -72,6 +69,17 @@ def _schemas(text_field: str) -> Json:
             },
             required=["spans", "snapshot"],
         ),
+        "MaskedRecord": _object(
+            "The record with every field masked. The spans are those of the masks, in the masked text.",
+            {text_field: _TEXT, "spans": spans},
+            required=["spans"],
+        ),
+        "LogEntry": _object(
+            "`replaces` lists the ids of templates that have merged into this one.",
+            dict.fromkeys(("text", "template", "template_id", "time", "level", "stream"), _TEXT)
+            | {"spans": spans, "replaces": _array(_TEXT), "unmatched": {"type": "boolean"}},
+            required=["text", "template", "template_id", "spans"],
+        ),
         "Error": _object(
             "`error` is for people, and `reason` for programs. `index` is that of an array's bad record.",
             {"error": _TEXT, "reason": _TEXT, "index": {"type": "integer"}},
@@ -95,6 +103,11 @@ def _operation(name: str, summary: str, answer: str) -> Json:
         "requestBody": {"required": True, "content": _one_or_many("Record")},
         "responses": {"200": done, **refusals},
     }
+
+
+def _flag(name: str, meaning: str, default: bool) -> Json:
+    schema = {"type": "boolean", "default": default}
+    return {"name": name, "in": "query", "description": meaning, "schema": schema}
 
 
 def _plain(name: str, summary: str) -> Json:

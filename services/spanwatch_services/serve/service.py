@@ -14,7 +14,7 @@ from spanwatch_services.logs import log
 from spanwatch_services.model_store.live_model import LiveModel
 from spanwatch_services.serve import openapi
 from spanwatch_services.serve.batches import ROLE
-from spanwatch_services.serve.endpoints import Labels
+from spanwatch_services.serve.endpoints import Labels, Logs, Masks
 from spanwatch_services.serve.review import ReviewSource
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.teaching.routes import teaching_routes
@@ -62,6 +62,8 @@ def application(settings: Settings, model: LiveModel) -> App:
     ]
     private = [
         Route("/v1/label", Labels(settings, model).post, methods=["POST"]),
+        Route("/v1/mask", Masks(settings, model).post, methods=["POST"]),
+        Route("/v1/logs", Logs(settings).post, methods=["POST"]),
         Route("/metrics", _metrics),
     ]
     if settings.pages:

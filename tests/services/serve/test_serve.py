@@ -86,6 +86,28 @@ def test_bad_input_is_refused_with_its_cause(server, body, reason, index):
     assert (answer.status, answer.json["reason"], answer.json.get("index")) == (400, reason, index)
 
 
+def test_masks_are_those_of_the_mask_command_with_and_without_the_model(server, model, run):
+    records = [*RECORDS[:20], {"text": "write to greg.lee@example.com", "from": "greg.lee@example.com"}]
+    lines = "".join(json.dumps(record) + "\n" for record in records)
+    for query, flags in (("", ["--model", model]), ("?model=false", [])):
+        expected = list(map(json.loads, run("mask", "-", *flags, input=lines).stdout.splitlines()))
+        answer = server.request(f"/v1/mask{query}", records)
+        assert answer.json == expected
+        assert b"greg" not in answer.body
+        assert server.request(f"/v1/mask{query}", records[0]).json == expected[0]
+    assert server.request("/v1/mask", [records[0], {"symbols": ["a"]}]).json["index"] == 1
+    assert server.request("/v1/mask", {"symbols": ["a"]}).json["reason"] == "wrong_type"
+
+
+def test_log_entries_share_templates_across_requests_but_not_times(server):
+    line = "2024-03-07 09:05:00 WARN [api] retry {} of 5"
+    first, untimed = server.request("/v1/logs", [{"text": line.format(2)}, {"text": "a\r\n  b"}]).json
+    assert (first["level"], first["stream"], first["template"]) == ("WARN", "api", "retry <*> of <*>")
+    assert "time" in first
+    assert "time" not in untimed
+    assert server.request("/v1/logs", {"text": line.format(3)}).json["template_id"] == first["template_id"]
+
+
 def test_unknown_paths_and_methods(server):
     assert server.request("/v2/label", {}).json["reason"] == "not_found"
     assert server.request("/v1/label").status == 405
