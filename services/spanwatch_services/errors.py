@@ -14,8 +14,8 @@ class Rebalance(Outage):
 
     cause = "rebalance"
 
-    def __init__(self) -> None:
-        super().__init__("the consumer group has been rebalanced")
+    def __init__(self, message: str = "the consumer group has been rebalanced") -> None:
+        super().__init__(message)
 
 
 class RedisOutage(Outage):

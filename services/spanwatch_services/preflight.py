@@ -2,33 +2,40 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from itertools import chain
 
 from confluent_kafka import TopicCollection
 from confluent_kafka.admin import AclOperation
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.findings import Finding
-from spanwatch_services.kafka.cluster import Cluster, attempt
+from spanwatch_services.kafka.cluster import Cluster, MissingTopic, Refused, attempt
 from spanwatch_services.kafka.delivery import Transactions
 from spanwatch_services.kafka.group import GroupOffsets
+from spanwatch_services.kafka.locator import Locator
+from spanwatch_services.kafka.offsets_topic import OffsetsTopic
+from spanwatch_services.kafka.topics import PROMPT_COMPACTION, SAFE_IN_SYNC, SAFE_REPLICAS
 from spanwatch_services.model_store.model_files import load_model
+from spanwatch_services.model_store.pins import latest_pin, lost_snapshot
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.redis_checks import durability, write_rights
-from spanwatch_services.model_store.snapshot_store import CATALOG, SnapshotStore
+from spanwatch_services.model_store.snapshot_store import CATALOG, Pin, SnapshotStore
 from spanwatch_services.model_store.state_store import StateStore
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.trainer.recovery import check_options
+from spanwatch_services.trainer import recipe
+from spanwatch_services.trainer.recovery import check_options, lost_replacement
 
 READS = {"trainer": ["training"], "classifier": ["test"], "detector": ["documents", "frames"]}
 WRITES = {"trainer": [], "classifier": ["labeled"], "detector": ["events", "frames"]}
 
 
 def check(settings: Settings, services: list[str]) -> Iterator[Finding]:
-    yield from _guarded(_kafka, Cluster(settings), services)
+    offset_metadata: dict[str, list[str]] = {}  # Each service's; the check of Kafka fills it.
+    yield from _guarded(_kafka, Cluster(settings), services, offset_metadata)
     if "classifier" in services and settings.model:
         yield from _guarded(_model_file, settings)
     if "trainer" in services or ("classifier" in services and not settings.model):
-        yield from _guarded(_redis, settings, services)
+        yield from _guarded(_redis, settings, services, offset_metadata)
 
 
 def _guarded(look: Callable[..., Iterator[Finding]], *arguments: object) -> Iterator[Finding]:
@@ -38,7 +45,7 @@ def _guarded(look: Callable[..., Iterator[Finding]], *arguments: object) -> Iter
         yield Finding("problem", str(error))
 
 
-def _kafka(cluster: Cluster, services: list[str]) -> Iterator[Finding]:
+def _kafka(cluster: Cluster, services: list[str], offset_metadata: dict[str, list[str]]) -> Iterator[Finding]:
     settings = cluster.settings
     yield Finding("ok", f"Kafka at {settings.kafka} has {len(cluster.metadata().brokers)} broker(s)")
     reads = [role for service in services for role in READS[service]]
@@ -48,8 +55,11 @@ def _kafka(cluster: Cluster, services: list[str]) -> Iterator[Finding]:
     for role in dict.fromkeys(reads + writes):
         needed = {AclOperation.READ: role in reads, AclOperation.WRITE: role in writes}
         yield from _guarded(_topic, cluster, role, {right for right in needed if needed[right]})
+    offsets_findings = list(_guarded(_offsets_topic, cluster))
+    yield from offsets_findings
+    has_copies = offsets_findings[0].level == "ok"
     for service in services:
-        yield from _guarded(_group, cluster, service)
+        yield from _guarded(_group, cluster, service, has_copies, offset_metadata)
         if settings.delivery == "exactly-once" and service != "trainer":
             yield from _guarded(_transactions, cluster, service)
 
@@ -62,7 +72,7 @@ def _topic(cluster: Cluster, role: str, needed: set[AclOperation]) -> Iterator[F
             answers = cluster.admin.describe_topics(
                 TopicCollection([name]), include_authorized_operations=True, request_timeout=cluster.timeout
             )
-            granted = answers[name].result().authorized_operations
+            granted = cluster.wait_for(answers[name]).authorized_operations
         if granted is not None and (lacking := needed - set(granted)):
             rights = " and ".join(sorted(right.name for right in lacking))
             raise SpanwatchError(f"this Kafka user lacks {rights} on the topic {name}")
@@ -73,7 +83,7 @@ def _topic(cluster: Cluster, role: str, needed: set[AclOperation]) -> Iterator[F
         yield Finding(
             "problem", f"{name} is compacted, so it refuses records without a key; use another topic"
         )
-    elif role == "frames" and expires and "delete" in config.get("cleanup.policy", ""):
+    elif role in ("frames", "offsets") and expires and "delete" in config.get("cleanup.policy", ""):
         yield Finding(
             "problem", f"{name} drops old records, which a restart needs; set cleanup.policy=compact"
         )
@@ -83,9 +93,49 @@ def _topic(cluster: Cluster, role: str, needed: set[AclOperation]) -> Iterator[F
         )
     else:
         yield Finding("ok", f"{name} has {len(topic.ends)} partition(s)")
+    if role in ("frames", "offsets") and compacted:
+        yield from _compaction(name, config)
+    yield from _replication(cluster, name, config)
 
 
-def _group(cluster: Cluster, service: str) -> Iterator[Finding]:
+def _offsets_topic(cluster: Cluster) -> Iterator[Finding]:
+    try:
+        cluster.partitions(cluster.settings.topic("offsets"))
+    except (MissingTopic, Refused) as error:
+        yield Finding("warning", f"{error}. Without it, a group that loses its offsets can't find its place")
+    else:
+        yield from _topic(cluster, "offsets", {AclOperation.READ, AclOperation.WRITE})
+
+
+def _compaction(name: str, config: dict[str, str]) -> Iterator[Finding]:
+    if slow := [
+        f"{key}={most}" for key, most in PROMPT_COMPACTION.items() if int(config.get(key) or 0) > most
+    ]:
+        yield Finding("warning", f"{name} keeps deleted records for long; set {' and '.join(slow)}")
+
+
+def _replication(cluster: Cluster, name: str, config: dict[str, str]) -> Iterator[Finding]:
+    metadata = cluster.metadata(name)
+    replicas = min((len(each.replicas) for each in metadata.topics[name].partitions.values()), default=0)
+    if replicas == 1 and len(metadata.brokers) > 1:
+        yield Finding(
+            "problem",
+            f"{name} has one replica, so one broker's loss is its loss; reassign it to more brokers",
+        )
+    elif replicas >= SAFE_REPLICAS and config.get("min.insync.replicas") == "1":
+        yield Finding(
+            "warning",
+            f"{name} accepts records that only one broker has; set min.insync.replicas={SAFE_IN_SYNC}",
+        )
+    if replicas > 1 and config.get("unclean.leader.election.enable") == "true":
+        yield Finding(
+            "problem", f"{name} can lose committed records; set unclean.leader.election.enable=false"
+        )
+
+
+def _group(
+    cluster: Cluster, service: str, has_copies: bool, offset_metadata: dict[str, list[str]]
+) -> Iterator[Finding]:
     group = f"{cluster.settings.name}.{service}"
     try:
         topic = cluster.describe(cluster.settings.topic(READS[service][0]))
@@ -93,17 +143,17 @@ def _group(cluster: Cluster, service: str) -> Iterator[Finding]:
         return  # The topic's own check has said so.
     with closing(GroupOffsets(cluster, service)) as group_offsets:
         try:
-            done = group_offsets.committed(topic, set(topic.ends))
+            copies = OffsetsTopic(cluster, service) if has_copies else None
+            stored = group_offsets.stored(topic, set(topic.ends), copies)
         except SpanwatchError as error:
             raise SpanwatchError(f"group {group}: {error}") from None
+    offset_metadata[service] = [entry.metadata for _, entry in sorted(stored.items()) if entry.metadata]
+    done = Locator(cluster, service, topic).locate(stored).offsets
     lag = sum(max(0, topic.ends[p] - offset) for p, offset in done.items())
     yield Finding("ok", f"the group {group} is {f'{lag:,} offsets behind' if done else 'new'}")
 
 
 def _transactions(cluster: Cluster, service: str) -> Iterator[Finding]:
-    metadata = cluster.metadata()
-    if metadata.controller_id not in metadata.brokers:
-        raise SpanwatchError("this broker has no real transactions; use --delivery at-least-once")
     # An id of our own, which fences no worker. The broker forgets it in time.
     Transactions(cluster, service, [], f"{cluster.settings.name}.{service}.check")
     yield Finding("ok", f"transactions work for the {service}")
@@ -114,23 +164,37 @@ def _model_file(settings: Settings) -> Iterator[Finding]:
     yield Finding("ok", f"{settings.model} holds a model of {load_model(settings.model).records:,} records")
 
 
-def _redis(settings: Settings, services: list[str]) -> Iterator[Finding]:
+def _redis(
+    settings: Settings, services: list[str], offset_metadata: dict[str, list[str]]
+) -> Iterator[Finding]:
     storage = Storage(settings)
     storage.get(CATALOG)
     yield Finding("ok", f"Redis at {storage.address} answers")
-    yield from _guarded(_snapshot, SnapshotStore(storage))
+    pin = latest_pin(chain.from_iterable(offset_metadata.values()))
+    yield from _guarded(_snapshot, SnapshotStore(storage), pin)
     if "trainer" in services:
         yield from _guarded(durability, storage)
         yield from _guarded(write_rights, storage)
         state = StateStore(storage)
         model = state.read()
         check_options(settings, state.head)
+        if problem := lost_replacement(
+            state.head, recipe.decode(offset_metadata.get("trainer", ())).replaced
+        ):
+            raise SpanwatchError(problem)
         yield Finding("ok", f"the counters hold {model.records if model else 0:,} records")
 
 
-def _snapshot(store: SnapshotStore) -> Iterator[Finding]:
+def _snapshot(store: SnapshotStore, pin: Pin) -> Iterator[Finding]:
     catalog = store.catalog()
-    if (wanted := catalog.wanted()) is None:
+    wanted = catalog.wanted()
+    if pin.id and catalog.decided < pin.decided:
+        yield Finding(
+            "problem", f"Redis has lost the pin on {pin.id}; start the trainer, which writes it back"
+        )
+    elif wanted is None and catalog.pinned:
+        yield Finding("problem", lost_snapshot(catalog.pinned))
+    elif wanted is None:
         yield Finding("ok", "there is no snapshot yet, so classifiers will wait for a trainer")
     elif catalog.pinned:
         yield Finding(

@@ -12,7 +12,6 @@ from spanwatch_services.model_store.redis_blobs import Blob, Storage
 from spanwatch_services.model_store.snapshot_store import Entry, SnapshotStore, extended
 from spanwatch_services.model_store.state_store import Progress, StateStore
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.trainer.recovery import START_UNKNOWN, Learned, offset_metadata_of
 from tests.services.examples import orders, teach, trained
 from tests.system.stored_sample import PRESENT_SAMPLE, SAMPLES, restore
 
@@ -146,12 +145,6 @@ def test_the_snapshot_that_served_until_a_burst_is_kept_long_after(before, quiet
 def test_a_restart_does_not_shorten_the_time_that_a_snapshot_has_served():
     entries = extended(kept_of(range(500)), Entry("499", 4090, 0, Blob("")), 8, None)
     assert "499" in [entry.id for entry in kept_of(range(4100, 11300), entries)]
-
-
-@pytest.mark.parametrize("partitions", [0, 1, 600])
-def test_the_note_beside_the_offsets_fits_the_broker_s_limit(model, partitions):
-    note = offset_metadata_of(Learned(model, Progress(skipped=dict.fromkeys(range(partitions), 10**9))))
-    assert ("skipped" in note, note == START_UNKNOWN) == (partitions == 1, partitions == 600)
 
 
 def test_a_day_of_snapshots_leaves_some_minutes_old_and_some_hours_old():

@@ -10,10 +10,12 @@ from spanwatch.labeling import Labeled, Model, Snapshot
 from spanwatch.parsing.parser import Parser
 from spanwatch.records import UnlabeledRecord
 from spanwatch_services.kafka.outputs import PerRecordOutputs, Result
+from spanwatch_services.model_store import pins
 from spanwatch_services.model_store.live_model import LiveModel
+from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.worker.codecs import input_codec, output_codec
-from spanwatch_services.worker.service import Batch, Service, parse_messages
+from spanwatch_services.worker.service import Batch, Service, Takeover, parse_messages
 
 SPANS = Counter("spanwatch_spans", "Spans found", ["label"])
 TOKENS = Counter("spanwatch_tokens", "Tokens labeled")
@@ -42,10 +44,15 @@ class Classifier(Service):
         for value in (b'{"text":"warm up"}', b'{"symbols":["warm","up"]}'):
             self._label(Model().snapshot(), Parser(packed=True).unlabeled_batch([value]).records)
 
+    def resume(self, takeover: Takeover) -> Offsets:
+        self._model.remember(pins.latest_pin(takeover.offset_metadata))
+        return takeover.committed
+
     def paused(self, partitions: Set[int]) -> Set[int]:
         return partitions if self._model.snapshot is None else frozenset()
 
     def process(self, batch: Batch) -> Result:
+        self.offset_metadata = pins.to_offset_metadata(self._model.pin)
         result, snapshot = Result(), self._model.snapshot
         for messages in batch.slices():
             assert snapshot is not None

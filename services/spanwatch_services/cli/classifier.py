@@ -19,6 +19,7 @@ from spanwatch_services.settings.worker import WorkerSettings
     "labeled_topic",
     "review_topic",
     "dead_letters_topic",
+    "offsets_topic",
 )
 def classifier(settings: Settings) -> None:
     """Label the test topic with the latest snapshot. Run as many as it has partitions.

@@ -19,6 +19,7 @@ from spanwatch_services.settings.worker import WorkerSettings
     "events_topic",
     "frames_topic",
     "dead_letters_topic",
+    "offsets_topic",
 )
 def detector(settings: Settings) -> None:
     """Watch the documents topic, and publish alerts as frames close. A second detector stands by.

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +12,7 @@ import typer
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli.options import with_settings
 from spanwatch_services.cli.outputs import MODEL, prepare_output
+from spanwatch_services.offsets import ids_differ
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.terminal.display import console, counted, note, table, write_output
 from spanwatch_services.terminal.model_summary import print_summary
@@ -90,7 +92,7 @@ def import_(
 
     Example: spanwatch model import addresses.model
     """
-    from msgspec.structs import asdict
+    from msgspec.structs import asdict, replace
 
     from spanwatch_services.model_store.model_files import load_model
     from spanwatch_services.model_store.state_store import Progress
@@ -100,8 +102,16 @@ def import_(
         raise SpanwatchError(
             f"Redis holds a model of {counted(old.records, 'record')}; export it, then use --force"
         )
-    was = head.progress if (head := _head_if_readable(state)) else Progress()
-    progress = Progress(was.topic_id, was.offsets, replayable=False, earlier=was.earlier)
+    head = _head_if_readable(state)
+    # The place in the topic stays; what describes the old model goes.
+    progress = replace(
+        head.progress if head else Progress(),
+        rebuild_until={},
+        reported={},
+        skipped={},
+        replayable=False,
+        replaced=_now_after(head),
+    )
     state.overwrite(model, progress, asdict(model.options))
     _snapshots(settings).publish(model.snapshot(), settings.keep_snapshots, verify_owner=lambda: None)
     note(f"imported a model of {counted(model.records, 'record')}")
@@ -187,14 +197,19 @@ def rebuild(
     topic = cluster.describe(settings.topic("training"))
     head = _head_if_readable(state)
     loss = why_not_replayable(cluster, topic)
-    if head and (head.progress.is_foreign or head.progress.topic_id not in ("", topic.id)):
+    if head and (head.progress.is_foreign or ids_differ(head.progress.topic_id, topic.id)):
         loss = f"it was imported, or learned from a topic before this {topic.name}"
     if loss and not force:
         raise SpanwatchError(
             f"a rebuild would lose part of the model, as {loss}; export it, then use --force"
         )
-    state.overwrite(None, Progress(), head.options if head else {})
+    state.overwrite(None, Progress(replaced=_now_after(head)), head.options if head else {})
     note(f"the trainer will relearn {topic.name}; start one if none is running")
+
+
+def _now_after(head: "Head | None") -> float:
+    """The time, but later than the head's last replacement even if this machine's clock is behind."""
+    return max(time.time(), head.progress.replaced + 0.001 if head else 0)
 
 
 def _no_model(settings: Settings) -> str:

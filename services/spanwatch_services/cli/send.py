@@ -26,7 +26,7 @@ _KINDS: dict[str | None, Any] = {"training": "training", "test": "unlabeled", "d
 _RECORD_OVERHEAD_BYTES = 100
 
 
-@with_settings(TopicSettings, "raw", "delivery")
+@with_settings(TopicSettings, "raw", "delivery", "offset_reset")
 @reads("training", "unlabeled", "documents")
 def send(
     settings: Settings,

@@ -15,6 +15,10 @@ def topics(
     partitions: Annotated[
         int, typer.Option(min=1, help="Partitions of the test, labeled and documents topics.")
     ] = 4,
+    replicas: Annotated[
+        int | None,
+        typer.Option(min=1, help="Copies of each partition. Unset: 3, or one a broker if there are fewer."),
+    ] = None,
 ) -> None:
     """Create the topics that are missing. Those that exist are left as they are.
 
@@ -25,4 +29,5 @@ def topics(
 
     cluster = Cluster(settings)
     for role in TOPIC_ROLES:
-        typer.echo(f"{'created' if create(cluster, role, partitions) else 'exists':8}{settings.topic(role)}")
+        is_new = create(cluster, role, partitions, replicas)
+        typer.echo(f"{'created' if is_new else 'exists':8}{settings.topic(role)}")

@@ -17,6 +17,7 @@ from spanwatch_services.settings.worker import WorkerSettings
     *input_keys(InputSettings, "training"),
     "training_topic",
     "dead_letters_topic",
+    "offsets_topic",
 )
 def trainer(settings: Settings) -> None:
     """Learn from the training topic into Redis. A second trainer stands by.

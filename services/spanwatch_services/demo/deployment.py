@@ -88,7 +88,7 @@ class Deployment(ExitStack):
                 return
             with attempt("delete the demo's topics"):
                 for answer in cluster.admin.delete_topics(created).values():
-                    answer.result()
+                    cluster.wait_for(answer)
 
         if any(holds_records(cluster, role) for role in TOPIC_ROLES):
             raise self._name_taken("Kafka")

@@ -21,7 +21,7 @@ from spanwatch.errors import BadModel
 from spanwatch.records import Document
 from spanwatch_services import stored_json
 from spanwatch_services.kafka.outputs import Output
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import Fingerprints, Offsets
 
 FORMAT = 1
 CHECKPOINT, PIECE = b"checkpoint", b"piece/"
@@ -47,6 +47,8 @@ class Position(msgspec.Struct):
     topic_id: str
     offsets: Offsets
     latest: dict[int, list[float]]  # The times of each partition's last documents.
+    topic_name: str = ""
+    fingerprints: Fingerprints = {}  # They go with `offsets`.
 
 
 class Checkpoint(msgspec.Struct):

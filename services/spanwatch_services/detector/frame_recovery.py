@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
+from msgspec.structs import replace
 
 from spanwatch.errors import BadModel
 from spanwatch.events import Detector, Options
@@ -15,6 +16,7 @@ from spanwatch_services.detector.frame_log import Entry, FrameLog, Position
 from spanwatch_services.kafka.cluster import Topic
 from spanwatch_services.kafka.reader import Reader
 from spanwatch_services.logs import log
+from spanwatch_services.offsets import ids_differ, stored_offsets
 from spanwatch_services.worker.service import Takeover
 
 
@@ -75,7 +77,7 @@ def restore(options: Options, frames: FrameLog, takeover: Takeover) -> Detector:
         state = bytes(found.detector)
         counted = ((start, _counted(entry)) for start, entry in frames.read())
         return Detector.restore(options, state, counted)
-    if found and found.topic_id == frames.topic_id:
+    if found and not ids_differ(found.topic_id, frames.topic_id):
         raise BadModel("some of its frames are missing or damaged")
     if found or any(takeover.committed.values()):
         log.error("the frames topic has been emptied, so the baselines are lost; warming up again")
@@ -86,11 +88,16 @@ def restore(options: Options, frames: FrameLog, takeover: Takeover) -> Detector:
 def position_of(frames: FrameLog, takeover: Takeover) -> Position:
     topic = takeover.topic
     if frames.found is None:
-        return Position(topic.id, takeover.committed, {})
-    if frames.found.position.topic_id != topic.id:
-        log.warning("%s has been recreated, or is another topic; reading what is new in it", topic.name)
-        return Position(topic.id, takeover.cluster.beginnings(topic) | takeover.committed, {})
-    return frames.found.position
+        return Position(topic.id, takeover.committed, {}, topic.name)
+    position = frames.found.position
+    stored = stored_offsets(position.topic_id, position.offsets, position.fingerprints)
+    offsets, continues = takeover.locate(stored, position.topic_name)
+    if continues:
+        return replace(
+            position, topic_id=topic.id or position.topic_id, offsets=offsets, topic_name=topic.name
+        )
+    log.warning("%s has been recreated, or is another topic; reading what is new in it", topic.name)
+    return Position(topic.id, offsets | takeover.committed, {}, topic.name)
 
 
 def sources_of(entry: Entry, topic: str, fields: Fields) -> list[RestoredMessage]:

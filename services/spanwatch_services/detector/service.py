@@ -11,6 +11,7 @@ from itertools import tee
 
 import msgspec
 from confluent_kafka import Message
+from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
 from spanwatch import events
@@ -111,7 +112,7 @@ class Detector(Service):
             self._publish(frame, closed, result)
         is_stale = batch.offsets != self._saved.offsets and now - self._saved_at >= SAVE_SECONDS
         if self._closed or result.dead_letters or is_stale or self._unsaved >= SAVE_DOCUMENTS:
-            self._save(batch.offsets, result, now)
+            self._save(batch, result, now)
         result.offsets = self._saved.offsets
         return result
 
@@ -142,13 +143,16 @@ class Detector(Service):
             result.dead_letters += [DeadLetter(frame.sources[at], error) for at, error in refused.items()]
             result.outputs += self._frames.append(frame.start, Entry(refused=list(refused)))
 
-    def _save(self, offsets: Offsets, result: Result, now: float) -> None:
+    def _save(self, batch: Batch, result: Result, now: float) -> None:
         for frame in self._framer.take_unsaved():
             documents, sources = frame.documents[frame.saved :], frame.sources[frame.saved :]
             entry = Entry(documents, [s.partition() for s in sources], [s.offset() for s in sources])
             result.outputs += self._frames.append(frame.start, entry)
             frame.saved = len(frame.documents)
-        self._saved = Position(self._saved.topic_id, offsets, self._framer.clocks.latest())
+        latest = self._framer.clocks.latest()
+        self._saved = replace(
+            self._saved, offsets=batch.offsets, fingerprints=batch.fingerprints, latest=latest
+        )
         oldest = self._detector.oldest_frame
         keep_from = self._framer.closed_until if oldest is None else oldest
         result.checkpoint = self._frames.checkpoint(self._saved, self._detector.state(), keep_from)

@@ -1,10 +1,12 @@
 """Kafka clients with our settings, and questions about topics."""
 
 import pkgutil
+import random
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from confluent_kafka import (
     Consumer,
@@ -18,25 +20,32 @@ from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, Resou
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.errors import Outage, Rebalance
+from spanwatch_services.kafka.deadlines import GRACE_SECONDS, Guarded, Stuck
 from spanwatch_services.logs import kafka_log, log
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import Offsets, is_known
 from spanwatch_services.settings.settings import Settings
-
-Client = TypeVar("Client")
+from spanwatch_services.settings.worker import start_time
 
 DEFAULT_MAX_MESSAGE_BYTES = 1_000_000
+SESSION_SECONDS = 10
+MAX_POLL_SECONDS = 90  # Also the longest that a stuck or vanished member can hold up a rebalance.
 _BATCH_OVERHEAD_BYTES = 1024  # A broker's limit covers the framing of a batch too.
 _STALE_MEMBER = {
     KafkaError.ILLEGAL_GENERATION,
     KafkaError.UNKNOWN_MEMBER_ID,
     KafkaError.REBALANCE_IN_PROGRESS,
 }
+_UNSUPPORTED = {KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION, KafkaError.INVALID_REQUEST}
 _DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+
+
+class Refused(SpanwatchError):
+    """Kafka won't let this user do something, and waiting won't cure that."""
 
 
 class MissingTopic(Outage):
@@ -50,7 +59,7 @@ class Topic(NamedTuple):
     """A topic as the broker described it at `time` (seconds since the epoch)."""
 
     name: str
-    id: str  # Changes when the topic is recreated. Empty if the broker doesn't tell.
+    id: str  # Empty if the broker doesn't tell just now, so compare with `ids_differ`.
     ends: Offsets  # What a reader of committed records can reach.
     time: float
 
@@ -58,7 +67,7 @@ class Topic(NamedTuple):
 def failure(error: KafkaError, doing: str) -> SpanwatchError:
     """The exception for a Kafka error. Waiting cures anything but a missing right."""
     if error.code() in _DENIED:
-        return SpanwatchError(f"Kafka refused to let us {doing} ({error.name()}); grant this user that right")
+        return Refused(f"Kafka refused to let us {doing} ({error.name()}); grant this user that right")
     if error.code() in _STALE_MEMBER:
         return Rebalance()
     return Outage(f"can't {doing}: {error.str()}")
@@ -86,10 +95,29 @@ class Cluster:
         self.settings = settings
         self.timeout = settings.connect_timeout
         self._last_error = "no answer"
-        self.admin = self.client(AdminClient, {})
+        self._admin = self.client(AdminClient, {}, self.timeout)
 
-    def client(self, kind: Callable[[dict[str, Any]], Client], defaults: dict[str, Any]) -> Client:
-        """A client with the user's properties laid over `defaults`."""
+    @property
+    def admin(self) -> Guarded:
+        if self._admin.is_stuck:
+            self.renew_admin()
+        return self._admin
+
+    def renew_admin(self) -> None:
+        """Another thread may be using the old client, which goes when that is done."""
+        self._admin = self.client(AdminClient, {}, self.timeout)
+
+    def seconds(self, name: str, default: float) -> float:
+        """A librdkafka property that the user may have set, in milliseconds."""
+        try:
+            return float(self.settings.librdkafka.get(name, default * 1000)) / 1000
+        except ValueError:
+            raise SpanwatchError(f"the librdkafka property {name} must be a number") from None
+
+    def client(
+        self, kind: Callable[[dict[str, Any]], Any], defaults: dict[str, Any], seconds: float
+    ) -> Guarded:
+        """A client with the user's properties laid over `defaults`. No call should take over `seconds`."""
         config = {
             "bootstrap.servers": self.settings.kafka,
             "client.id": self.settings.name,
@@ -104,17 +132,19 @@ class Cluster:
         if self.settings.oauth_callback:
             config["oauth_cb"] = _resolve(self.settings.oauth_callback)
         try:
-            return kind(config)
+            return Guarded(kind(config), seconds + GRACE_SECONDS)
         except KafkaException as error:
             raise SpanwatchError(f"can't make a Kafka client: {error.args[0].str()}") from None
 
-    def consumer(self, group: str, **overrides: Any) -> Consumer:
+    def consumer(self, group: str, **overrides: Any) -> Guarded:
         """A consumer that reads committed records, and neither commits nor jumps on its own."""
+        session = self.seconds("session.timeout.ms", SESSION_SECONDS)
         defaults = {
             "group.id": f"{self.settings.name}.{group}",
             "group.protocol": "classic",
             "partition.assignment.strategy": "cooperative-sticky",
-            "session.timeout.ms": 10_000,
+            "session.timeout.ms": SESSION_SECONDS * 1000,
+            "max.poll.interval.ms": max(MAX_POLL_SECONDS, round(session)) * 1000,
             "heartbeat.interval.ms": 500,
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
@@ -125,7 +155,8 @@ class Cluster:
             "fetch.queue.backoff.ms": 10,
             "queued.max.messages.kbytes": 16_384,
         }
-        return self.client(Consumer, defaults | overrides)
+        # A commit takes no timeout, and waits a whole session for a missing coordinator.
+        return self.client(Consumer, defaults | overrides, self.timeout + session)
 
     def partitions(self, topic: str) -> list[int]:
         return self._look_up(topic)[0]
@@ -133,14 +164,15 @@ class Cluster:
     def describe(self, topic: str) -> Topic:
         asked = time.time()
         partitions, has_controller = self._look_up(topic)
-        # Without a controller, as on librdkafka's built-in broker, the request would time out.
+        # The client sends that request to the controller, and would wait for one until it timed out.
         topic_id = self.topic_id(topic) if has_controller else ""
         return Topic(topic, topic_id, self._offsets(topic, partitions, OffsetSpec.latest()), asked)
 
     def topic_id(self, topic: str) -> str:
         with attempt(f"describe {topic}"):
             answers = self.admin.describe_topics(TopicCollection([topic]), request_timeout=self.timeout)
-            return str(answers[topic].result().topic_id)
+            topic_id = str(self.wait_for(answers[topic]).topic_id)
+        return topic_id if is_known(topic_id) else ""
 
     def beginnings(self, topic: Topic) -> Offsets:
         return self._offsets(topic.name, topic.ends, OffsetSpec.earliest())
@@ -149,25 +181,36 @@ class Cluster:
         """Unlike `topic.ends`, these count the records of open transactions."""
         return self._offsets(topic.name, topic.ends, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
 
-    def starts(self, topic: Topic) -> Offsets:
-        """Where the `from` setting points in each partition."""
-        if (seconds := self.settings.start_time()) is None:
-            return dict(topic.ends) if self.settings.from_ == "latest" else self.beginnings(topic)
-        found = self._offsets(topic.name, topic.ends, OffsetSpec.for_timestamp(int(seconds * 1000)))
-        return {p: offset if offset >= 0 else topic.ends[p] for p, offset in found.items()}
+    def offsets_at(self, topic: Topic, timestamp: int) -> Offsets:
+        """Of the first record from this time on (in milliseconds), in the partitions that have one."""
+        found = self._offsets(topic.name, topic.ends, OffsetSpec.for_timestamp(timestamp))
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
+
+    def starts(self, topic: Topic, start: str | None = None) -> Offsets:
+        """Where `earliest`, `latest` or a time points in each partition. By default, the `from` setting."""
+        start = start or self.settings.from_
+        if (seconds := start_time(start)) is None:
+            return dict(topic.ends) if start == "latest" else self.beginnings(topic)
+        return topic.ends | self.offsets_at(topic, int(seconds * 1000))
 
     def topic_config(self, topic: str) -> dict[str, str]:
-        """A topic's configuration; empty if the broker won't tell, or this user may not ask."""
-        if not self._look_up(topic)[1]:
-            return {}
-        resource = ConfigResource(ResourceType.TOPIC, topic)
+        """Empty if the broker can't tell, or this user may not ask."""
+        # Any broker knows it, so this works while the cluster names no controller.
+        broker = random.choice(list(self._topic_metadata(topic).brokers))
+        return self._config(ConfigResource(ResourceType.TOPIC, topic), broker)
+
+    def broker_config(self) -> dict[str, str]:
+        """That of any one broker. Empty if it can't tell, or this user may not ask."""
+        broker = random.choice(list(self.metadata().brokers))
+        return self._config(ConfigResource(ResourceType.BROKER, str(broker)), broker)
+
+    def wait_for(self, answer: Future[Any]) -> Any:
+        """The result of an admin request."""
         try:
-            entries = self.admin.describe_configs([resource], request_timeout=self.timeout)[resource].result()
-        except KafkaException as error:
-            if error.args[0].code() in _DENIED:
-                return {}
-            raise failure(error.args[0], f"read the configuration of {topic}") from None
-        return {name: entry.value for name, entry in entries.items()}
+            return answer.result(self.timeout + GRACE_SECONDS)
+        except TimeoutError:
+            self.renew_admin()
+            raise Stuck("admin request", self.timeout + GRACE_SECONDS) from None
 
     def max_message_bytes(self, topics: Iterable[str]) -> int:
         """The size of the largest message that all of these topics take."""
@@ -180,23 +223,39 @@ class Cluster:
     def metadata(self, topic: str | None = None) -> Any:
         self.admin.poll(0)  # Serves error reports and renews an OAuth token.
         try:
-            return self.admin.list_topics(topic, timeout=self.timeout)
+            metadata = self.admin.list_topics(topic, timeout=self.timeout)
         except KafkaException:
             self.admin.poll(0)
             raise Outage(
                 f"can't reach Kafka at {self.settings.kafka} ({self._last_error});"
                 " check --kafka, the security settings, and that the broker is running"
             ) from None
+        if not metadata.brokers:
+            raise Outage(f"Kafka at {self.settings.kafka} names no broker that this listener reaches")
+        return metadata
 
     def _look_up(self, topic: str) -> tuple[list[int], bool]:
         """A topic's partitions, and whether the cluster has a controller to answer admin requests."""
+        metadata = self._topic_metadata(topic)
+        return sorted(metadata.topics[topic].partitions), metadata.controller_id in metadata.brokers
+
+    def _topic_metadata(self, topic: str) -> Any:
         metadata = self.metadata(topic)
-        found = metadata.topics[topic]
-        if found.error is None:
-            return sorted(found.partitions), metadata.controller_id in metadata.brokers
-        if found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+        if (error := metadata.topics[topic].error) is None:
+            return metadata
+        if error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
             raise MissingTopic(topic)
-        raise failure(found.error, f"use the topic {topic}")
+        raise failure(error, f"use the topic {topic}")
+
+    def _config(self, resource: ConfigResource, broker: int) -> dict[str, str]:
+        try:
+            answers = self.admin.describe_configs([resource], request_timeout=self.timeout, broker=broker)
+            entries = self.wait_for(answers[resource])
+        except KafkaException as error:
+            if error.args[0].code() in _DENIED | _UNSUPPORTED:
+                return {}
+            raise failure(error.args[0], f"read the configuration of {resource.name}") from None
+        return {name: entry.value for name, entry in entries.items()}
 
     def _offsets(
         self,
@@ -208,7 +267,7 @@ class Cluster:
         wanted = {TopicPartition(topic, partition): which for partition in partitions}
         with attempt(f"list the offsets of {topic}"):
             answers = self.admin.list_offsets(wanted, isolation_level=isolation, request_timeout=self.timeout)
-            return {asked.partition: answer.result().offset for asked, answer in answers.items()}
+            return {asked.partition: self.wait_for(answer).offset for asked, answer in answers.items()}
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:

@@ -11,6 +11,7 @@ from spanwatch.errors import BadRecord
 from spanwatch_services.logs import log
 
 PREFIX = "spanwatch.error."
+REPLAY_OF = "spanwatch.replay.of"  # On a replayed training record: the offset of its original.
 Headers = list[tuple[str, Any]]
 
 

@@ -1,21 +1,23 @@
 """Producing: the two ways in which a batch's outputs and offsets become final."""
 
 import contextlib
+import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch_services.errors import Outage
-from spanwatch_services.kafka.cluster import Cluster, Topic, attempt, failure
+from spanwatch_services.kafka.cluster import Cluster, attempt, failure
 from spanwatch_services.kafka.dead_letters import PREFIX, DeadLetter, Headers, headers_of
-from spanwatch_services.kafka.group import GroupOffsets
+from spanwatch_services.kafka.deadlines import GRACE_SECONDS, Stuck
+from spanwatch_services.kafka.group import GroupOffsets, to_commit
+from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.outputs import Output, PerRecordOutputs, Result
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import StoredOffsets
 
 DELIVERY_SECONDS = 20
-_DELIVERY_TIMEOUT = {"message.timeout.ms": DELIVERY_SECONDS * 1000}  # A transaction has its own.
 
 
 class TooLarge(SpanwatchError):
@@ -30,13 +32,17 @@ class Delivered(NamedTuple):
 class Sender:
     """An idempotent producer that waits when its queue is full and reports every failed delivery."""
 
-    def __init__(self, cluster: Cluster, topics: list[str], overrides: dict[str, Any] | None = None) -> None:
+    def __init__(self, cluster: Cluster, topics: list[str], transactional_id: str | None = None) -> None:
         self._failures: list[KafkaError] = []
         self._doing = f"write to {', '.join(topics)}"
         limit = cluster.max_message_bytes(topics)
         self.max_message_bytes = int(cluster.settings.librdkafka.get("message.max.bytes", limit))
         failures = self._failures  # The callback must not keep `self`, and so the producer, alive.
+        timeout = "transaction.timeout.ms" if transactional_id else "message.timeout.ms"
+        # To the client, a message timeout of 0 is none.
+        self._seconds = cluster.seconds(timeout, DELIVERY_SECONDS) or DELIVERY_SECONDS
         defaults = {
+            timeout: DELIVERY_SECONDS * 1000,
             "enable.idempotence": True,
             "partitioner": "murmur2_random",  # As Java producers place keys.
             # With the topics' own limit here, an oversized message is refused alone and at once.
@@ -47,7 +53,9 @@ class Sender:
             "delivery.report.only.error": True,
             "on_delivery": lambda error, _: failures.append(error),
         }
-        self._producer = cluster.client(Producer, defaults | (overrides or _DELIVERY_TIMEOUT))
+        if transactional_id:
+            defaults["transactional.id"] = transactional_id
+        self._producer = cluster.client(Producer, defaults, max(self._seconds + 1, cluster.timeout))
 
     def produce(
         self,
@@ -58,10 +66,13 @@ class Sender:
         partition: int = -1,
         timestamp: int = 0,  # In milliseconds; 0 is now.
     ) -> None:
+        deadline = time.monotonic() + self._seconds + GRACE_SECONDS
         while True:
             try:
                 self._producer.produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
             except BufferError:
+                if time.monotonic() > deadline:
+                    raise Outage(f"can't {self._doing}: the producer's queue stays full") from None
                 self.poll(0.05)
             except KafkaException as error:
                 if error.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE:
@@ -82,7 +93,7 @@ class Sender:
     def flush(self) -> None:
         """Return only if everything produced so far has been delivered."""
         with attempt(self._doing):
-            waiting = self._producer.flush(DELIVERY_SECONDS + 5)
+            waiting = self._producer.flush(self._seconds + 1)
         self._raise_failure()
         if waiting:
             raise Outage(f"can't {self._doing}: timed out")
@@ -96,9 +107,17 @@ class AtLeastOnce(Sender):
     """Outputs first, offsets second: a crash in between repeats the outputs."""
 
     def __init__(
-        self, cluster: Cluster, role: str, topics: list[str], overrides: dict[str, Any] | None = None
+        self,
+        cluster: Cluster,
+        role: str,
+        topics: list[str],
+        offsets_topic: OffsetsTopic | None = None,
+        transactional_id: str | None = None,
     ) -> None:
-        super().__init__(cluster, topics, overrides)
+        super().__init__(cluster, topics, transactional_id)
+        self.offsets_topic = offsets_topic
+        if offsets_topic:
+            self._doing += f", {offsets_topic.name}"
         self._role = role
         self._settings = cluster.settings
 
@@ -106,14 +125,14 @@ class AtLeastOnce(Sender):
         self,
         result: Result,
         group: GroupOffsets,
-        topic: Topic,
-        offsets: Offsets,
-        store: Callable[[Offsets], None] = lambda offsets: None,
+        topic: str,
+        offsets: StoredOffsets,
+        store: Callable[[], None] = lambda: None,
     ) -> Delivered:
         """The commit order of every service. docs/internals/architecture.md covers each crash."""
         dead_letters = self.send(result)  # 1
         self.confirm(group, topic, offsets)  # 2
-        store(offsets)  # 3
+        store()  # 3
         return Delivered(dead_letters, self.commit(group, topic, offsets))  # 4
 
     def send(self, result: Result) -> list[DeadLetter]:
@@ -130,17 +149,24 @@ class AtLeastOnce(Sender):
             self._send_last(result.checkpoint)
         return dead_letters
 
-    def confirm(self, group: GroupOffsets, topic: Topic, offsets: Offsets) -> None:
+    def confirm(self, group: GroupOffsets, topic: str, offsets: StoredOffsets) -> None:
         self.flush()
 
-    def commit(self, group: GroupOffsets, topic: Topic, offsets: Offsets) -> bool:
+    def commit(self, group: GroupOffsets, topic: str, offsets: StoredOffsets) -> bool:
+        self._copy_offsets(topic, offsets)
+        self.flush()
         return group.commit(topic, offsets)
 
     def abandon(self) -> None:
         """Drop what is not delivered yet. The object is not used again."""
-        with contextlib.suppress(KafkaException, SystemError):
+        with contextlib.suppress(KafkaException, SystemError, Stuck):
             self._producer.purge(blocking=False)
             self._producer.poll(0)
+        self._producer.discard()
+
+    def _copy_offsets(self, topic: str, offsets: StoredOffsets) -> None:
+        for output in self.offsets_topic.changes(topic, offsets) if self.offsets_topic else ():
+            self.produce(*output)
 
     def _send_last(self, output: Output) -> None:
         self.flush()
@@ -181,9 +207,15 @@ class Transactions(AtLeastOnce):
     how a worker recovers from any failure, including a commit whose outcome it never learned.
     """
 
-    def __init__(self, cluster: Cluster, role: str, topics: list[str], transactional_id: str) -> None:
-        overrides = {"transactional.id": transactional_id, "transaction.timeout.ms": DELIVERY_SECONDS * 1000}
-        super().__init__(cluster, role, topics, overrides)
+    def __init__(
+        self,
+        cluster: Cluster,
+        role: str,
+        topics: list[str],
+        transactional_id: str,
+        offsets_topic: OffsetsTopic | None = None,
+    ) -> None:
+        super().__init__(cluster, role, topics, offsets_topic, transactional_id)
         with attempt("start transactions (on a broker that has none, use --delivery at-least-once)"):
             self._producer.init_transactions(cluster.timeout)
 
@@ -192,19 +224,20 @@ class Transactions(AtLeastOnce):
             self._producer.begin_transaction()
         return super().send(result)
 
-    def confirm(self, group: GroupOffsets, topic: Topic, offsets: Offsets) -> None:
+    def confirm(self, group: GroupOffsets, topic: str, offsets: StoredOffsets) -> None:
+        self._copy_offsets(topic, offsets)
         with attempt("add offsets to a transaction"):
             self._producer.send_offsets_to_transaction(
-                group.to_commit(topic, offsets), group.group_metadata(), DELIVERY_SECONDS
+                to_commit(topic, offsets), group.group_metadata(), self._seconds
             )
 
-    def commit(self, group: GroupOffsets, topic: Topic, offsets: Offsets) -> bool:
+    def commit(self, group: GroupOffsets, topic: str, offsets: StoredOffsets) -> bool:
         with attempt("commit a transaction"):  # It fails unless every message was delivered.
-            self._producer.commit_transaction(DELIVERY_SECONDS)
+            self._producer.commit_transaction(self._seconds)
         return True
 
     def abandon(self) -> None:
-        with contextlib.suppress(KafkaException, SystemError):  # The broker aborts it in time if we can't.
+        with contextlib.suppress(KafkaException, SystemError, Stuck):  # The broker aborts it if we can't.
             self._producer.abort_transaction(2)
         super().abandon()
 
@@ -213,8 +246,12 @@ class Transactions(AtLeastOnce):
 
 
 def open_delivery(
-    cluster: Cluster, role: str, topics: list[str], transactional_id: str | None
+    cluster: Cluster,
+    role: str,
+    topics: list[str],
+    transactional_id: str | None,
+    offsets_topic: OffsetsTopic | None,
 ) -> AtLeastOnce:
     if transactional_id and cluster.settings.delivery == "exactly-once":
-        return Transactions(cluster, role, topics, transactional_id)
-    return AtLeastOnce(cluster, role, topics)
+        return Transactions(cluster, role, topics, transactional_id, offsets_topic)
+    return AtLeastOnce(cluster, role, topics, offsets_topic)

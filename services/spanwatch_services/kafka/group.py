@@ -4,7 +4,8 @@ The member reads no records; a `Reader` does. So rebalance callbacks run only in
 between batches, and do nothing but record the change.
 """
 
-from contextlib import suppress
+import re
+from collections.abc import Callable
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
@@ -12,8 +13,31 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.errors import Outage, Rebalance
 from spanwatch_services.kafka.cluster import Cluster, Topic, attempt, failure
+from spanwatch_services.kafka.deadlines import Stuck
+from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.logs import log
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import Fingerprint, StoredOffset, StoredOffsets
+
+# An offset's metadata: TOPIC_ID [@OFFSET,TIMESTAMP,DIGEST] [the service's own]
+_METADATA = re.compile(r"(\S*) ?(?:@(\d+),(-?\d+),(\d+) ?)?(.*)", re.DOTALL)
+
+
+def to_commit(topic: str, offsets: StoredOffsets) -> list[TopicPartition]:
+    entries = []
+    for partition, (offset, topic_id, last, metadata) in offsets.items():
+        fingerprint = f"@{last.offset},{last.timestamp},{last.digest} " if last else ""
+        entries.append(
+            TopicPartition(topic, partition, offset, f"{topic_id} {fingerprint}{metadata}".rstrip())
+        )
+    return entries
+
+
+def _parse(entry: TopicPartition) -> StoredOffset:
+    match = _METADATA.fullmatch(entry.metadata or "")
+    assert match is not None
+    topic_id, *numbers, metadata = match.groups()
+    last = Fingerprint(*map(int, numbers)) if numbers[0] else None
+    return StoredOffset(entry.offset, topic_id, last, metadata)
 
 
 class GroupOffsets:
@@ -22,7 +46,10 @@ class GroupOffsets:
     def __init__(self, cluster: Cluster, group: str, **overrides: Any) -> None:
         self._timeout = cluster.timeout
         self._consumer = cluster.consumer(group, **overrides)
-        self.offset_metadata = ""  # Committed with the offsets, and read back by `committed`.
+
+    @property
+    def is_stuck(self) -> bool:
+        return self._consumer.is_stuck
 
     def poll(self) -> None:
         while (event := self._consumer.poll(0)) is not None:
@@ -35,7 +62,7 @@ class GroupOffsets:
             if error.code() != error._PARTITION_EOF:
                 log.warning("consumer group: %s", error.str())
 
-    def committed(self, topic: Topic, partitions: set[int]) -> Offsets:
+    def committed(self, topic: Topic, partitions: set[int]) -> StoredOffsets:
         """Waits for any open transaction that holds offsets of these partitions."""
         try:
             found = self._consumer.committed(
@@ -48,32 +75,37 @@ class GroupOffsets:
         for entry in found:
             if entry.error is not None:
                 raise failure(entry.error, "read the group's offsets")
-        offsets, self.offset_metadata = {}, ""
-        for entry in found:
-            if entry.offset >= 0:
-                topic_id, _, metadata = (entry.metadata or "").partition(" ")
-                offsets[entry.partition] = entry.offset if topic_id in ("", topic.id) else 0
-                self.offset_metadata = self.offset_metadata or metadata
-        return offsets
+        return {entry.partition: _parse(entry) for entry in found if entry.offset >= 0}
 
-    def to_commit(self, topic: Topic, offsets: Offsets) -> list[TopicPartition]:
-        """Offsets to commit, with the topic's id, so that they can't apply to a later topic of that name."""
-        metadata = f"{topic.id} {self.offset_metadata}".rstrip()
-        return [TopicPartition(topic.name, p, offset, metadata) for p, offset in offsets.items()]
+    def stored(
+        self,
+        topic: Topic,
+        partitions: set[int],
+        offsets_topic: OffsetsTopic | None,
+        keep_alive: Callable[[], None] = lambda: None,
+    ) -> StoredOffsets:
+        """The committed offsets, and their copies if Kafka has forgotten any.
+
+        If one of these partitions has none, those of the others come too: only a new group has none at all.
+        """
+        found = self.committed(topic, partitions)
+        if partitions <= found.keys():
+            return found
+        copies = offsets_topic.read(topic.name, keep_alive) if offsets_topic else {}
+        return copies | self.committed(topic, set(topic.ends))
 
     def group_metadata(self) -> Any:
         """What a transaction shows the broker when it commits offsets."""
         return self._consumer.consumer_group_metadata()
 
-    def commit(self, topic: Topic, offsets: Offsets) -> bool:
+    def commit(self, topic: str, offsets: StoredOffsets) -> bool:
         """Commit outside a transaction. False means not yet."""
         with attempt("commit offsets"):
-            self._consumer.commit(offsets=self.to_commit(topic, offsets), asynchronous=False)
+            self._consumer.commit(offsets=to_commit(topic, offsets), asynchronous=False)
         return True
 
     def close(self) -> None:
-        with suppress(KafkaException, SystemError):  # Seen in mid-rebalance. The session ends by itself.
-            self._consumer.close()
+        self._consumer.discard(close=True)
 
 
 class Group(GroupOffsets):
@@ -84,7 +116,7 @@ class Group(GroupOffsets):
         self.joined = False
         self.losses = 0  # Times that the group went on without us, so that others may have done our work.
         self._group_metadata: Any = None
-        self._unconfirmed: tuple[Topic, Offsets] | None = None
+        self._unconfirmed: tuple[str, StoredOffsets] | None = None
         self._consumer.subscribe(
             [topic], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_lost
         )
@@ -95,10 +127,12 @@ class Group(GroupOffsets):
             raise Rebalance
         return self._group_metadata
 
-    def commit(self, topic: Topic, offsets: Offsets) -> bool:
+    def commit(self, topic: str, offsets: StoredOffsets) -> bool:
         """A failure, which is usual during a rebalance, loses nothing: the work itself is done."""
         try:
             super().commit(topic, offsets)
+        except Stuck:
+            raise
         except Outage as outage:
             log.debug("%s", outage)
             self._unconfirmed = (topic, offsets)

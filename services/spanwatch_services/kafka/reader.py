@@ -6,14 +6,21 @@ from functools import partial
 from itertools import filterfalse
 
 from confluent_kafka import KafkaError, Message, TopicPartition
+from xxhash import xxh3_64_intdigest
 
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Cluster, attempt, failure
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import Fingerprint, Fingerprints, Offsets
 
 IDLE_SECONDS = 0.1
 BATCH_BYTES = 32 * 2**20  # Roughly: the first record stands for the others.
 _PIECE = 1024  # Records taken from the client at once, and looked at while in the processor's cache.
+_FAR = 10_000  # Offsets that it is quicker to seek past than to read.
+
+
+def fingerprint(message: Message) -> Fingerprint:
+    digest = xxh3_64_intdigest(message.value() or b"", seed=xxh3_64_intdigest(message.key() or b""))
+    return Fingerprint(message.offset() or 0, message.timestamp()[1], digest)
 
 
 class Reader:
@@ -21,20 +28,21 @@ class Reader:
         """`group` is never joined; librdkafka insists on a name, and it should be one that we may use."""
         self.topic = topic
         self.positions: Offsets = {}
+        self.fingerprints: Fingerprints = {}  # Of the last record before each position.
         self._fetching: set[int] = set()
         self._timeout = cluster.timeout
         self._connect = partial(cluster.consumer, group)
         self._consumer = self._connect()
         self._stalls: dict[int, tuple[int, int]] = {}  # Each position, and the reads that have left it there.
 
-    def seek(self, offsets: Offsets) -> None:
+    def seek(self, offsets: Offsets, fingerprints: Fingerprints | None = None) -> None:
         """Read these partitions, and no others, from these offsets."""
         self._fetch(set())
-        self.positions = dict(offsets)
+        self.positions, self.fingerprints = dict(offsets), dict(fingerprints or {})
 
     def reset(self) -> None:
         """Read nothing, and forget the topic. A client that knew its predecessor may never fetch from it."""
-        if self.positions:
+        if self.positions or self._consumer.is_stuck:
             self.close()
             self._consumer, self._fetching, self._stalls, self.positions = self._connect(), set(), {}, {}
 
@@ -66,14 +74,34 @@ class Reader:
         return messages
 
     def read_to(self, ends: Offsets, limit: int = 10_000) -> Iterator[list[Message]]:
-        """Yield batches until every partition has reached its offset in `ends`."""
+        """Yield batches until every partition has reached its offset in `ends`.
+
+        The positions and fingerprints go with each batch. Call `seek` before reading any further.
+        """
         while behind := {p for p, position in self.positions.items() if position < ends[p]}:
+            earlier = dict(self.fingerprints)
             messages = self.read(limit, paused=self.positions.keys() - behind)
             self.check_progress(ends)
-            yield [m for m in messages if m.offset() < ends[m.partition()]]  # type: ignore[index, operator]
+            if overrun := {p: ends[p] for p in behind if self.positions[p] > ends[p]}:
+                messages = [m for m in messages if m.offset() < ends[m.partition()]]  # type: ignore[index, operator]
+                last = {message.partition() or 0: message for message in messages}
+                self.positions |= overrun
+                self.fingerprints = earlier | {p: fingerprint(message) for p, message in last.items()}
+            yield messages
+
+    def pick(self, partition: int, offsets: Set[int]) -> Iterator[Message]:
+        """The records at these offsets of one partition, which must lie within its log."""
+        left = sorted(offsets, reverse=True)
+        while left:
+            first = last = left.pop()
+            while left and left[-1] - last < _FAR:
+                last = left.pop()
+            self.seek({partition: first})
+            for messages in self.read_to({partition: last + 1}):
+                yield from (message for message in messages if message.offset() in offsets)
 
     def close(self) -> None:
-        self._consumer.close()
+        self._consumer.discard(close=True)
 
     def _fetch(self, partitions: set[int]) -> None:
         """Pausing is unassigning: unlike librdkafka's own pause, that leaves no state behind."""
@@ -91,6 +119,7 @@ class Reader:
         messages = list(filterfalse(Message.error, events)) if notices else events
         for partition, last in {message.partition(): message for message in messages}.items():
             self.positions[partition] = last.offset() + 1  # type: ignore[index, operator]
+            self.fingerprints[partition] = fingerprint(last)  # type: ignore[index]
         for notice in notices:
             self._on_event(notice, notice.error())  # type: ignore[arg-type]
         return messages

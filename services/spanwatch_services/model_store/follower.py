@@ -1,14 +1,17 @@
 """Keeps a process's snapshot current, from a background thread, while the old one goes on labeling."""
 
+import threading
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch.labeling import Snapshot
 from spanwatch_services.logs import log
-from spanwatch_services.model_store.snapshot_store import Catalog, Entry, SnapshotStore
+from spanwatch_services.model_store.pins import lost_snapshot
+from spanwatch_services.model_store.snapshot_store import Catalog, Entry, Pin, SnapshotStore
 from spanwatch_services.stored_json import Damaged
 from spanwatch_services.worker.metrics import DEPENDENCY_UP
 
@@ -30,12 +33,13 @@ def report(snapshot: Snapshot, published: float) -> None:
 
 
 class Follower:
-    def __init__(self, store: SnapshotStore, use: Callable[[Snapshot], None], role: str) -> None:
+    def __init__(self, store: SnapshotStore, use: Callable[[Snapshot | None], None], role: str) -> None:
         self._use = use
         self._store = store
         self._entry: Entry | None = None
         self._refused: tuple[Entry, float] | None = None
-        self._pinned_at = 0.0  # When the pin that we follow was set, if there is one.
+        self.pin = Pin()  # The latest decision that we know of.
+        self._lock = threading.RLock()
         self._confirmed = time.monotonic()
         self._redis_up = DEPENDENCY_UP.labels(role, "redis")
         STALE.set_function(lambda: time.monotonic() - self._confirmed)
@@ -43,24 +47,38 @@ class Follower:
     def poll(self) -> None:
         """Never fails: whatever happens to Redis, the snapshot that we have is still good."""
         try:
-            self._follow(self._store.catalog())
+            with self._lock:
+                self._follow(self._store.catalog())
         except SpanwatchError as error:
             log.warning("%s; keeping the current snapshot, if any", error)
             self._redis_up.set(isinstance(error, BadModel))
         else:
             self._redis_up.set(1)
 
+    def remember(self, pin: Pin) -> None:
+        """Obey a decision that Redis may have lost, even if that leaves no snapshot to use."""
+        with self._lock:
+            if pin.decided <= self.pin.decided:
+                return
+            self.pin = pin
+            self.poll()
+            if self._entry and self.pin.id not in (None, self._entry.id):
+                self._entry = None
+                self._use(None)
+
     def _follow(self, catalog: Catalog) -> None:
-        if self._entry and not catalog.pinned and catalog.decided < self._pinned_at:
-            log.error(
-                "Redis has lost the pin; keeping %s. Repair the model, then `model unpin`", self._entry.id
-            )
-            return
-        self._pinned_at = catalog.decided if catalog.pinned else 0.0
+        if catalog.decided >= self.pin.decided:
+            self.pin = catalog.pin
+        else:
+            if self.pin.id:
+                log.error("Redis has lost the pin; holding to %s", self.pin.id)
+            catalog = replace(catalog, pinned=self.pin.id)
         PINNED.set(catalog.pinned is not None)
         wanted, current = catalog.wanted(), self._entry
         if wanted is None:
-            if current is None:
+            if catalog.pinned:
+                log.error("%s", lost_snapshot(catalog.pinned))
+            elif current is None:
                 self._confirmed = time.monotonic()
             return
         if current and wanted.id == current.id:

@@ -6,8 +6,9 @@ from spanwatch.labeling import Snapshot
 from spanwatch_services.logs import log
 from spanwatch_services.model_store import follower
 from spanwatch_services.model_store.model_files import load_model
+from spanwatch_services.model_store.pins import lost_snapshot
 from spanwatch_services.model_store.redis_blobs import Storage
-from spanwatch_services.model_store.snapshot_store import SnapshotStore
+from spanwatch_services.model_store.snapshot_store import Pin, SnapshotStore
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.worker import health
 
@@ -21,7 +22,8 @@ class LiveModel:
     def __init__(self, settings: Settings, role: str) -> None:
         self._settings = settings
         self._role = role
-        self.snapshot: Snapshot | None = None  # Once set, it is only ever replaced, in one assignment.
+        self.snapshot: Snapshot | None = None  # Once set, only `remember` can take it away.
+        self._follower: follower.Follower | None = None
 
     def start(self, stop: threading.Event) -> None:
         """Load the model file, or else follow Redis from a background thread until `stop` is set."""
@@ -32,13 +34,24 @@ class LiveModel:
         store = SnapshotStore(Storage(self._settings))
         if store.catalog().wanted() is None:
             log.info("no snapshot yet; waiting for a trainer to publish one")
-        following = follower.Follower(store, self._use, self._role)
-        following.poll()
-        health.repeat(following.poll, follower.POLL_SECONDS, stop)
+        self._follower = follower.Follower(store, self._use, self._role)
+        self._follower.poll()
+        health.repeat(self._follower.poll, follower.POLL_SECONDS, stop)
 
     def problem(self) -> str | None:
         """Why nothing can be labeled yet, if so."""
-        return "waiting for a first snapshot" if self.snapshot is None else None
+        if self.snapshot is not None:
+            return None
+        return lost_snapshot(self.pin.id) if self.pin.id else "waiting for a first snapshot"
 
-    def _use(self, snapshot: Snapshot) -> None:
+    @property
+    def pin(self) -> Pin:
+        return self._follower.pin if self._follower else Pin()
+
+    def remember(self, pin: Pin) -> None:
+        """Obey a pin that an earlier process saw, and that Redis may have lost since."""
+        if self._follower:
+            self._follower.remember(pin)
+
+    def _use(self, snapshot: Snapshot | None) -> None:
         self.snapshot = snapshot

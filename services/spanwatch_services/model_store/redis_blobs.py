@@ -14,6 +14,7 @@ from xxhash import xxh3_64_intdigest
 from spanwatch.errors import SpanwatchError
 from spanwatch_services import stored_json
 from spanwatch_services.errors import Conflict, RedisOutage
+from spanwatch_services.logs import log
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.stored_json import Damaged
 
@@ -56,6 +57,7 @@ def retry_races(action: Callable[[], T]) -> T:
 class Storage:
     def __init__(self, settings: Settings) -> None:
         self._prefix = f"{settings.name}:"
+        self._timeout = settings.connect_timeout
         try:
             # No retries: a write that timed out may have landed, and only the caller can find out.
             self.client: Any = redis.Redis.from_url(
@@ -96,6 +98,14 @@ class Storage:
             # After a failover, our connections may lead to what is now a replica.
             self.client.connection_pool.disconnect(inuse_connections=False)
             raise RedisOutage(f"{server} failed: {error}") from None
+
+    def wait_for_replicas(self) -> None:
+        """After a command's write that nothing could make again, so that a failover doesn't undo it."""
+        # A user may lack the right to either command, and a managed server may lack the command.
+        with self.attempt(), suppress(redis.ResponseError):
+            replicas = self.client.info("replication").get("connected_slaves", 0)
+            if replicas and self.client.wait(replicas, int(self._timeout * 500)) < replicas:
+                log.warning("a replica of Redis has not confirmed this, so a failover could undo it")
 
     def get(self, suffix: str) -> bytes | None:
         with self.attempt():

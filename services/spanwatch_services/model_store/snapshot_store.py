@@ -6,7 +6,8 @@ NAME:snapshot:<id>   a snapshot, in chunks
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -31,14 +32,25 @@ class Entry(msgspec.Struct, frozen=True):
     superseded: float | None = None  # When the next one was published.
 
 
+class Pin(NamedTuple):
+    """The last `model pin` or `model unpin`."""
+
+    id: str | None = None
+    decided: float = 0
+
+
 class Catalog(msgspec.Struct, frozen=True):
     format: int = FORMAT
     entries: list[Entry] = []  # Oldest first.
     pinned: str | None = None
     decided: float = 0  # When someone last pinned or unpinned. It goes back only if Redis loses that.
 
+    @property
+    def pin(self) -> Pin:
+        return Pin(self.pinned, self.decided)
+
     def wanted(self) -> Entry | None:
-        """The snapshot that classifiers should use."""
+        """The snapshot that classifiers should use. None if there is none, or the pinned one is lost."""
         return next((entry for entry in reversed(self.entries) if self.pinned in (None, entry.id)), None)
 
 
@@ -88,7 +100,10 @@ class SnapshotStore:
         return Catalog() if raw is None else self._storage.decode(CATALOG, raw, Catalog)
 
     def load(self, entry: Entry) -> Snapshot:
-        return Snapshot.from_bytes(self._storage.read(entry.blob))
+        return Snapshot.from_bytes(self.read(entry))
+
+    def read(self, entry: Entry) -> bytes:
+        return self._storage.read(entry.blob)
 
     def is_whole(self, entry: Entry) -> bool:
         with self._storage.attempt():
@@ -121,10 +136,29 @@ class SnapshotStore:
 
         pinned = self._update(choose).wanted()
         assert pinned is not None
+        self._storage.wait_for_replicas()
         return pinned
 
     def unpin(self) -> None:
         self._update(lambda catalog: _with_pin(catalog, None))
+        self._storage.wait_for_replicas()
+
+    def restore_pin(self, pin: Pin, copy: tuple[Entry, bytes] | None) -> None:
+        """Write back a decision, and the pinned snapshot if it is given, unless someone has decided since."""
+        with ExitStack() as stack:
+            entry = None
+            if copy is not None:
+                entry = replace(copy[0], blob=stack.enter_context(self._storage.staged("snapshot", copy[1])))
+
+            def restore(catalog: Catalog) -> Catalog:
+                if catalog.decided <= pin.decided:
+                    catalog = replace(catalog, pinned=pin.id, decided=pin.decided)
+                if entry is None:
+                    return catalog
+                others = [other for other in catalog.entries if other.id != entry.id]
+                return replace(catalog, entries=sorted([entry, *others], key=lambda each: each.time))
+
+            self._update(restore, adopt=entry.blob if entry else None)
 
     def _update(
         self, edit: Callable[[Catalog], Catalog], *watched: str, adopt: Blob | None = None

@@ -17,7 +17,7 @@ from msgspec.structs import asdict, replace
 from spanwatch.labeling import Model
 from spanwatch_services.errors import Conflict
 from spanwatch_services.model_store.redis_blobs import FORMAT, Blob, Storage, retry_races, split
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import Fingerprints, Offsets
 from spanwatch_services.stored_json import Damaged
 
 HEAD = "state"
@@ -49,6 +49,10 @@ class Progress(msgspec.Struct, frozen=True):
     replayable: bool = True  # False if the model holds records from no topic, as after an import.
     earlier: dict[str, Offsets] = {}  # How far they reach into other topics, by id.
     skipped: Offsets = {}  # Where they begin, in the partitions whose first records `from` passed over.
+    topic_name: str = ""
+    fingerprints: Fingerprints = {}  # They go with `offsets`.
+    learned: dict[int, list[tuple[int, int]]] = {}  # Ranges of offsets that held no refused record.
+    replaced: float = 0  # When someone last imported or rebuilt. It goes back only if Redis loses that.
 
     @property
     def is_foreign(self) -> bool:
@@ -165,6 +169,7 @@ class StateStore:
                 self._swap(head, adopt=log)
 
             retry_races(swap)
+        self._storage.wait_for_replicas()
 
     def _write_base(self, model: Model, progress: Progress) -> None:
         with self._storage.staged("log", _framed(model.to_bytes())) as log:

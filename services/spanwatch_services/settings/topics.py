@@ -24,6 +24,7 @@ TOPIC_ROLES = {
     "documents": TopicRole("documents to watch", (DETECTION,)),
     "events": TopicRole("the detector's alerts", (DETECTION,)),
     "frames": TopicRole("the detector's state", (DETECTION,)),
+    "offsets": TopicRole("a copy of the groups' offsets that never expires", (LABELING, DETECTION)),
 }
 
 
@@ -44,6 +45,7 @@ class TopicSettings(ConnectionSettings):
     documents_topic: str | None = _topic("documents")
     events_topic: str | None = _topic("events")
     frames_topic: str | None = _topic("frames")
+    offsets_topic: str | None = _topic("offsets")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,6 +16,12 @@ class WorkerSettings(Group):
     from_: str = setting(
         "earliest", "Where a new group starts: earliest, latest or an ISO 8601 time (UTC by default)."
     )
+    offset_reset: str | None = setting(
+        None,
+        "Where to go on if stored offsets don't fit the topic: earliest, latest, a time, or stored."
+        " Unset: stop and ask.",
+        example="earliest",
+    )
     delivery: Literal["exactly-once", "at-least-once"] = setting(
         "exactly-once",
         "at-least-once suits a broker without transactions; a crash may repeat output.",
@@ -26,15 +32,18 @@ class WorkerSettings(Group):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.start_time()
+        start_time(self.from_)
+        if self.offset_reset not in (None, "stored"):
+            start_time(self.offset_reset, "offset_reset must be stored,")
 
-    def start_time(self) -> float | None:
-        """`from` in seconds since the epoch, if it is a time."""
-        if self.from_ in ("earliest", "latest"):
-            return None
-        try:
-            moment = datetime.fromisoformat(self.from_)
-        except ValueError:
-            example = time.strftime("%Y-%m-%dT00:00:00Z")
-            raise SpanwatchError(f"from must be earliest, latest or a time such as {example}") from None
-        return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+
+def start_time(start: str, demand: str = "from must be") -> float | None:
+    """A place to start, in seconds since the epoch, if it is a time."""
+    if start in ("earliest", "latest"):
+        return None
+    try:
+        moment = datetime.fromisoformat(start)
+    except ValueError:
+        example = time.strftime("%Y-%m-%dT00:00:00Z")
+        raise SpanwatchError(f"{demand} earliest, latest or a time such as {example}") from None
+    return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())

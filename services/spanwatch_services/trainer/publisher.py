@@ -9,7 +9,8 @@ from prometheus_client.registry import Collector
 
 from spanwatch.labeling import Model
 from spanwatch_services.logs import log
-from spanwatch_services.model_store.snapshot_store import Entry, SnapshotStore
+from spanwatch_services.model_store.pins import PinKeeper
+from spanwatch_services.model_store.snapshot_store import Catalog, Entry, SnapshotStore
 from spanwatch_services.model_store.state_store import StateStore
 from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
@@ -27,7 +28,7 @@ class Publisher(Collector):
         self._state = state
         self._snapshots = snapshots
         self._cost = 0.0
-        self._next_check = 0.0
+        self.pins = PinKeeper(snapshots)
         self._backlog: Offsets = {}
         self.forget()
 
@@ -35,7 +36,7 @@ class Publisher(Collector):
         self._summary: dict[str, Any] | None = None
         self._published: Entry | None = None
         self._changed_at: float | None = None
-        self._due = 0.0
+        self._due = self._next_check = 0.0
 
     def begin(self, backlog: Offsets) -> None:
         """A model has been loaded, and has the topic to learn up to these offsets."""
@@ -76,16 +77,20 @@ class Publisher(Collector):
         behind = any(head.progress.offsets.get(p, 0) < end for p, end in self._backlog.items())
         return behind and self._newest() is None
 
-    def _newest(self) -> Entry | None:
+    def _catalog(self) -> Catalog:
         try:
-            entries = self._snapshots.catalog().entries
+            return self._snapshots.catalog()
         except Damaged:
-            return None
+            return Catalog()
+
+    def _newest(self) -> Entry | None:
+        entries = self._catalog().entries
         return entries[-1] if entries else None
 
     def _check(self) -> None:
         """Notice, even while no record arrives, that Redis has lost something."""
         self._state.verify()
+        self.pins.check(self._catalog())
         if (ours := self._published) and not (self._newest() == ours and self._snapshots.is_whole(ours)):
             self._published = None
             self.note_change()

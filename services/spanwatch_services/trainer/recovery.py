@@ -2,39 +2,25 @@
 
 from typing import NamedTuple
 
-import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.labeling import Model
+from spanwatch.parsing.times import format_time
+from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Cluster, Topic
 from spanwatch_services.logs import log
 from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.model_store.state_store import Head, Progress, StateStore
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import Offsets, ids_differ, stored_offsets
 from spanwatch_services.settings.settings import Settings
+from spanwatch_services.trainer import recipe
 from spanwatch_services.worker.service import Takeover
-
-FOREIGN, START_UNKNOWN = "not-replayable", "start-unknown"
-_LONGEST_METADATA = 4_000  # A broker refuses offsets that have over 4,096 bytes of metadata.
 
 
 class Learned(NamedTuple):
     model: Model
     progress: Progress
-
-
-def offset_metadata_of(learned: Learned) -> str:
-    """What outlives Redis, beside the group's offsets: how to relearn the model, or that we can't."""
-    skipped = learned.progress.skipped
-    recipe = msgspec.json.encode(asdict(learned.model.options) | ({"skipped": skipped} if skipped else {}))
-    return (
-        FOREIGN
-        if learned.progress.is_foreign
-        else START_UNKNOWN
-        if len(recipe) > _LONGEST_METADATA
-        else recipe.decode()
-    )
 
 
 def check_options(settings: Settings, head: Head | None) -> None:
@@ -56,70 +42,136 @@ def why_not_replayable(cluster: Cluster, topic: Topic) -> str | None:
     return None
 
 
+def lost_replacement(head: Head | None, replaced: float) -> str | None:
+    """`replaced` is when a trainer last saw the model imported or rebuilt."""
+    if head is None or head.progress.replaced >= replaced:
+        return None
+    return (
+        f"Redis has lost the `model import` or `model rebuild` of {format_time(int(replaced))}; run it again,"
+        " or keep the older model by exporting and importing it"
+    )
+
+
 def recover(
     state: StateStore, snapshots: SnapshotStore, takeover: Takeover, in_memory: Learned | None
 ) -> Learned:
     """Claim the state in Redis, writing it first if there is none."""
-    cluster, topic = takeover.cluster, takeover.topic
-    head = state.claim()
-    check_options(cluster.settings, head)
-    if head is not None and (model := state.load()) is not None:
-        return Learned(model, _on_this_topic(head.progress, takeover))
-    if head is None and in_memory is not None:
+    head, remembered = state.claim(), recipe.decode(takeover.offset_metadata)
+    if in_memory and in_memory.progress.replaced < remembered.replaced:  # Another trainer has gone on since.
+        in_memory = None
+    if in_memory and (head is None or lost_replacement(head, in_memory.progress.replaced)):
         log.error("Redis has lost the model; writing it back from memory")
         state.create(*in_memory)
         return Learned(in_memory.model, _on_this_topic(in_memory.progress, takeover))
-    options = head.options if head else {}
-    if head is not None:
-        progress = _rebuild(takeover, {})
-        if cluster.settings.model_options().items() - head.options.items():
+    if problem := lost_replacement(head, remembered.replaced):
+        raise SpanwatchError(problem)
+    settings = takeover.cluster.settings
+    check_options(settings, head)
+    if head is not None and (model := state.load()) is not None:
+        return Learned(model, _on_this_topic(head.progress, takeover))
+
+    if head is not None:  # `model rebuild` asks for this.
+        options, progress = head.options, _rebuild(takeover, {}, head.progress.replaced)
+        if any(options.get(name, ...) != value for name, value in settings.model_options().items()):
             progress = replace(progress, reported={})  # Other options refuse other records.
     elif takeover.committed or snapshots.catalog().entries:
-        reasons = {
-            FOREIGN: f"it held records that {topic.name} never did",
-            START_UNKNOWN: "it began at --from in too many partitions to remember",
-        }
-        if reason := reasons.get(takeover.offset_metadata) or why_not_replayable(cluster, topic):
-            raise SpanwatchError(
-                f"Redis has lost the model and it can't be relearned whole, as {reason}; restore Redis,"
-                " use `spanwatch model import`, or accept the loss with `spanwatch model rebuild --force`"
-            )
-        log.error("Redis has lost the model")
-        options = msgspec.json.decode(takeover.offset_metadata or "{}")
-        skipped = msgspec.convert(options.pop("skipped", {}), Offsets, str_keys=True)
-        # The group stands at 0 in a topic that has been recreated since.
-        progress = _rebuild(takeover, {p: at for p, at in skipped.items() if takeover.committed.get(p)})
+        options, progress = remembered.options, _after_loss(takeover, remembered)
     else:
-        beginnings = cluster.beginnings(topic)
-        skipped = {p: at for p, at in takeover.starts().items() if at > beginnings[p]}
-        progress = Progress(topic.id, skipped=skipped)
-    model = Model(**options | cluster.settings.model_options())
+        options, progress = {}, _first_start(takeover)
+    model = Model(**options | settings.model_options())
     state.create(model, progress)
     return Learned(model, progress)
 
 
-def _rebuild(takeover: Takeover, skipped: Offsets) -> Progress:
+def _first_start(takeover: Takeover) -> Progress:
+    topic, starts = takeover.topic, takeover.starts()
+    beginnings = takeover.cluster.beginnings(topic)
+    skipped = {p: at for p, at in starts.items() if at > beginnings[p]}
+    return Progress(topic.id, starts, skipped=skipped, topic_name=topic.name)
+
+
+def _after_loss(takeover: Takeover, remembered: recipe.Recipe) -> Progress:
+    reasons = {
+        recipe.FOREIGN: f"it held records that {takeover.topic.name} never did",
+        recipe.TOO_LONG: "its options and its starting offsets were too long to keep in Kafka",
+    }
+    reason = reasons.get(remembered.obstacle) or why_not_replayable(takeover.cluster, takeover.topic)
+    if remembered.topic_id and not takeover.topic.id:
+        raise Outage(f"Kafka doesn't tell the id of {takeover.topic.name}, which we need to relearn it")
+    if ids_differ(remembered.topic_id, takeover.topic.id):
+        reason = f"it was learned from a topic before this {takeover.topic.name}"
+    if reason:
+        raise SpanwatchError(
+            f"Redis has lost the model and it can't be relearned whole, as {reason}; restore Redis,"
+            " use `spanwatch model import`, or accept the loss with `spanwatch model rebuild --force`"
+        )
+    log.error("Redis has lost the model")
+    return _rebuild(takeover, remembered.skipped, remembered.replaced)
+
+
+def _rebuild(takeover: Takeover, skipped: Offsets, replaced: float) -> Progress:
     """Relearn all that the topic holds now before any snapshot is published."""
     cluster, topic = takeover.cluster, takeover.topic
     log.warning("relearning %s; classifiers keep their snapshot until that is done", topic.name)
-    starts = cluster.beginnings(topic) | skipped
-    return Progress(topic.id, starts, rebuild_until=topic.ends, reported=takeover.committed, skipped=skipped)
+    return Progress(
+        topic.id,
+        cluster.beginnings(topic) | skipped,
+        rebuild_until=topic.ends,
+        reported=takeover.committed,
+        skipped=skipped,
+        topic_name=topic.name,
+        replaced=replaced,
+    )
 
 
 def _on_this_topic(progress: Progress, takeover: Takeover) -> Progress:
+    """The same progress, in the offsets of the topic that is read now."""
     topic = takeover.topic
     if not progress.offsets:  # An imported model goes on from where the group stands.
-        return replace(progress, topic_id=topic.id, offsets=takeover.committed)
-    if progress.topic_id == topic.id:
-        return progress
+        return replace(progress, topic_id=topic.id, topic_name=topic.name, offsets=takeover.committed)
+    if topic.id in progress.earlier and ids_differ(topic.id, progress.topic_id):
+        return _on_another_topic(progress, topic, progress.earlier[topic.id])
+    stored = stored_offsets(progress.topic_id, progress.offsets, progress.fingerprints)
+    offsets, continues = takeover.locate(stored, progress.topic_name)
+    if not continues:
+        return _on_another_topic(progress, topic, offsets)
+    has_moved = ids_differ(topic.id, progress.topic_id) and any(
+        offsets.get(p) != last.offset + 1 for p, last in progress.fingerprints.items()
+    )
+    if has_moved:  # A copy with other offsets, in which those that we kept mean nothing.
+        progress = replace(
+            progress,
+            rebuild_until=topic.ends if progress.rebuild_until else {},
+            reported={},
+            replayable=progress.replayable and not progress.skipped,
+            skipped={},
+            learned={},
+        )
+    fingerprints = progress.fingerprints if offsets == progress.offsets and not has_moved else {}
+    topic_id = topic.id or progress.topic_id
+    return replace(
+        progress, topic_id=topic_id, topic_name=topic.name, offsets=offsets, fingerprints=fingerprints
+    )
+
+
+def _on_another_topic(progress: Progress, topic: Topic, offsets: Offsets) -> Progress:
+    """A trainer that was given the wrong topic for once must not make the next count the right one again."""
     if progress.rebuild_until:
         raise SpanwatchError(
             f"the model is half rebuilt from another topic than this {topic.name}; go back to that topic,"
             " use `spanwatch model import`, or start afresh with `spanwatch model rebuild --force`"
         )
-    # A trainer that was given the wrong topic for once must not make the next one count the right one again.
+    if not topic.id and any(progress.earlier):
+        raise Outage(f"Kafka doesn't tell the id of {topic.name}, which the model may have learned before")
     log.warning("%s is not the topic that the model last learned from; adding its new records", topic.name)
     earlier = progress.earlier | {progress.topic_id: progress.offsets}
-    offsets = earlier.pop(topic.id, None) or takeover.cluster.beginnings(topic)
-    earlier = {other: reached for other, reached in earlier.items() if any(reached.values())}
-    return Progress(topic.id, offsets, replayable=progress.replayable, earlier=earlier)
+    if topic.id and topic.id in progress.earlier:
+        del earlier[topic.id]
+    return Progress(
+        topic.id,
+        offsets,
+        replayable=progress.replayable,
+        earlier={other: reached for other, reached in earlier.items() if any(reached.values())},
+        topic_name=topic.name,
+        replaced=progress.replaced,
+    )

@@ -3,6 +3,7 @@ publishes snapshots. One is active and any others stand by."""
 
 import threading
 
+from confluent_kafka import Message
 from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
@@ -17,15 +18,12 @@ from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.redis_checks import durability
 from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.model_store.state_store import HEAD, Progress, StateStore
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import Fingerprints, Offsets
 from spanwatch_services.settings.settings import Settings
+from spanwatch_services.trainer import recipe
 from spanwatch_services.trainer.publisher import Publisher
-from spanwatch_services.trainer.recovery import (
-    Learned,
-    check_options,
-    offset_metadata_of,
-    recover,
-)
+from spanwatch_services.trainer.recovery import Learned, check_options, recover
+from spanwatch_services.trainer.replays import LearnedOffsets
 from spanwatch_services.worker import health
 from spanwatch_services.worker.codecs import input_codec
 from spanwatch_services.worker.metrics import DEPENDENCY_UP
@@ -48,6 +46,8 @@ class Trainer(Service):
         self._publisher = Publisher(settings, self._state, self._snapshots)
         self._learned: Learned | None = None
         self._uncommitted = False  # The model holds records past `_learned.progress`.
+        self._learned_offsets = LearnedOffsets({}, {})
+        self._fingerprints: Fingerprints = {}  # Of the last batch.
         self._redis_trouble: str | None = None
 
     def start(self, stop: threading.Event) -> None:
@@ -64,7 +64,9 @@ class Trainer(Service):
         in_memory = None if self._uncommitted else self._learned
         self._learned = recover(self._state, self._snapshots, takeover, in_memory)
         self._uncommitted = False
-        self.offset_metadata = offset_metadata_of(self._learned)
+        self._publisher.pins.remember(recipe.decode(takeover.offset_metadata).pin)
+        self._write_recipe()
+        self._learned_offsets = LearnedOffsets(self._learned.progress.learned, self._learned.progress.offsets)
         self._publisher.begin(backlog=takeover.topic.ends)
         return self._learned.progress.offsets
 
@@ -77,11 +79,9 @@ class Trainer(Service):
         model, progress = self._learned
         refused = []
         for messages in batch.slices():
-            records, sources, unreadable = parse_messages(messages, self._input, self._parser.training_batch)
-            refused += unreadable
-            if records:
-                self._uncommitted = True
-                refused += [DeadLetter(sources[index], error) for index, error in model.learn_batch(records)]
+            for run in self._learned_offsets.runs(messages):
+                refused += self._learn(model, run)
+        self._fingerprints = batch.fingerprints
         for reason in {letter.error.reason for letter in refused if letter.is_before(progress.reported)}:
             log.warning("the rebuild leaves out records (%s), and makes no new dead letters of them", reason)
         return Result(dead_letters=[letter for letter in refused if not letter.is_before(progress.reported)])
@@ -89,6 +89,7 @@ class Trainer(Service):
     def store(self, offsets: Offsets) -> None:
         assert self._learned is not None
         model, progress = self._learned.model, _advanced(self._learned.progress, offsets)
+        progress = replace(progress, fingerprints=self._fingerprints, learned=self._learned_offsets.ranges())
         changed, self._uncommitted = self._uncommitted, False
         self._learned = Learned(model, progress)
         if changed:
@@ -99,7 +100,10 @@ class Trainer(Service):
 
     def finish_batch(self) -> None:
         assert self._learned is not None
+        pin = self._publisher.pins.pin
         self._publisher.tick(self._learned.model)
+        if self._publisher.pins.pin != pin:
+            self._write_recipe()
 
     def stop(self) -> None:
         assert self._learned is not None
@@ -110,6 +114,18 @@ class Trainer(Service):
 
     def problem(self) -> str | None:
         return self._redis_trouble
+
+    def _learn(self, model: Model, messages: list[Message]) -> list[DeadLetter]:
+        records, sources, refused = parse_messages(messages, self._input, self._parser.training_batch)
+        if records:
+            self._uncommitted = True
+            refused += [DeadLetter(sources[index], error) for index, error in model.learn_batch(records)]
+        self._learned_offsets.add(messages, refused)
+        return refused
+
+    def _write_recipe(self) -> None:
+        assert self._learned is not None
+        self.offset_metadata = recipe.encode(*self._learned, self._publisher.pins.pin)
 
     def _check_redis(self) -> None:
         try:

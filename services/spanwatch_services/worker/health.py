@@ -69,17 +69,33 @@ def repeat(action: Callable[[], object], seconds: float, stop: threading.Event) 
 
 
 class Watchdog:
-    """Liveness: the loop has turned lately, whatever the servers are doing. Start-up counts as live."""
+    """Tells other threads whether the consume loop is alive, and whether it gets anywhere."""
 
-    STALLED_SECONDS = 300
+    DEAD_SECONDS = 300
 
-    def __init__(self) -> None:
-        self._last: float | None = None
+    def __init__(self, standstill_seconds: float) -> None:
+        self.doing = "starting"
+        self._standstill_seconds = standstill_seconds
+        self._beaten: float | None = None
+        self._turned: float | None = None
 
     def beat(self) -> None:
-        self._last = time.monotonic()
+        """The loop is not blocked, whatever the servers are doing."""
+        self._beaten = time.monotonic()
+        self._turned = self._turned or self._beaten
 
-    def problem(self) -> str | None:
-        if self._last is not None and time.monotonic() - self._last > self.STALLED_SECONDS:
-            return f"the consume loop has not turned for {self.STALLED_SECONDS} s"
+    def note_turn(self) -> None:
+        """The loop has got through a whole turn."""
+        self._turned = time.monotonic()
+
+    def death(self) -> str | None:
+        """Why the worker is not live. Start-up counts as live."""
+        if self._beaten is not None and time.monotonic() - self._beaten > self.DEAD_SECONDS:
+            return f"the consume loop has not turned for {self.DEAD_SECONDS} s"
+        return None
+
+    def standstill(self) -> str | None:
+        """Why the worker is not ready."""
+        if self._turned is not None and time.monotonic() - self._turned > self._standstill_seconds:
+            return f"the consume loop has stood still for over {self._standstill_seconds:g} s, {self.doing}"
         return None

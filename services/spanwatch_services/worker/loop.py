@@ -4,33 +4,40 @@ It has one way to recover, whatever went wrong: drop everything that is not comm
 producer, and have the service resume from its last commit. A rebalance and a restart take the same path.
 """
 
+import math
 import os
 import signal
 import threading
 import time
 import uuid
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.errors import Outage, Rebalance
-from spanwatch_services.kafka.cluster import Cluster, MissingTopic, Topic
+from spanwatch_services.errors import Conflict, Outage, Rebalance, RedisOutage
+from spanwatch_services.kafka.cluster import MAX_POLL_SECONDS, Cluster, MissingTopic, Topic
 from spanwatch_services.kafka.dead_letters import DeadLetter, FloodWatch
 from spanwatch_services.kafka.delivery import AtLeastOnce, open_delivery
 from spanwatch_services.kafka.group import Group
+from spanwatch_services.kafka.locator import Locator
+from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.kafka.reader import Reader
 from spanwatch_services.logs import log
 from spanwatch_services.memory import freeze_loaded_objects
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import Fingerprints, Offsets, StoredOffsets, ids_differ, stored_offsets
 from spanwatch_services.worker import health
 from spanwatch_services.worker.batch_size import BatchSizer
 from spanwatch_services.worker.metrics import WorkerMetrics
 from spanwatch_services.worker.service import Batch, Service, Takeover
+from spanwatch_services.worker.starting_point import StartingPoint
 
 WATCH_SECONDS = 1
 ID_TRUST_SECONDS = 0.25  # Less than the half second for which a consumer rests when its topic vanishes.
 LONGEST_BACKOFF_SECONDS = 3
+LEAST_STANDSTILL_SECONDS = 5
+RENEW_SECONDS = MAX_POLL_SECONDS + 10  # Of failing, after which the clients themselves are suspect.
 STOP_SECONDS = 45  # After a broker outage, a call to the Kafka client can block for longer than that.
 
 
@@ -72,13 +79,15 @@ class Loop:
         self.cluster = Cluster(settings)
         self.output_topics = [settings.topic(role) for role in (*service.writes, "dead-letters")]
         self.metrics = WorkerMetrics(service.role, settings.name, self.output_topics)
-        self.watchdog = health.Watchdog()
+        self.watchdog = health.Watchdog(max(LEAST_STANDSTILL_SECONDS, 1.5 * settings.connect_timeout))
         self.flood = FloodWatch()
         instance = "" if service.single else f".{uuid.uuid4().hex}"
         self.transactional_id = f"{settings.name}.{service.role}{instance}" if service.transactional else None
         self.assignment: Assignment | None = None
         self.delivery: AtLeastOnce | None = None
-        self.committed: Offsets = {}
+        self.committed: StoredOffsets = {}
+        self.fingerprints: Fingerprints = {}  # They go with the offsets that the service last asked for.
+        self.renew_at = math.inf
         self.id_trusted_until = 0.0
         self.batch_sizer = BatchSizer(settings.batch_size, service.batch_seconds)
         self.is_started = False
@@ -88,6 +97,7 @@ class Loop:
     def run(self) -> None:
         self._start()
         watcher = health.repeat(self._watch_topic, WATCH_SECONDS, self.stop)
+        health.repeat(self._report_standstill, WATCH_SECONDS, self.stop)
         backoff = 0.0
         try:
             while not self.stop.wait(backoff):
@@ -108,8 +118,11 @@ class Loop:
         log.info("stopped")
 
     def turn(self) -> None:
+        self.watchdog.doing = "finding its partitions and its place in them"
+        self._renew_suspect_clients()
         self._keep_alive()
         self._follow_assignment()
+        self.watchdog.doing = "reading"
         messages = self.reader.read(
             self.batch_sizer.records, self.service.linger, self.service.paused(self.reader.positions.keys())
         )
@@ -118,40 +131,52 @@ class Loop:
             self._check_topic_id()
         if self.reader.positions:
             began = time.monotonic()
-            batch = Batch(messages, dict(self.reader.positions), self._caught_up_at())
+            positions, fingerprints = dict(self.reader.positions), dict(self.reader.fingerprints)
+            batch = Batch(messages, positions, self._caught_up_at(), fingerprints)
+            self.watchdog.doing = "processing a batch"
             result = self.service.process(batch)
+            self.watchdog.doing = "committing a batch"
             letters = self.commit(result, batch.offsets if result.offsets is None else result.offsets)
             seconds = time.monotonic() - began
             self._count(batch, result, letters, seconds)
             self.batch_sizer.observe(len(messages), seconds)
+            self.watchdog.doing = "finishing a batch"
             self.service.finish_batch()
+        self.watchdog.note_turn()
         if not self.group.joined:
             self.trouble = self.trouble or "waiting to rejoin the consumer group"
-        elif self.trouble:
+            return
+        self.renew_at = time.monotonic() + RENEW_SECONDS
+        if self.trouble:
             log.info("running")
             self.trouble = None
 
     def commit(self, result: Result, offsets: Offsets) -> list[DeadLetter]:
         """Returns the dead letters that were sent."""
         assert self.delivery is not None
-        if offsets == self.committed and result.is_empty:
+        for partition, last in self.reader.fingerprints.items():
+            if last.offset < offsets.get(partition, 0):
+                self.fingerprints[partition] = last
+        stored = stored_offsets(self.topic.id, offsets, self.fingerprints, self.service.offset_metadata)
+        if stored == self.committed and result.is_empty:
             self.delivery.poll()
             return []
-        delivered = self.delivery.commit_batch(result, self.group, self.topic, offsets, self.service.store)
+        store = partial(self.service.store, offsets)
+        delivered = self.delivery.commit_batch(result, self.group, self.topic.name, stored, store)
         if delivered.has_committed_offsets:
-            self.committed = dict(offsets)
+            self.committed = stored
         self.metrics.last_commit.set_to_current_time()
         return delivered.dead_letters
 
     def problem(self) -> str | None:
         """Why /readyz fails, if it does."""
-        problem = self.trouble or self.kafka_trouble or self.service.problem()
+        problem = self.trouble or self.kafka_trouble or self.watchdog.standstill() or self.service.problem()
         return self.settings.conceal(str(problem)) if problem else None
 
     def _start(self) -> None:
         """Fail at once on a wrong address or a missing topic; later the same faults are outages."""
         settings, service = self.settings, self.service
-        probes = {"/livez": self.watchdog.problem, "/readyz": self.problem}
+        probes = {"/livez": self.watchdog.death, "/readyz": self.problem}
         port = health.serve(settings.metrics_host, settings.metrics_port, probes)
         self.metrics.ready.set_function(lambda: self.problem() is None)
         self.metrics.kafka_up.set_function(lambda: self.kafka_trouble is None)
@@ -163,9 +188,26 @@ class Loop:
         freeze_loaded_objects()
         self.is_started = True
         self.reader = Reader(self.cluster, service.role, self.topic.name)
-        self.group = Group(self.cluster, service.role, self.topic.name)
+        self._join()
         address = f"http://{settings.metrics_host}:{port}/metrics"
         log.info("%s started on %s; metrics at %s", service.role, self.topic.name, address)
+
+    def _join(self) -> None:
+        self.group = Group(self.cluster, self.service.role, self.topic.name)
+        self.renew_at = time.monotonic() + RENEW_SECONDS
+
+    def _renew_suspect_clients(self) -> None:
+        """Each outage brings a new producer and reader. The member stays longer, to spare a rebalance."""
+        if self.group.is_stuck or time.monotonic() > self.renew_at:
+            log.warning("joining the group again, with new Kafka clients")
+            self.assignment = None
+            self.cluster.renew_admin()
+            self.group.close()
+            self._join()
+
+    def _report_standstill(self) -> None:
+        if standstill := self.watchdog.standstill():
+            log.warning("%s", standstill)
 
     def _keep_alive(self) -> None:
         self.watchdog.beat()
@@ -176,7 +218,7 @@ class Loop:
         topic, partitions = self.latest, self.group.partitions
         if self.service.single:
             partitions = frozenset(topic.ends if 0 in partitions else ())
-        return Assignment(topic.id, partitions.intersection(topic.ends), self.group.losses)
+        return Assignment(topic.id or self.topic.id, partitions.intersection(topic.ends), self.group.losses)
 
     def _follow_assignment(self) -> None:
         if isinstance(self.kafka_trouble, MissingTopic):
@@ -199,48 +241,52 @@ class Loop:
         self.assignment = wanted
 
     def _resume(self, partitions: set[int]) -> None:
+        cluster, service, topic = self.cluster, self.service, self.topic
         if self.delivery is None:
+            offsets_topic = OffsetsTopic.open(cluster, service.role)
             self.delivery = open_delivery(
-                self.cluster, self.service.role, self.output_topics, self.transactional_id
+                cluster, service.role, self.output_topics, self.transactional_id, offsets_topic
             )
-        committed = self.group.committed(self.topic, partitions)
-        limit = self.delivery.max_message_bytes
+        point = StartingPoint(cluster, topic, self.first_seen, self.metrics)
+        locator = Locator(cluster, service.role, topic, self._keep_alive)
+        stored = self.group.stored(topic, partitions, self.delivery.offsets_topic, self._keep_alive)
+        if not stored and not service.single:
+            stored = self._start_group(partitions, point, locator)
+        owned = {partition: entry for partition, entry in stored.items() if partition in partitions}
         takeover = Takeover(
-            self.cluster,
-            self.topic,
-            committed,
-            limit,
-            self._keep_alive,
-            self.group.offset_metadata,
-            self._starts,
+            cluster,
+            topic,
+            committed=locator.locate(owned).offsets,
+            max_message_bytes=self.delivery.max_message_bytes,
+            keep_alive=self._keep_alive,
+            offset_metadata=[entry.metadata for _, entry in sorted(stored.items()) if entry.metadata],
+            starts=point.of_new_group,
+            locate=locator.locate,
         )
-        stored = self.service.resume(takeover)
-        self.group.offset_metadata = self.service.offset_metadata
-        self.reader.seek(self._starting_offsets(partitions, stored))
+        resumed = service.resume(takeover)
+        if not (stored or resumed):
+            resumed = point.of_new_group()
+        offsets = point.within_log(partitions, resumed)
+        self.fingerprints = locator.fingerprints(offsets)
+        self.reader.seek(offsets, self.fingerprints)
         self.committed = {}  # So the starting point is committed at once, and `from` applies only once.
-        log.info("reading %s from offsets %s", self.topic.name, self.reader.positions)
+        log.info("reading %s from offsets %s", topic.name, self.reader.positions)
 
-    def _starts(self) -> Offsets:
-        return self.cluster.starts(self.first_seen) if self.topic.id == self.first_seen.id else {}
-
-    def _starting_offsets(self, partitions: set[int], stored: Offsets) -> Offsets:
-        topic = self.topic
-        beginnings, highs = self.cluster.beginnings(topic), self.cluster.high_watermarks(topic)
-        # `from` is for a new group. A partition that appeared since then is read whole.
-        is_new_group = not (self.service.single and stored)
-        starts = self._starts() if is_new_group and partitions - stored.keys() else {}
-        offsets = {}
-        for partition in sorted(partitions):
-            offset = stored.get(partition, starts.get(partition, beginnings[partition]))
-            offsets[partition] = min(max(offset, beginnings[partition]), highs[partition])
-            if (expired := offsets[partition] - offset) > 0:
-                self.metrics.skipped.inc(expired)
-                log.error(
-                    "%d offsets of %s[%d] expired before they were read", expired, topic.name, partition
-                )
-            elif expired < 0:
-                log.error("%s[%d] has lost its last %d offsets", topic.name, partition, -expired)
-        return offsets
+    def _start_group(self, partitions: set[int], point: StartingPoint, locator: Locator) -> StoredOffsets:
+        """One member commits the start of every partition. So one with no offset has been added since."""
+        assert self.delivery is not None
+        if 0 not in partitions:
+            raise Rebalance("the member that has partition 0 has yet to start the new group")
+        if self.delivery.offsets_topic is None:
+            starts = point.of_group_that_may_have_expired(self.output_topics[0])
+        else:
+            starts = point.of_new_group()
+        stored = stored_offsets(self.topic.id, starts, locator.fingerprints(starts))
+        if not self.delivery.commit_batch(
+            Result(), self.group, self.topic.name, stored
+        ).has_committed_offsets:
+            raise Rebalance
+        return stored
 
     def _drop_uncommitted(self, outage: Outage) -> None:
         if isinstance(outage, Rebalance):
@@ -249,6 +295,8 @@ class Loop:
             log.warning("%s; will resume from the last commit", outage)
             self.trouble = str(outage)
             self.batch_sizer.halve()  # In case the batch itself was the trouble, by outlasting a transaction.
+        if isinstance(outage, RedisOutage | Conflict):
+            self.renew_at = time.monotonic() + RENEW_SECONDS
         self.metrics.recoveries[outage.cause].inc()
         self.assignment = None
         self._abandon_delivery()
@@ -260,9 +308,9 @@ class Loop:
 
     def _check_topic_id(self) -> None:
         """librdkafka goes on into a recreated topic at the old offsets, and says nothing."""
-        if self.topic.id and time.monotonic() > self.id_trusted_until:
+        if self.latest.id and time.monotonic() > self.id_trusted_until:
             self.id_trusted_until = time.monotonic() + ID_TRUST_SECONDS
-            if self.cluster.topic_id(self.topic.name) != self.topic.id:
+            if ids_differ(self.cluster.topic_id(self.topic.name), self.topic.id):
                 raise Outage(f"{self.topic.name} has been recreated")
 
     def _watch_topic(self) -> None:
@@ -279,9 +327,13 @@ class Loop:
 
     def _caught_up_at(self) -> dict[int, float]:
         topic: Topic = self.latest
-        if topic.id != self.topic.id:
+        if ids_differ(topic.id, self.topic.id):
             return {}
-        return {p: topic.time for p, offset in self.reader.positions.items() if offset >= topic.ends[p]}
+        return {
+            p: topic.time
+            for p, offset in self.reader.positions.items()
+            if offset >= topic.ends.get(p, math.inf)
+        }
 
     def _count(self, batch: Batch, result: Result, letters: list[DeadLetter], seconds: float) -> None:
         metrics = self.metrics

@@ -11,8 +11,9 @@ from spanwatch.parsing.codecs import Codec
 from spanwatch.parsing.parser import Parsed, Values, accepted
 from spanwatch_services.kafka.cluster import Cluster, Topic
 from spanwatch_services.kafka.dead_letters import DeadLetter
+from spanwatch_services.kafka.locator import Located
 from spanwatch_services.kafka.outputs import Result
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import Fingerprints, Offsets, StoredOffsets
 from spanwatch_services.settings.settings import Settings
 
 Record = TypeVar("Record")
@@ -26,10 +27,15 @@ class Batch(NamedTuple):
     # When the broker last confirmed that a partition holds nothing past `offsets` (seconds since the epoch).
     # Only partitions read to their end appear, and the times stand still in an outage.
     caught_up_at: dict[int, float]
+    fingerprints: Fingerprints = {}  # noqa: RUF012 (never changed). Store them with the offsets.
 
     def slices(self, size: int = 1024) -> Iterator[list[Message]]:
         """The messages, a few at a time, so that what is made of them stays in the processor's cache."""
         return (self.messages[at : at + size] for at in range(0, len(self.messages), size))
+
+
+def _as_stored(stored: StoredOffsets, topic_name: str) -> Located:
+    return Located({partition: entry.offset for partition, entry in stored.items()}, continues=True)
 
 
 class Takeover(NamedTuple):
@@ -40,8 +46,9 @@ class Takeover(NamedTuple):
     committed: Offsets  # The group's offsets for the owned partitions.
     max_message_bytes: int  # Of an output, with its key.
     keep_alive: Callable[[], None]  # Call it every few seconds during a long load.
-    offset_metadata: str = ""  # The `Service.offset_metadata` that was committed with those offsets.
+    offset_metadata: Sequence[str] = ()  # The `Service.offset_metadata` on those offsets, by partition.
     starts: Callable[[], Offsets] = dict  # Where a new group begins to read.
+    locate: Callable[[StoredOffsets, str], Located] = _as_stored  # For offsets that the service has stored.
 
 
 class Service(ABC):
@@ -58,7 +65,7 @@ class Service(ABC):
     linger: ClassVar[float] = 0.1  # Seconds to wait for a batch to fill.
     batch_seconds: ClassVar[float] = 2.0  # Under a backlog, batches are sized to take about this long.
 
-    offset_metadata = ""  # For the next worker; set in `resume`. Kafka keeps it with the group's offsets.
+    offset_metadata = ""  # For the next worker. It is committed with the offsets, and never expires.
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

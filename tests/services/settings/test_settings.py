@@ -10,6 +10,7 @@ from spanwatch_services import logs
 from spanwatch_services.settings.loader import load
 from spanwatch_services.settings.settings import KEYS, Settings
 from spanwatch_services.settings.topics import TOPIC_ROLES
+from spanwatch_services.settings.worker import start_time
 
 ROOT = Path(__file__).parents[3]
 
@@ -39,7 +40,7 @@ def test_properties_merge_one_by_one_however_they_are_spelled(from_file):
 
 
 def test_a_file_saved_on_windows_with_a_bare_time_is_read(from_file):
-    assert from_file("\ufefffrom = 1970-01-02T00:00:00Z\r\n").start_time() == 86400
+    assert start_time(from_file("\ufefffrom = 1970-01-02T00:00:00Z\r\n").from_) == 86400
 
 
 def test_the_sample_file_shows_every_setting_with_its_default(from_file):

@@ -1,0 +1,183 @@
+"""Finds where stored offsets lie in the topic that has their topic's name now.
+
+That may be the same topic, a copy of it on another cluster, or a new one. The topic's id can't tell: a broker
+may not say it, and a copy has another. So the record before each offset is looked up by its fingerprint.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import cached_property
+from typing import NamedTuple
+
+from confluent_kafka import Message
+
+from spanwatch.errors import SpanwatchError
+from spanwatch_services.kafka.cluster import Cluster, Topic
+from spanwatch_services.kafka.reader import Reader, fingerprint
+from spanwatch_services.logs import log
+from spanwatch_services.offsets import (
+    Fingerprint,
+    Fingerprints,
+    Offsets,
+    StoredOffset,
+    StoredOffsets,
+    ids_differ,
+    is_known,
+)
+
+SEARCH_RECORDS = 1_000_000  # The most that one search reads.
+_LOOK_BACK = 64  # Offsets in which to expect a record among commit markers and aborted records.
+
+
+class Located(NamedTuple):
+    offsets: Offsets
+    continues: bool  # False if the records before these offsets are not those that were handled.
+
+
+class Unlocatable(SpanwatchError):
+    """Going on might repeat records or skip them, so a person must choose."""
+
+    def __init__(self, where: str, reason: str) -> None:
+        super().__init__(
+            f"can't tell where to go on in {where}, as {reason}; run once with --offset-reset earliest (may"
+            " repeat records), latest (may skip some), a time, or stored (if the offsets still apply)"
+        )
+
+
+class _Place(NamedTuple):
+    offset: int
+    last: Fingerprint | None
+    continues: bool = True
+
+
+class Locator:
+    """For one resumption, since it remembers its answers. `group` is one that this user may use."""
+
+    def __init__(
+        self, cluster: Cluster, group: str, topic: Topic, keep_alive: Callable[[], None] = lambda: None
+    ) -> None:
+        self._cluster, self._group, self._topic, self._keep_alive = cluster, group, topic, keep_alive
+        self._places: dict[tuple[int, StoredOffset], _Place] = {}
+        self._beginnings: Offsets = {}
+        self._highs: Offsets = {}
+
+    def locate(self, stored: StoredOffsets, topic_name: str = "") -> Located:
+        """`topic_name` is that under which the offsets were stored, if it is known."""
+        # MirrorMaker puts the name of a cluster before that of a topic.
+        shorter, longer = sorted([f".{topic_name or self._topic.name}", f".{self._topic.name}"], key=len)
+        is_namesake = longer.endswith(shorter)
+        asked = [(p, entry._replace(metadata="")) for p, entry in stored.items() if p in self._topic.ends]
+        if new := [key for key in asked if key not in self._places]:
+            self._refresh_bounds()
+            records = self._last_in({p: range(e.last.offset, e.last.offset + 1) for p, e in new if e.last})
+            for partition, entry in new:
+                try:
+                    place = self._place(partition, entry, records.get(partition), is_namesake)
+                except Unlocatable as problem:
+                    place = self._as_chosen(partition, entry, problem)
+                self._places[partition, entry] = place
+        places = {key[0]: self._places[key] for key in asked}
+        offsets = {partition: place.offset for partition, place in places.items()}
+        return Located(offsets, any(place.continues for place in places.values()))
+
+    def fingerprints(self, offsets: Offsets) -> Fingerprints:
+        """Of the records before these offsets: as they were stored, or else read from the topic.
+
+        Where there is no such record, the present time stands in: a copy with nothing older is read whole.
+        """
+        if not any(offsets.values()):
+            return {}
+        self._refresh_bounds()
+        known = {}
+        for (partition, _), (offset, last, _) in self._places.items():
+            if last and offsets.get(partition) == max(offset, self._beginnings[partition]):
+                known[partition] = last
+        wanted = {p: range(end - _LOOK_BACK, end) for p, end in offsets.items() if end and p not in known}
+        absent = {p: Fingerprint(offsets[p] - 1, int(time.time() * 1000), 0) for p in wanted}
+        return absent | self._last_in(wanted) | known
+
+    def _refresh_bounds(self) -> None:
+        self._beginnings = self._cluster.beginnings(self._topic)
+        self._highs = self._cluster.high_watermarks(self._topic)
+
+    def _place(
+        self, partition: int, stored: StoredOffset, record: Fingerprint | None, is_namesake: bool
+    ) -> _Place:
+        """`record` is what the topic has at the offset of the last one handled."""
+        last, beginning = stored.last, self._beginnings[partition]
+        is_same = is_known(stored.topic_id) and stored.topic_id == self._topic.id
+        may_be_same = is_same or (is_namesake and not ids_differ(stored.topic_id, self._topic.id))
+        if last is None:
+            if may_be_same:
+                return _Place(stored.offset, None)
+            if stored.offset and is_namesake and beginning < self._highs[partition]:
+                raise self._problem(partition, "the topic has a new id, and its offset has no fingerprint")
+            return _Place(beginning, None, continues=False)
+        if record == last:
+            return _Place(stored.offset if is_same else last.offset + 1, last)
+        if may_be_same and record is None and last.offset < self._highs[partition]:  # Expired or compacted.
+            return _Place(stored.offset, last)
+        if is_same:
+            newer = self._cluster.offsets_at(self._topic, last.timestamp + 1).get(partition)
+            offset = min(last.offset, self._highs[partition] if newer is None else newer)
+            log.error("%s[%d] has lost records that were read; going back", self._topic.name, partition)
+            return _Place(offset, None)
+        return self._search(partition, last, record, is_namesake)
+
+    def _search(
+        self, partition: int, last: Fingerprint, record: Fingerprint | None, is_namesake: bool
+    ) -> _Place:
+        """The place in a topic that is new, or is a copy with other offsets."""
+        high = self._highs[partition]
+        first = self._cluster.offsets_at(self._topic, max(0, last.timestamp)).get(partition, high)
+        matches = []
+        for found in map(fingerprint, self._read({partition: range(first, first + SEARCH_RECORDS)})):
+            if (found.timestamp, found.digest) == (last.timestamp, last.digest):
+                matches.append(found)
+            elif matches and found.timestamp > last.timestamp:
+                break
+        if len(matches) == 1:
+            log.info(
+                "%s[%d] is a copy; going on at offset %d", self._topic.name, partition, matches[0].offset + 1
+            )
+            return _Place(matches[0].offset + 1, matches[0])
+        if matches:
+            raise self._problem(partition, "it is a copy, and holds the last record handled more than once")
+        if (record and record.digest == last.digest) or last.digest in self._first_digests:
+            raise self._problem(partition, "the last record handled is there with another time or partition")
+        if is_namesake and first > self._beginnings[partition]:
+            raise self._problem(partition, "it lacks the last record handled, but holds older ones")
+        return _Place(self._beginnings[partition], None, continues=False)
+
+    @cached_property
+    def _first_digests(self) -> set[int]:
+        """These show a copy that was made without its timestamps or its partitioning."""
+        each = SEARCH_RECORDS // len(self._beginnings)
+        starts = {partition: range(first, first + each) for partition, first in self._beginnings.items()}
+        return {fingerprint(message).digest for message in self._read(starts)}
+
+    def _as_chosen(self, partition: int, stored: StoredOffset, problem: Unlocatable) -> _Place:
+        if (choice := self._cluster.settings.offset_reset) is None:
+            raise problem
+        log.warning("%s[%d] goes on from %s, as offset_reset says", self._topic.name, partition, choice)
+        if choice == "stored":
+            return _Place(stored.offset, None)
+        return _Place(self._cluster.starts(self._topic, choice)[partition], None, continues=False)
+
+    def _problem(self, partition: int, reason: str) -> Unlocatable:
+        return Unlocatable(f"{self._topic.name}[{partition}]", reason)
+
+    def _last_in(self, ranges: dict[int, range]) -> Fingerprints:
+        last = {message.partition() or 0: message for message in self._read(ranges)}
+        return {partition: fingerprint(message) for partition, message in last.items()}
+
+    def _read(self, ranges: dict[int, range]) -> Iterator[Message]:
+        starts = {p: max(offsets.start, self._beginnings[p]) for p, offsets in ranges.items()}
+        ends = {p: min(offsets.stop, self._highs[p]) for p, offsets in ranges.items()}
+        if starts := {p: start for p, start in starts.items() if start < ends[p]}:
+            with closing(Reader(self._cluster, self._group, self._topic.name)) as reader:
+                reader.seek(starts)
+                for messages in reader.read_to(ends):
+                    self._keep_alive()
+                    yield from messages

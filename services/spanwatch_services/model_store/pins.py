@@ -1,0 +1,63 @@
+"""Keeps the last `model pin` or `model unpin` in force, even if Redis loses it.
+
+Workers commit that decision with their offsets, so Kafka has it too. The trainer writes it back to Redis.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
+
+from spanwatch_services.logs import log
+from spanwatch_services.model_store.snapshot_store import Catalog, Entry, Pin, SnapshotStore
+from spanwatch_services.stored_json import Damaged
+
+
+class _Metadata(msgspec.Struct):
+    pin: Pin = Pin()
+
+
+def to_offset_metadata(pin: Pin) -> str:
+    return msgspec.json.encode(_Metadata(pin)).decode() if pin.decided else ""
+
+
+def latest_pin(offset_metadata: Iterable[str]) -> Pin:
+    """The latest decision in the offset metadata of classifiers or trainers."""
+    pins = [Pin()]
+    for metadata in offset_metadata:
+        with suppress(msgspec.DecodeError):
+            pins.append(msgspec.json.decode(metadata, type=_Metadata).pin)
+    return max(pins, key=lambda pin: pin.decided)
+
+
+def lost_snapshot(pinned: str) -> str:
+    return f"Redis has lost the pinned snapshot {pinned}; pin another, or repair the model and `model unpin`"
+
+
+class PinKeeper:
+    """The trainer's copy of the pin, and of the pinned snapshot."""
+
+    def __init__(self, store: SnapshotStore) -> None:
+        self.pin = Pin()
+        self._store = store
+        self._copy: tuple[Entry, bytes] | None = None
+
+    def remember(self, pin: Pin) -> None:
+        if pin.decided > self.pin.decided:
+            self.pin = pin
+            if self._copy and self._copy[0].id != pin.id:
+                self._copy = None
+
+    def check(self, catalog: Catalog) -> None:
+        """Take note of a new decision, or write back one that is lost."""
+        self.remember(catalog.pin)
+        entry = next((entry for entry in catalog.entries if entry.id == self.pin.id), None)
+        if entry and self._copy is None:
+            with suppress(Damaged):
+                self._copy = entry, self._store.read(entry)
+        copy = None if entry else self._copy
+        if catalog.decided < self.pin.decided or copy:
+            log.error("Redis has lost the last `model pin` or `model unpin`; writing it back")
+            self._store.restore_pin(self.pin, copy)
+        elif self.pin.id and entry is None:
+            log.error("%s", lost_snapshot(self.pin.id))
