@@ -1,4 +1,4 @@
-"""A real single-node Apache Kafka on loopback, run from the jars that Maven fetches."""
+"""A real Apache Kafka broker on loopback, run from the jars that Maven fetches."""
 
 import base64
 import fcntl
@@ -96,6 +96,10 @@ def _run(command: list[str], failure: str) -> None:
         raise failed(failure, done.stdout)
 
 
+def new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
 class KafkaServer(Process):
     """Keeps its data in `directory`. `address` is a plaintext listener.
 
@@ -111,6 +115,7 @@ class KafkaServer(Process):
         listeners: Sequence[str] = (),
         format_arguments: Sequence[str] = (),
         java_options: Sequence[str] = QUICK_START,
+        cluster_id: str | None = None,
     ) -> None:
         self.directory = directory.absolute()
         self.port = port or free_port()
@@ -119,7 +124,7 @@ class KafkaServer(Process):
             name: f"127.0.0.1:{free_port()}" for name in ["CONTROLLER", *listeners]
         }
         self.properties = PROPERTIES | self._own_properties() | dict(properties or {})
-        self._format_arguments = format_arguments
+        self._format_arguments = [f"--cluster-id={cluster_id or new_cluster_id()}", *format_arguments]
         self._file = self.directory / "server.properties"
         self._java = [java(), *java_options, "-XX:-UsePerfData", "-cp", f"{kafka_jars()}/*"]
         super().__init__("Kafka", [*self._java, "kafka.Kafka", self._file], self.directory / "kafka.log")
@@ -135,13 +140,26 @@ class KafkaServer(Process):
             "log.dirs": self.directory / "data",
         }
 
-    def start(self) -> Self:
+    def format(self) -> None:
+        """Write the properties and, the first time, prepare the data folder."""
         self.directory.mkdir(parents=True, exist_ok=True)
         self._file.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
         if not (self.directory / "data" / "meta.properties").exists():
-            cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            arguments = [f"--cluster-id={cluster_id}", "-c", str(self._file), *self._format_arguments]
+            arguments = ["-c", str(self._file), *self._format_arguments]
             _run([*self._java, "kafka.tools.StorageTool", "format", *arguments], "could not format Kafka")
-        super().start()
-        self.wait_until(lambda: "Kafka Server started" in self.log, "Kafka to start")
+
+    def launch(self) -> None:
+        """Start it without waiting."""
+        if not self.running:
+            self.format()
+            super().start()
+
+    @property
+    def has_started(self) -> bool:
+        self.check()
+        return "Kafka Server started" in self.log
+
+    def start(self) -> Self:
+        self.launch()
+        self.wait_until(lambda: self.has_started, "Kafka to start", timeout=240)
         return self

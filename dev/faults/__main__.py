@@ -1,6 +1,6 @@
-"""Does seeded faults to all three services under load, and checks that nothing is lost or counted twice.
+"""Does seeded faults to the services on three brokers, and checks that nothing is lost or counted twice.
 
-python -m dev.faults --faults 200 --seed 1
+python -m dev.faults --faults 300 --seed 1
 python -m dev.faults kill_after_confirm --sabotage transaction    # must fail
 """
 
@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from dev.faults.kinds import KINDS
-from dev.faults.run import plan, run
+from dev.faults.run import open_harness, plan, run
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("kinds", nargs="*", help=f"these faults, in this order, from: {', '.join(KINDS)}")
@@ -25,9 +25,11 @@ if unknown := set(arguments.kinds) - KINDS.keys():
 kinds = arguments.kinds or plan(arguments.faults, arguments.seed)
 directory = Path(tempfile.mkdtemp(prefix="spanwatch-faults-"))
 print(f"Logs and data are in {directory}, which is removed if all goes well.")
-report = run(directory, kinds, arguments.seed, arguments.sabotage)
+with open_harness(directory, arguments.seed, sabotage=arguments.sabotage) as harness:
+    report = run(harness, kinds)
 totals = ", ".join(f"{count:,} {what}" for what, count in report.totals.items())
 print(f"{len(kinds)} faults of {len(set(kinds))} kinds; {totals}.")
+print(f"The longest wait for workers to catch up was {harness.longest_wait:.0f} s.")
 print(*report.problems or ["Nothing was lost, repeated or changed."], sep="\n")
 if report.problems:
     sys.exit(1)

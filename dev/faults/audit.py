@@ -2,11 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
 import msgspec
-from confluent_kafka import Message
 
 from dev.faults.harness import DETECTOR, Harness
 from dev.faults.load import INPUTS
@@ -16,7 +14,6 @@ from spanwatch.events import detect_events
 from spanwatch.labeling import Model
 from spanwatch.parsing.parser import Parser
 from spanwatch_services.kafka.dead_letters import explanation_of
-from spanwatch_services.kafka.reader import Reader
 from spanwatch_services.model_store.state_store import StateStore
 
 
@@ -35,6 +32,8 @@ class Audit:
         )
         by_snapshot = defaultdict(list)
         for output in outputs:
+            if output["snapshot"] != self._harness.pinned.get(output["id"], output["snapshot"]):
+                yield f"pins: {output['id']} is not labeled by the pinned snapshot"
             by_snapshot[output["snapshot"]].append(output)
         self.totals |= {"labeled records": len(outputs), "snapshots": len(by_snapshot)}
         published = dict(map(str.split, (self._harness.traps / SNAPSHOTS).read_text().splitlines()))
@@ -64,7 +63,7 @@ class Audit:
     def _alerts(self) -> Iterator[str]:
         documents = self._load.good["documents"]
         right = [msgspec.json.encode(alert) for alert in detect_events(documents, **DETECTOR)]
-        found = [message.value() for message in self._messages("events")]
+        found = [message.value() for message in self._harness.rig.messages("events")]
         self.totals |= {"documents": len(documents), "alerts": len(found)}
         yield from _differences("alerts", found, right)
         if found != right and Counter(found) == Counter(right):
@@ -72,7 +71,7 @@ class Audit:
 
     def _dead_letters(self) -> Iterator[str]:
         keys = defaultdict(list)
-        for letter in self._messages("dead-letters"):
+        for letter in self._harness.rig.messages("dead-letters"):
             keys[explanation_of(letter)["service"]].append(letter.key())
         self.totals["dead letters"] = sum(map(len, keys.values()))
         keys["trainer"] = list(set(keys["trainer"]))  # These are promised at least once.
@@ -85,14 +84,7 @@ class Audit:
         return self._model
 
     def _records(self, role: str) -> list[dict[str, Any]]:
-        return [msgspec.json.decode(message.value() or b"") for message in self._messages(role)]
-
-    def _messages(self, role: str) -> list[Message]:
-        cluster = self._harness.rig.cluster
-        topic = cluster.describe(cluster.settings.topic(role))
-        with closing(Reader(cluster, "audit", topic.name)) as reader:
-            reader.seek(cluster.beginnings(topic))
-            return [message for batch in reader.read_to(cluster.high_watermarks(topic)) for message in batch]
+        return [msgspec.json.decode(message.value() or b"") for message in self._harness.rig.messages(role)]
 
 
 def _differences(what: str, found: list[Any], right: list[Any]) -> Iterator[str]:

@@ -5,12 +5,14 @@ import random
 import signal
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from dev import ROOT
 from dev.faults.load import FRAME, INPUTS, Load
+from dev.kafka_cluster import KafkaCluster
 from dev.rig import SERVICES, Rig
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch_services.errors import Outage
@@ -20,25 +22,26 @@ from spanwatch_services.local.workers import SPANWATCH, Worker
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.state_store import StateStore
 
-TICK_SECONDS = 0.25
+TICK_SECONDS = 0.4
 PATIENCE_SECONDS = 240  # It covers compiling the kernels.
-SESSION_SECONDS, ANSWER_SECONDS, DELIVERY_SECONDS = 2, 3, 4
+SESSION_SECONDS, ANSWER_SECONDS, DELIVERY_SECONDS = 3, 4, 5
 # Trees take over, and frames are deleted, every few dozen frames.
 DETECTOR = {"frame": f"{FRAME}s", "half_life": "8h", "history": "48h"}
 SETTINGS = DETECTOR | {
-    "grace": "2s",
+    "grace": "3s",
     "snapshot_interval": 0.5,
     "connect_timeout": ANSWER_SECONDS,
     "librdkafka_session_timeout_ms": SESSION_SECONDS * 1000,
-    "librdkafka_max_poll_interval_ms": 60_000,  # Also the longest that a broker can hold up a rebalance.
+    "librdkafka_max_poll_interval_ms": 25_000,  # Also the longest that a member can hold up a rebalance.
+    "librdkafka_fetch_wait_max_ms": 400,  # Idle workers then cost less.
     "librdkafka_message_timeout_ms": DELIVERY_SECONDS * 1000,
     "librdkafka_transaction_timeout_ms": DELIVERY_SECONDS * 1000,
 }
 
 
 class Harness:
-    def __init__(self, rig: Rig, seed: int, sabotage: Sequence[str] = ()) -> None:
-        self.rig = rig
+    def __init__(self, rig: Rig, kafka: KafkaCluster, seed: int, sabotage: Sequence[str] = ()) -> None:
+        self.rig, self.kafka = rig, kafka
         self.random = random.Random(seed)
         self.load = Load(rig, seed)
         self.storage = Storage(rig.settings)
@@ -47,16 +50,26 @@ class Harness:
         self.problems: list[str] = []
         self.is_replayable = True  # Whether the training topic still holds every record, in order.
         self.workers: dict[str, list[Worker]] = {service: [] for service in SERVICES}
+        self.pinned: dict[str, str] = {}  # The snapshot that must label each of these test records, by id.
+        self.totals: Counter[str] = Counter()
+        self._groups = {
+            service: rig.stack.enter_context(closing(GroupOffsets(rig.cluster, service)))
+            for service in SERVICES
+        }
+        self._start = "earliest"
         self._sabotage = sabotage
         self._ticked = 0.0
+        self.longest_wait = 0.0  # In seconds, for workers to catch up.
         for service in SERVICES:
             self.add_worker(service)
         self.settle()  # The first three fill numba's cache, if it is cold.
+        self.longest_wait = 0.0
+        self._start = "latest"  # From now on, a worker that takes its group for new loses records.
         for service in SERVICES:
             self.add_worker(service)
 
-    def add_worker(self, service: str) -> Worker:
-        worker = self.rig.worker(service, SETTINGS)
+    def add_worker(self, service: str, **settings: object) -> Worker:
+        worker = self.rig.worker(service, SETTINGS | {"from": self._start} | settings)
         worker.command[: len(SPANWATCH)] = [sys.executable, "-m", "dev.faults.worker"]
         worker.env = {
             **(worker.env or {}),
@@ -76,7 +89,7 @@ class Harness:
 
     def wait(self, condition: Callable[[], object], what: str, *, load: bool = True) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not condition():
+        while not _holds(condition):
             if time.monotonic() > deadline:
                 raise SpanwatchError(f"gave up waiting for {what}")
             self._restart_the_dead()
@@ -84,6 +97,32 @@ class Harness:
             self._ticked = time.monotonic()
             if load:
                 self.load.tick()
+
+    def wait_until_ready(self, service: str, *, load: bool = True) -> None:
+        self.wait(lambda: all(worker.ready for worker in self.workers[service]), f"each {service}", load=load)
+
+    def wait_for_kafka(self) -> None:
+        """Until every broker is back, and has caught up in every partition."""
+
+        def is_whole() -> bool:
+            metadata = self.rig.cluster.metadata()
+            partitions = [each for topic in metadata.topics.values() for each in topic.partitions.values()]
+            if any(len(partition.isrs) < len(self.kafka.brokers) for partition in partitions):
+                return False
+            for service in SERVICES:
+                self.input_of(service)
+            self.load.reconnect()
+            return True
+
+        self.wait(is_whole, "Kafka", load=False)
+
+    def spring_traps(self, services: Iterable[str], step: str, action: str) -> None:
+        """Wait until one worker of each of these services has taken the action at this step."""
+        traps = [self.traps / f"{service}.{step}" for service in services]
+        for trap in traps:
+            (draft := self.traps / "draft").write_text(action)
+            draft.rename(trap)
+        self.wait(lambda: not any(trap.exists() for trap in traps), f"the step {step}")
 
     def pass_time(self, seconds: float, *, load: bool = True) -> None:
         until = time.monotonic() + seconds
@@ -94,24 +133,33 @@ class Harness:
         if load:
             self.load.tick()
         ends = {service: self.input_of(service) for service in services}
+        began = time.monotonic()
         for service, topic in ends.items():
             self.wait(partial(self._has_committed, service, topic), f"the {service} to catch up", load=load)
+        self.longest_wait = max(self.longest_wait, time.monotonic() - began)
 
     def input_of(self, service: str) -> Topic:
-        return self.rig.cluster.describe(self.rig.settings.topic(INPUTS[service]))
+        return self.rig.describe(INPUTS[service])
+
+    def offset_metadata(self, service: str) -> list[str]:
+        """What the service has committed with the offset of each partition."""
+        topic = self.input_of(service)
+        return [entry.metadata for entry in self._groups[service].committed(topic, set(topic.ends)).values()]
 
     def check_stored_model(self) -> None:
         """Now, since the next folding of the journal would hide damage."""
         try:
-            StateStore(self.storage).read()
+            with suppress(Outage):
+                StateStore(self.storage).read()
         except BadModel as error:
             self.problems.append(f"counts: {error}")
 
-    def finish(self) -> None:
+    def drain(self) -> None:
+        """Until all that has been sent has come out."""
         self.settle()
         self.settle(load=False)
         self.wait(self._has_closed_all, "the last frame to close", load=False)
-        self.retire(self._all_workers())
+        self._restart_the_dead()
 
     def retire(self, workers: Sequence[Worker]) -> None:
         """Stop them for good, with SIGTERM."""
@@ -120,7 +168,7 @@ class Harness:
             self.workers[worker.service].remove(worker)
             worker.signal(signal.SIGTERM)
         for worker in workers:
-            worker.wait()
+            worker.wait(PATIENCE_SECONDS)
             self._judge_exit(worker)
 
     def _all_workers(self) -> list[Worker]:
@@ -131,15 +179,12 @@ class Harness:
         return self.load.end in ends
 
     def _has_committed(self, service: str, topic: Topic) -> bool:
-        try:
-            if service == "trainer":
-                head = StateStore(self.storage).refresh()
-                done = head.progress.offsets if head and head.progress.topic_id == topic.id else {}
-            else:
-                with closing(GroupOffsets(self.rig.cluster, service)) as cursor:
-                    done = cursor.committed(topic, set(topic.ends))
-        except Outage:
-            return False
+        if service == "trainer":
+            head = StateStore(self.storage).refresh()
+            done = head.progress.offsets if head and head.progress.topic_id == topic.id else {}
+        else:
+            committed = self._groups[service].committed(topic, set(topic.ends))
+            done = {p: entry.offset for p, entry in committed.items() if entry.topic_id in ("", topic.id)}
         return all(done.get(partition, 0) >= end for partition, end in topic.ends.items())
 
     def _restart_the_dead(self) -> None:
@@ -154,3 +199,10 @@ class Harness:
         is_excused = code == 1 and (" started on " not in log or "newer than" in log[-300:])
         if "Traceback" in log or not (code in (0, -signal.SIGKILL, -signal.SIGTERM) or is_excused):
             raise SpanwatchError(f"{worker.title} ended with {code}: {log[-1500:]}")
+
+
+def _holds(condition: Callable[[], object]) -> bool:
+    try:
+        return bool(condition())
+    except Outage:
+        return False

@@ -2,7 +2,8 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from spanwatch_services.demo.support import COMPLAINTS, support_messages
 from spanwatch_services.kafka.delivery import Sender
 
 INPUTS = {"trainer": "training", "classifier": "test", "detector": "documents"}
-PER_TICK = {"training": 10, "test": 40, "documents": 60}  # The documents are one whole frame.
+PER_TICK = {"training": 5, "test": 20, "documents": 60}  # The documents are one whole frame.
 FRAME = 3600
 FIRST_FRAME = 1_500_000_000 // FRAME * FRAME
 
@@ -28,6 +29,7 @@ class Load:
         self._rig, self._seed = rig, seed
         self._orders = order_messages(seed=seed)
         self._numbers = itertools.count()
+        self._roles = list(PER_TICK)
         self.reconnect()
 
     @property
@@ -39,12 +41,27 @@ class Load:
         self._sender = Sender(self._rig.cluster, list(map(self._rig.settings.topic, PER_TICK)))
 
     def tick(self) -> None:
-        for role in PER_TICK:
+        for role in self._roles:
             records = self._next(role)
             self.good[role] += records
             self._send(role, records)
             self.send_bad(role, f"bad-{next(self._numbers)}".encode(), b"{")
-        self.frames += 1
+        self.frames += "documents" in self._roles
+        self._sender.flush()
+
+    @contextmanager
+    def without_documents(self) -> Iterator[None]:
+        """While a leader is away, part of a frame could arrive after its grace period."""
+        self._roles.remove("documents")
+        yield
+        self._roles.append("documents")
+
+    def send_refused_at_first(self) -> None:
+        """A training record that will be a dead letter once, and then be replayed."""
+        record = self._next("training")[0]
+        self.good["training"].append(record)
+        self.bad["training"].append(record["id"].encode())
+        self._send("training", [record])
         self._sender.flush()
 
     def send_bad(self, role: str, key: bytes, value: bytes | None) -> None:

@@ -2,21 +2,21 @@
 
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from dev.faults.audit import Audit
 from dev.faults.harness import Harness
-from dev.faults.kinds import EAGER_COMPACTION, KINDS, configure
-from dev.kafka_server import KafkaServer
+from dev.faults.kinds import KINDS
+from dev.faults.kinds.topics import EAGER_COMPACTION, configure
+from dev.kafka_cluster import KafkaCluster
 from dev.rig import open_rig
 from spanwatch.errors import SpanwatchError
 
-REDIS_CONFIG = [
-    "save 86400 1",
-    "enable-debug-command local",
-]  # It saves when stopped, and can be rolled back.
+# It saves when stopped, can be rolled back, and feeds a replica at once.
+REDIS_CONFIG = ["save 86400 1", "enable-debug-command local", "repl-diskless-sync-delay 0"]
 OVERLAP = 0.5  # The share of faults that strike before the workers have recovered from the last one.
 
 
@@ -32,20 +32,28 @@ def plan(count: int, seed: int) -> list[str]:
     return [kind for kinds in rounds for kind in kinds][:count]
 
 
-def run(directory: Path, kinds: Sequence[str], seed: int = 0, sabotage: Sequence[str] = ()) -> Report:
+@contextmanager
+def open_harness(
+    directory: Path, seed: int = 0, brokers: int = 3, sabotage: Sequence[str] = ()
+) -> Iterator[Harness]:
     """The seed settles the records, the faults and their victims, but not how they fall in time."""
     with (
-        KafkaServer(directory / "kafka", {"log.cleaner.backoff.ms": 1000}) as kafka,
+        KafkaCluster(directory / "kafka", brokers, {"log.cleaner.backoff.ms": 3000}) as kafka,
         open_rig(directory, REDIS_CONFIG, kafka) as rig,
     ):
         configure(rig, "frames", EAGER_COMPACTION)
-        harness = Harness(rig, seed, sabotage)
-        try:
-            _strike(harness, kinds)
-        except SpanwatchError as error:
-            harness.problems.append(f"stopped: {error}")
-        audit = Audit(harness)
-        return Report(harness.problems + audit.problems, audit.totals)
+        configure(rig, "offsets", EAGER_COMPACTION)
+        yield Harness(rig, kafka, seed, sabotage)
+
+
+def run(harness: Harness, kinds: Sequence[str]) -> Report:
+    """Strike, and then audit all that the workers have done. The harness can be used again if all is well."""
+    try:
+        _strike(harness, kinds)
+    except SpanwatchError as error:
+        harness.problems.append(f"stopped: {error}")
+    audit = Audit(harness)
+    return Report(harness.problems + audit.problems, audit.totals | harness.totals)
 
 
 def _strike(harness: Harness, kinds: Sequence[str]) -> None:
@@ -56,4 +64,4 @@ def _strike(harness: Harness, kinds: Sequence[str]) -> None:
         if harness.random.random() >= OVERLAP:
             harness.settle()
         harness.check_stored_model()
-    harness.finish()
+    harness.drain()

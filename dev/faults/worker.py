@@ -8,18 +8,20 @@ import functools
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import redis
+from confluent_kafka import Consumer, Producer
 from redis.commands.core import Script
 
 from spanwatch.labeling import Snapshot
 from spanwatch_services import cli
 from spanwatch_services.errors import Outage
-from spanwatch_services.kafka import delivery
+from spanwatch_services.kafka import cluster, delivery
 from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.model_store import state_store
 from spanwatch_services.model_store.redis_blobs import Storage
@@ -27,6 +29,7 @@ from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.worker.loop import Loop
 
 SNAPSHOTS = "snapshots.txt"  # The id and the records of each snapshot that a trainer set out to publish.
+NO_CONTROLLER = "no-controller"  # While this file exists, metadata names no controller.
 
 
 class Traps:
@@ -41,6 +44,8 @@ class Traps:
             return
         if (action := sprung.read_text()) == "fail":
             raise error or Outage(f"a fault was planned after the step {step}")
+        if action == "hang":
+            threading.Event().wait()
         os.kill(os.getpid(), {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}[action])
 
     def after(self, call: Callable[..., Any], step: str, error: Exception | None = None) -> Any:
@@ -79,6 +84,30 @@ def trap_commit_steps(traps: Traps) -> None:
                 delattr(owner, step)
 
     _patch(Loop, commit=trapped)
+
+
+def trap_kafka_clients(traps: Traps, folder: Path) -> None:
+    class TrappedProducer(Producer):
+        def send_offsets_to_transaction(self, *arguments: Any, **options: Any) -> Any:
+            traps.reach("send_offsets_to_transaction")
+            return super().send_offsets_to_transaction(*arguments, **options)
+
+    class TrappedConsumer(Consumer):
+        def commit(self, *arguments: Any, **options: Any) -> Any:
+            traps.reach("commit_offsets")
+            return super().commit(*arguments, **options)
+
+    real_metadata = cluster.Cluster.metadata
+
+    def metadata(*arguments: Any) -> Any:
+        answer = real_metadata(*arguments)
+        if (folder / NO_CONTROLLER).exists():
+            answer.controller_id = -1
+        return answer
+
+    _patch(delivery, Producer=TrappedProducer)
+    _patch(cluster, Consumer=TrappedConsumer)
+    _patch(cluster.Cluster, metadata=metadata)
 
 
 def trap_redis_steps(traps: Traps, folder: Path) -> None:
@@ -122,6 +151,7 @@ def main() -> None:
     folder = Path(os.environ["FAULT_TRAPS"])
     traps = Traps(sys.argv[1], folder)
     trap_commit_steps(traps)
+    trap_kafka_clients(traps, folder)
     trap_redis_steps(traps, folder)
     _patch(state_store, MOST_ENTRIES=12)  # So that faults meet the folding of the journal too.
     for part in os.environ["FAULT_SABOTAGE"].split():
