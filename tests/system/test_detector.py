@@ -28,8 +28,10 @@ def start(topics, deployment, start_worker):
     env = deployment | {
         "SPANWATCH_LIBRDKAFKA_SESSION_TIMEOUT_MS": "2000",
         "SPANWATCH_REDIS": "redis://127.0.0.1:1",
+        "SPANWATCH_FRAME": "1h",
+        "SPANWATCH_GRACE": "2s",
     }
-    return lambda *flags: start_worker("detector", "--frame", "1h", "--grace", "2s", *flags, env=env)
+    return lambda *flags: start_worker("detector", *flags, env=env)
 
 
 def closes(detector, hour):
