@@ -13,8 +13,8 @@ class FileSettings(InputSettings):
 
     format: str | None = setting(
         None,
-        "Of labeled files: jsonl, json, conll, xml, fasta, markers, doccano, prodigy or label-studio."
-        " Of others: jsonl, json, csv, tsv, lines or fasta. Unset: the extension and content decide.",
+        "jsonl, json, csv, tsv, excel, parquet, lines or fasta; of labeled files also conll, iob-lines, brat,"
+        " xml, markers, doccano, prodigy, presidio or label-studio. Unset: the extension and content decide.",
         metavar="NAME",
     )
     pattern: str | None = setting(
@@ -25,6 +25,12 @@ class FileSettings(InputSettings):
     )
     encoding: str | None = setting(
         None, "The files' encoding if not UTF-8, such as cp1252 or utf-16.", metavar="NAME"
+    )
+    tag_names: str | None = setting(
+        None,
+        "The names of tags that are numbers, from 0 on, such as O,B-PER,I-PER.",
+        metavar="NAMES",
+        records=("training",),
     )
     skip_bad: bool = setting(False, "Report each bad record and go on, instead of stopping.")
 

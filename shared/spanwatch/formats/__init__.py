@@ -1,5 +1,6 @@
-"""Streams of records from files. Each reader turns one format into JSON messages for the parser."""
+"""Streams of records from files. A reader splits one format into records, and the parser checks them."""
 
+from spanwatch.formats.items import BadLine
 from spanwatch.formats.reading import (
     FORMATS,
     FileBatch,
@@ -9,7 +10,6 @@ from spanwatch.formats.reading import (
     read_training,
     read_unlabeled,
 )
-from spanwatch.formats.stream import BadLine
 
 __all__ = [
     "FORMATS",

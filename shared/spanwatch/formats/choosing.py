@@ -2,9 +2,12 @@
 
 import re
 
-from spanwatch.errors import SpanwatchError
-from spanwatch.formats import conll, csv_table, markers
-from spanwatch.formats.stream import Request, Source
+from spanwatch.errors import SpanwatchError, setting
+from spanwatch.formats.items import Request
+from spanwatch.formats.labeled import conll, iob_lines, markers
+from spanwatch.formats.stream import Source
+from spanwatch.formats.tabular import csv_table
+from spanwatch.formats.tabular.token_rows import token_columns
 
 _SUFFIXES = {
     "json": ".json .jsonl .ndjson",
@@ -12,37 +15,51 @@ _SUFFIXES = {
     "conll": ".conll .iob .iob2 .bio .bilou .bioes",
     "xml": ".xml",
     "fasta": ".fasta .fa .faa .fna .fas .3line",
+    "brat": ".ann",
 }
 _BY_SUFFIX = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_BINARY = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
+_BY_MAGIC = {b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel", b"PAR1\x15": "parquet"}
+_UNREAD = {
     b"\x1f\x8b": "compressed; give it a name that ends in .gz, or pipe it through gunzip",
-    b"PAR1\x15": "a Parquet file; save it as CSV or JSON Lines",
+    b"\x28\xb5\x2f\xfd": "compressed; pipe it through zstdcat",
+    b"\xfd7zXZ": "compressed; pipe it through xzcat",
+    b"BZh91AY": "compressed; pipe it through bzcat",
 }
+_HEAD_LENGTH = 20_000
 
 
 def choose(source: Source, request: Request, asked: str | None) -> str:
-    for magic, what in _BINARY.items():
-        if source.head.startswith(magic):
-            raise SpanwatchError(f"{source.name} is {what}")
+    if name := _by_magic(source):
+        return name
     head = source.head.decode(errors="replace").lstrip()
-    lines = [line.strip() for line in head[:20_000].splitlines() if line.strip()]
-    if not lines:
-        return "jsonl"
-    name = asked or _BY_SUFFIX.get(source.suffix) or _by_content(head, lines, request)
+    name = asked or _BY_SUFFIX.get(source.suffix)
+    if not head:
+        return "brat" if name == "brat" else "jsonl"
+    lines = [line.strip() for line in head[:_HEAD_LENGTH].splitlines() if line.strip()]
+    name = name or _by_content(head, lines, request)
     if name is None:
         raise SpanwatchError(
             f"{source.name} shows no labels; mark them like `ship to [12 Oak St](address)`, "
-            "or give --pattern, or --format"
+            f"or give {setting('pattern')} or {setting('format')}"
         )
-    if name == "csv" and not asked and _is_conll(lines) and not _is_table(lines, request):
-        return "conll"
+    if name == "csv" and not asked and not _is_table(lines, request):
+        return _iob_layout(head, lines) or name
+    if name == "conll":
+        return _iob_layout(head, lines) or name
     if name == "json":
         first = re.split("[\r\n]", head, maxsplit=1)[0].strip()
         one_a_line = first.endswith("}") or (first != "{" and source.suffix != ".json")
         return "jsonl" if one_a_line and not first.startswith("[") else "json"
     return name
+
+
+def _by_magic(source: Source) -> str | None:
+    for magic, what in _UNREAD.items():
+        if source.head.startswith(magic):
+            raise SpanwatchError(f"{source.name} is {what}")
+    if source.suffix == ".zip":
+        raise SpanwatchError(f"{source.name} is a zip archive; unpack it")
+    return next((name for magic, name in _BY_MAGIC.items() if source.head.startswith(magic)), None)
 
 
 def _by_content(head: str, lines: list[str], request: Request) -> str | None:
@@ -56,16 +73,20 @@ def _by_content(head: str, lines: list[str], request: Request) -> str | None:
         return "csv"
     if request.kind != "training":
         return "lines"
-    if _is_conll(lines):
-        return "conll"
-    return "markers" if markers.MARKER.search(head) else None
+    return _iob_layout(head, lines) or ("markers" if markers.MARKER.search(head) else None)
 
 
 def _is_table(lines: list[str], request: Request) -> bool:
-    separator = csv_table.header_separator(lines[0], request.fields.text)
-    return separator is not None and separator in lines[0]
+    """A first line that starts with `word` may be CoNLL, so only a text's or a sentence's column counts."""
+    separator = csv_table.header_separator(lines[0], request._replace(kind="unlabeled"))
+    if separator is not None:
+        return separator in lines[0]
+    columns = token_columns(csv_table.header_cells(lines[0], "\t")) if request.kind == "training" else None
+    return columns is not None and columns.sentence is not None
 
 
-def _is_conll(lines: list[str]) -> bool:
-    rows = [conll.columns(line) for line in lines[:-1][:50] or lines if not line.startswith("#")]
-    return 2 * sum(len(row) > 1 and bool(conll.TAG.fullmatch(row[-1])) for row in rows) > len(rows)
+def _iob_layout(head: str, lines: list[str]) -> str | None:
+    if iob_lines.separator_of(lines):
+        return "iob-lines"
+    whole_lines = lines[:-1] if len(head) > _HEAD_LENGTH else lines
+    return "conll" if conll.layout_of("\n".join(whole_lines)) else None

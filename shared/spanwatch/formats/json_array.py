@@ -5,15 +5,16 @@ import json
 import re
 from collections.abc import Iterator
 
-from spanwatch.formats.stream import Item, Messages, Request, Source
+from spanwatch.formats.items import Item, Items, Request, grouped
+from spanwatch.formats.stream import Source
 from spanwatch.parsing.parser import MAX_RECORD_BYTES, too_large
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
-_scan = json.JSONDecoder(parse_int=len, parse_float=len, strict=False).raw_decode
+_scan = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len, strict=False).raw_decode
 
 
-def read(source: Source, request: Request) -> Iterator[Messages]:
-    return source.grouped(_items(source, json.dumps(request.fields.text).encode()))
+def read(source: Source, request: Request) -> Iterator[Items]:
+    return grouped(_items(source, json.dumps(request.fields.text).encode()))
 
 
 def _items(source: Source, text_key: bytes) -> Iterator[Item]:

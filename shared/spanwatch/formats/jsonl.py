@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from spanwatch.formats.stream import Messages, Request, Source
+from spanwatch.formats.items import Items, Request
+from spanwatch.formats.stream import Source
 
 
-def read(source: Source, request: Request) -> Iterator[Messages]:
-    return (Messages(numbers, lines) for numbers, lines in source.filled_blocks())
+def read(source: Source, request: Request) -> Iterator[Items]:
+    return (Items(numbers, lines) for numbers, lines in source.filled_blocks())

@@ -2,21 +2,12 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
-from spanwatch.errors import BadRecord
-from spanwatch.formats.stream import Messages, Request, Source
-from spanwatch.parsing.json_object import utf8
+from spanwatch.formats.items import Items, Request
+from spanwatch.formats.stream import Source, line_texts
 
 
-def read(source: Source, request: Request) -> Iterator[Messages]:
-    name, encode = request.fields.text, msgspec.json.encode
-
-    def message(line: bytes) -> bytes | BadRecord:
-        try:
-            return encode({name: utf8(line)})
-        except BadRecord as error:
-            return error
-
+def read(source: Source, request: Request) -> Iterator[Items]:
+    name = request.fields.text
     for numbers, lines in source.filled_blocks():
-        yield Messages(numbers, list(map(message, lines)))
+        texts = line_texts(lines)
+        yield Items(numbers, [{name: text} if type(text) is str else text for text in texts])

@@ -2,33 +2,46 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from contextlib import suppress
+from itertools import tee
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 import msgspec
 
-from spanwatch.errors import SpanwatchError
-from spanwatch.formats import conll, csv_table, exports, fasta, inline_xml, json_array, jsonl, lines, markers
+from spanwatch.errors import SpanwatchError, setting
+from spanwatch.formats import json_array, jsonl, lines
 from spanwatch.formats.choosing import choose
-from spanwatch.formats.stream import BadLine, FilePath, Kind, LeftOut, Messages, Request, Source, log, opened
+from spanwatch.formats.items import BadLine, Items, LeftOut, RecordKind, Request, each_or_reason
+from spanwatch.formats.labeled import brat, conll, exports, fasta, inline_xml, iob_lines, markers
+from spanwatch.formats.labeled.annotations import Annotations
+from spanwatch.formats.pattern import Pattern
+from spanwatch.formats.stream import FilePath, Source, log, opened
+from spanwatch.formats.tabular import csv_table, excel, parquet
+from spanwatch.formats.tabular.token_rows import as_sentences
+from spanwatch.formats.typos import TypoFinder
 from spanwatch.parsing import STANDARD, Fields
-from spanwatch.parsing.parser import Parsed, Parser, Values, accepted, fill_gaps
+from spanwatch.parsing.parser import Parsed, Parser, accepted
+from spanwatch.parsing.times import TimeReader, UnsettledDate
 from spanwatch.records import Document, TrainingRecord, UnlabeledRecord
 
 Paths = FilePath | Iterable[FilePath]
-Parse = Callable[[Values], Parsed[Any]]
 
-_READERS = {
+_TABLE_READERS = {"csv": csv_table.read, "excel": excel.read, "parquet": parquet.read}
+_READERS: dict[str, Callable[[Source, Request], Iterator[Items]]] = {
     "jsonl": jsonl.read,
     "json": json_array.read,
-    "csv": csv_table.read,
+    **_TABLE_READERS,
     "lines": lines.read,
     "fasta": fasta.read,
     "conll": conll.read,
+    "iob-lines": iob_lines.read,
+    "brat": brat.read,
     "xml": inline_xml.read,
     "markers": markers.read,
 }
 FORMATS = {name: name for name in _READERS} | {"tsv": "csv"} | dict.fromkeys(exports.TOOLS, "json")
+
+_MAX_HELD_RECORDS = 500_000  # Of a pipe, while no date has shown whether the day or the month comes first.
 
 
 class ReadOptions(TypedDict, total=False):
@@ -38,6 +51,8 @@ class ReadOptions(TypedDict, total=False):
     pattern: str | None
     """A regular expression whose named groups are a training text's spans, or a document's fields."""
     encoding: str | None
+    tag_names: str | Sequence[str] | None
+    """The names of tags that are numbers, from 0 on: a list, or one string with commas."""
     on_bad: Callable[[BadLine], None] | None
     """Is told of each bad record, and reading goes on. By default the first one is raised."""
     default_time: float | None
@@ -58,85 +73,144 @@ class FileBatch(NamedTuple):
 
 
 def read_training(paths: Paths, **options: Unpack[ReadOptions]) -> Iterator[TrainingRecord]:
+    """The labeled records of one file or several, in any format. See `ReadOptions` for the options."""
     return (record for batch in read_batches(paths, "training", **options) for record in batch.records)
 
 
 def read_unlabeled(paths: Paths, **options: Unpack[ReadOptions]) -> Iterator[UnlabeledRecord]:
+    """The records to label of one file or several, in any format. See `ReadOptions` for the options."""
     return (record for batch in read_batches(paths, "unlabeled", **options) for record in batch.records)
 
 
 def read_documents(paths: Paths, **options: Unpack[ReadOptions]) -> Iterator[Document]:
+    """The documents of one file or several, in any format. See `ReadOptions` for the options."""
     return (record for batch in read_batches(paths, "documents", **options) for record in batch.records)
 
 
-def read_batches(paths: Paths, kind: Kind, **options: Unpack[ReadOptions]) -> Iterator[FileBatch]:
+def read_batches(paths: Paths, kind: RecordKind, **options: Unpack[ReadOptions]) -> Iterator[FileBatch]:
     """The records of the files, in order. All those before a bad one are given before it is raised."""
-    fields, pattern = options.get("fields", STANDARD), options.get("pattern")
-    format = (options.get("format") or "").lower() or None
-    if format and format not in FORMATS:
-        raise SpanwatchError(f"there is no format {format!r}; choose one of {', '.join(FORMATS)}")
-    if fields.raw:
-        format = format or (None if kind == "training" else "lines")
-        fields = msgspec.structs.replace(fields, raw=False)
-    needs_time = options.get("default_time") is None
-    request = Request("unlabeled" if pattern else kind, fields, needs_time)
-    parse = _parser(kind, fields, format, options)
-    earlier_bytes = 0
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        with opened(path, options.get("encoding")) as source:
-            reader = _READERS[choose(source, request, format and FORMATS[format])]
-            lacks_stream = kind == "documents" and fields.stream != STANDARD.stream
-            for messages in reader(source, request):
-                for numbers, records in _parsed(source, messages, parse, options.get("on_bad")):
-                    if records:
-                        lacks_stream = lacks_stream and not any(record.stream for record in records)
-                        yield FileBatch(source.name, numbers, records, earlier_bytes + source.bytes_read)
-            if lacks_stream:
-                log.warning("%s: no record has the stream field `%s`", source.name, fields.stream)
+    files = [paths] if isinstance(paths, str | os.PathLike) else paths
+    is_labeled = kind == "training" and not options.get("pattern")
+    if is_labeled and options.get("format") in (None, "brat"):
+        files = brat.annotation_files(files)
+    typos, earlier_bytes = TypoFinder(), 0
+    for path in files:
+        reader = _FileReader(path, kind, options)
+        with opened(path, options.get("encoding"), options.get("on_bad")) as source:
+            for numbers, records in reader.records(source):
+                if is_labeled:
+                    typos.add(source.name, numbers, records)
+                yield FileBatch(source.name, numbers, records, earlier_bytes + source.bytes_read)
             earlier_bytes += source.bytes_read
+    for typo in typos.likely_typos():
+        log.warning("%s", typo)
 
 
-def _parser(kind: Kind, fields: Fields, format: str | None, options: ReadOptions) -> Parse:
-    parser = Parser(
-        fields, adds_fields=options.get("adds_fields", False), packed=options.get("packed", False)
-    )
-    if kind == "unlabeled":
-        return parser.unlabeled_batch
-    documents = partial(parser.document_batch, fallback_time=lambda _: options.get("default_time"))
-    if expression := options.get("pattern"):
-        from spanwatch.formats.pattern import Pattern
+class _FileReader:
+    """Reads one file. What its records leave open, such as their year, is settled within that file."""
 
-        pattern = Pattern(expression, fields)
-        if kind == "training":
-            return _after(pattern.label, parser.training_batch)
-        return _after(pattern.split, documents)
-    if kind == "documents":
-        return documents
-    if format in exports.TOOLS:
-        return _after(partial(exports.convert, fields=fields, tool=format), parser.training_batch)
-    return partial(parser.training_batch, convert=partial(exports.convert, fields=fields))
+    def __init__(self, path: FilePath, kind: RecordKind, options: ReadOptions) -> None:
+        self._path, self._kind, self._options = path, kind, options
+        self._format = (options.get("format") or "").lower() or None
+        if self._format and self._format not in FORMATS:
+            raise SpanwatchError(f"there is no format {self._format!r}; choose one of {', '.join(FORMATS)}")
+        fields = options.get("fields", STANDARD)
+        if fields.raw and kind != "training":
+            self._format = self._format or "lines"
+        self._fields = fields = msgspec.structs.replace(fields, raw=False)
+        self._pattern = None
+        if (expression := options.get("pattern")) and kind != "unlabeled":
+            self._pattern = Pattern(expression, fields)
+        self._is_file = os.path.isfile(path) and os.fspath(path) != "-"
+        written_at = os.path.getmtime(path) if self._is_file else None
+        self._times = TimeReader(fields.time_format, fields.timezone, written_at)
+        adds_fields, packed = options.get("adds_fields", False), options.get("packed", False)
+        self._parser = Parser(fields, adds_fields=adds_fields, packed=packed, times=self._times)
+        tag_names = options.get("tag_names") or ()
+        if isinstance(tag_names, str):
+            tag_names = [name.strip() for name in tag_names.split(",")]
+        tool = self._format if self._format in exports.TOOLS else None
+        self._annotations = Annotations(fields, tool, tag_names)
+
+    def records(self, source: Source) -> Iterator[tuple[Sequence[int], Sequence[Any]]]:
+        """Runs of records, with the line of each."""
+        lacks_stream = self._kind == "documents" and self._fields.stream != STANDARD.stream
+        for items, parsed in self._parsed(source):
+            for numbers, records in _up_to_error(source, items, parsed):
+                if records:
+                    lacks_stream = lacks_stream and not any(record.stream for record in records)
+                    yield numbers, records
+        if lacks_stream:
+            source.warn(f"no record has the stream field `{self._fields.stream}`")
+        if doubt := self._annotations.doubt():
+            raise SpanwatchError(f"{source.name} would only teach that its texts hold no span: {doubt}")
+        if empty := self._annotations.empty_doccano_records:
+            source.warn(
+                f"an empty list of spans teaches that a text holds none ({empty:,} of the records); "
+                "export only the texts that were annotated"
+            )
+
+    def _items(self, source: Source) -> Iterator[Items]:
+        needs_time = self._options.get("default_time") is None
+        request = Request("unlabeled" if self._pattern else self._kind, self._fields, needs_time)
+        asked = FORMATS[self._format] if self._format else None
+        is_studio_table = self._format == "label-studio" and source.suffix in (".csv", ".tsv")
+        name = choose(source, request, "csv" if is_studio_table else asked)
+        if self._pattern and self._kind == "documents" and name == "lines":
+            return self._pattern.log_entries(source)
+        batches = _READERS[name](source, request)
+        if self._pattern:
+            convert = self._pattern.label if self._kind == "training" else self._pattern.split
+            return (Items(items.lines, each_or_reason(convert, items.values)) for items in batches)
+        if self._kind == "training" and name == "lines":
+            raise SpanwatchError(f"plain lines have no labels; give {setting('pattern')}")
+        return (
+            as_sentences(batches, request) if self._kind == "training" and name in _TABLE_READERS else batches
+        )
+
+    def _parse(self, items: Items) -> Parsed[Any]:
+        if self._kind == "training":
+            return self._annotations.parse(items.values)
+        if self._kind == "unlabeled":
+            return self._parser.unlabeled_batch(items.values)
+        return self._parser.document_batch(items.values, lambda _: self._options.get("default_time"))
+
+    def _parsed(self, source: Source) -> Iterator[tuple[Items, Parsed[Any]]]:
+        """At the first date that could be read in two orders, this looks ahead for one that can't."""
+        batches, has_looked = self._items(source), False
+        while (items := next(batches, None)) is not None:
+            parsed = self._parse(items)
+            if not has_looked and any(isinstance(error, UnsettledDate) for error in parsed.refused.values()):
+                has_looked = True
+                if self._is_file:
+                    with (
+                        suppress(SpanwatchError),
+                        opened(self._path, source.encoding, lambda _: None, quiet=True) as again,
+                    ):
+                        self._settle(self._items(again), float("inf"))
+                else:
+                    batches, ahead = tee(batches)
+                    self._settle(ahead, _MAX_HELD_RECORDS)
+                    del ahead  # Else it would keep every batch from here on.
+                parsed = self._parse(items)
+            yield items, parsed
+
+    def _settle(self, batches: Iterator[Items], max_records: float) -> None:
+        while not self._times.is_settled and max_records > 0 and (items := next(batches, None)) is not None:
+            self._parse(items)
+            max_records -= len(items.values)
 
 
-def _after(convert: Callable[[Any], bytes], parse: Parse) -> Parse:
-    def both(values: Values) -> Parsed[Any]:
-        converted: list[Any] = [None] * len(values)
-        refused = fill_gaps(converted, values, lambda index: convert(values[index]))
-        return parse([refused.get(index, value) for index, value in enumerate(converted)])
-
-    return both
-
-
-def _parsed(
-    source: Source, messages: Messages, parse: Parse, on_bad: Callable[[BadLine], None] | None
+def _up_to_error(
+    source: Source, items: Items, parsed: Parsed[Any]
 ) -> Iterator[tuple[Sequence[int], Sequence[Any]]]:
-    records, refused = parse(messages.values)
-    numbers = accepted(messages.lines, refused)
+    records, refused = parsed
+    numbers = accepted(items.lines, refused)
     for earlier, (index, error) in enumerate(refused.items()):
         if isinstance(error, LeftOut):
-            source.leave_out(messages.lines[index], str(error))
-        elif on_bad:
-            on_bad(source.bad(messages.lines[index], error))
-        else:
+            source.leave_out(items.lines[index], str(error))
+            continue
+        if source.on_bad is None:
             yield numbers[: index - earlier], records[: index - earlier]
-            raise source.bad(messages.lines[index], error)
+        source.refuse(items.lines[index], error)
     yield numbers, records

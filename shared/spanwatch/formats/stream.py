@@ -1,82 +1,45 @@
-"""A file or standard input, read as numbered lines, and what a reader makes of it."""
+"""A file or standard input, read as numbered lines."""
 
 import codecs
 import gzip
 import io
 import logging
 import os
+import re
 import select
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import IO, Any
 
-from spanwatch.errors import BadRecord, SpanwatchError
-from spanwatch.parsing import Fields
+from spanwatch.errors import BadRecord, SpanwatchError, setting
+from spanwatch.formats.items import BadLine, each_or_reason, malformed
 from spanwatch.parsing.json_object import utf8
 from spanwatch.parsing.parser import MAX_RECORD_BYTES, too_large
 
 CHUNK_BYTES = 2**18
+MAX_HELD_BYTES = 2**30
 
 FilePath = str | os.PathLike[str]
-Kind = Literal["training", "unlabeled", "documents"]
-Item = tuple[int, bytes | BadRecord]
-"""A record as JSON, or the reason why it can't be one, with the line where it starts."""
+OnBad = Callable[[BadLine], None] | None
 
 log = logging.getLogger("spanwatch")
-
-
-class BadLine(SpanwatchError, ValueError):
-    """A record of a file can't be used."""
-
-    def __init__(self, file: str, line: int, cause: BadRecord) -> None:
-        super().__init__(file, line, cause)
-        self.file, self.line, self.cause = file, line, cause
-
-    def __str__(self) -> str:
-        hint = "; save the file as UTF-8 or give --encoding" if self.cause.reason == "invalid_utf8" else ""
-        return f"{self.file}, line {self.line}: {self.cause}{hint}"
-
-
-class LeftOut(BadRecord):
-    """A record is sound, but is no input: it was rejected in review, say. It is counted, and no error."""
-
-    def __init__(self, why: str) -> None:
-        super().__init__("left_out", why)
-
-
-def malformed(message: str) -> BadRecord:
-    return BadRecord("bad_format", message)
-
-
-class Messages(NamedTuple):
-    """Items that arrived together."""
-
-    lines: Sequence[int]
-    values: Sequence[bytes | BadRecord]
-
-
-class Request(NamedTuple):
-    """What a reader is asked for. Its messages use the names in `fields`."""
-
-    kind: Kind
-    fields: Fields
-    needs_time: bool = False
 
 
 class Source:
     """One input, as UTF-8 with no byte-order mark. Whatever has arrived is passed on without waiting."""
 
-    def __init__(self, name: str, stream: io.BufferedIOBase, encoding: str | None = None) -> None:
+    def __init__(self, name: str, stream: io.BufferedIOBase, encoding: str | None, on_bad: OnBad) -> None:
         self.name = name
+        self.on_bad = on_bad
         self.suffix = os.path.splitext(name.lower().removesuffix(".gz"))[1]
         self.encoding = encoding
         self.bytes_read = 0
         """How far the stored file has been read, before any decompression."""
         self._stream = stream
-        self._drained = False
+        self._remarks: list[str] = []
         self._left_out: dict[str, list[int]] = {}
         self._chunks = self._transcoded(encoding) if encoding else self._read()
         self.head = b""
@@ -86,7 +49,9 @@ class Source:
             if b"\n" in self.head.lstrip() or len(self.head) >= CHUNK_BYTES:
                 break
         if self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise SpanwatchError(f"{name} is UTF-16; save it as UTF-8 or give --encoding utf-16")
+            raise SpanwatchError(
+                f"{name} is UTF-16; save it as UTF-8, or set {setting('encoding')} to utf-16"
+            )
 
     def has_paused(self, seconds: float) -> bool:
         """Whether the input is a pipe or terminal on which nothing more arrives within this time."""
@@ -128,35 +93,73 @@ class Source:
                 numbers = [number for number, line in enumerate(lines, first) if line.strip()]
                 yield numbers, [lines[number - first] for number in numbers]
 
-    def lines(self) -> Iterator[tuple[int, str]]:
-        """Numbered lines of text, for formats in which a bad line spoils those around it."""
-        for first, lines in self.blocks():
-            last = first + len(lines) - 1
-            for number, line in enumerate(lines, first):
-                self._drained = number == last
-                try:
-                    if len(line) > MAX_RECORD_BYTES:
-                        raise too_large()
-                    text = utf8(line)
-                except BadRecord as error:
-                    raise self.bad(number, error) from None
-                yield number, text
+    def text_blocks(self) -> Iterator[tuple[Sequence[int], list[str]]]:
+        """The same as text. A line that can't be that is refused, and the others stand without it."""
+        for numbers, lines in self.filled_blocks():
+            texts = line_texts(lines)
+            start = 0
+            for index in [index for index, text in enumerate(texts) if type(text) is not str]:
+                yield numbers[start:index], texts[start:index]
+                self.refuse(numbers[index], texts[index])
+                start = index + 1
+            yield numbers[start:], texts[start:]
 
-    def grouped(self, items: Iterable[Item]) -> Iterator[Messages]:
-        """Gathers items until a chunk's worth has come, or the next one may have to wait for input."""
-        lines, values, size = [], [], 0
-        try:
-            for line, value in items:
-                lines.append(line)
-                values.append(value)
-                size += len(value) if isinstance(value, bytes) else 100
-                if self._drained or size >= CHUNK_BYTES:
-                    yield Messages(lines, values)
-                    lines, values, size = [], [], 0
-        except SpanwatchError:
-            yield Messages(lines, values)
-            raise
-        yield Messages(lines, values)
+    def texts(self) -> Iterator[tuple[int, str]]:
+        """Runs of lines as one text each, for formats in which a bad line spoils those around it."""
+        for first, lines in self.blocks():
+            texts = line_texts(lines)
+            if not set(map(type, texts)) <= {str}:
+                index = next(index for index, text in enumerate(texts) if type(text) is not str)
+                if index:
+                    yield first, "\n".join(texts[:index])
+                raise self.bad(first + index, texts[index])
+            if texts:
+                yield first, "\n".join(texts)
+
+    def sections(self, boundary: re.Pattern[str]) -> Iterator[list[tuple[int, str]]]:
+        """Runs of records of several lines, each record after the number of its first line.
+
+        `boundary` matches the line break before a record's first line, by looking ahead at that line.
+        """
+        pending: list[str] = []
+        number, size = 1, 0
+        for first, text in self.texts():
+            *whole, last = boundary.split(text if first == 1 else "\n" + text)
+            if whole:
+                whole[0] = "".join([*pending, whole[0]])
+                sections = []
+                for section in whole:
+                    sections.append((number, section))
+                    number += section.count("\n") + 1
+                yield sections
+                pending, size = [], 0
+            pending.append(last)
+            size += len(last)
+            if size > MAX_RECORD_BYTES:
+                raise self.bad(number, too_large())
+        yield [(number, "".join(pending))]
+
+    def seekable_file(self) -> IO[bytes]:
+        """For a format that is read from its end. A pipe or a compressed file is held in memory."""
+        if isinstance(self._stream, io.BufferedReader) and self._stream.seekable():
+            self._stream.seek(0)
+            return self._stream
+        held = io.BytesIO()
+        for chunk in self.chunks():
+            if held.write(chunk) and held.tell() > MAX_HELD_BYTES:
+                raise SpanwatchError(f"{self.name} is over {MAX_HELD_BYTES:,} bytes; save it as a plain file")
+        held.seek(0)
+        return held
+
+    def refuse(self, line: int, cause: BadRecord) -> None:
+        """Raises the error, unless the caller has asked to be told of bad records and go on."""
+        if self.on_bad is None:
+            raise self.bad(line, cause)
+        self.on_bad(self.bad(line, cause))
+
+    def warn(self, message: str) -> None:
+        """Keeps a remark for `report`."""
+        self._remarks.append(message)
 
     def leave_out(self, line: int, why: str) -> None:
         """Counts a record or line that is sound but is not input, for `report`."""
@@ -166,6 +169,8 @@ class Source:
         for why, (first, count) in self._left_out.items():
             which = f"line {first}" if count == 1 else f"{count:,} records, the first at line {first}"
             log.warning("%s: left out %s: %s", self.name, which, why)
+        for remark in self._remarks:
+            log.warning("%s: %s", self.name, remark)
 
     def bad(self, line: int, cause: BadRecord | str) -> BadLine:
         return BadLine(self.name, line, malformed(cause) if isinstance(cause, str) else cause)
@@ -186,12 +191,30 @@ class Source:
             for text in codecs.iterdecode(self._read(), encoding):
                 yield text.encode()
         except (UnicodeError, LookupError):
-            raise SpanwatchError(f"can't read {self.name} as {encoding}; check --encoding") from None
+            raise SpanwatchError(
+                f"can't read {self.name} as {encoding}; check {setting('encoding')}"
+            ) from None
+
+
+def line_texts(lines: list[bytes]) -> list[Any]:
+    """Each line as text, or the BadRecord that says why it is none."""
+    with suppress(UnicodeDecodeError):
+        if max(map(len, lines), default=0) <= MAX_RECORD_BYTES:
+            return list(map(bytes.decode, lines))
+    return each_or_reason(_line_text, lines)
+
+
+def _line_text(line: bytes) -> str:
+    if len(line) > MAX_RECORD_BYTES:
+        raise too_large()
+    return utf8(line)
 
 
 @contextmanager
-def opened(path: FilePath, encoding: str | None = None) -> Iterator[Source]:
-    """Opens a file, a `.gz` file, or standard input for `-`."""
+def opened(
+    path: FilePath, encoding: str | None = None, on_bad: OnBad = None, quiet: bool = False
+) -> Iterator[Source]:
+    """Opens a file, a `.gz` file, or standard input for `-`. Unless `quiet`, what was left out is logged."""
     name = os.fspath(path)
     with ExitStack() as stack:
         stream: io.BufferedIOBase
@@ -204,6 +227,7 @@ def opened(path: FilePath, encoding: str | None = None) -> Iterator[Source]:
                 stream = stack.enter_context(open(name, "rb"))
         except OSError as error:
             raise SpanwatchError(f"can't read {name}: {error.strerror}") from None
-        source = Source(name, stream, encoding)
+        source = Source(name, stream, encoding, on_bad)
         yield source
-        source.report()
+        if not quiet:
+            source.report()

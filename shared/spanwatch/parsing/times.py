@@ -136,7 +136,7 @@ class TimeReader:
 
     def _number(self, count: float) -> float:
         if self._format == EXCEL:
-            return self._moment(_EXCEL_DAY_0 + timedelta(milliseconds=round(count * _DAY * 1000)))
+            return self._moment(spreadsheet_time(count))
         if self._format is None and 10**7 < count < 10**8 and _COMPACT_DATE.fullmatch(str(count)):
             raise _ambiguous_number()
         if 0 <= count < _YEAR_2286:
@@ -239,6 +239,10 @@ def parse_time(
 ) -> float:
     """Seconds since the epoch, of one time on its own."""
     return TimeReader(time_format, timezone, settles_order=False).read(value)
+
+
+def spreadsheet_time(days: float) -> datetime:
+    return _EXCEL_DAY_0 + timedelta(milliseconds=round(days * _DAY * 1000))
 
 
 def format_time(seconds: float) -> str:

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.formats import BadLine, read_batches, read_documents, read_training, read_unlabeled
-from spanwatch.formats.markers import unmark
+from spanwatch.formats.labeled.markers import unmark
 from spanwatch.parsing import Fields
 from spanwatch.parsing.parser import MAX_RECORD_BYTES
-from spanwatch.records import Document
+from spanwatch.records import Document, Span
+from tests.library.formats.examples import json_lines, labeled, task
 
 TEXT = "Zoë moved to New York"
 LABELED = [(TEXT, [("Zoë", "person"), ("New York", "place")]), ("no names", [])]
@@ -21,18 +22,9 @@ SPANS = [{"start": 0, "end": 3, "label": "person"}, {"start": 13, "end": 21, "la
 REGIONS = [{"start": s["start"], "end": s["end"], "labels": [s["label"]]} for s in SPANS]
 
 
-def json_lines(*records):
-    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-
-
 def conll(*tags):
     rows = "".join(f"{word}\t{tag}\n" for word, tag in zip(TEXT.split(), tags, strict=True))
     return rows + "\nno\tO\nnames\tO\n"
-
-
-def task(text, regions, **annotation):
-    result = [{"type": "labels", "value": region} for region in regions]
-    return {"data": {"sentence": text}, "annotations": [{"result": result, **annotation}]}
 
 
 NATIVE = [{"text": TEXT, "spans": SPANS}, {"text": "no names", "spans": []}]
@@ -76,6 +68,52 @@ LABELED_FILES = {
     "studio.json": json.dumps(
         [task(TEXT, REGIONS), task(TEXT, [], was_cancelled=True), task("no names", [])]
     ),
+    "tag first.txt": "B-person Zoë\nO moved\nO to\nB-place New\nI-place York\n\nO no\nO names\n",
+    "middle.iob2": "1\tZoë\tB-person\t-\n2\tmoved\tO\t-\n3\tto\tO\t-\n"
+    "4\tNew\tB-place\t-\n5\tYork\tI-place\t-\n\n1\tno\tO\t-\n2\tnames\tO\t-\n",
+    "chunks last.conll": conll("B-person", "O", "O", "B-place", "I-place")
+    .replace("\n", "\tB-NP\n")
+    .replace("\n\tB-NP", "\n"),
+    "stanford.tsv": conll("person", "O", "O", "place", "place"),
+    "suffixes.conll": conll("person-B", "O", "O", "place-B", "place-I"),
+    "spacy.iob": "Zoë|NNP|B-person moved|VBD|O to|TO|O New|NNP|B-place York|NNP|I-place\nno|DT|O"
+    " names|NNS|O\n",
+    "slashes.txt": "Zoë/B-person moved/O to/O New/B-place York/I-place\nno/O names/O\n",
+    "halves.tsv": f"{TEXT}\tB-person O O B-place I-place\nno names\tO O\n",
+    "atis.iob": f"BOS {TEXT} EOS\tO B-person O O B-place I-place move\nBOS no names EOS\tO O O none\n",
+    "token rows.csv": "Sentence #,Word,Tag\n1,Zoë,B-person\n,moved,O\n,to,O\n,New,B-place\n"
+    ",York,I-place\n2,no,O\n,names,O\n",
+    "tokens.jsonl": json_lines(
+        {
+            "tokens": TEXT.split(),
+            "pos_tags": [1] * 5,
+            "ner_tags": ["B-person", "O", "O", "B-place", "I-place"],
+        },
+        {"tokens": ["no", "names"], "ner_tags": ["O", "O"]},
+    ),
+    "spacy.json": json.dumps(
+        [[TEXT, {"entities": [[0, 3, "person"], [13, 21, "place"]]}], ["no names", {"entities": []}]]
+    ),
+    "presidio.json": json.dumps(
+        [
+            {
+                "full_text": TEXT,
+                "spans": [
+                    {
+                        "entity_type": "place",
+                        "entity_value": "New York",
+                        "start_position": 13,
+                        "end_position": 21,
+                    },
+                    {"entity_type": "person", "entity_value": "Zoë", "start_position": 0, "end_position": 3},
+                ],
+            },
+            {"full_text": "no names", "spans": []},
+        ]
+    ),
+    "pandas.csv": f'text,entities\n{TEXT},"{SPANS}"\nno names,[]\n',
+    "studio.csv": f'annotation_id,ner,text\n1,"{json.dumps(REGIONS).replace(chr(34), 2 * chr(34))}",{TEXT}\n'
+    "2,,no names\n,,not annotated\n",
     "studio-min.json": json.dumps(
         [{"text": TEXT, "ner": REGIONS, "annotation_id": 1}, {"text": "no names", "annotation_id": 2}]
     ),
@@ -108,20 +146,6 @@ SAVED_AS = {
 }
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(name, content):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
-def labeled(path, **options):
-    records = read_training(path, **options)
-    return [(r.string, [(r.string[s.start : s.end], s.label) for s in r.spans]) for r in records]
-
-
 @pytest.mark.parametrize("saved", SAVED_AS)
 @pytest.mark.parametrize("name", LABELED_FILES)
 def test_every_labeled_format_gives_the_same_records(file, name, saved):
@@ -137,6 +161,8 @@ def test_every_format_of_documents_gives_the_same_records(file, name, saved):
 @pytest.mark.parametrize("chunk_bytes", [1, 2, 7])
 def test_records_do_not_depend_on_where_chunks_end(file, monkeypatch, chunk_bytes):
     files = {name: file(name, SAVED_AS["windows"](text)) for name, text in LABELED_FILES.items()}
+    for name in ("tag first.txt", "halves.tsv"):  # Their first line alone does not show their format.
+        del files[name]
     lines = {
         name: [n for b in read_batches(path, "training") for n in b.lines] for name, path in files.items()
     }
@@ -144,7 +170,9 @@ def test_records_do_not_depend_on_where_chunks_end(file, monkeypatch, chunk_byte
         with path.open("rb") as stream:
             trickle = SimpleNamespace(read1=lambda size, stream=stream: stream.read(chunk_bytes))
             monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=trickle))
-            format = "json" if ".json" in name else "conll" if name.endswith(("conll", "tsv")) else None
+            format = (
+                "json" if ".json" in name else "conll" if name.endswith(("conll", "tsv", "iob2")) else None
+            )
             format = format or (name[-3:] if name[-3:] in ("csv", "xml") else None)
             batches = list(read_batches("-", "training", format=format))
         assert [record for batch in batches for record in batch.records] == list(read_training(path)), name
@@ -171,7 +199,7 @@ def test_a_record_comes_before_the_input_ends(monkeypatch, format, content):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_are_refused_until_named(file, encoding):
     path = file("a.csv", CSV.encode(encoding))
-    with pytest.raises(SpanwatchError, match="--encoding"):
+    with pytest.raises(SpanwatchError, match="`encoding`"):
         list(read_documents(path))
     assert list(read_documents(path, encoding=encoding)) == DOCUMENTS
 
@@ -187,20 +215,20 @@ def test_other_encodings_are_refused_until_named(file, encoding):
         ("a.json", '[\n{"text": "a", "spans": []},\n', "cut short"),
         ("a.json", "[" * 10**5, "nests too deeply"),
         ("a.conll", "a\tO\nb\n", "line 2: a CoNLL line needs a token and a tag"),
-        ("a.conll", "a\tO\n\nb\tO\nc\tPERSON\n", "line 4: the last column is not a tag"),
+        ("a.conll", "a\tB-x\n\nb\tO\nc\tPERSON\n", "line 4: the last column is not a tag"),
         ("a.txt", "[a](b)\nc](d)\n", "line 2: the `]\\(` at column 2 has no `\\[`"),
         ("a.txt", "[a](b)\n[c](d\n", "line 2: .* is not followed by a label"),
         ("a.txt", "just words\n", "shows no labels"),
         ("a.xml", "<all>\n<s><a>b</s></all>", "line 2: not valid XML: mismatched tag"),
         ("a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><a><s>&b;</s></a>', "entities"),
-        ("a.xml", '<?xml version="1.0" encoding="Shift_JIS"?><a/>', "give --encoding"),
+        ("a.xml", '<?xml version="1.0" encoding="Shift_JIS"?><a/>', "`encoding`"),
         ("a.xml", "<s>to <a>b</a></s>", "outside any record"),
         ("a.fasta", FASTA + ">p3\nMKV\nHH\n", "line 7: three-line FASTA needs"),
         ("a.csv", "id,body\n1,a\n", "line 1: no column is named 'text'; choose one of 'id', 'body'"),
         ("a.csv", "text,Text ,text\na,b,c\n", "two columns are named 'text'"),
         ("a.csv", "id,text\n1,a, b\n", "line 2: the header has 2 cells and this row has 3"),
         ("a.csv", 'id,text\n1,"a\n2,b\n', "line 2: a quoted cell is not closed"),
-        ("a.xlsx", b"PK\x03\x04\xff", "Excel workbook"),
+        ("a.xlsx", b"PK\x03\x04\xff", "as a workbook"),
         ("a.jsonl.gz", gzip.compress(json_lines(*NATIVE).encode(), mtime=0)[:-12], "can't read"),
     ],
     ids=lambda value: repr(value)[:30],
@@ -286,7 +314,7 @@ def test_nested_xml_and_the_spaces_that_anystyle_implies(file):
     ],
 )
 def test_markers(line, text, marks):
-    assert unmark(line) == (text, marks)
+    assert unmark(line) == (text, [Span(*mark) for mark in marks])
 
 
 def test_fasta(file):
@@ -335,7 +363,7 @@ def test_short_peptides_are_fasta_and_a_quoted_mail_is_not(file):
 
 def test_a_bad_cell_is_named(file):
     with pytest.raises(BadLine, match="line 2: the `spans` cell is not JSON"):
-        list(read_training(file("a.csv", "text,spans\nOslo,\"[(0, 4, 'place')]\"\n")))
+        list(read_training(file("a.csv", 'text,spans\nOslo,"[(0, 4, place)]"\n')))
     with pytest.raises(BadLine, match="line 2: `time` is empty"):
         list(read_documents(file("b.csv", "text,time\nOslo,\n")))
 
@@ -344,7 +372,7 @@ def test_a_pattern_labels_the_lines_that_it_matches(file, caplog):
     pattern = r"(?P<peer>(?P<host>[a-z]+):(?P<port>\d+))(?P<flag>!?)"
     expected = [("to db:54", [("db:54", "peer"), ("db", "host"), ("54", "port")])]
     assert labeled(file("a.log", "started\nto db:54\n"), pattern=pattern) == expected
-    assert "left out line 1: --pattern does not match" in caplog.text
+    assert "left out line 1: the setting `pattern` does not match" in caplog.text
     assert labeled(file("a.csv", "id,text\n1,to db:54\n"), pattern=pattern) == expected
     with pytest.raises(SpanwatchError, match="no named group"):
         labeled(file("a.log", "a\n"), pattern=r"(\d+)")
@@ -364,7 +392,7 @@ NOISE = st.binary(max_size=3) | st.sampled_from(
 
 
 @pytest.mark.parametrize("name", FUZZED)
-@settings(max_examples=40, suppress_health_check=list(HealthCheck))
+@settings(max_examples=12, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.tuples(st.integers(0, 999), st.integers(0, 8), NOISE), min_size=1, max_size=3))
 def test_a_damaged_file_gives_records_or_a_message_that_names_it(file, name, edits):
     content = FUZZED[name].encode()

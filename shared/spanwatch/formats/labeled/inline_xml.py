@@ -5,16 +5,20 @@ from collections.abc import Iterator
 from itertools import chain
 from xml.parsers import expat
 
-from spanwatch.formats.labeled import message
-from spanwatch.formats.stream import BadLine, Item, Messages, Request, Source
+from spanwatch.errors import setting
+from spanwatch.formats.items import BadLine, Item, Items, Request, grouped
+from spanwatch.formats.labeled.offsets import ordered
+from spanwatch.formats.stream import Source
+from spanwatch.limits import MAX_LENGTH
 from spanwatch.parsing.parser import MAX_RECORD_BYTES, too_large
-from spanwatch.records import SpanTuple
+from spanwatch.records import Span
 
+_MAX_ELEMENTS = MAX_LENGTH // 10
 _SPACES = re.compile(r"([ \t\n]+)")
 
 
-def read(source: Source, request: Request) -> Iterator[Messages]:
-    return source.grouped(_Reader(source, request).items())
+def read(source: Source, request: Request) -> Iterator[Items]:
+    return grouped(_Reader(source, request).items())
 
 
 class _Record:
@@ -23,11 +27,12 @@ class _Record:
     def __init__(self, tag: str, line: int, id: str | None) -> None:
         self.tag, self.line, self.id = tag, line, id
         self.parts: list[str] = []
-        self.marks: list[SpanTuple] = []
-        self.open: list[int] = []  # Indices of `marks`.
+        self.spans: list[Span] = []
+        self.open: list[int] = []  # Indices of `spans`.
+        self.elements = 0
         self._length = 0
         self._gap = ""  # White space is held back until text follows, so no span starts or ends with it.
-        self._unplaced = 0  # The marks from here on have no text yet.
+        self._unplaced = 0  # The spans from here on have no text yet.
 
     def separate(self) -> None:
         self._gap = self._gap or " "
@@ -40,22 +45,22 @@ class _Record:
         before, _, after = data.partition(core)
         gap = _unwrapped(self._gap + before) if self.parts else ""
         start = self._length + len(gap)
-        for index in range(self._unplaced, len(self.marks)):
-            self.marks[index] = (start, start, self.marks[index][2])
+        for index in range(self._unplaced, len(self.spans)):
+            self.spans[index].start = start
         self.parts.append(gap + _unwrapped(core))
         self._length += len(self.parts[-1])
-        self._gap, self._unplaced = after, len(self.marks)
+        self._gap, self._unplaced = after, len(self.spans)
 
     def begin(self, label: str) -> None:
-        self.open.append(len(self.marks))
-        self.marks.append((0, 0, label))
+        self.open.append(len(self.spans))
+        self.spans.append(Span(0, 0, label))
 
     def end(self) -> None:
         index = self.open.pop()
         if index >= self._unplaced:
-            self.marks.pop()  # An empty element labels nothing.
+            self.spans.pop()  # An empty element labels nothing.
         else:
-            self.marks[index] = (self.marks[index][0], self._length, self.marks[index][2])
+            self.spans[index].end = self._length
 
 
 class _Reader:
@@ -86,7 +91,9 @@ class _Reader:
                 yield from self._done
                 raise
             except (LookupError, ValueError):
-                raise self._source.bad(1, "the XML declares an unusual encoding; give --encoding") from None
+                raise self._source.bad(
+                    1, f"the XML declares an unusual encoding; give {setting('encoding')}"
+                ) from None
             pending_bytes = 0 if self._done else pending_bytes + len(chunk or b"")
             if pending_bytes > MAX_RECORD_BYTES:
                 raise self._source.bad(self._parser.CurrentLineNumber, too_large())
@@ -97,6 +104,11 @@ class _Reader:
         self._flush()
         named = {name.lower(): value for name, value in attributes.items()}
         if self._record:
+            self._record.elements += 1
+            if self._record.elements > _MAX_ELEMENTS:
+                raise self._source.bad(
+                    self._record.line, f"the record is over the limit of {_MAX_ELEMENTS:,} elements"
+                )
             if self._root == "dataset" and self._record.tag == "sequence":  # AnyStyle implies the spaces.
                 self._record.separate()
             self._record.begin(named.get("label") or named.get("type") or tag)
@@ -113,9 +125,9 @@ class _Reader:
         elif record:
             text = "".join(record.parts)
             # usaddress and its relatives, whose roots are named so, tag each word of a span separately.
-            marks = _joined(text, record.marks) if self._root.endswith("Collection") else record.marks
+            spans = _joined(text, record.spans) if self._root.endswith("Collection") else record.spans
             if text:
-                self._done.append((record.line, message(self._request.fields, text, marks, record.id)))
+                self._done.append((record.line, self._request.labeled(text, ordered(spans), record.id)))
             self._record = None
 
     def _flush(self) -> None:
@@ -135,9 +147,11 @@ def _unwrapped(text: str) -> str:
     return _SPACES.sub(lambda gap: " " if "\n" in gap[0] else gap[0], text) if "\n" in text else text
 
 
-def _joined(text: str, marks: list[SpanTuple]) -> list[SpanTuple]:
-    joined: list[SpanTuple] = []
-    for start, end, label in marks:
-        follows = joined and joined[-1][2] == label and text[joined[-1][1] : start].isspace()
-        joined.append((joined.pop()[0] if follows else start, end, label))
+def _joined(text: str, spans: list[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for span in spans:
+        if joined and joined[-1].label == span.label and text[joined[-1].end : span.start].isspace():
+            joined[-1].end = span.end
+        else:
+            joined.append(span)
     return joined

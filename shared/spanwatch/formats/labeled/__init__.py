@@ -1,0 +1,1 @@
+"""Formats that carry labels: what annotation tools export, and what people type."""

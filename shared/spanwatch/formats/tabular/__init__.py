@@ -1,0 +1,1 @@
+"""Files of rows under a header: CSV, Excel and Parquet."""

@@ -1,0 +1,95 @@
+"""A table's header: finding it, and giving each column the name of its field."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from typing import Any
+
+from spanwatch.errors import setting
+from spanwatch.formats.items import Request, malformed
+from spanwatch.formats.labeled.token_tags import TOKEN_KEYS
+from spanwatch.parsing import STANDARD
+from spanwatch.parsing.codecs import Row
+
+TITLE_ROWS = 20
+"""How many rows that are not empty may stand above the header."""
+
+TOKEN_COLUMNS = ("word", "token")
+"""In place of a text, a table of labeled tokens has one of these."""
+
+_CLOCK_ALONE = re.compile(r"\s*\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([AP]M)?\s*", re.IGNORECASE)
+
+
+def name_key(name: str) -> str:
+    """What two spellings of a column's name have in common."""
+    return re.sub(r"[\s_-]+", " ", name.casefold()).strip()
+
+
+def is_header(cells: Iterable[str], request: Request) -> bool:
+    return not _text_columns(request).isdisjoint(map(name_key, cells))
+
+
+def field_names(header: Sequence[str], request: Request) -> list[str]:
+    """Each column's field, or "" for empty columns at the end. BadRecord if one that is needed is missing.
+
+    A column that the settings name, in any letter case, takes their spelling.
+    """
+    names = [cell.strip() for cell in header]
+    if not is_header(names, request):
+        raise malformed(_no_column(request.fields.text, header, "text_field"))
+    for wanted, needed_for in _wanted(request).items():
+        places = [index for index, name in enumerate(names) if name_key(name) == name_key(wanted)]
+        places = [index for index in places if names[index] == wanted] or places
+        if len(places) > 1:
+            raise malformed(f"two columns are named {wanted!r}; rename one")
+        if places:
+            names[places[0]] = wanted
+        elif needed_for and wanted.partition(".")[0] not in names:
+            raise malformed(_no_column(wanted, header, needed_for))
+    taken: set[str] = set()
+    for index, name in enumerate(names):
+        if name in taken or (not name and any(names[index:])):
+            names[index] = f"{name or 'column'}_{index + 1}"
+        taken.add(name)
+    return names
+
+
+def as_rows(names: Sequence[str], cells: Iterable[Sequence[Any]], request: Request) -> list[Row]:
+    """A row for each list of cells. A time of day is put together with the column `date`."""
+    named = [name for name in names if name]
+    rows = list(map(dict, map(zip, repeat(named), cells)))
+    time = request.fields.time
+    date = next((name for name in named if name_key(name) == "date"), None)
+    if request.kind == "documents" and date and date != time and time in named:
+        for row in rows:
+            if _CLOCK_ALONE.fullmatch(clock := str(row[time])):
+                row[time] = f"{str(row[date]).removesuffix(' 00:00:00')} {clock}"
+    return rows
+
+
+def _text_columns(request: Request) -> set[str]:
+    text = request.fields.text
+    names = [text, text.partition(".")[0]]
+    if request.kind == "training" and text == STANDARD.text:
+        names += ["full_text", "source_text", "symbols", *TOKEN_KEYS, *TOKEN_COLUMNS]
+    return set(map(name_key, names))
+
+
+def _wanted(request: Request) -> dict[str, str | None]:
+    """The fields that are read, each with the setting that names it if the table must have it."""
+    roles = ["id", "time", "stream", "author", "level"] if request.kind == "documents" else ["id"]
+    wanted: dict[str, str | None] = {request.fields.text: None}
+    for role in roles:
+        name = getattr(request.fields, role)
+        is_needed = name != getattr(STANDARD, role) or (role == "time" and request.needs_time)
+        wanted[name] = f"{role}_field" if is_needed else None
+    if request.kind == "documents":
+        wanted |= {"template": None, "template_id": None} | dict.fromkeys(request.fields.watch, "watch")
+    elif request.kind == "training":
+        wanted |= dict.fromkeys(["spans", "retract"])
+    return wanted
+
+
+def _no_column(wanted: str, header: Sequence[str], setting_name: str) -> str:
+    columns = ", ".join(repr(cell.strip()[:30]) for cell in header[:30])
+    return f"no column is named {wanted!r}; choose one of {columns} with {setting(setting_name)}"

@@ -1,0 +1,105 @@
+"""Excel and OpenDocument workbooks: the rows of each visible sheet that has the text's column."""
+
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from typing import IO, Any
+
+from spanwatch.errors import BadRecord, SpanwatchError
+from spanwatch.extras import import_extra
+from spanwatch.formats.items import Items, Request
+from spanwatch.formats.stream import Source
+from spanwatch.formats.tabular.columns import TITLE_ROWS, as_rows, field_names, is_header
+from spanwatch.parsing.times import spreadsheet_time
+
+MAX_UNPACKED_BYTES = 2**30  # A sheet is held in memory whole.
+_MAX_DAY_NUMBER = 10**6  # A larger number in the column of times counts seconds.
+_ROWS_AT_ONCE = 2048
+
+NumberedRows = Iterator[tuple[int, list[Any]]]
+
+
+def read(source: Source, request: Request) -> Iterator[Items]:
+    calamine = import_extra("python_calamine", "excel", f"reading {source.name}")
+    file, name = source.seekable_file(), source.name
+    _check_size(file, name)
+    refusal, has_table = None, False
+    try:
+        workbook = calamine.CalamineWorkbook.from_filelike(file)
+        visible = [
+            each.name
+            for each in workbook.sheets_metadata
+            if each.visible == calamine.SheetVisibleEnum.Visible
+        ]
+        for title in visible:
+            source.name = f"{name}, sheet {title!r}" if len(visible) > 1 else name
+            sheet = workbook.get_sheet_by_name(title, load_merged_cells=False)
+            rows = (
+                (n, row)
+                for n, row in enumerate(sheet.iter_rows() if sheet.height else (), 1)
+                if _is_filled(row)
+            )
+            top = _through_header(rows, request)
+            if top and is_header(map(str, top[-1][1]), request):
+                has_table = True
+                yield from _table(source, top, rows, request)
+            elif top:
+                refusal = refusal or _table(source, top[:1], rows, request)
+                source.leave_out(top[0][0], f"the sheet {title!r} has no column {request.fields.text!r}")
+    except calamine.CalamineError as error:
+        raise SpanwatchError(f"can't read {name} as a workbook: {error}") from None
+    if refusal and not has_table:
+        source.name = name
+        yield from refusal
+    source.name = name
+
+
+def _check_size(file: IO[bytes], name: str) -> None:
+    if zipfile.is_zipfile(file):
+        try:
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+        except zipfile.BadZipFile as error:
+            raise SpanwatchError(f"can't read {name} as a workbook: {error}") from None
+        if size > MAX_UNPACKED_BYTES:
+            raise SpanwatchError(f"{name} unpacks to over {MAX_UNPACKED_BYTES:,} bytes; save it as CSV")
+    file.seek(0)
+
+
+def _is_filled(row: list[Any]) -> bool:
+    return row.count("") < len(row)
+
+
+def _through_header(rows: NumberedRows, request: Request) -> list[tuple[int, list[Any]]]:
+    top = []
+    for number, row in islice(rows, TITLE_ROWS):
+        top.append((number, row))
+        if is_header(map(str, row), request):
+            break
+    return top
+
+
+def _table(
+    source: Source, top: list[tuple[int, list[Any]]], rows: NumberedRows, request: Request
+) -> Iterator[Items]:
+    *titles, (number, header) = top
+    try:
+        names = field_names([str(_plain(cell)) for cell in header], request)
+    except BadRecord as error:
+        raise source.bad(number, error) from None
+    for number, _ in titles:
+        source.leave_out(number, "it stands above the header")
+    text, time = request.fields.text, request.fields.time if request.kind == "documents" else None
+    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        kept = [(number, cells) for number, cells in batch if cells != header]
+        values = as_rows(names, ([_plain(cell) for cell in cells] for _, cells in kept), request)
+        for row in values:
+            if text in row and type(row[text]) is not str:
+                row[text] = str(row[text])
+            if time and isinstance(day := row.get(time), int | float) and 0 < day < _MAX_DAY_NUMBER:
+                row[time] = day if request.fields.time_format else spreadsheet_time(day)
+        yield Items([number for number, _ in kept], values)
+
+
+def _plain(cell: Any) -> Any:
+    """A workbook holds every number as a float."""
+    return int(cell) if type(cell) is float and cell.is_integer() else cell

@@ -1,0 +1,72 @@
+"""A table with a token and its tag in each row. A sentence ends at an empty row or a new number."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from spanwatch.errors import BadRecord
+from spanwatch.formats.items import Item, Items, Request, grouped, malformed
+from spanwatch.formats.labeled import iob
+from spanwatch.formats.tabular.columns import TOKEN_COLUMNS, name_key
+from spanwatch.limits import MAX_LENGTH
+from spanwatch.parsing.parser import too_long
+
+_TAG_COLUMNS = ("ner tag", "ner", "tag", "label", "labels", "iob", "bio")
+
+
+class TokenColumns(NamedTuple):
+    token: str
+    tag: str
+    sentence: str | None
+
+
+def token_columns(names: Sequence[str]) -> TokenColumns | None:
+    by_key = {name_key(name): name for name in names}
+    token = next((by_key[key] for key in TOKEN_COLUMNS if key in by_key), None)
+    tag = next((by_key[key] for key in _TAG_COLUMNS if key in by_key), None)
+    sentence = next((name for key, name in by_key.items() if key.startswith("sent")), None)
+    return TokenColumns(token, tag, sentence) if token and tag else None
+
+
+def as_sentences(batches: Iterator[Items], request: Request) -> Iterator[Items]:
+    """The batches of a table for training: its sentences if it is such a table, and else as they are."""
+    first = next(batches, Items([], []))
+    row = next((value for value in first.values if isinstance(value, dict)), {})
+    columns = None if request.fields.text in row else token_columns(list(row))
+    if columns is None:
+        return chain([first], batches)
+    items = (item for batch in chain([first], batches) for item in zip(*batch, strict=True))
+    return grouped(_sentences(items, columns, request))
+
+
+def _sentences(items: Iterable[Item], columns: TokenColumns, request: Request) -> Iterator[Item]:
+    lines: list[int] = []
+    tokens: list[str] = []
+    tags: list[str] = []
+    current = None
+    for line, row in items:
+        if not isinstance(row, dict):
+            yield line, row
+            continue
+        sentence = row[columns.sentence] if columns.sentence else None
+        is_named = sentence not in (None, "")
+        if lines and (sentence != current if is_named else line > lines[-1] + 1):
+            yield _sentence(lines, tokens, tags, request)
+            lines, tokens, tags = [], [], []
+        current = sentence if is_named else current
+        lines.append(line)
+        tokens.append(str(row[columns.token]))
+        tags.append(str(row[columns.tag]).strip())
+        if len(lines) > MAX_LENGTH // 2:
+            yield lines[0], too_long()
+            return
+    if lines:
+        yield _sentence(lines, tokens, tags, request)
+
+
+def _sentence(lines: list[int], tokens: list[str], tags: list[str], request: Request) -> Item:
+    try:
+        return lines[0], request.labeled(" ".join(tokens), iob.spans_of(tokens, tags, bare=True))
+    except ValueError as error:
+        problem: BadRecord = malformed("the row's tag is not one such as O, B-place or I-place")
+        return lines[error.args[0]], problem
