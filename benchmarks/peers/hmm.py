@@ -3,7 +3,7 @@
 import numpy as np
 from hmmlearn.base import BaseHMM
 
-from spanwatch.labeling.structure.graph import Graph, seats_of
+from spanwatch.labeling.structure.graph import Graph, packed_states
 
 
 class DenseHmm(BaseHMM):
@@ -12,11 +12,11 @@ class DenseHmm(BaseHMM):
     def __init__(self, graph: Graph, emission: np.ndarray) -> None:
         states, kinds = np.arange(len(graph.stay)), len(graph.kinds)
         super().__init__(n_components=len(states))
-        chains, lasts = graph.kinds["chain"], graph.kinds["last"]
+        chains, lasts = graph.kinds["first_state"], graph.kinds["last_state"]
         by_chain = np.argsort(chains)
         kind_of = by_chain[np.searchsorted(chains[by_chain], states, side="right") - 1]
-        emission = emission[:, seats_of(graph)] - graph.stay
-        follow = graph.follow.astype(float)
+        emission = emission[:, packed_states(graph)] - graph.stay
+        follow = graph.transitions.astype(float)
         self._start = np.full(len(states), -np.inf)
         self._start[chains] = follow[kinds, :kinds]
         self._step = np.full((len(states), len(states)), -np.inf)

@@ -7,9 +7,8 @@ from benchmarks.bench import Bench, trained
 from benchmarks.data.records import LabeledSet, recombined, strings
 from benchmarks.measure import cpu_seconds, header, median, ratios, row, spread
 from benchmarks.peers.hmm import DenseHmm
-from spanwatch.labeling.decoding.backtrace import trace
-from spanwatch.labeling.decoding.viterbi import Beam, advance, new_search
-from spanwatch.labeling.features.feature_templates import word_keys
+from spanwatch.labeling.decoding.backtrace import backtrace
+from spanwatch.labeling.decoding.viterbi import Beam, Emissions, advance, new_search
 from spanwatch.labeling.structure.graph import Graph
 from spanwatch.text.tokens import tokenize
 
@@ -30,14 +29,13 @@ def decoder(bench: Bench) -> None:
 
 def _compare(bench: Bench, data: LabeledSet) -> None:
     snapshot = trained(data, paper=True).snapshot()
-    graph = snapshot._marker.graph
+    graph = snapshot._compiled.graph
     states, exact = len(graph.stay), Beam(np.inf, len(graph.kinds), 0.0)
     if states > _MOST_STATES:
         row(data.name, states, "too many for a dense matrix", "", "")
         return
     tokens = tokenize(strings(recombined(data.test, _LENGTH)), data.tokens)
-    assert snapshot._emissions
-    emission, symbols = snapshot._emissions.matrix(word_keys(tokens.word))
+    emission, symbols = snapshot._emissions(tokens)
     few = tokens.first[: 1 + max(20, int(np.searchsorted(tokens.first, _PEER_STEPS / states**2)))]
     peer, sample = DenseHmm(graph, emission), symbols[: few[-1]]
 
@@ -59,14 +57,14 @@ def _paths(
     """Each token's state on its string's best path."""
     longest = np.diff(first).max()
     search, path = new_search(graph, longest, beam, False), np.empty(len(symbols), np.int64)
-    no_scores = np.zeros((longest, len(graph.in_use), 4), np.float32)
+    no_scores = np.zeros((longest, len(graph.has_column), 4), np.float32)
     for s in range(len(first) - 1):
         at, length = first[s], first[s + 1] - first[s]
-        advance(graph, search, beam, 0, no_scores[:length], emission, symbols[at:])
-        for segment in range(trace(graph, search, length) - 1, -1, -1):
+        advance(graph, search, beam, 0, no_scores[:length], Emissions(emission, symbols[at:]))
+        for segment in range(backtrace(graph, search, length) - 1, -1, -1):
             entry = search.entries[search.path[segment]]
             kind = graph.kinds[entry.kind]
             for position in range(entry.length):
-                path[at] = min(kind.chain + position, kind.last)
+                path[at] = min(kind.first_state + position, kind.last_state)
                 at += 1
     return path

@@ -66,7 +66,7 @@ def train(
 
 def choose_tokens(batches: Iterable["FileBatch"], asked: str | None) -> tuple[Any, Iterable["FileBatch"]]:
     """Unless `tokens` was set, tries words on the first records. Returns `tokens` and all the batches."""
-    from spanwatch.labeling.structure.segments import fit_words
+    from spanwatch.labeling.structure.gold_spans import fit_words
 
     if asked:
         return asked, batches
@@ -85,7 +85,7 @@ def choose_tokens(batches: Iterable["FileBatch"], asked: str | None) -> tuple[An
 
 
 def _reason_to_refuse(summary: dict[str, Any], records: int, skipped: int, chosen: bool) -> str | None:
-    from spanwatch.labeling.structure.segments import cuts_words
+    from spanwatch.labeling.structure.gold_spans import cuts_words
 
     if skipped > records:
         return f"{skipped:,} of {skipped + records:,} records were bad"

@@ -4,14 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from spanwatch.labeling.inference.output import Labeled
+    from spanwatch.labeling.inference.labeled import Labeled
+    from spanwatch.labeling.inference.prediction import Prediction
     from spanwatch.labeling.inference.snapshot import Snapshot
     from spanwatch.labeling.model import Model, warm_up
     from spanwatch.labeling.options import Options
 
-__all__ = ["Labeled", "Model", "Options", "Snapshot", "warm_up"]
+__all__ = ["Labeled", "Model", "Options", "Prediction", "Snapshot", "warm_up"]
 _HOMES = {
-    "Labeled": "inference.output",
+    "Labeled": "inference.labeled",
+    "Prediction": "inference.prediction",
     "Model": "model",
     "Options": "options",
     "Snapshot": "inference.snapshot",

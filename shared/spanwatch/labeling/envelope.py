@@ -3,7 +3,7 @@
 import contextlib
 import math
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -13,6 +13,7 @@ import xxhash
 from spanwatch.errors import BadModel
 
 VERSION = 3
+_FIRST_RELEASED_VERSION = 3
 Content = Literal["model", "changes", "snapshot"]
 Stored = TypeVar("Stored")
 _HEADER = struct.Struct("<9s8sH16s")
@@ -48,9 +49,8 @@ class Array(msgspec.Struct, array_like=True):
             return values.reshape(self.shape).astype(dtype)
         require(low <= 0 and math.prod(self.shape) <= 8 * len(self.nonzero))
         whole: np.ndarray = np.zeros(self.shape, dtype)
-        whole.reshape(-1)[np.unpackbits(np.frombuffer(self.nonzero, np.uint8)).view(np.bool_).nonzero()] = (
-            values
-        )
+        is_stored = np.unpackbits(np.frombuffer(self.nonzero, np.uint8)).view(np.bool_)
+        whole.reshape(-1)[is_stored.nonzero()] = values
         return whole
 
 
@@ -69,13 +69,8 @@ def checksum(sealed: bytes) -> str:
 
 
 @contextlib.contextmanager
-def unsealed(
-    content: Content, data: bytes, kind: type[Stored], migrations: Sequence[Callable[[Any], None]]
-) -> Iterator[Stored]:
-    """The stored value. A check that fails while the caller reads it is reported as damage too.
-
-    `migrations[n - 1]` changes format n, as plain dicts and lists, into the next.
-    """
+def unsealed(content: Content, data: bytes, kind: type[Stored]) -> Iterator[Stored]:
+    """The stored value. A check that fails while the caller reads it is reported as damage too."""
     if len(data) < _HEADER.size or data[: len(_MAGIC)] != _MAGIC:
         raise BadModel(f"this is not a spanwatch {content}")
     _, found, version, digest = _HEADER.unpack_from(data)
@@ -83,16 +78,17 @@ def unsealed(
         raise BadModel(
             f"the {content} has format {version}, and this release reads up to {VERSION}; upgrade spanwatch"
         )
+    if version < _FIRST_RELEASED_VERSION:
+        raise BadModel(f"the {content} has format {version}, which no release wrote; train it again")
     body = memoryview(data)[_HEADER.size :]
     if found.rstrip(b"\0") != content.encode():
         raise BadModel(f"this is spanwatch data, but not a {content}")
-    if version < 1 or xxhash.xxh3_128_digest(body) != digest:
+    if xxhash.xxh3_128_digest(body) != digest:
         raise BadModel(f"the {content} is damaged or cut short: its checksum does not match")
     try:
-        for migrate in migrations[version - 1 :]:
-            migrate(plain := msgspec.msgpack.decode(body))
-            body = memoryview(msgspec.msgpack.encode(plain))
         value: Any = msgspec.msgpack.decode(body, type=kind)
         yield value
+    except BadModel:
+        raise
     except (msgspec.DecodeError, ValueError, LookupError, OverflowError, TypeError, AttributeError) as error:
         raise BadModel(f"the {content} is damaged: {error}") from None

@@ -12,6 +12,15 @@ from typing import Any
 from spanwatch.records import Span, SpanTuple, plain_label
 
 
+def precision_recall_f1(true: float, found: float, right: float) -> dict[str, float]:
+    """From numbers of spans. One with nothing to measure is 0."""
+    return {
+        "precision": right / found if found else 0.0,
+        "recall": right / true if true else 0.0,
+        "f1": 2 * right / (true + found) if true + found else 0.0,
+    }
+
+
 @dataclass(slots=True)
 class Tally:
     true: int = 0
@@ -23,9 +32,7 @@ class Tally:
     def measures(self) -> dict[str, Any]:
         """Fractions. One with nothing to measure is 0."""
         return {
-            "precision": self.right / max(self.found, 1),
-            "recall": self.right / max(self.true, 1),
-            "f1": 2 * self.right / max(self.true + self.found, 1),
+            **precision_recall_f1(self.true, self.found, self.right),
             "overlap": self.both / max(self.either, 1),
             "true_spans": self.true,
             "found_spans": self.found,

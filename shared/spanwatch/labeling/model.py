@@ -2,29 +2,32 @@
 
 import os
 import secrets
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from spanwatch.errors import BadModel, BadRecord
-from spanwatch.labeling.counts.table import CELLS
 from spanwatch.labeling.envelope import Content, require, seal, unsealed
-from spanwatch.labeling.features.feature_templates import CHARACTER_PATHS, PAPER_PATHS, WORD_PATHS
+from spanwatch.labeling.estimators.choice import estimator_for
+from spanwatch.labeling.features.annotator import Annotator
+from spanwatch.labeling.features.extractor import FeatureExtractor, StoredAnnotator, load_annotators
 from spanwatch.labeling.inference.inputs import RecordLike, SpanLike, checked_record, chunk_size
 from spanwatch.labeling.inference.snapshot import Snapshot
-from spanwatch.labeling.migrations import MODEL_MIGRATIONS
 from spanwatch.labeling.options import Options, checked_options
 from spanwatch.labeling.training.journal import (
     Bookmark,
-    Entry,
-    apply_entry,
+    JournalEntry,
     bookmark,
-    changes_entry,
-    whole_entry,
+    from_entry,
+    take_changes_entry,
+    to_entry,
 )
-from spanwatch.labeling.training.learner import Generation
+from spanwatch.labeling.training.learner import Learner
+from spanwatch.labeling.training.snapshot_builder import build_snapshot
+from spanwatch.labeling.training.state import LearnerState
 from spanwatch.labeling.training.summary import counts_digest, label_details, running_scores
 from spanwatch.limits import DEFAULT_MAX_COUNTERS
 from spanwatch.records import Span, String, TrainingRecord, UnlabeledRecord
@@ -32,9 +35,12 @@ from spanwatch.records import Span, String, TrainingRecord, UnlabeledRecord
 _CHUNK_RECORDS = 4_096
 
 
-class StoredModel(msgspec.Struct):
+class StoredModel(msgspec.Struct, omit_defaults=True):
     options: Options
-    generations: list[Entry]
+    learners: list[JournalEntry] = msgspec.field(name="generations")
+    # A whole model has these, and its changes don't.
+    annotators: list[StoredAnnotator] = []
+    resources: dict[str, bytes] = {}  # By digest.
 
 
 class Model:
@@ -47,8 +53,9 @@ class Model:
 
     `tokens` is "words", or "chars" for strings such as proteins and DNA. `paper` picks the published
     estimator. With `window`, only the latest records count: never more than that many, nor fewer than half as
-    many. Past `max_counters`, the rarest contexts are dropped. The same records in the same order give the
-    same model, however they are batched. Not for use from several threads: share a `snapshot()`.
+    many. Past `max_counters`, the rarest features are dropped. On one type of processor, the same records in
+    the same order give the same model, however they are batched. Not for use from several threads: share a
+    `snapshot()`.
     """
 
     def __init__(
@@ -57,25 +64,35 @@ class Model:
         paper: bool = False,
         window: int | None = None,
         max_counters: int = DEFAULT_MAX_COUNTERS,
+        *,
+        annotators: Sequence[Annotator] = (),
     ) -> None:
         self.options = checked_options(tokens=tokens, paper=paper, window=window, max_counters=max_counters)
-        paths = PAPER_PATHS if paper else CHARACTER_PATHS if tokens == "chars" else WORD_PATHS
-        self._generations = [Generation(self.options, paths, 0)]  # The eldest answers.
-        self._bookmarks: dict[int, Bookmark] = {}
+        specs = dict(estimator_for(self.options).default_templates())
+        for annotator in annotators:
+            specs |= annotator.templates
+        extractor = FeatureExtractor(self.options.tokens, specs, annotators)
+        self._learners = [Learner(LearnerState(self.options, extractor, 0))]  # Oldest first.
+        self._bookmarks: dict[int, Bookmark] = {}  # By a learner's first record.
         self._snapshot: Snapshot | None = None
 
     def __repr__(self) -> str:
-        labels = len(self._generations[0].span_counts())
+        labels = len(self._state.span_counts())
         return f"<Model of {self.records:,} records and {labels:,} labels, tokens={self.options.tokens!r}>"
+
+    @property
+    def _state(self) -> LearnerState:
+        """That of the oldest learner, which gives all answers."""
+        return self._learners[0].state
 
     @property
     def records(self) -> int:
         """How many records are counted: those taught, less those retracted or out of the window."""
-        return self._generations[0].taught - self._generations[0].retracted
+        return self._state.records
 
     @property
     def counters(self) -> int:
-        return int(self._generations[0].table.used[CELLS])
+        return self._state.cells
 
     def learn(self, string: String, spans: Iterable[SpanLike]) -> None:
         """Teach a text or a list of symbols with all of its spans, or raise BadRecord."""
@@ -96,44 +113,49 @@ class Model:
         """
         self._snapshot = None
         refused: list[tuple[int, BadRecord]] = []
-        fit: list[TrainingRecord] = []
+        valid: list[TrainingRecord] = []
         indexes = []
         for index, record in enumerate(records):
             try:
-                fit.append(checked_record(record))
+                valid.append(checked_record(record))
                 indexes.append(index)
             except BadRecord as error:
                 refused.append((index, error))
-        at, window = 0, self.options.window
-        while at < len(fit):
-            until_birth = window // 2 - self._generations[-1].taught if window else _CHUNK_RECORDS
-            chunk = fit[at : at + min(until_birth, _CHUNK_RECORDS)]
+        at = 0
+        while at < len(valid):
+            chunk = valid[at : at + min(self._records_until_rotation(), _CHUNK_RECORDS)]
             chunk = chunk[: chunk_size([record.string for record in chunk])]
             refused += [(indexes[at + index], cause) for index, cause in self._learn_chunk(chunk).items()]
             at += len(chunk)
-            self._age()
+            if self._records_until_rotation() <= 0:
+                self._rotate_learners()
         return sorted(refused, key=lambda refusal: refusal[0])
 
     def _learn_chunk(self, chunk: list[TrainingRecord]) -> dict[int, BadRecord]:
-        """The eldest generation decides what is refused. A younger one may lack what is retracted."""
-        eldest, *younger = self._generations
-        refused = eldest.learn(chunk)
-        for generation in younger:
-            generation.learn([record for index, record in enumerate(chunk) if index not in refused])
+        """The oldest learner decides what is refused. A younger one may lack what is retracted."""
+        oldest, *younger = self._learners
+        refused = oldest.learn(chunk)
+        for learner in younger:
+            learner.learn([record for index, record in enumerate(chunk) if index not in refused])
         return refused
 
-    def _age(self) -> None:
-        """Every half window a generation is born, and the one before it takes over."""
-        youngest = self._generations[-1]
-        if self.options.window and youngest.taught >= self.options.window // 2:
-            self._generations = [
-                youngest,
-                Generation(self.options, youngest.paths, youngest.born + youngest.taught),
-            ]
+    def _records_until_rotation(self) -> int:
+        if not self.options.window:
+            return sys.maxsize
+        return self.options.window // 2 - self._learners[-1].state.records_learned
+
+    def _rotate_learners(self) -> None:
+        """Every half window a new learner starts, and the one before it takes over."""
+        youngest = self._learners[-1]
+        first_record = youngest.state.first_record + youngest.state.records_learned
+        self._learners = [
+            youngest,
+            Learner(LearnerState(self.options, youngest.state.extractor, first_record)),
+        ]
 
     def snapshot(self) -> Snapshot:
         """The model as it is now, for labeling. After learning, this takes time in proportion to its size."""
-        self._snapshot = self._snapshot or self._generations[0].snapshot()
+        self._snapshot = self._snapshot or build_snapshot(self._state)
         return self._snapshot
 
     def label(self, string: String, confidence: bool = False) -> list[Span]:
@@ -146,36 +168,38 @@ class Model:
 
     def summary(self, details: bool = False) -> dict[str, Any]:
         """Sizes, options and running accuracy; with `details`, what was learned of each label."""
-        eldest = self._generations[0]
+        state = self._state
         return {
             "records": self.records,
-            "labels": eldest.span_counts(),
+            "labels": state.span_counts(),
             **msgspec.structs.asdict(self.options),
             "counters": self.counters,
-            "evicted": eldest.evicted,
-            "moved_edges": eldest.moved_edges,
-            "running": running_scores(eldest),
-            **({"details": label_details(eldest)} if details else {}),
+            "evicted": state.cells_evicted,
+            "moved_edges": state.moved_edges,
+            "running": running_scores(state),
+            **({"details": label_details(state)} if details else {}),
         }
 
     def counts_digest(self) -> str:
         """Equal for two models that count the same records, in whatever order, until one has evicted."""
-        return counts_digest(self._generations[0])
+        return counts_digest(self._state)
 
     def to_bytes(self) -> bytes:
-        return seal("model", StoredModel(self.options, list(map(whole_entry, self._generations))))
+        entries = [to_entry(learner.state) for learner in self._learners]
+        extractor = self._state.extractor
+        return seal(
+            "model", StoredModel(self.options, entries, extractor.stored_annotators(), extractor.resources())
+        )
 
     def take_changes(self) -> bytes:
         """The counters that have changed since the last call, or since `from_bytes`."""
-        entries = [
-            changes_entry(generation, self._bookmarks.get(generation.born))
-            for generation in self._generations
-        ]
+        states = [learner.state for learner in self._learners]
+        entries = [take_changes_entry(state, self._bookmarks.get(state.first_record)) for state in states]
         self._set_bookmarks()
         return seal("changes", StoredModel(self.options, entries))
 
     def _set_bookmarks(self) -> None:
-        self._bookmarks = {generation.born: bookmark(generation) for generation in self._generations}
+        self._bookmarks = {learner.state.first_record: bookmark(learner.state) for learner in self._learners}
 
     @classmethod
     def from_bytes(cls, state: bytes, changes: Iterable[bytes] = ()) -> "Model":
@@ -188,16 +212,22 @@ class Model:
         return model
 
     def _apply(self, content: Content, data: bytes) -> None:
-        with unsealed(content, data, StoredModel, MODEL_MIGRATIONS) as stored:
-            require(stored.generations and (content == "model" or stored.options == self.options))
-            earlier = {
-                generation.born: generation for generation in self._generations if content == "changes"
-            }
-            self.options = stored.options
-            self._generations = [
-                apply_entry(self.options, entry, earlier.get(entry.born)) for entry in stored.generations
+        with unsealed(content, data, StoredModel) as stored:
+            require(stored.learners)
+            annotators: Sequence[Annotator]
+            if content == "model":
+                self.options = stored.options
+                annotators = load_annotators(stored.annotators, stored.resources)
+                earlier = {}
+            else:
+                require(stored.options == self.options)
+                annotators = self._state.extractor.annotators
+                earlier = {learner.state.first_record: learner.state for learner in self._learners}
+            self._learners = [
+                Learner(from_entry(entry, earlier.get(entry.first_record), self.options, annotators))
+                for entry in stored.learners
             ]
-            require(not self.options.window or self._generations[-1].taught < self.options.window // 2)
+            require(self._records_until_rotation() > 0)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model atomically: a crash or a full disk leaves any earlier file as it was."""

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
-_KEPT = 16 << 20
 
 
 def aligned_zeros(length: int, dtype: DTypeLike) -> np.ndarray:
@@ -24,11 +23,3 @@ def aligned_zeros(length: int, dtype: DTypeLike) -> np.ndarray:
             pages.madvise(mmap.MADV_HUGEPAGE)
         memory, unit = np.frombuffer(pages, np.uint8), _HUGE_PAGE
     return np.frombuffer(memory, dtype, length, -memory.ctypes.data % unit)
-
-
-def keep_freed_memory() -> None:
-    """Spare a loop's temporary arrays their page faults, which they would otherwise pay in every round.
-
-    glibc gives freed memory back to the system, unless it has once seen a larger block freed (mallopt(3)).
-    """
-    np.empty(_KEPT, np.uint8)

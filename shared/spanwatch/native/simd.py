@@ -1,6 +1,8 @@
-"""Several numbers as one value, for kernels. Numba vectorizes long loops, but not a few steps in a row.
+"""SIMD vectors as values in kernels. numba vectorizes long loops, but not a few steps in a row.
 
-A token's lane says where in its segment it stands. Counts, corrections and scores all come by lane, in fours.
+A vector has 4, 8 or 16 lanes, and takes `+`, `-`, `*` and `/` with another vector or with a number on the
+right. `load4(array, i)` reads elements `4 * i` to `4 * i + 3` of a contiguous array of any shape; the other
+loads and stores count in their own widths. All is portable LLVM, with no instruction of one processor.
 """
 
 import operator
@@ -17,9 +19,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from spanwatch.native.memory import aligned_zeros
 
-FIRST, MIDDLE, LAST, ONLY = range(4)
-_WORD = ir.IntType(32)
-_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), 4), ir.VectorType(_WORD, 4)
+_INT32 = ir.IntType(32)
+_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), 4), ir.VectorType(_INT32, 4)
 
 
 class _Vector(types.Type):
@@ -34,7 +35,7 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(manager[kind.number].get_value_type(), kind.width))
 
 
-_LANES, _EIGHT = _Vector(types.float32, 4), _Vector(types.float32, 8)
+_FLOAT4, _FLOAT8 = _Vector(types.float32, 4), _Vector(types.float32, 8)
 
 
 def aligned(values: np.ndarray) -> np.ndarray:
@@ -44,31 +45,31 @@ def aligned(values: np.ndarray) -> np.ndarray:
     return copy
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, group: Any, width: int) -> Any:
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, width: int) -> Any:
     array = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, group, builder.sdiv(array.nitems, group.type(width)))
+        cgutils.do_boundscheck(context, builder, index, builder.sdiv(array.nitems, index.type(width)))
     vector = ir.VectorType(context.get_value_type(kind.dtype), width)
-    return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [group])
+    return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [index])
 
 
 def _shuffle(builder: Any, left: Any, right: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(left, right, ir.VectorType(_WORD, len(order))(order))
+    return builder.shuffle_vector(left, right, ir.VectorType(_INT32, len(order))(order))
 
 
-def _spread(context: Any, builder: Any, kind: Any, value: Any, vector: _Vector) -> Any:
-    """A vector as it is, or a number in every place of one."""
+def _broadcast(context: Any, builder: Any, kind: Any, value: Any, vector: _Vector) -> Any:
+    """A vector as it is, or a number in every lane of one."""
     if isinstance(kind, _Vector):
         return value
     single = context.cast(builder, value, kind, vector.number)
-    values = builder.insert_element(context.get_value_type(vector)(ir.Undefined), single, _WORD(0))
+    values = builder.insert_element(context.get_value_type(vector)(ir.Undefined), single, _INT32(0))
     return _shuffle(builder, values, values, [0] * vector.width)
 
 
 def _access(width: int) -> tuple[Any, Any]:
     @intrinsic
-    def load(_: Any, array: Any, group: Any) -> Any:
-        """A group from a contiguous array, whatever its shape. Lanes of float64 are read as float32."""
+    def load(_: Any, array: Any, index: Any) -> Any:
+        """The vector at `index` of a contiguous array. Four float64 are read as float32."""
 
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             value = builder.load(
@@ -81,11 +82,11 @@ def _access(width: int) -> tuple[Any, Any]:
         return vector(array, types.intp), build
 
     @intrinsic
-    def store(_: Any, array: Any, group: Any, value: Any) -> Any:
-        """Write a vector, or one number in every place, over a group of a contiguous array."""
+    def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+        """Write a vector, or one number in every lane, at `index` of a contiguous array."""
 
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            values = _spread(context, builder, value, arguments[2], _Vector(array.dtype, width))
+            values = _broadcast(context, builder, value, arguments[2], _Vector(array.dtype, width))
             builder.store(
                 values, _pointer(context, builder, array, arguments[0], arguments[1], width), align=1
             )
@@ -96,21 +97,25 @@ def _access(width: int) -> tuple[Any, Any]:
     return load, store
 
 
-(load, store), (load8, store8), (load16, store16) = map(_access, (4, 8, 16))
+load4, store4 = _access(4)
+load8, store8 = _access(8)
+load16, store16 = _access(16)
 
 
 @intrinsic
-def eight(_: Any, number: Any) -> Any:
-    """One number eight times."""
+def splat8(_: Any, number: Any) -> Any:
+    """One number in all eight lanes."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _spread(context, builder, number, arguments[0], signature.return_type)
+        return _broadcast(context, builder, number, arguments[0], signature.return_type)
 
     return _Vector(number, 8)(number), build
 
 
 @intrinsic
-def floats(_: Any, integers: Any) -> Any:
+def to_float(_: Any, integers: Any) -> Any:
+    """A vector of signed integers as float32."""
+
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.sitofp(arguments[0], context.get_value_type(signature.return_type))
 
@@ -118,27 +123,27 @@ def floats(_: Any, integers: Any) -> Any:
 
 
 @intrinsic
-def by_lane(_: Any, array: Any, groups: Any) -> Any:
-    """The groups of four floats that eight unsigned numbers name, as one vector of eight for each lane."""
+def gather_transposed(_: Any, array: Any, indexes: Any) -> Any:
+    """`load4` at eight unsigned `indexes`, transposed into four vectors of eight."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        numbers, fours = context.make_array(groups)(context, builder, arguments[1]).data, []
+        numbers, fours = context.make_array(indexes)(context, builder, arguments[1]).data, []
         for i in range(8):
-            group = builder.zext(builder.load(builder.gep(numbers, [_WORD(i)])), cgutils.intp_t)
-            fours.append(builder.load(_pointer(context, builder, array, arguments[0], group, 4), align=4))
+            index = builder.zext(builder.load(builder.gep(numbers, [_INT32(i)])), cgutils.intp_t)
+            fours.append(builder.load(_pointer(context, builder, array, arguments[0], index, 4), align=4))
         pairs = [_shuffle(builder, fours[i], fours[i + 4], list(range(8))) for i in range(4)]
-        lanes = []
+        columns = []
         for weave in ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]):
             left, right = (_shuffle(builder, pairs[i], pairs[i + 1], weave) for i in (0, 2))
             for join in ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]):
-                lanes.append(_shuffle(builder, left, right, join))
-        return context.make_tuple(builder, signature.return_type, lanes)
+                columns.append(_shuffle(builder, left, right, join))
+        return context.make_tuple(builder, signature.return_type, columns)
 
-    return types.UniTuple(_EIGHT, 4)(array, groups), build
+    return types.UniTuple(_FLOAT8, 4)(array, indexes), build
 
 
 @intrinsic
-def stretch(_: Any, array: Any, start: Any, size: Any) -> Any:
+def unchecked_slice(_: Any, array: Any, start: Any, size: Any) -> Any:
     """`array[start : start + size]` of a flat, contiguous array that is long enough. A slice would check."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -170,7 +175,7 @@ first_halves, second_halves = _halves([0, 1, 2, 3, 8, 9, 10, 11]), _halves([4, 5
 
 
 @intrinsic
-def short_loops(_: Any) -> Any:
+def no_unrolling(_: Any) -> Any:
     """Say that the calling kernel's loops make few turns. Unrolling them costs more than it saves."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -201,7 +206,7 @@ def _comparison(which: str) -> Any:
         """Of vectors or numbers. One instruction, where `max` and `min` also look for NaN."""
 
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            other = _spread(context, builder, right, arguments[1], left) if is_vector else arguments[1]
+            other = _broadcast(context, builder, right, arguments[1], left) if is_vector else arguments[1]
             return _extreme(builder, arguments[0], other, which)
 
         is_vector = isinstance(left, _Vector)
@@ -210,24 +215,24 @@ def _comparison(which: str) -> Any:
     return compare
 
 
-larger, smaller = _comparison("max"), _comparison("min")
+maximum, minimum = _comparison("max"), _comparison("min")
 
 
 @intrinsic
-def where_reaching(_: Any, values: Any, bar: Any, reaching: Any, short: Any) -> Any:
-    """`reaching` in the places where `values >= bar`, and `short` in the others. These may be numbers."""
+def where_at_least(_: Any, values: Any, bound: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where `values >= bound`, and `otherwise` in the rest. These may be numbers."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vectors = values, values, chosen, chosen
-        a, b, *choices = map(partial(_spread, context, builder), signature.args, arguments, vectors)
+        a, b, *choices = map(partial(_broadcast, context, builder), signature.args, arguments, vectors)
         return builder.select(builder.fcmp_ordered(">=", a, b), *choices)
 
-    chosen = short if isinstance(short, _Vector) else values
-    return chosen(values, bar, reaching, short), build
+    chosen = otherwise if isinstance(otherwise, _Vector) else values
+    return chosen(values, bound, then, otherwise), build
 
 
 @intrinsic
-def either(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
+def select(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
     """`chosen if condition else other`, with no branch: for a condition that can't be predicted."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -239,14 +244,16 @@ def either(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 
 @intrinsic
-def bits_reaching(_: Any, values: Any, bar: Any) -> Any:
-    """Bit i is set if `values[i] >= bar`."""
+def bits_at_least(_: Any, values: Any, bound: Any) -> Any:
+    """Bit i is set if `values[i] >= bound`."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flags = builder.fcmp_ordered(">=", arguments[0], _spread(context, builder, bar, arguments[1], values))
+        flags = builder.fcmp_ordered(
+            ">=", arguments[0], _broadcast(context, builder, bound, arguments[1], values)
+        )
         return builder.zext(builder.bitcast(flags, ir.IntType(values.width)), ir.IntType(64))
 
-    return types.uint64(values, bar), build
+    return types.uint64(values, bound), build
 
 
 @intrinsic
@@ -267,19 +274,21 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
             while half := half // 2:
                 halves = (_shuffle(builder, value, value, [*range(at, at + half)]) for at in (0, half))
                 value = combine(builder, *halves)
-            return builder.extract_element(value, _WORD(0))
+            return builder.extract_element(value, _INT32(0))
 
         return values.number(values), build
 
     return reduce
 
 
-total, largest = _reduction(ir.IRBuilder.fadd), _reduction(_extreme)
+reduce_sum, reduce_max = _reduction(ir.IRBuilder.fadd), _reduction(_extreme)
 
 
 def _multiply_add(builder: Any, left: Any, right: Any, more: Any) -> Any:
-    """Asked for by name. Left to fuse what it likes, LLVM rounds one way in a fresh kernel and another in a
-    cached one, and the same records then give two models."""
+    """Asked for by name: left to fuse what it likes, LLVM rounds differently in a fresh and a cached kernel.
+
+    It is fused only on processors that can, so the last bits of a result depend on the type of processor.
+    """
     return _call(builder, "fmuladd", left, right, more)
 
 
@@ -288,8 +297,8 @@ def multiply_add(_: Any, values: Any, factor: Any, more: Any) -> Any:
     """`values * factor + more`, in one instruction. The last two may be numbers."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        spread = map(partial(_spread, context, builder, vector=values), signature.args, arguments)
-        return _multiply_add(builder, *spread)
+        vectors = map(partial(_broadcast, context, builder, vector=values), signature.args, arguments)
+        return _multiply_add(builder, *vectors)
 
     return values(values, factor, more), build
 
@@ -304,25 +313,28 @@ def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
 
 @intrinsic
 def log(_: Any, value: Any) -> Any:
-    """Within 0.0002 of the logarithm of positive lanes or one positive number, and exact at 1.
+    """The logarithm of four positive floats, or of one in all lanes: within 0.0002, and exact at 1.
 
     A float's bits, read as an integer, are nearly its logarithm; a polynomial in the mantissa mends the rest.
     """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(_spread(context, builder, value, arguments[0], _LANES), _INTEGERS)
+        bits = builder.bitcast(_broadcast(context, builder, value, arguments[0], _FLOAT4), _INTEGERS)
         rough = builder.sitofp(builder.sub(bits, _INTEGERS([0x3F800000] * 4)), _FLOATS)
         mantissa = builder.sitofp(builder.and_(bits, _INTEGERS([0x7FFFFF] * 4)), _FLOATS)
         bend = builder.fmul(mantissa, builder.fsub(_FLOATS([2.0**23] * 4), mantissa))
         factor = _polynomial(builder, mantissa, [0.05570 * 2.0**-92, -0.16422 * 2.0**-69, 0.30373 * 2.0**-46])
         return _multiply_add(builder, bend, factor, builder.fmul(rough, _FLOATS([0.69314718 * 2.0**-23] * 4)))
 
-    return _LANES(value), build
+    return _FLOAT4(value), build
 
 
 @intrinsic
 def exp(_: Any, value: Any) -> Any:
-    """Of lanes between -80 and 80, to five digits. The nearest power of two goes straight into the bits."""
+    """Of four floats between -80 and 80, to five digits.
+
+    The nearest power of two goes straight into the bits.
+    """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         exponent = builder.fptosi(_polynomial(builder, arguments[0], [1.44269504, 127.5]), _INTEGERS)
@@ -331,7 +343,7 @@ def exp(_: Any, value: Any) -> Any:
         series = _polynomial(builder, rest, [1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0])
         return builder.fmul(series, builder.bitcast(builder.shl(exponent, _INTEGERS([23] * 4)), _FLOATS))
 
-    return _LANES(_LANES), build
+    return _FLOAT4(_FLOAT4), build
 
 
 def _arithmetic(operation: Callable[[Any, Any], Any], instruction: str) -> None:
@@ -345,7 +357,7 @@ def _arithmetic(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         left, right = signature.args
         name = f"f{instruction}" if isinstance(left.number, types.Float) else instruction
-        return getattr(builder, name)(arguments[0], _spread(context, builder, right, arguments[1], left))
+        return getattr(builder, name)(arguments[0], _broadcast(context, builder, right, arguments[1], left))
 
 
 _arithmetic(operator.add, "add")

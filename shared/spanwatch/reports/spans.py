@@ -3,14 +3,12 @@
 import heapq
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
-
-import msgspec
 
 from spanwatch.formats import FileBatch
 from spanwatch.labeling.evaluation import marks
-from spanwatch.labeling.inference.output import Labeled
+from spanwatch.labeling.inference.prediction import Prediction
 from spanwatch.nesting import walk
 from spanwatch.records import Span, SpanTuple, String
 from spanwatch.reports.page import render
@@ -35,18 +33,6 @@ class _Example(NamedTuple):
     truth: Steps
 
 
-class _Spans(msgspec.Struct):
-    spans: list[Span]
-
-
-_decode_labeled = msgspec.json.Decoder(_Spans).decode
-
-
-def _found_spans(line: bytes) -> list[Span]:
-    """The spans of a labeled record."""
-    return _decode_labeled(line).spans
-
-
 class LabelPage:
     def __init__(self, subtitle: str) -> None:
         self._subtitle = subtitle
@@ -56,13 +42,13 @@ class LabelPage:
         self._examples: list[_Example] = []
         self._doubtful: list[tuple[float, int, _Example]] = []  # A heap, the surest on top.
 
-    def add(self, batch: FileBatch, labeled: Labeled, with_confidence: bool) -> None:
-        """Takes a batch and what `Snapshot.label_records` made of it."""
+    def add(self, batch: FileBatch, labeled: Prediction, with_confidence: bool) -> None:
+        """Takes a batch and what a snapshot predicted for it."""
         self._counts.update(labeled.span_counts())
         self._tokens += labeled.tokens
         self._unseen += labeled.unseen_tokens
         if self._is_sampling():
-            self._sample(batch, list(labeled))
+            self._sample(batch, labeled)
         if with_confidence:
             self._keep_doubtful(batch, labeled)
         self._records += len(batch.records)
@@ -84,11 +70,11 @@ class LabelPage:
     def _is_sampling(self) -> bool:
         return self._sampled < _SAMPLED_RECORDS and self._sampled_spans < _SAMPLED_SPANS
 
-    def _sample(self, batch: FileBatch, lines: Sequence[bytes]) -> None:
+    def _sample(self, batch: FileBatch, labeled: Prediction) -> None:
         for index, record in enumerate(batch.records):
             if not self._is_sampling():
                 return
-            spans = _found_spans(lines[index])
+            [spans] = labeled.spans(index, index + 1)
             self._sampled += 1
             self._sampled_spans += len(spans)
             for span in spans:
@@ -97,14 +83,12 @@ class LabelPage:
                 self._examples.append(_labeled_example(batch, index, spans))
                 self._steps += len(self._examples[-1].found)
 
-    def _keep_doubtful(self, batch: FileBatch, labeled: Labeled) -> None:
-        lines = None
+    def _keep_doubtful(self, batch: FileBatch, labeled: Prediction) -> None:
         for index in labeled.lowest_confidence.argsort(kind="stable")[:_MAX_DOUBTFUL].tolist():
             doubt = -float(labeled.lowest_confidence[index])
             if doubt <= -0.99 or (len(self._doubtful) == _MAX_DOUBTFUL and doubt <= self._doubtful[0][0]):
                 return
-            lines = lines or list(labeled)
-            spans = _found_spans(lines[index])
+            [spans] = labeled.spans(index, index + 1)
             focus = min(spans, key=lambda span: span.confidence or 0).start if spans else 0
             heapq.heappush(
                 self._doubtful, (doubt, -self._records - index, _labeled_example(batch, index, spans, focus))
@@ -182,7 +166,9 @@ def _steps(
             agreed = other is not None and marks([part]) <= other
             bare = Span(part.start, part.end, part.label, confidence=part.confidence)
             steps.append((step, bare, "agreed" if agreed else differs))
-    return steps + [("text", " …", "")] * (end < len(string))
+    if end < len(string):
+        steps.append(("text", " …", ""))
+    return steps
 
 
 def _value(string: String, span: Span) -> str:

@@ -52,9 +52,10 @@ def pack(arrays: list[msgspec.Raw]) -> PackedSymbols | None:
 
 @kernel()
 def _strip_syntax(text: np.ndarray, codes: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> int:
-    """Fills the last three. Returns how many codes there are, or -1 if a value is no array of strings.
+    """Fill the arrays of a `PackedSymbols`. Returns the number of codes, or -1 for another kind of value.
 
-    `text` is `len(lengths)` valid JSON values without a backslash, so each quote opens or closes a string.
+    `text` (uint32 code points) is `len(lengths)` valid JSON values without a backslash, so each quote opens
+    or closes a string. `codes` must be as long as `text`. Costs O(len(text)).
     """
     at, size, one = np.uint64(0), np.uint64(0), np.uint64(1)
     for array in range(len(lengths)):

@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from spanwatch.errors import BadRecord
+from spanwatch.native.hashing import HASH_MULTIPLIER, absorb
 from spanwatch.native.jit import kernel
 from spanwatch.text import String
 from spanwatch.text.packed_symbols import SYMBOL_END, PackedSymbols
@@ -23,21 +24,27 @@ from spanwatch.text.packed_symbols import SYMBOL_END, PackedSymbols
 Unit = Literal["words", "chars"]
 
 LETTER, DIGIT, UNSPACED, OTHER = 1, 2, 3, 4
-_BLANK, _MARK, _FLAG_HALF = 5, 6, 7
+_BLANK, _COMBINING, _FLAG_HALF = 5, 6, 7
 _CATEGORY = 7  # The mask of the values above; the bits below are set beside them.
 _UPPER, _PICTOGRAPH, _JOINS_LETTER = 8, 16, 32
 _ZERO_WIDTH_JOINER = 0x200D
 
 _SYMBOL_END = chr(SYMBOL_END)
-_PRIME = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _CODE_BITS, _CODE_MASK = np.uint64(1), np.uint64(21), np.uint64(0x1FFFFF)
 
 # Facts about each code point, filled on first sight: all of Unicode would take seconds.
 _traits = np.zeros(0x110000, np.uint8)
 _folded = np.zeros(0x110000, np.uint64)  # Up to three code points of 21 bits, the first one lowest.
 
-# The columns of `Tokens.facets`. A shape is an outline with a length; affixes are three characters.
-SHAPE, OUTLINE, PREFIX, SUFFIX, FACETS = range(5)
+# The columns of `Tokens.attributes`. A shape is an outline with a length; affixes are three characters.
+SHAPE, OUTLINE, PREFIX, SUFFIX, ATTRIBUTES = range(5)
+
+# The bits of an outline and a shape, above the token's category.
+LOWER_CASE, UPPER_CASE, TITLE_CASE, MIXED_CASE = 0, 8, 16, 24
+SINGLE_CHARACTER, SPACE_BEFORE, SPACE_AFTER = 32, 64, 128
+_LENGTH_SHIFT, _DETAIL_SHIFT = 8, 11
+
+_DONE, _UNKNOWN_CODE_POINT, _SURROGATE_IN_SYMBOL = range(3)
 
 
 class Tokens(NamedTuple):
@@ -46,25 +53,23 @@ class Tokens(NamedTuple):
     first: np.ndarray  # int64[strings + 1]
     start: np.ndarray  # int32[tokens]; in its own string, in code points or symbols
     end: np.ndarray  # int32[tokens]
-    word: (
-        np.ndarray
-    )  # uint64[tokens]; hash of the token, case-folded and decomposed unless a symbol among words
+    word: np.ndarray  # uint64[tokens]; its hash, case-folded and decomposed unless it is a symbol among words
     category: np.ndarray  # uint8[tokens]; LETTER, DIGIT, UNSPACED or OTHER
-    facets: np.ndarray  # uint32[tokens, FACETS]; hashes of what a word shares with others
+    attributes: np.ndarray  # uint32[tokens, ATTRIBUTES]; what it shares with other words
     at: np.ndarray  # int64[tokens]; where it starts in `codes`
     codes: np.ndarray  # uint32; all strings' code points
     base: np.ndarray  # int64[strings + 1]
     symbolic: np.ndarray  # bool[strings]
 
 
-def tokenize(strings: Sequence[String], unit: Unit = "words", facets: bool = True) -> Tokens:
-    """Tokenize a batch, in time and memory linear in its size. `facets` take half the time."""
+def tokenize(strings: Sequence[String], unit: Unit = "words", attributes: bool = True) -> Tokens:
+    """Tokenize a batch, in time and memory linear in its size. `attributes` take half the time."""
     codes, lengths, symbols = _code_points(strings)
     while True:
-        unknown, *arrays = _scan(codes, lengths, symbols, unit == "chars", facets, _traits, _folded)
-        if unknown == 0:
-            return Tokens(*arrays)
-        if unknown < 0:
+        status, tokens = _scan(codes, lengths, symbols, unit == "chars", attributes, _traits, _folded)
+        if status == _DONE:
+            return tokens
+        if status == _SURROGATE_IN_SYMBOL:
             raise BadRecord("invalid_text", "a symbol holds a lone surrogate, which is not text")
         _describe(sorted(set(codes[_traits.take(codes) == 0].tolist())))
 
@@ -119,15 +124,24 @@ def _special_traits(is_latin: bool) -> list[tuple[Any, int]]:
         return [(re.compile("[©®]"), OTHER | _PICTOGRAPH)]
     import regex
 
-    marks = r"[\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}\p{GCB=V}\p{GCB=T}\p{M}]"
+    combining = r"[\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}\p{GCB=V}\p{GCB=T}\p{M}]"
     patterns = {
         r"(?=[\p{L}\p{Nl}])[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Lb=SA}ー]": UNSPACED,
         r"\p{Extended_Pictographic}": OTHER | _PICTOGRAPH,
         r"\p{Regional_Indicator}": _FLAG_HALF,
-        marks: _MARK,
-        r"(?=\p{InCB=Linker})" + marks: _MARK | _JOINS_LETTER,
+        combining: _COMBINING,
+        r"(?=\p{InCB=Linker})" + combining: _COMBINING | _JOINS_LETTER,
     }
     return [(regex.compile(f"(?:{pattern})+"), trait) for pattern, trait in patterns.items()]
+
+
+class _Scanner(NamedTuple):
+    """How to tokenize."""
+
+    by_character: bool
+    with_attributes: bool
+    traits: np.ndarray  # `_traits`
+    folded: np.ndarray  # `_folded`
 
 
 @kernel(allocates=True)
@@ -136,124 +150,139 @@ def _scan(
     lengths: np.ndarray,
     symbols: np.ndarray,
     by_character: bool,
-    with_facets: bool,
+    with_attributes: bool,
     traits: np.ndarray,
     folded: np.ndarray,
-) -> tuple:
-    """A status, then the fields of `Tokens`.
-
-    The status is 1 if a code point has no traits yet, -1 if a symbol holds SYMBOL_END, and else 0.
-    """
+) -> tuple[int, Tokens]:
+    """Tokenize what `_code_points` gives, in O(code points). The tokens hold only if the status is _DONE."""
     room = len(codes)
-    first, base = np.zeros(len(lengths) + 1, np.int64), np.zeros(len(lengths) + 1, np.int64)
-    start, end = np.empty(room, np.int32), np.empty(room, np.int32)
-    word, category = np.empty(room, np.uint64), np.empty(room, np.uint8)
-    facets, at = np.empty((room * with_facets, FACETS), np.uint32), np.empty(room, np.int64)
-    tokens = Tokens(first, start, end, word, category, facets, at, codes, base, symbols >= 0)
-    if with_facets or by_character:
-        status = _fill(tokens, lengths, symbols, by_character, with_facets, traits, folded)
-    else:
-        status = _fill(tokens, lengths, symbols, False, False, traits, folded)
+    first = np.zeros(len(lengths) + 1, np.int64)
+    base = np.zeros(len(lengths) + 1, np.int64)
+    start = np.empty(room, np.int32)
+    end = np.empty(room, np.int32)
+    word = np.empty(room, np.uint64)
+    category = np.empty(room, np.uint8)
+    attributes = np.empty((room if with_attributes else 0, ATTRIBUTES), np.uint32)
+    at = np.empty(room, np.int64)
+    symbolic = symbols >= 0
+    tokens = Tokens(first, start, end, word, category, attributes, at, codes, base, symbolic)
+    if with_attributes or by_character:
+        status = _fill(tokens, lengths, symbols, _Scanner(by_character, with_attributes, traits, folded))
+    else:  # A copy with constant flags, which the compiler folds away, for the detector's bare words.
+        status = _fill(tokens, lengths, symbols, _Scanner(False, False, traits, folded))
     n = first[-1]
-    return status, first, start[:n], end[:n], word[:n], category[:n], facets[:n], at[:n], *tokens[-3:]
+    return status, Tokens(
+        first, start[:n], end[:n], word[:n], category[:n], attributes[:n], at[:n], codes, base, symbolic
+    )
 
 
 @kernel(inline=True)
-def _fill(
-    tokens: Tokens,
-    lengths: np.ndarray,
-    symbols: np.ndarray,
-    by_character: bool,
-    with_facets: bool,
-    traits: np.ndarray,
-    folded: np.ndarray,
-) -> int:
-    """Indexes are unsigned, which spares numba's check for negative ones."""
-    codes, n, i, least = tokens.codes, np.uint64(0), np.uint64(0), np.uint8(1)
+def _fill(tokens: Tokens, lengths: np.ndarray, symbols: np.ndarray, scanner: _Scanner) -> int:
+    """Write all tokens, and return a status. Unsigned indexes spare numba's check for negative ones."""
+    codes, traits = tokens.codes, scanner.traits
+    least_trait = np.uint8(1)
     for code in codes:
-        least = min(least, traits[code])
-    if least == 0:
-        return 1
+        least_trait = min(least_trait, traits[code])
+    if least_trait == 0:
+        return _UNKNOWN_CODE_POINT
+
+    n = np.uint64(0)  # The next token.
+    i = np.uint64(0)  # The next code point.
     for s in range(len(lengths)):
         origin, stop, first = i, i + np.uint64(lengths[s]), n
         while symbols[s] >= 0 and i < stop:
-            i = _read_token(tokens, n, i, stop, True, by_character, with_facets, traits, folded) + _ONE
-            tokens.start[n], tokens.end[n], n = n - first, n - first + _ONE, n + _ONE
-        spaced = True
+            i = _read_token(tokens, n, i, stop, True, scanner) + _ONE
+            tokens.start[n], tokens.end[n] = n - first, n - first + _ONE
+            n += _ONE
+        space_precedes = True
         while i < stop:
-            if not by_character and traits[codes[i]] == _BLANK:
-                i, spaced = i + _ONE, True
+            if not scanner.by_character and traits[codes[i]] == _BLANK:
+                i += _ONE
+                space_precedes = True
                 continue
-            j = _read_token(tokens, n, i, stop, False, by_character, with_facets, traits, folded)
+            j = _read_token(tokens, n, i, stop, False, scanner)
+            # Arithmetic on flags from here on: where a space follows can't be predicted, so branches are
+            # slow.
             space_follows = (j == stop) | (traits[codes[min(j, stop - _ONE)]] == _BLANK)
-            if with_facets:
-                for facet in (SHAPE, OUTLINE):
-                    tokens.facets[n, facet] |= np.int64(spaced) << 6 | np.int64(space_follows) << 7
-            tokens.start[n], tokens.end[n], n = i - origin, j - origin, n + _ONE
-            spaced = traits[codes[j - _ONE]] == _BLANK if by_character else space_follows
-            i = min(j + np.uint64(space_follows & (not by_character)), stop)
+            if scanner.with_attributes:
+                spaces = space_precedes * SPACE_BEFORE | space_follows * SPACE_AFTER
+                tokens.attributes[n, SHAPE] |= spaces
+                tokens.attributes[n, OUTLINE] |= spaces
+            tokens.start[n], tokens.end[n] = i - origin, j - origin
+            n += _ONE
+            if scanner.by_character:
+                space_precedes = traits[codes[j - _ONE]] == _BLANK
+                i = j
+            else:
+                space_precedes = space_follows
+                i = min(j + np.uint64(space_follows), stop)
         tokens.first[s + 1], tokens.base[s + 1] = n, stop
         if symbols[s] >= 0 and np.int64(n - first) != symbols[s]:
-            return -1
-    return 0
+            return _SURROGATE_IN_SYMBOL
+    return _DONE
 
 
 @kernel(inline=True)
 def _read_token(
-    tokens: Tokens,
-    n: np.uint64,
-    i: np.uint64,
-    stop: np.uint64,
-    symbolic: bool,
-    by_character: bool,
-    with_facets: bool,
-    traits: np.ndarray,
-    folded: np.ndarray,
+    tokens: Tokens, n: np.uint64, i: np.uint64, stop: np.uint64, symbolic: bool, scanner: _Scanner
 ) -> np.uint64:
-    """Describe token `n`, which starts at `i`, and return where it ends."""
+    """Describe token `n`, which starts at code point `i`, and return where it ends."""
     codes, j = tokens.codes, i
-    trait = opening = traits[codes[i]]
-    category = opening & _CATEGORY
-    run = category if category <= DIGIT and not by_character else -1
-    digest = prefix = _PRIME
-    tail, capitals = np.uint64(0), 0
+    trait = first_trait = scanner.traits[codes[i]]
+    category = first_trait & _CATEGORY
+    run_category = category if category <= DIGIT and not scanner.by_character else -1
+    digest = prefix = HASH_MULTIPLIER
+    tail = np.uint64(0)  # The last three code points.
+    capitals = 0
     while not (symbolic and codes[j] == SYMBOL_END):
-        parts = np.uint64(codes[j]) if symbolic and not by_character else folded[codes[j]]
+        parts = np.uint64(codes[j]) if symbolic and not scanner.by_character else scanner.folded[codes[j]]
         tail = (tail << _CODE_BITS) | (parts & _CODE_MASK)
-        digest = _absorb(digest, parts & _CODE_MASK)
+        digest = absorb(digest, parts & _CODE_MASK)
         while parts := parts >> _CODE_BITS:
-            digest = _absorb(digest, parts & _CODE_MASK)
-        prefix = digest if np.int64(j - i) < 3 else prefix
-        capitals, before, j = capitals + (trait & _UPPER) // _UPPER, trait, j + _ONE
+            digest = absorb(digest, parts & _CODE_MASK)
+        if np.int64(j - i) < 3:
+            prefix = digest
+        capitals += (trait & _UPPER) // _UPPER
+        j += _ONE
         if j == stop:
             break
-        trait = traits[codes[j]]
-        if symbolic or trait & _CATEGORY == run:
+        previous_trait, trait = trait, scanner.traits[codes[j]]
+        if symbolic or trait & _CATEGORY == run_category:
             continue
-        if not (
-            trait & _CATEGORY == _MARK
-            or (trait & _PICTOGRAPH and codes[j - _ONE] == _ZERO_WIDTH_JOINER)
-            or (before & _JOINS_LETTER and trait & _CATEGORY == category)
+        continues_grapheme = (
+            trait & _CATEGORY == _COMBINING
+            or (trait & _PICTOGRAPH != 0 and codes[j - _ONE] == _ZERO_WIDTH_JOINER)
+            or (previous_trait & _JOINS_LETTER != 0 and trait & _CATEGORY == category)
             or (trait == _FLAG_HALF and category == _FLAG_HALF and j - i == _ONE)
-        ):
+        )
+        if not continues_grapheme:
             break
 
-    size, kind = int(np.int64(j - i)), min(category, OTHER)
-    tokens.word[n], tokens.at[n], tokens.category[n] = digest, i, kind
-    if not with_facets:
-        return j
-
-    # An outline is the category, the case, the punctuation mark and, in a text, the spaces on either side.
-    case = (capitals > 0) * (1 + (capitals < size) * (2 - ((capitals == 1) & (opening & _UPPER > 0))))
-    mark = ((kind == OTHER) & (opening & _PICTOGRAPH == 0)) * codes[i] + (kind == DIGIT) * min(size, 12)
-    tokens.facets[n, OUTLINE] = outline = kind | case << 3 | np.int64(size == 1) << 5 | mark << 11
-    tokens.facets[n, SHAPE] = outline | (kind == LETTER) * min(size, 7) << 8
-    tokens.facets[n, PREFIX] = prefix >> np.uint64(32)
-    tokens.facets[n, SUFFIX] = ((tail << _ONE >> _ONE) * _PRIME) >> np.uint64(32)
+    size, category = int(np.int64(j - i)), min(category, OTHER)
+    tokens.word[n], tokens.at[n], tokens.category[n] = digest, i, category
+    if scanner.with_attributes:
+        outline = _outline(category, size, capitals, first_trait, codes[i])
+        tokens.attributes[n, OUTLINE] = outline
+        tokens.attributes[n, SHAPE] = outline | (min(size, 7) if category == LETTER else 0) << _LENGTH_SHIFT
+        tokens.attributes[n, PREFIX] = prefix >> np.uint64(32)
+        tokens.attributes[n, SUFFIX] = ((tail << _ONE >> _ONE) * HASH_MULTIPLIER) >> np.uint64(32)
     return j
 
 
 @kernel(inline=True)
-def _absorb(digest: np.uint64, value: np.uint64) -> np.uint64:
-    digest = (digest ^ value) * _PRIME
-    return digest ^ (digest >> np.uint64(29))
+def _outline(category: int, size: int, capitals: int, first_trait: int, first_code: int) -> int:
+    """A token's category and letter case, whether it is one character, and which sign or how many digits."""
+    if capitals == 0:
+        case = LOWER_CASE
+    elif capitals == size:
+        case = UPPER_CASE
+    elif capitals == 1 and first_trait & _UPPER:
+        case = TITLE_CASE
+    else:
+        case = MIXED_CASE
+    detail = 0
+    if category == DIGIT:
+        detail = min(size, 12)
+    elif category == OTHER and not first_trait & _PICTOGRAPH:
+        detail = first_code
+    return category | case | (SINGLE_CHARACTER if size == 1 else 0) | detail << _DETAIL_SHIFT

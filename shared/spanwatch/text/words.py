@@ -73,7 +73,7 @@ def split(texts: Sequence[str]) -> Words:
 
 
 def _split_chunk(texts: Sequence[str]) -> Words:
-    tokens = tokenize(texts, facets=False)
+    tokens = tokenize(texts, attributes=False)
     needed = _Tokens(tokens.first, tokens.start, tokens.end, tokens.word, tokens.category)
     return _join_tokens(needed, _special_tokens())
 

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.labeling import Model
-from spanwatch.labeling.structure.graph import Graph, seated_states
+from spanwatch.labeling.decoding.viterbi import NO_EMISSIONS, Emissions
+from spanwatch.labeling.structure.graph import Graph, unpacked_states
+from spanwatch.labeling.structure.roles import FIRST, LAST, MIDDLE, ONLY
 from spanwatch.labeling.structure.segments import Kind
 from spanwatch.labeling.structure.topology import _choose_kinds, estimate_graph
-from spanwatch.native.simd import FIRST, LAST, MIDDLE, ONLY
 
 
 def random_spans(rng, start, end, labels="ab", depth=2):
@@ -67,27 +68,25 @@ class Case(NamedTuple):
                 return -math.inf
             k = self.kinds.index(kind)
             chain, last, label, nesting = graph.kinds[k].tolist()[:4]
-            total += graph.follow[before, k] + bonus * (kind.opened > 0)
-            for position, lane in enumerate(lanes(length)):
+            total += graph.transitions[before, k] + bonus * (kind.opened > 0)
+            for position, role in enumerate(roles(length)):
                 state = min(chain + position, last)
                 total += (graph.leave if position == length - 1 else graph.stay)[state]
-                total += self.scores[t, label, lane] + self.scores[t, nesting, lane]
+                total += self.scores[t, label, role] + self.scores[t, nesting, role]
                 total += self.emission[self.symbols[t], state] if len(self.emission) else 0
                 t += 1
             before = k
-        return float(total + graph.follow[before, len(self.kinds)])
+        return float(total + graph.transitions[before, len(self.kinds)])
 
     @property
-    def seated_emission(self):
-        states = seated_states(self.graph.kinds, self.graph.panels.heads)
-        return (
-            self.emission.take(states, axis=1) + self.graph.panels.stay
-            if len(self.emission)
-            else self.emission
-        )
+    def emissions(self):
+        if not len(self.emission):
+            return NO_EMISSIONS
+        states = unpacked_states(self.graph.kinds, self.graph.packed.groups)
+        return Emissions(self.emission.take(states, axis=1) + self.graph.packed.stay, self.symbols)
 
     def steps(self, t):
-        """Log weights of reading token `t`: by state, lane, and next state, the last of which is the end."""
+        """Log weights of reading token `t`: by state, role, and next state, the last of which is the end."""
         graph, states = self.graph, len(self.graph.stay)
         weights, moves = np.full((states, 4), -np.inf), np.full((states, 4, states + 1), -np.inf)
         emitted = self.emission[self.symbols[t]] if len(self.emission) else np.zeros(states)
@@ -96,14 +95,14 @@ class Case(NamedTuple):
                 staying, leaving = (FIRST, ONLY) if state == chain else (MIDDLE, LAST)
                 weights[state] = self.scores[t, label] + self.scores[t, nesting] + emitted[state]
                 moves[state, staying, min(state + 1, last)] = graph.stay[state]
-                moves[state, leaving, [*graph.kinds["chain"], -1]] = (
-                    graph.leave[state] + graph.follow[k, : len(self.kinds) + 1]
+                moves[state, leaving, [*graph.kinds["first_state"], -1]] = (
+                    graph.leave[state] + graph.transitions[k, : len(self.kinds) + 1]
                 )
         return weights[:, :, None] + moves
 
     def start(self):
         scores = np.full(len(self.graph.stay) + 1, -np.inf)
-        scores[self.graph.kinds["chain"]] = self.graph.follow[len(self.kinds), : len(self.kinds)]
+        scores[self.graph.kinds["first_state"]] = self.graph.transitions[len(self.kinds), : len(self.kinds)]
         return scores
 
     def plain_viterbi(self):
@@ -114,20 +113,20 @@ class Case(NamedTuple):
         return scores[-1]
 
     def plain_posteriors(self):
-        """By token, kind and lane."""
+        """By token, kind and role."""
         steps, forward = [np.exp(self.steps(t)) for t in range(len(self.scores))], [np.exp(self.start())]
         for step in steps:
             forward.append(np.einsum("s,slt->t", forward[-1][:-1] / forward[-1].sum(), step))
-        worth, result = np.eye(len(forward[0]))[-1], []
+        beta, result = np.eye(len(forward[0]))[-1], []
         for step, mass in zip(steps[::-1], forward[-2::-1], strict=True):
-            joint = mass[:-1, None] * (step @ worth)
+            joint = mass[:-1, None] * (step @ beta)
             result.append(
                 [
                     joint[chain : last + 1].sum(0) / joint.sum()
                     for chain, last, *_ in self.graph.kinds.tolist()
                 ]
             )
-            worth = np.append((step @ worth).sum(1), 0) / joint.sum()
+            beta = np.append((step @ beta).sum(1), 0) / joint.sum()
         return np.array(result[::-1])
 
     def all_markings(self):
@@ -135,7 +134,7 @@ class Case(NamedTuple):
         return list(markings(0, len(self.scores), labels, self.graph.stacks.shape[1]))
 
 
-def lanes(length):
+def roles(length):
     return [ONLY] if length == 1 else [FIRST, *[MIDDLE] * (length - 2), LAST]
 
 
@@ -150,14 +149,14 @@ def random_case(seed, labels, depth, length, records, longest):
     for _ in range(records):
         size = rng.randint(1, longest)
         model.learn(["x"] * size, random_spans(rng, 0, size, labels, depth))
-    generation = model._generations[0]
-    catalog, topology = generation.catalog.kinds, generation.topology()
-    graph, _ = estimate_graph(catalog, topology, model.options.paper)
-    scores = draws.normal(0, rng.choice([0, 1, 3]), (length, len(graph.in_use), 4)).astype(np.float32)
+    state = model._state
+    catalog, topology = state.catalog.kinds, state.topology()
+    graph, _ = estimate_graph(catalog, topology, state.estimator)
+    scores = draws.normal(0, rng.choice([0, 1, 3]), (length, len(graph.has_column), 4)).astype(np.float32)
     if graph.stacks.shape[1] < 2:
         scores[:, :6] = 0  # A flat model has nothing to say about nesting.
     emission = draws.normal(size=(3, len(graph.stay)) if seed % 2 else (0, 0)).astype(np.float32)
     symbols = draws.integers(0, 3, length).astype(np.int32)
     kinds, _ = _choose_kinds(catalog, topology)
-    by_state = np.argsort(np.argsort(graph.kinds["chain"]))
+    by_state = np.argsort(np.argsort(graph.kinds["first_state"]))
     return Case(graph, [kinds[k] for k in by_state], scores, emission, symbols)

@@ -136,9 +136,9 @@ def test_confidence_allows_for_words_that_are_new_to_a_label():
 def test_confidence_learns_from_every_span_where_they_are_rare():
     model = trained([TrainingRecord("nothing here " * 5, [])] * 20_000 + ORDERS[:20])
     for record in ORDERS[:8]:
-        before = model._generations[0].running.fit.copy()
+        before = model._state.stats.calibration.copy()
         model.learn_batch([record])
-        assert (model._generations[0].running.fit != before).any()
+        assert (model._state.stats.calibration != before).any()
 
 
 def test_input_sorted_by_label_costs_little():

@@ -8,7 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 import xxhash
@@ -43,6 +42,7 @@ def test_batches_and_restarts_do_not_change_the_model(options):
     assert model.snapshot().id == whole.snapshot().id
 
 
+@pytest.mark.slow
 def test_fresh_and_cached_kernels_make_the_same_model(tmp_path):
     """Bounds checks are left off, because they change what the compiler does."""
     script = "from tests.library.labeling.examples import *; print(trained(orders(300)).snapshot().id)"
@@ -135,12 +135,14 @@ def test_damage_behind_a_valid_checksum_is_refused_or_harmless(kind, paper):
 def sample_facts(model):
     """The spans are those of the exact search, so that they test the model and not the beam."""
     summary, snapshot = model.summary(), Snapshot.from_bytes(model.snapshot().to_bytes())
-    snapshot._marker = snapshot._marker._replace(beam=snapshot._marker.beam._replace(width=np.inf, kinds=256))
+    snapshot._compiled = snapshot._compiled._replace(
+        beam=snapshot._compiled.beam._replace(width=np.inf, kinds=256)
+    )
     spans = marks(snapshot.label("Please ship 2 lamps to 12 Oak St, Dayton by Friday"))
     return json.loads(json.dumps([model.counts_digest(), summary["records"], summary["labels"], spans]))
 
 
-@pytest.mark.parametrize("version", range(1, envelope.VERSION + 1))
+@pytest.mark.parametrize("version", range(3, envelope.VERSION + 1))
 @pytest.mark.parametrize("name", ["default", "chars-window", "paper"])
 def test_a_model_file_of_every_format_opens_whole(name, version):
     """These samples never change. A new format adds its own."""
@@ -148,20 +150,3 @@ def test_a_model_file_of_every_format_opens_whole(name, version):
     assert sample_facts(model) == json.loads((SAMPLES / f"{version}.json").read_text())[name]
     assert model.learn_batch(RECORDS[6:9]) == []
     assert Model.from_bytes(model.to_bytes()).snapshot().id == model.snapshot().id
-
-
-@pytest.mark.parametrize("kind", [Model, Snapshot])
-@pytest.mark.parametrize(("version", "tolerance"), [(1, 0.04), (2, 0.0002)])
-def test_an_earlier_format_keeps_its_confidence(kind, version, tolerance):
-    """The sample has a model, its snapshot, and what they gave for some texts when they were stored."""
-    sample = msgspec.msgpack.decode(
-        lzma.decompress((SAMPLES / f"{version}-confidence.msgpack.xz").read_bytes())
-    )
-    found = kind.from_bytes(sample[kind.__name__]).label_batch(sample["texts"], confidence=True)
-    now = {
-        (n, span.start, span.end, span.label): span.confidence
-        for n, spans in enumerate(found)
-        for span in spans
-    }
-    moves = [abs(now.get(tuple(span), 0) - then) for *span, then in sample["spans"]]
-    assert np.mean(moves) < tolerance

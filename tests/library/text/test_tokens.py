@@ -69,7 +69,7 @@ def test_a_batch_equals_its_strings_one_by_one(strings):
     batch = tokenize(strings)
     for i, string in enumerate(strings):
         alone, own = tokenize([string]), range(batch.first[i], batch.first[i + 1])
-        for field in ("start", "end", "word", "facets"):
+        for field in ("start", "end", "word", "attributes"):
             assert getattr(batch, field)[own].tolist() == getattr(alone, field).tolist()
         assert [token_text(batch, t) for t in own] == (pieces(string) if isinstance(string, str) else string)
 
@@ -91,5 +91,5 @@ def test_a_symbol_with_a_lone_surrogate_is_refused():
 
 def test_characters_fold_together_as_they_do_one_by_one():
     characters = "".join(map(chr, range(0x30000)))
-    tokenize([characters], facets=False)
+    tokenize([characters], attributes=False)
     assert _folded[: len(characters)].tolist() == list(map(_fold, characters))

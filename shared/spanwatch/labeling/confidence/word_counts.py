@@ -1,94 +1,106 @@
-"""How often the words on a path were taught as they are labeled there: from the counters, or a snapshot."""
+"""How often training saw the words on a path as they are labeled there: from the counters, or a snapshot."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.counts.backoff import seen
-from spanwatch.labeling.counts.table import Packed, Table, find_cell, find_slot
-from spanwatch.labeling.structure.topology import OUTSIDE
+from spanwatch.labeling.counts.backoff import tokens_counted
+from spanwatch.labeling.counts.packing import PackedRows
+from spanwatch.labeling.counts.table import Table, find_cell, find_row, is_cell_of
+from spanwatch.labeling.structure.graph import OUTSIDE
+from spanwatch.labeling.structure.roles import ROLES
 from spanwatch.native.jit import Record, kernel
-from spanwatch.native.perfect_hash import Places, find_places, place_of
-from spanwatch.native.simd import load, total
+from spanwatch.native.perfect_hash import PerfectHash, build_perfect_hash, slot_of
+from spanwatch.native.simd import load4, reduce_sum
 
-_TALLY = np.dtype([("key", "u8"), ("count", "f4", 4)])
+_SLOT = np.dtype([("key", "u8"), ("count", "f4", ROLES)])  # The key of a free one is 0.
 
 
-class Taught(NamedTuple):
-    """Counts by lane. A word's own key has those of all labels, and its `_column_key` those of one."""
+class WordLabelCounts(NamedTuple):
+    """Counts by role. A word's own key has those of all labels, and its `_label_key` those of one."""
 
-    places: Places
-    tallies: np.ndarray  # _TALLY[places]; the key of a free one is 0
+    hash: PerfectHash
+    slots: np.ndarray  # _SLOT[hash.size]
 
 
 @kernel(inline=True)
-def _column_key(word: np.uint64, column: int) -> np.uint64:
+def _label_key(word: np.uint64, column: int) -> np.uint64:
     return word ^ np.uint64(column) << np.uint64(7)
 
 
-def taught_counts(words: Packed) -> tuple[np.ndarray, np.ndarray]:
-    """The keys of `Taught`, rising, and int64[keys, 4]."""
+def list_word_counts(words: PackedRows) -> tuple[np.ndarray, np.ndarray]:
+    """From the rows of the word template: the keys of a `WordLabelCounts`, rising, and int64[keys, ROLES]."""
     keys, counts = _keys_and_counts(words)
     keys, first = np.unique(keys, return_index=True)
     return keys, counts.take(first, 0)
 
 
 @kernel(allocates=True)
-def _keys_and_counts(words: Packed) -> tuple[np.ndarray, np.ndarray]:
+def _keys_and_counts(words: PackedRows) -> tuple[np.ndarray, np.ndarray]:
+    """`list_word_counts` in no order, in O(cells). A word with no count left is left out."""
     room = len(words.key) + len(words.column)
-    keys, counts, at, n = np.empty(room, np.uint64), np.zeros((room, 4), np.int64), 0, 0
+    keys, counts = np.empty(room, np.uint64), np.zeros((room, ROLES), np.int64)
+    first_cell = n = 0
     for row in range(len(words.key)):
-        own, keys[n], n = n, words.key[row], n + 1
-        for cell in range(at, at + words.size[row]):
-            lanes = words.counts[cell]
-            if words.column[cell] >= OUTSIDE and lanes[0] + lanes[1] + lanes[2] + lanes[3] > 0:
-                for lane in range(4):
-                    counts[n, lane] = lanes[lane]
-                    counts[own, lane] += lanes[lane]
-                keys[n], n = _column_key(words.key[row], words.column[cell]), n + 1
-        at, n = at + words.size[row], n - (n == own + 1)  # A word that was retracted is left out.
+        word = n
+        keys[word] = words.key[row]
+        n += 1
+        for cell in range(first_cell, first_cell + words.size[row]):
+            by_role = words.counts[cell]
+            if words.column[cell] >= OUTSIDE and by_role[0] + by_role[1] + by_role[2] + by_role[3] > 0:
+                for role in range(ROLES):
+                    counts[n, role] = by_role[role]
+                    counts[word, role] += by_role[role]
+                keys[n] = _label_key(words.key[row], words.column[cell])
+                n += 1
+        first_cell += words.size[row]
+        if n == word + 1:
+            n = word
     return keys[:n], counts[:n]
 
 
-def index_taught(keys: np.ndarray, counts: np.ndarray) -> Taught:
+def index_word_counts(keys: np.ndarray, counts: np.ndarray) -> WordLabelCounts:
     """Of distinct keys, none of them 0."""
-    places = find_places(keys)
-    return Taught(places, _placed(places, keys, counts))
+    table = build_perfect_hash(keys)
+    return WordLabelCounts(table, _filled_slots(table, keys, counts))
 
 
 @kernel(allocates=True)
-def _placed(places: Places, keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    tallies = np.zeros(np.int64(places.size), _TALLY)
+def _filled_slots(table: PerfectHash, keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """_SLOT[table.size] from uint64 `keys` and int64[keys, ROLES], in O(keys)."""
+    slots = np.zeros(np.int64(table.size), _SLOT)
     for i, key in enumerate(keys):
-        tally = tallies[place_of(places, key)]
-        tally.key = key
-        for lane in range(4):
-            tally.count[lane] = counts[i, lane]
-    return tallies
+        slot = slots[slot_of(table, key)]
+        slot.key = key
+        for role in range(ROLES):
+            slot.count[role] = counts[i, role]
+    return slots
 
 
 @kernel()
-def recall_from_snapshot(taught: Taught, witnesses: np.ndarray) -> None:
-    for witness in witnesses:
-        key = _column_key(witness.word, witness.column)
-        tally = taught.tallies[place_of(taught.places, key)]
-        _note(witness, tally.count, tally.key == key)
-        if witness.column != OUTSIDE:
-            tally = taught.tallies[place_of(taught.places, witness.word)]
-            witness.in_all = total(load(tally.count, 0)) * np.float32(tally.key == witness.word)
+def read_counts_from_snapshot(counts: WordLabelCounts, path: np.ndarray) -> None:
+    """Write the three counts of each PATH_TOKEN, given its word, column and role. Costs O(tokens)."""
+    for token in path:
+        key = _label_key(token.word, token.column)
+        slot = counts.slots[slot_of(counts.hash, key)]
+        _write_label_counts(token, slot.count, slot.key == key)
+        if token.column != OUTSIDE:
+            slot = counts.slots[slot_of(counts.hash, token.word)]
+            token.word_count = reduce_sum(load4(slot.count, 0)) if slot.key == token.word else 0
 
 
 @kernel()
-def recall_from_counters(table: Table, witnesses: np.ndarray) -> None:
-    for witness in witnesses:
-        row = table.rows[find_slot(table.rows, witness.word)]
-        at = find_cell(table.cells, row.start, row.size, witness.column)
-        is_found = at < row.start + row.size and table.cells[at].column == witness.column
-        _note(witness, table.cells[at if is_found else 0].count, is_found)
-        witness.in_all = seen(table.cells, row)[1]
+def read_counts_from_table(table: Table, path: np.ndarray) -> None:
+    """The same as `read_counts_from_snapshot`, for training."""
+    for token in path:
+        row = find_row(table, token.word)
+        at = find_cell(table.cells, row, token.column)
+        is_found = is_cell_of(table.cells, row, at, token.column)
+        _write_label_counts(token, table.cells[at if is_found else 0].count, is_found)
+        _, token.word_count = tokens_counted(table.cells, row)
 
 
 @kernel(inline=True)
-def _note(witness: Record, counts: np.ndarray, are_its_own: bool) -> None:
-    witness.in_column = total(load(counts, 0)) * np.float32(are_its_own)
-    witness.in_lane = counts[witness.lane] * np.float32(are_its_own)
+def _write_label_counts(token: Record, counts: np.ndarray, is_found: bool) -> None:
+    token.label_count = reduce_sum(load4(counts, 0)) if is_found else 0
+    token.role_count = counts[token.role] if is_found else 0

@@ -1,219 +1,281 @@
-"""Forward-backward over the kinds that the decoder's beam kept: how likely each was, at each token."""
+"""Forward-backward over the entries that the Viterbi beam kept: each token's posterior by kind and role.
+
+A chain of position states is a model of a segment's duration. Moving all of its mass one state on at each
+token would be slow, so each kind has a circular *duration buffer*. A segment that opens at token t stays in
+slot t % size for `size` tokens, and then joins the looping state. The probabilities of its length are read
+from a table at a moving offset, and multiplied in only when it ends.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.decoding.viterbi import Search
-from spanwatch.labeling.structure.graph import Graph, seats_of
+from spanwatch.labeling.decoding.viterbi import Emissions, Search
+from spanwatch.labeling.structure.graph import Graph, packed_states
+from spanwatch.labeling.structure.roles import FIRST, LAST, MIDDLE, ONLY, ROLES
 from spanwatch.native.jit import Record, kernel
 from spanwatch.native.simd import (
-    FIRST,
-    LAST,
-    MIDDLE,
-    ONLY,
-    eight,
     exp,
-    larger,
-    load,
+    load4,
     load8,
+    maximum,
+    minimum,
     multiply_add,
-    short_loops,
-    smaller,
-    store,
+    no_unrolling,
+    reduce_sum,
+    splat8,
+    store4,
     store8,
-    stretch,
-    total,
+    unchecked_slice,
 )
 
-CHAIN = np.dtype(
+DURATION = np.dtype(
     [
-        ("ring", "u8"),  # Where its ring starts. Its tables start twice as far on.
-        ("size", "u8"),  # Of its ring: a power of two, and at least eight.
-        ("only", "f8"),  # The chance that a segment is one token long.
-        ("lasting", "f8"),  # The chance that it outlasts the ring.
-        ("stay", "f8"),  # In the looping state.
-        ("leave", "f8"),
-        ("first_seat", "u8"),
-        ("last_seat", "u8"),
+        ("buffer_start", "u8"),  # In `duration_buffer`. Its tables start twice as far on.
+        ("buffer_size", "u8"),  # A power of two, and at least eight.
+        ("single", "f8"),  # The probability that a segment is one token long.
+        ("outlasts", "f8"),  # That it outlasts the buffer.
+        ("loop_stay", "f8"),
+        ("loop_leave", "f8"),
+        ("first_packed_state", "u8"),
+        ("last_packed_state", "u8"),
     ]
 )
-MASS = np.dtype([("odds", "f4", 4), ("entering", "f8"), ("leaving", "f8"), ("next", "i4"), ("kind", "u4")])
-# Every state gets a trace of mass, and odds are clipped, which keeps all products in float64's normal range.
-# float32's is too narrow: the one path that survives may once have lain a hundred nats behind.
-_TRACE, _MOST_WORTH, _FARTHEST_NATS = 1e-200, 1e200, 60
-_ONE, _RING_SIZES = np.uint64(1), 8 << np.arange(16)
+NODE = np.dtype(
+    [
+        ("potential", "f4", ROLES),  # The exponential of the entry's scores.
+        ("entering", "f8"),  # Alpha of a segment that opens here; after the backward pass, its beta.
+        ("leaving", "f8"),  # Alpha of the segments that end here.
+        ("next", "i4"),  # The entry of the same kind at the next token, or -1.
+        ("kind", "u4"),
+    ]
+)
+# Every state gets a little mass, and potentials are clipped, which keeps all products in float64's normal
+# range. float32's is too narrow: the one path that survives may once have lain a hundred nats behind.
+_MIN_MASS, _MAX_BETA, _MAX_NATS = 1e-200, 1e200, 60
+_ONE = np.uint64(1)
+_BUFFER_SIZES = 8 << np.arange(16)
 
 
-class Odds(NamedTuple):
+class Transitions(NamedTuple):
     """A graph's transitions as probabilities.
 
-    A segment that opens at token t sits in place t % size of its kind's ring for the next `size` tokens, and
-    then joins the looping state. So nothing moves from place to place; the tables are read at a moving offset
-    instead. They have a kind's positions from `size` down to 1, twice over.
+    Each kind's tables run from position `size` down to 1, twice.
     """
 
-    follow: np.ndarray  # float64[K + 1, K + 1]
-    chains: np.ndarray  # CHAIN[K]
-    ends: np.ndarray  # float64[2 * places]; the chance that a segment's last token has this position
-    seats: np.ndarray  # int64[2 * places]
+    between_kinds: np.ndarray  # float64[K + 1, K + 1 padded]; [from, to]
+    durations: np.ndarray  # DURATION[K]
+    ends: np.ndarray  # float64[2 * slots]; the probability that a segment's last token has this position
+    packed_states: np.ndarray  # int64[2 * slots]; the state of that position
 
 
-class Sums(NamedTuple):
-    mass: np.ndarray  # MASS[entries]
-    scale: np.ndarray  # float64[tokens]
-    rings: np.ndarray  # float64[places]; not yet weighed by the chance of a segment's length
-    loops: np.ndarray  # float64[K]
-    latest: np.ndarray  # uint32[K]; each kind's latest entry
-    posterior: np.ndarray  # float32[entries, 4]; the result, by lane
+class ForwardBackward(NamedTuple):
+    """Working memory. The buffers hold alpha in the forward pass, and beta in the backward pass."""
+
+    nodes: np.ndarray  # NODE[entries]
+    scale: np.ndarray  # float64[tokens]; what rescales the mass after each token to about 1
+    duration_buffer: np.ndarray  # float64[slots]
+    looping: np.ndarray  # float64[K]; each kind's looping state
+    latest_entry: np.ndarray  # uint32[K]
+    posterior: np.ndarray  # float32[entries, ROLES]; the result
 
 
-def odds_of(graph: Graph) -> Odds:
-    head, last, seats = graph.kinds["chain"], graph.kinds["last"], seats_of(graph)
-    sizes = _RING_SIZES[np.searchsorted(_RING_SIZES, last - head - 1)]
-    states = np.minimum(head[:, None] + np.arange(sizes.max() + 1), last[:, None])
+def transitions_of(graph: Graph) -> Transitions:
+    first, last = graph.kinds["first_state"], graph.kinds["last_state"]
+    packed = packed_states(graph)
     stay, leave = graph.stay.astype(float), graph.leave.astype(float)
-    lasting, k = stay[states].cumsum(1), np.arange(len(head))
-    chains, owner = np.empty(len(head), CHAIN), k.repeat(2 * sizes)
-    chains["ring"], chains["size"] = sizes.cumsum() - sizes, sizes
-    chains["only"], chains["lasting"] = np.exp(leave[head]), np.exp(lasting[k, sizes])
-    chains["stay"], chains["leave"] = np.exp(stay[last]), np.exp(leave[last])
-    chains["first_seat"], chains["last_seat"] = seats[head], seats[last]
-    # Longer rings come first, so each kind's tables start at a multiple of its size.
+    sizes = _BUFFER_SIZES[np.searchsorted(_BUFFER_SIZES, last - first - 1)]
+    states = np.minimum(first[:, None] + np.arange(sizes.max() + 1), last[:, None])  # By kind and position.
+    log_survival = stay[states].cumsum(1)
+    k = np.arange(len(first))
+
+    durations = np.empty(len(first), DURATION)
+    durations["buffer_start"] = sizes.cumsum() - sizes
+    durations["buffer_size"] = sizes
+    durations["single"] = np.exp(leave[first])
+    durations["outlasts"] = np.exp(log_survival[k, sizes])
+    durations["loop_stay"] = np.exp(stay[last])
+    durations["loop_leave"] = np.exp(leave[last])
+    durations["first_packed_state"] = packed[first]
+    durations["last_packed_state"] = packed[last]
+
+    # Longer buffers come first, so each kind's tables start at a multiple of its size.
+    owner = k.repeat(2 * sizes)
     position = sizes[owner] - np.arange(len(owner)) % sizes[owner]
-    ends = np.exp(lasting[owner, position - 1] + leave[states[owner, position]])
-    return Odds(np.exp(graph.follow, dtype=float), chains, ends, seats[states[owner, position]])
+    ends = np.exp(log_survival[owner, position - 1] + leave[states[owner, position]])
+    return Transitions(
+        np.exp(graph.transitions, dtype=float), durations, ends, packed[states[owner, position]]
+    )
 
 
 @kernel(allocates=True)
-def new_sums(odds: Odds, search: Search) -> Sums:
-    entries = len(search.lanes)
-    return Sums(
-        np.empty(entries, MASS),
-        np.empty(len(search.first)),
-        np.zeros(len(odds.ends) // 2),
-        np.zeros(len(odds.chains)),
-        np.zeros(len(odds.chains), np.uint32),
-        np.empty((entries, 4), np.float32),
+def new_forward_backward(transitions: Transitions, search: Search) -> ForwardBackward:
+    """Working memory for any string that `search` can hold, in O(its entries + states)."""
+    entries, kinds = len(search.entry_scores), len(transitions.durations)
+    return ForwardBackward(
+        nodes=np.empty(entries, NODE),
+        scale=np.empty(len(search.first)),
+        duration_buffer=np.zeros(len(transitions.ends) // 2),
+        looping=np.zeros(kinds),
+        latest_entry=np.zeros(kinds, np.uint32),
+        posterior=np.empty((entries, ROLES), np.float32),
     )
 
 
 @kernel()
-def sum_paths(
+def forward_backward(
     graph: Graph,
-    odds: Odds,
+    transitions: Transitions,
     search: Search,
-    sums: Sums,
+    work: ForwardBackward,
     tokens: int,
-    emission: np.ndarray,
-    symbols: np.ndarray,
+    emissions: Emissions,
 ) -> None:
-    """Fill `sums.posterior` for a decoded string: the chance that a token has an entry's kind and a lane.
+    """Fill `work.posterior` for a string of so many `tokens`, once `advance` has read them all.
 
-    Probabilities are rescaled at each token. The beam's bonus plays no part. Costs O(entries * chain length).
+    It sums over the paths within the beam, scored by `search.entry_scores`, which the caller may have
+    changed. The span bonus plays no part. Mass is rescaled at each token (Rabiner, 1989). Costs O(entries *
+    (chain length + beam.kinds)).
     """
-    short_loops()
-    first, mass, edge = search.first, sums.mass, len(graph.kinds)
+    no_unrolling()
+    first, nodes, end = search.first, work.nodes, len(graph.kinds)
+    matrix, rows = emissions
+    no_row = graph.stay[:0]
     for t in range(tokens):
-        emitted = emission[symbols[t]] if len(emission) else graph.stay[:0]
-        sums.scale[t] = 1 / _forward(graph, odds, search, sums, t, emitted)
-    ending = _TRACE
+        emitted = matrix[rows[t]] if len(matrix) else no_row
+        work.scale[t] = 1 / _forward(graph, transitions, search, work, t, emitted)
+    likelihood = _MIN_MASS
     for e in range(first[max(tokens - 1, 0)], first[tokens]):
-        ending += mass[e].leaving * sums.scale[tokens - 1] * odds.follow[mass[e].kind, edge]
+        likelihood += (
+            nodes[e].leaving * work.scale[tokens - 1] * transitions.between_kinds[nodes[e].kind, end]
+        )
     for t in range(tokens - 1, -1, -1):
-        emitted = emission[symbols[t]] if len(emission) else graph.stay[:0]
+        emitted = matrix[rows[t]] if len(matrix) else no_row
         for e in range(first[t], first[t + 1]):
-            onward = odds.follow[mass[e].kind]
-            after = onward[edge] / ending if t == tokens - 1 else 0.0
-            for p in range(first[t + 1], first[min(t + 2, tokens)]):
-                after += mass[p].entering * onward[mass[p].kind]
-            _backward(graph, odds, sums, e, t, min(after, _MOST_WORTH), emitted)
+            onward = transitions.between_kinds[nodes[e].kind]
+            exit_beta = onward[end] / likelihood if t == tokens - 1 else 0.0
+            for following in range(first[t + 1], first[min(t + 2, tokens)]):
+                exit_beta += nodes[following].entering * onward[nodes[following].kind]
+            _backward(graph, transitions, work, e, t, min(exit_beta, _MAX_BETA), emitted)
 
 
 @kernel(inline=True)
-def _forward(graph: Graph, odds: Odds, search: Search, sums: Sums, t: int, emitted: np.ndarray) -> float:
-    """Move the mass in the rings and loops over token `t`, and return about how much there is of it then."""
-    mass, before, here = sums.mass, search.first[max(t - 1, 0)], search.first[t]
-    carried, whole = sums.scale[t - 1] if t else 1.0, 0.0
+def _forward(
+    graph: Graph, transitions: Transitions, search: Search, work: ForwardBackward, t: int, emitted: np.ndarray
+) -> float:
+    """Move alpha over token `t`, and return about how much mass there is then."""
+    nodes, between_kinds = work.nodes, transitions.between_kinds
+    before, here = search.first[max(t - 1, 0)], search.first[t]
+    scale = work.scale[t - 1] if t else 1.0
+    mass = 0.0
     for e in range(here, search.first[t + 1]):
-        k, now = search.entries[e].kind, mass[e]
-        chain, nats = odds.chains[k], load(search.lanes, e) - search.gain[t]
-        store(now.odds, 0, exp(larger(smaller(nats, _FARTHEST_NATS), -_FARTHEST_NATS)))
-        entering = 0.0 if t else odds.follow[len(graph.kinds), k]
-        for p in range(before, here):
-            entering += mass[p].leaving * odds.follow[mass[p].kind, k]
-        earlier, kept = sums.latest[k], 0.0
-        if before <= earlier < here and mass[earlier].kind == k:
-            mass[earlier].next, kept = e, carried
-        sums.latest[k], now.kind, now.next, now.entering = e, k, -1, entering * carried
+        k, node = search.entries[e].kind, nodes[e]
+        duration = transitions.durations[k]
+        nats = load4(search.entry_scores, e) - search.gain[t]
+        store4(node.potential, 0, exp(maximum(minimum(nats, _MAX_NATS), -_MAX_NATS)))
 
-        opening = now.entering * _emit(graph, odds, sums, k, t, emitted)
-        ring, ends, oldest = _turned(sums.rings, odds.ends, chain, t)
-        middle, ending, loop = kept * now.odds[MIDDLE], eight(0.0), sums.loops[k]
-        sums.loops[k] = (loop * chain.stay + ring[oldest] * chain.lasting) * middle + _TRACE
-        for group in range(len(ring) >> 3):
-            share = load8(ring, group)
-            ending = multiply_add(share, load8(ends, group), ending)
-            store8(ring, group, multiply_add(share, middle, _TRACE))
-        ring[oldest] = begun = opening * now.odds[FIRST] + _TRACE
-        older = (total(ending) + loop * chain.leave) * kept
-        now.leaving = opening * chain.only * now.odds[ONLY] + older * now.odds[LAST] + _TRACE
-        whole += now.leaving + (begun + older * now.odds[MIDDLE])
-    return whole
+        entering = 0.0 if t else between_kinds[len(graph.kinds), k]
+        for previous in range(before, here):
+            entering += nodes[previous].leaving * between_kinds[nodes[previous].kind, k]
+        carried = 0.0  # Older segments live on only if the beam kept this kind at the token before.
+        earlier = work.latest_entry[k]
+        if before <= earlier < here and nodes[earlier].kind == k:
+            nodes[earlier].next = e
+            carried = scale
+        work.latest_entry[k] = e
+        node.kind, node.next, node.entering = k, -1, entering * scale
+
+        opening = node.entering * _apply_emissions(graph, transitions, work, k, t, emitted)
+        buffer, ends, oldest = _aligned(work.duration_buffer, transitions.ends, duration, t)
+        middle = carried * node.potential[MIDDLE]
+        looping = work.looping[k]
+        work.looping[k] = (
+            looping * duration.loop_stay + buffer[oldest] * duration.outlasts
+        ) * middle + _MIN_MASS
+        ending = splat8(0.0)
+        for vector in range(len(buffer) >> 3):
+            alpha = load8(buffer, vector)
+            ending = multiply_add(alpha, load8(ends, vector), ending)
+            store8(buffer, vector, multiply_add(alpha, middle, _MIN_MASS))
+        buffer[oldest] = begun = opening * node.potential[FIRST] + _MIN_MASS
+        older = (reduce_sum(ending) + looping * duration.loop_leave) * carried
+        node.leaving = (
+            opening * duration.single * node.potential[ONLY] + older * node.potential[LAST] + _MIN_MASS
+        )
+        mass += node.leaving + (begun + older * node.potential[MIDDLE])
+    return mass
 
 
 @kernel(inline=True)
 def _backward(
-    graph: Graph, odds: Odds, sums: Sums, e: int, t: int, after: float, emitted: np.ndarray
+    graph: Graph,
+    transitions: Transitions,
+    work: ForwardBackward,
+    e: int,
+    t: int,
+    exit_beta: float,
+    emitted: np.ndarray,
 ) -> None:
-    """Write an entry's posterior, given the worth of ending its segment there.
+    """Move beta back over entry `e` of token `t`, and write its posterior.
 
-    The rings and loops now hold the worth of reading a token in each place, and `entering` becomes that of
-    reading it first.
+    `exit_beta` is the beta of ending a segment there.
     """
-    now, result, scale = sums.mass[e], sums.posterior[e], sums.scale[t]
-    chain, going_on = odds.chains[now.kind], scale if now.next >= 0 else 0.0
-    ring, ends, oldest = _turned(sums.rings, odds.ends, chain, t)
-    only, begun = scale * after * chain.only * now.odds[ONLY], going_on * now.odds[FIRST] * ring[oldest]
-    last, middle = min(scale * after * now.odds[LAST], _MOST_WORTH), going_on * now.odds[MIDDLE]
-    for group in range(len(ring) >> 3):
-        worth = multiply_add(load8(ring, group), middle, multiply_add(load8(ends, group), last, _TRACE))
-        store8(ring, group, smaller(worth, _MOST_WORTH))
-    looping = min(sums.loops[now.kind] * middle, _MOST_WORTH)
-    ring[oldest] = ends[oldest] * last + chain.lasting * looping + _TRACE
-    sums.loops[now.kind] = chain.leave * last + chain.stay * looping + _TRACE
-    opening = _emit(graph, odds, sums, now.kind, t, emitted)
-    only, begun = min(only * opening, _MOST_WORTH), min(begun * opening, _MOST_WORTH)
-    result[ONLY], result[FIRST] = now.entering * only, now.entering * begun
-    result[LAST], result[MIDDLE] = now.leaving * scale * after - result[ONLY], 0
-    if now.next >= 0:
-        result[MIDDLE] = sums.posterior[now.next, MIDDLE] + sums.posterior[now.next, LAST] - result[FIRST]
-    now.entering = only + begun
+    node, posterior, scale = work.nodes[e], work.posterior[e], work.scale[t]
+    duration = transitions.durations[node.kind]
+    carried = scale if node.next >= 0 else 0.0
+    buffer, ends, oldest = _aligned(work.duration_buffer, transitions.ends, duration, t)
+    only = scale * exit_beta * duration.single * node.potential[ONLY]
+    first = carried * node.potential[FIRST] * buffer[oldest]
+    last = min(scale * exit_beta * node.potential[LAST], _MAX_BETA)
+    middle = carried * node.potential[MIDDLE]
+
+    for vector in range(len(buffer) >> 3):
+        beta = multiply_add(load8(buffer, vector), middle, multiply_add(load8(ends, vector), last, _MIN_MASS))
+        store8(buffer, vector, minimum(beta, _MAX_BETA))
+    looping = min(work.looping[node.kind] * middle, _MAX_BETA)
+    buffer[oldest] = ends[oldest] * last + duration.outlasts * looping + _MIN_MASS
+    work.looping[node.kind] = duration.loop_leave * last + duration.loop_stay * looping + _MIN_MASS
+    opening = _apply_emissions(graph, transitions, work, node.kind, t, emitted)
+    only = min(only * opening, _MAX_BETA)
+    first = min(first * opening, _MAX_BETA)
+
+    posterior[ONLY] = node.entering * only
+    posterior[FIRST] = node.entering * first
+    posterior[LAST] = node.leaving * scale * exit_beta - posterior[ONLY]
+    posterior[MIDDLE] = 0
+    if (
+        node.next >= 0
+    ):  # A segment that goes on to the next token is in its middle here, unless it began here.
+        posterior[MIDDLE] = (
+            work.posterior[node.next, MIDDLE] + work.posterior[node.next, LAST] - posterior[FIRST]
+        )
+    node.entering = only + first
 
 
 @kernel(inline=True)
-def _turned(
-    rings: np.ndarray, table: np.ndarray, chain: Record, t: int
+def _aligned(
+    buffers: np.ndarray, table: np.ndarray, duration: Record, t: int
 ) -> tuple[np.ndarray, np.ndarray, np.uint64]:
-    """A kind's ring, a table in line with it at token `t`, and the place of its oldest segment."""
-    oldest = np.uint64(t) & (chain.size - _ONE)
-    start = chain.ring + chain.ring + chain.size - oldest
-    return stretch(rings, chain.ring, chain.size), stretch(table, start, chain.size), oldest
+    """A kind's duration buffer, a table in line with it at token `t`, and the slot of its oldest segment."""
+    start, size = duration.buffer_start, duration.buffer_size
+    oldest = np.uint64(t) & (size - _ONE)
+    return (
+        unchecked_slice(buffers, start, size),
+        unchecked_slice(table, start + start + size - oldest, size),
+        oldest,
+    )
 
 
 @kernel(inline=True)
-def _emit(graph: Graph, odds: Odds, sums: Sums, k: int, t: int, emitted: np.ndarray) -> float:
-    """Scale a kind's later states by their emissions, if there are any, and return its first state's."""
+def _apply_emissions(
+    graph: Graph, transitions: Transitions, work: ForwardBackward, k: int, t: int, emitted: np.ndarray
+) -> float:
+    """Scale kind `k`'s later states by their emissions, if there are any, and return its first state's."""
     if not len(emitted):
         return 1.0
-    chain, stay = odds.chains[k], graph.panels.stay
-    ring, seats, _ = _turned(sums.rings, odds.seats, chain, t)
-    for place, seat in enumerate(seats):
-        ring[place] *= np.exp(emitted[seat] - stay[seat])
-    sums.loops[k] *= np.exp(emitted[chain.last_seat] - stay[chain.last_seat])
-    return np.exp(emitted[chain.first_seat] - stay[chain.first_seat])
-
-
-@kernel(inline=True)
-def lane_of(position: int, length: int) -> int:
-    return ONLY if length == 1 else FIRST if position == 0 else LAST if position == length - 1 else MIDDLE
+    duration, stay = transitions.durations[k], graph.packed.stay
+    buffer, states, _ = _aligned(work.duration_buffer, transitions.packed_states, duration, t)
+    for slot, state in enumerate(states):
+        buffer[slot] *= np.exp(emitted[state] - stay[state])
+    work.looping[k] *= np.exp(emitted[duration.last_packed_state] - stay[duration.last_packed_state])
+    return np.exp(emitted[duration.first_packed_state] - stay[duration.first_packed_state])

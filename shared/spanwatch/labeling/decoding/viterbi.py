@@ -1,49 +1,59 @@
-"""Marker insertion: Viterbi over position chains, with the markers as part of the transitions.
+"""Viterbi search with a beam, over chains of position states (Aggarwal and Yu's marker insertion).
 
 The decoder knows scores and nothing of words. A token's score in a segment is the sum of two columns of its
-score row (the kind's label and its nesting), each at the lane that says where in the segment the token
-stands, plus, if there is one, the state's entry in a classic emission matrix. Indexes are unsigned where they
-can be, which spares numba's check for negative ones.
+score row (the kind's label and its nesting), each at the token's role, plus the state's entry in a classic
+emission matrix, if there is one. Indexes are unsigned where they can be, which spares numba's check for
+negative ones.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.structure.graph import FOLDED_KINDS, IMPOSSIBLE, Graph
+from spanwatch.labeling.structure.graph import IMPOSSIBLE, MAX_SPLIT_KINDS, Graph
+from spanwatch.labeling.structure.roles import ROLES
 from spanwatch.native.jit import Record, kernel, prefetch
 from spanwatch.native.simd import (
-    bits_reaching,
-    by_lane,
-    eight,
+    bits_at_least,
     first_halves,
-    larger,
-    largest,
-    load,
+    gather_transposed,
+    load4,
     load8,
     lowest_bit,
+    maximum,
+    minimum,
+    no_unrolling,
+    reduce_max,
+    reduce_sum,
     second_halves,
-    short_loops,
-    smaller,
-    store,
+    splat8,
+    store4,
     store8,
-    total,
-    where_reaching,
+    where_at_least,
 )
 
-_ROOMY_ENTRIES = 4_000_000
+_MAX_ENTRIES = 4_000_000  # Past this, a long string gets a narrower beam.
 _ONE, _EIGHT = np.uint64(1), np.uint64(8)
-ENTRY = np.dtype([("kind", "u4"), ("length", "u4"), ("exit", "f4")])
-FRONT = np.dtype(
-    {  # The search in one panel, after the latest token.
+
+# A kind that was within the beam at one token: a node of the search's lattice.
+ENTRY = np.dtype(
+    [
+        ("kind", "u4"),
+        ("length", "u4"),  # Of the best segment of this kind that ends here.
+        ("exit", "f4"),  # The score of the best path that ends with that segment.
+    ]
+)
+# The search in one group of eight chains, after the latest token.
+GROUP_STATE = np.dtype(
+    {
         "names": [
-            "exit",  # The score of the best path that ends a segment of this kind here.
-            "length",  # Of that segment.
-            "best",  # The same score, or that of a better path on which the segment goes on.
+            "exit",  # As in ENTRY.
+            "length",  # As in ENTRY.
+            "best",  # The better of `exit` and the best path on which the segment goes on.
             "arriving",  # The score of the best path on which this kind comes next.
             "looped",  # The tokens read by the segment that is in the looping state.
-            "reach",  # The last position that may hold a path, or 0 if all its kinds were dropped.
-            "next_reach",
+            "live_rows",  # The last position that may hold a path, or 0 if the beam dropped all eight kinds.
+            "next_live_rows",  # What `live_rows` becomes if the beam keeps one of them.
         ],
         "formats": [("f4", 8), ("u4", 8), ("f4", 8), ("f4", 8), ("u4", 8), "u4", "u4"],
         "itemsize": 192,
@@ -54,240 +64,305 @@ FRONT = np.dtype(
 class Search(NamedTuple):
     """Working memory for strings up to a set length. Token t owns `entries[first[t]:first[t + 1]]`."""
 
-    entries: np.ndarray  # ENTRY[]; the kinds that were within the beam at each token, as FRONT had them
-    lanes: np.ndarray  # float32[entries, 4]; each one's scores, or empty if no posteriors are wanted
+    entries: np.ndarray  # ENTRY[]
+    entry_scores: np.ndarray  # float32[entries, ROLES]; the token's score in that kind. Empty if not wanted.
     first: np.ndarray  # uint32[tokens + 1]
-    states: np.ndarray  # float32[seats]; the best score of a path that reads the next token in each seat
-    fronts: np.ndarray  # FRONT[panels]
+    states: np.ndarray  # float32[packed states]; the best score of a path that reads the next token in each
+    groups: np.ndarray  # GROUP_STATE[chain groups]
     gain: np.ndarray  # float32[tokens]; by how much each token raised the best score
-    leaders: np.ndarray  # float32[beam.kinds]; scratch, whose first holds the beam's floor between calls
+    top_scores: np.ndarray  # float32[beam.kinds]; scratch
+    threshold: np.ndarray  # float32[1]; the lowest score within the beam at the latest token
     path: np.ndarray  # uint32[tokens]; the entries that end the best path's segments, last first
 
 
 class Beam(NamedTuple):
-    """A folded graph is always searched exactly."""
+    """A graph with split chains is always searched exactly."""
 
     width: float  # Kinds this far below the best are dropped. Infinity makes the search exact.
     kinds: int  # The most kinds alive at one token.
-    bonus: float  # Added wherever a span opens.
+    span_bonus: float  # Added wherever a span opens.
 
 
-class _Reading(NamedTuple):
+class Emissions(NamedTuple):
+    """The log emission probabilities of a classic hidden Markov model. Both arrays may be empty."""
+
+    matrix: np.ndarray  # float32[symbols, packed states]; with `graph.packed.stay` added
+    rows: np.ndarray  # int32[tokens]; each token's row of `matrix`
+
+
+NO_EMISSIONS = Emissions(np.empty((0, 0), np.float32), np.empty(0, np.int32))
+
+
+class _Observations(NamedTuple):
     """The tokens of one call to `advance`."""
 
-    at: int
+    start: int
     scores: np.ndarray
-    emission: np.ndarray
-    symbols: np.ndarray
-    bonus: np.float32
+    emissions: Emissions  # Its rows begin at `start`.
+    span_bonus: np.float32
+
+
+class _Previous(NamedTuple):
+    """What one group's step needs of the token before."""
+
+    arriving: Record  # A vector, as in GROUP_STATE.
+    best: np.float32  # Of all kinds. New scores are measured from it.
+    threshold: np.float32
 
 
 @kernel()
 def beam_for(tokens: int, beam: Beam) -> Beam:
-    """A very long string keeps fewer kinds alive, which bounds the memory of its search."""
-    if tokens * beam.kinds <= _ROOMY_ENTRIES:
+    """The beam for one string. A very long one keeps fewer kinds alive, which bounds its memory. O(1)."""
+    if tokens * beam.kinds <= _MAX_ENTRIES:
         return beam
-    return Beam(beam.width, min(beam.kinds, max(_ROOMY_ENTRIES // tokens, FOLDED_KINDS)), beam.bonus)
+    return Beam(beam.width, min(beam.kinds, max(_MAX_ENTRIES // tokens, MAX_SPLIT_KINDS)), beam.span_bonus)
 
 
 @kernel(allocates=True)
 def new_search(graph: Graph, tokens: int, beam: Beam, posteriors: bool) -> Search:
-    """For strings of up to so many tokens, each decoded with `beam_for` of this beam."""
-    kinds = len(graph.kinds) if len(graph.kinds) <= FOLDED_KINDS else min(beam.kinds, len(graph.kinds))
-    entries = min(tokens * kinds, max(_ROOMY_ENTRIES, tokens * FOLDED_KINDS))
+    """For strings of up to so many tokens, each decoded with `beam_for` of this beam.
+
+    Forward-backward can follow only if `posteriors` is set. Takes O(tokens * beam.kinds) memory.
+    """
+    kinds = len(graph.kinds) if len(graph.kinds) <= MAX_SPLIT_KINDS else min(beam.kinds, len(graph.kinds))
+    entries = min(tokens * kinds, max(_MAX_ENTRIES, tokens * MAX_SPLIT_KINDS))
     return Search(
-        np.empty(entries + FOLDED_KINDS, ENTRY),  # A folded graph writes one for each place.
-        np.empty((entries if posteriors else 0, 4), np.float32),
-        np.zeros(tokens + 1, np.uint32),
-        np.zeros(len(graph.panels.stay), np.float32),
-        np.zeros(len(graph.panels.heads), FRONT),
-        np.empty(tokens, np.float32),
-        np.empty(kinds, np.float32),
-        np.empty(tokens, np.uint32),
+        entries=np.empty(entries + MAX_SPLIT_KINDS, ENTRY),  # Split chains write one for each of four lanes.
+        entry_scores=np.empty((entries if posteriors else 0, ROLES), np.float32),
+        first=np.zeros(tokens + 1, np.uint32),
+        states=np.zeros(len(graph.packed.stay), np.float32),
+        groups=np.zeros(len(graph.packed.groups), GROUP_STATE),
+        gain=np.empty(tokens, np.float32),
+        top_scores=np.empty(kinds, np.float32),
+        threshold=np.zeros(1, np.float32),
+        path=np.empty(tokens, np.uint32),
     )
 
 
 @kernel()
 def advance(
-    graph: Graph,
-    search: Search,
-    beam: Beam,
-    at: int,
-    scores: np.ndarray,
-    emission: np.ndarray,
-    symbols: np.ndarray,
+    graph: Graph, search: Search, beam: Beam, start: int, scores: np.ndarray, emissions: Emissions
 ) -> None:
-    """Read tokens `at` to `at + len(scores)` of a string; calls for one string come in order from 0.
+    """Read tokens `start` to `start + len(scores)` of a string; calls for one string come in order from 0.
 
-    `scores` is float32[tokens, columns, 4]. `emission` is empty, or is float32[symbols, seats] with a row
-    number in `symbols` for each of these tokens; it includes the panels' `stay`. A token costs
-    O(seats + beam.kinds * K), which is linear in the size of the graph. Ties go to the shorter last segment.
-    Scores are measured from the best of the token before, so float32 stays precise at any length.
+    `scores` is float32[tokens, columns, ROLES]. The rows of `emissions` begin at the string's first token.
+    A token costs O(packed states + beam.kinds * K), which is linear in the size of the graph. Ties go to the
+    shorter last segment. Scores are measured from the best of the token before, so float32 stays precise at
+    any length.
     """
-    short_loops()
-    for p in range(0 if at else len(search.fronts)):
-        search.fronts[p].reach = 0
-        store8(search.fronts[p].arriving, 0, load8(graph.follow[len(graph.kinds)], p))
-    reading = _Reading(at, scores, emission, symbols, np.float32(beam.bonus))
-    if len(graph.kinds) <= FOLDED_KINDS:
-        _advance_all(graph, search, reading)
+    no_unrolling()
+    if start == 0:
+        for g in range(len(search.groups)):
+            search.groups[g].live_rows = 0
+            store8(search.groups[g].arriving, 0, load8(graph.transitions[len(graph.kinds)], g))
+    own_emissions = Emissions(emissions.matrix, emissions.rows[start:])
+    observations = _Observations(start, scores, own_emissions, np.float32(beam.span_bonus))
+    if len(graph.kinds) <= MAX_SPLIT_KINDS:
+        _advance_exactly(graph, search, observations)
     else:
-        _advance_best(graph, search, reading, np.float32(beam.width), beam.kinds)
-    for i in range(len(scores) if len(search.lanes) else 0):
-        for e in range(search.first[np.uint64(at + i)], search.first[np.uint64(at + i + 1)]):
-            kind = graph.kinds[search.entries[e].kind]
-            store(search.lanes, e, load(scores[i], kind.label) + load(scores[i], kind.nesting))
+        _advance_with_beam(graph, search, observations, np.float32(beam.width), beam.kinds)
+    if len(search.entry_scores):
+        for i in range(len(scores)):
+            for e in range(search.first[np.uint64(start + i)], search.first[np.uint64(start + i + 1)]):
+                kind = graph.kinds[search.entries[e].kind]
+                store4(search.entry_scores, e, load4(scores[i], kind.label) + load4(scores[i], kind.nesting))
 
 
 @kernel(inline=True)
-def _advance_all(graph: Graph, search: Search, reading: _Reading) -> None:
-    """A folded graph needs no beam: choosing among so few kinds takes longer than keeping them all."""
-    front, kinds, emission = search.fronts[0], np.uint64(len(graph.kinds)), reading.emission
-    top, arriving = search.gain[reading.at - 1] if reading.at else np.float32(0), load8(front.arriving, 0)
-    for i in range(len(reading.scores)):
-        for seat in range(0, emission.shape[1], 16):
-            prefetch(emission[np.uint32(reading.symbols[min(i + 2, len(reading.symbols) - 1)])], seat)
-        t = np.uint64(reading.at + i)
-        search.gain[t] = top = largest(_step(graph, search, reading, i, 0, arriving, top, IMPOSSIBLE, True))
-        arriving = eight(IMPOSSIBLE)
-        for k in range(FOLDED_KINDS):
-            leaving = _keep(search.fronts, np.uint64(k), search.entries[t * kinds + np.uint64(k)])
-            arriving = larger(arriving, load8(graph.follow[k], 0) + leaving)
+def _advance_exactly(graph: Graph, search: Search, observations: _Observations) -> None:
+    """For split chains. Choosing among so few kinds takes longer than keeping them all."""
+    state, kinds = search.groups[0], np.uint64(len(graph.kinds))
+    matrix, rows = observations.emissions
+    best = search.gain[observations.start - 1] if observations.start else np.float32(0)
+    arriving = load8(state.arriving, 0)
+    for i in range(len(observations.scores)):
+        for packed_state in range(0, matrix.shape[1], 16):
+            prefetch(matrix[np.uint32(rows[min(i + 2, len(rows) - 1)])], packed_state)
+        t = np.uint64(observations.start + i)
+        best = reduce_max(
+            _step(graph, search, observations, i, 0, _Previous(arriving, best, IMPOSSIBLE), True)
+        )
+        search.gain[t] = best
+        arriving = splat8(IMPOSSIBLE)
+        for k in range(MAX_SPLIT_KINDS):
+            exit_score = _keep(search.groups, np.uint64(k), search.entries[t * kinds + np.uint64(k)])
+            arriving = maximum(arriving, load8(graph.transitions[k], 0) + exit_score)
         search.first[t + _ONE] = (t + _ONE) * kinds
-    store8(front.arriving, 0, arriving)
+    store8(state.arriving, 0, arriving)
 
 
 @kernel(inline=True)
-def _advance_best(graph: Graph, search: Search, reading: _Reading, width: np.float32, most: int) -> None:
-    fronts, floor, stop = search.fronts, search.leaders[0], np.uint64(search.first[reading.at])
-    top = search.gain[reading.at - 1] if reading.at else np.float32(0)
-    for i in range(len(reading.scores)):
-        t, tops = np.uint64(reading.at + i), eight(IMPOSSIBLE)
-        for p in range(len(fronts)):
-            best = _step(graph, search, reading, i, p, load8(fronts[p].arriving, 0), top, floor, False)
-            store8(fronts[p].best, 0, best)
-            store8(fronts[p].arriving, 0, IMPOSSIBLE)
-            tops = larger(tops, best)
-        search.gain[t] = top = largest(tops)
-        floor = larger(top - width, IMPOSSIBLE / np.float32(2))
-        if most < len(graph.kinds) and _count(fronts, floor) > most:
-            floor = _raised_floor(fronts, search.leaders[:most], floor)
-        for p in range(0, len(fronts), 8):
-            bits = _reaching(fronts, p, floor)
+def _advance_with_beam(
+    graph: Graph, search: Search, observations: _Observations, width: np.float32, max_kinds: int
+) -> None:
+    groups, threshold = search.groups, search.threshold[0]
+    next_entry = np.uint64(search.first[observations.start])
+    best = search.gain[observations.start - 1] if observations.start else np.float32(0)
+    for i in range(len(observations.scores)):
+        t = np.uint64(observations.start + i)
+        best_by_lane = splat8(IMPOSSIBLE)
+        for g in range(len(groups)):
+            previous = _Previous(load8(groups[g].arriving, 0), best, threshold)
+            scores = _step(graph, search, observations, i, g, previous, False)
+            store8(groups[g].best, 0, scores)
+            store8(groups[g].arriving, 0, IMPOSSIBLE)
+            best_by_lane = maximum(best_by_lane, scores)
+        search.gain[t] = best = reduce_max(best_by_lane)
+
+        threshold = maximum(best - width, IMPOSSIBLE / np.float32(2))
+        if max_kinds < len(graph.kinds) and _count_within(groups, threshold) > max_kinds:
+            threshold = _raise_threshold(groups, search.top_scores[:max_kinds], threshold)
+
+        # Each kind within the beam gets an entry, and offers its exit to every kind that may follow it.
+        for g in range(0, len(groups), 8):
+            bits = _bits_within(groups, g, threshold)
             while bits:
-                k = np.uint64(8 * p) + lowest_bit(bits)
-                leaving, onward = _keep(fronts, k, search.entries[stop]), graph.follow[k]
-                for q in range(len(fronts)):
-                    arriving = fronts[q].arriving
-                    store8(arriving, 0, larger(load8(onward, q) + leaving, load8(arriving, 0)))
-                stop, bits = stop + _ONE, bits & (bits - _ONE)
-        search.first[t + _ONE] = stop
-    search.leaders[0] = floor
+                k = np.uint64(8 * g) + lowest_bit(bits)
+                bits &= bits - _ONE
+                exit_score = _keep(groups, k, search.entries[next_entry])
+                next_entry += _ONE
+                onward = graph.transitions[k]
+                for target in range(len(groups)):
+                    arriving = groups[target].arriving
+                    store8(arriving, 0, maximum(load8(onward, target) + exit_score, load8(arriving, 0)))
+        search.first[t + _ONE] = next_entry
+    search.threshold[0] = threshold
 
 
 @kernel(inline=True)
 def _step(
     graph: Graph,
     search: Search,
-    reading: _Reading,
+    observations: _Observations,
     i: int,
-    p: int,
-    arriving: Record,
-    top: np.float32,
-    floor: np.float32,
-    is_folded: bool,
+    g: int,
+    previous: _Previous,
+    is_split: bool,
 ) -> Record:
-    """Panel `p` reads token `i`, in new segments and old ones. Returns the best score in each place."""
-    panel, front, states, leave = graph.panels.heads[p], search.fronts[p], search.states, graph.panels.leave
-    moves = reading.emission[np.uint32(reading.symbols[i])] if len(reading.emission) else graph.panels.stay
-    head, final = 0 if is_folded else np.int64(panel.top), np.int64(panel.size) - 1
-    reach = np.int64(front.reach)
-    first, middle, last, only = by_lane(reading.scores[i], panel.label)
+    """Chain group `g` reads token `i`, in new segments and old ones. Returns the best score in each lane.
+
+    Every value here is a vector with one lane for each of the group's kinds. It updates the group's rows of
+    `search.states`, and the `exit` and `length` of its GROUP_STATE. Costs O(live rows).
+    """
+    group, state = graph.packed.groups[g], search.groups[g]
+    states, leave = search.states, graph.packed.leave
+    matrix, rows = observations.emissions
+    stay = matrix[np.uint32(rows[i])] if len(matrix) else graph.packed.stay
+    first_row = 0 if is_split else np.int64(group.first_row)
+    loop_position = np.int64(group.rows) - 1
+    loop_row = first_row + loop_position
+    live_rows = np.int64(state.live_rows)
+
+    # The token's score in each role.
+    first, middle, last, only = gather_transposed(observations.scores[i], group.label)
     if graph.stacks.shape[1] > 1:
-        a, b, c, d = by_lane(reading.scores[i], panel.nesting)
+        a, b, c, d = gather_transposed(observations.scores[i], group.nesting)
         first, middle, last, only = first + a, middle + b, last + c, only + d
 
-    # A new segment.
-    score = load8(moves, head) + load8(panel.opens, 0) * reading.bonus
-    ending, length = score + (load8(leave, head) + only) + (arriving - top), eight(np.uint32(1))
-    best = begun = score + first + (arriving - top)
-    looping, looped = eight(IMPOSSIBLE), load8(front.looped, 0) + 1
-    if reach:  # Older segments end here or move on, from the last position down, so as to work in place.
-        last, middle = last - middle, middle - top
-        if not is_folded:  # Kinds that the beam dropped at the token before die here.
-            middle = where_reaching(load8(front.best, 0), floor, middle, IMPOSSIBLE)
-        going, leaving, longer, position = looping, looping, length, eight(np.uint32(reach + 1))
-        if reach == final:
-            going = looping = load8(states, head + final) + load8(moves, head + final) + middle
-            leaving, longer, position = looping + load8(leave, head + final), looped, position - 1
-        for s in range(head + min(reach, final - 1), head, -1):
-            score = load8(states, s) + load8(moves, s) + middle
-            store8(states, s + 1, score)
-            going, score = larger(going, score), score + load8(leave, s)
-            longer = where_reaching(score, leaving, position, longer)
-            leaving, position = larger(leaving, score), position - 1
-        leaving, best = leaving + last, larger(best, going)
-        ending, length = larger(ending, leaving), where_reaching(ending, leaving, length, longer)
-    best = larger(best, ending)
-    if is_folded:  # What reaches the end of a first half goes on in the second.
-        begun, looping = first_halves(begun, looping), second_halves(eight(IMPOSSIBLE), looping)
-        leaving, longer = second_halves(ending, ending), second_halves(length, length) + final
-        ending, length = larger(ending, leaving), where_reaching(ending, leaving, length, longer)
-    store8(states, head + 1, begun)
-    if reach + 1 >= final:  # The last state keeps the better of the path that came in and the one that loops.
-        score = load8(states, head + final)
-        store8(front.looped, 0, where_reaching(score, looping, final, looped))
-        store8(states, head + final, larger(score, looping))
-    store8(front.exit, 0, ending)
-    store8(front.length, 0, length)
-    front.reach, front.next_reach = 0, min(reach + 1, final)
+    # A new segment, which ends at once or goes on.
+    score = load8(stay, first_row) + load8(group.opens_span, 0) * observations.span_bonus
+    arriving = previous.arriving - previous.best
+    exit_score = score + (load8(leave, first_row) + only) + arriving
+    length = splat8(np.uint32(1))
+    best = begun = score + first + arriving
+
+    # Older segments end here or move on, from the last position down, so as to work in place.
+    looping = splat8(IMPOSSIBLE)
+    looped = load8(state.looped, 0) + 1
+    if live_rows:
+        last, middle = last - middle, middle - previous.best
+        if not is_split:  # Kinds that the beam dropped at the token before die here.
+            middle = where_at_least(load8(state.best, 0), previous.threshold, middle, IMPOSSIBLE)
+        going_on = old_exit = splat8(IMPOSSIBLE)
+        old_length = length
+        position = splat8(np.uint32(live_rows + 1))
+        if live_rows == loop_position:
+            going_on = looping = load8(states, loop_row) + load8(stay, loop_row) + middle
+            old_exit = looping + load8(leave, loop_row)
+            old_length = looped
+            position = position - 1
+        for row in range(first_row + min(live_rows, loop_position - 1), first_row, -1):
+            score = load8(states, row) + load8(stay, row) + middle
+            store8(states, row + 1, score)
+            going_on = maximum(going_on, score)
+            score = score + load8(leave, row)
+            old_length = where_at_least(score, old_exit, position, old_length)
+            old_exit = maximum(old_exit, score)
+            position = position - 1
+        old_exit = old_exit + last
+        best = maximum(best, going_on)
+        length = where_at_least(exit_score, old_exit, length, old_length)
+        exit_score = maximum(exit_score, old_exit)
+    best = maximum(best, exit_score)
+
+    if is_split:  # What reaches the end of a first half goes on in the second.
+        begun = first_halves(begun, looping)
+        looping = second_halves(splat8(IMPOSSIBLE), looping)
+        old_exit = second_halves(exit_score, exit_score)
+        old_length = second_halves(length, length) + loop_position
+        length = where_at_least(exit_score, old_exit, length, old_length)
+        exit_score = maximum(exit_score, old_exit)
+    store8(states, first_row + 1, begun)
+    if live_rows + 1 >= loop_position:  # Keep the better of the path that came in and the one that loops.
+        score = load8(states, loop_row)
+        store8(state.looped, 0, where_at_least(score, looping, loop_position, looped))
+        store8(states, loop_row, maximum(score, looping))
+    store8(state.exit, 0, exit_score)
+    store8(state.length, 0, length)
+    state.live_rows = 0
+    state.next_live_rows = min(live_rows + 1, loop_position)
     return best
 
 
 @kernel(inline=True)
-def _reaching(fronts: np.ndarray, p: int, floor: np.float32) -> np.uint64:
-    """A bit for each kind that reaches the floor, in the eight panels from `p` on."""
+def _bits_within(groups: np.ndarray, g: int, threshold: np.float32) -> np.uint64:
+    """A bit for each kind that reaches the threshold, in the eight groups from `g` on."""
     bits = np.uint64(0)
-    for i in range(min(len(fronts) - p, 8)):
-        bits |= bits_reaching(load8(fronts[np.uint64(p + i)].best, 0), floor) << np.uint64(8 * i)
+    for i in range(min(len(groups) - g, 8)):
+        bits |= bits_at_least(load8(groups[np.uint64(g + i)].best, 0), threshold) << np.uint64(8 * i)
     return bits
 
 
 @kernel(inline=True)
-def _count(fronts: np.ndarray, floor: np.float32) -> int:
-    counts = eight(np.float32(0))
-    for p in range(len(fronts)):
-        counts = counts + where_reaching(load8(fronts[p].best, 0), floor, 1, 0)
-    return int(total(counts))
+def _count_within(groups: np.ndarray, threshold: np.float32) -> int:
+    counts = splat8(np.float32(0))
+    for g in range(len(groups)):
+        counts = counts + where_at_least(load8(groups[g].best, 0), threshold, 1, 0)
+    return int(reduce_sum(counts))
 
 
 @kernel(inline=True)
-def _raised_floor(fronts: np.ndarray, leaders: np.ndarray, floor: np.float32) -> np.float32:
-    """One that just `len(leaders)` kinds reach. Of those that tie for the last place, the later are sunk."""
-    for at in range(len(leaders)):
-        leaders[at] = IMPOSSIBLE
+def _raise_threshold(groups: np.ndarray, top_scores: np.ndarray, threshold: np.float32) -> np.float32:
+    """A threshold that just `len(top_scores)` kinds reach. Of those that tie at it, the later are dropped."""
+    for rank in range(len(top_scores)):
+        top_scores[rank] = IMPOSSIBLE
     runner_up = IMPOSSIBLE
-    for p in range(0, len(fronts), 8):
-        bits = _reaching(fronts, p, floor)
+    for g in range(0, len(groups), 8):
+        bits = _bits_within(groups, g, threshold)
         while bits:
-            k, bits = np.uint64(8 * p) + lowest_bit(bits), bits & (bits - _ONE)
-            score = fronts[k // _EIGHT].best[k % _EIGHT]
-            for at in range(len(leaders)):
-                leaders[at], score = larger(score, leaders[at]), smaller(score, leaders[at])
-            runner_up = larger(runner_up, score)
-    floor, k = leaders[-1], np.uint64(8 * len(fronts))
-    excess = _count(fronts, floor) - len(leaders) if runner_up == floor else 0
-    while excess:
-        k -= _ONE
-        if fronts[k // _EIGHT].best[k % _EIGHT] == floor:
-            fronts[k // _EIGHT].best[k % _EIGHT], excess = IMPOSSIBLE, excess - 1
-    return floor
+            k = np.uint64(8 * g) + lowest_bit(bits)
+            bits &= bits - _ONE
+            score = groups[k // _EIGHT].best[k % _EIGHT]
+            for rank in range(len(top_scores)):  # An insertion sort with no branch.
+                top_scores[rank], score = maximum(score, top_scores[rank]), minimum(score, top_scores[rank])
+            runner_up = maximum(runner_up, score)
+    threshold = top_scores[-1]
+    if runner_up == threshold:
+        excess = _count_within(groups, threshold) - len(top_scores)
+        k = np.uint64(8 * len(groups))
+        while excess:
+            k -= _ONE
+            if groups[k // _EIGHT].best[k % _EIGHT] == threshold:
+                groups[k // _EIGHT].best[k % _EIGHT] = IMPOSSIBLE
+                excess -= 1
+    return threshold
 
 
 @kernel(inline=True)
-def _keep(fronts: np.ndarray, k: np.uint64, entry: Record) -> np.float32:
-    """Give a kind its entry and keep its panel alive. Returns its exit."""
-    front = fronts[k // _EIGHT]
-    leaving, length, front.reach = front.exit[k % _EIGHT], front.length[k % _EIGHT], front.next_reach
-    entry.kind, entry.length, entry.exit = k, length, leaving
-    return leaving
+def _keep(groups: np.ndarray, k: np.uint64, entry: Record) -> np.float32:
+    """Write kind `k` into `entry` and keep its group alive. Returns its exit score."""
+    state = groups[k // _EIGHT]
+    exit_score, length = state.exit[k % _EIGHT], state.length[k % _EIGHT]
+    state.live_rows = state.next_live_rows
+    entry.kind, entry.length, entry.exit = k, length, exit_score
+    return exit_score

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from spanwatch.labeling.inference.label_batch import Found
+from spanwatch.labeling.decoding.backtrace import END, LABEL, START
+from spanwatch.labeling.inference.label_batch import PredictedSpans
 from spanwatch.native.jit import kernel
-from spanwatch.native.simd import short_loops
+from spanwatch.native.simd import no_unrolling
 from spanwatch.text.json_writing import Pieces, pieces_of, put_number, put_piece, put_text
 from spanwatch.text.tokens import Tokens
 
@@ -36,6 +37,12 @@ _FIXED = (
     _OPEN,
     _LABELS,
 ) = range(10)
+_RECORD_SYNTAX_BYTES = 4
+_SPAN_SYNTAX_BYTES = (
+    96  # Keys and punctuation take 47, two offsets 14, a confidence 6, and a copy may overrun by 16.
+)
+_MAX_BYTES_PER_CODE = 6  # As in \u001f.
+_ONE = np.uint64(1)
 _COMMA, _BRACE, _POINT = b",}."
 
 
@@ -46,49 +53,71 @@ def syntax_of(snapshot: str, labels: Sequence[str]) -> Pieces:
 
 
 @kernel(allocates=True)
-def write_lines(syntax: Pieces, bodies: Pieces, tokens: Tokens, found: Found, text: bool) -> np.ndarray:
-    """Each body, which is a JSON object, with `snapshot` and `spans` added, on a line of its own."""
-    longest = np.int64(0)
+def write_lines(
+    syntax: Pieces, bodies: Pieces, tokens: Tokens, predicted: PredictedSpans, with_text: bool
+) -> np.ndarray:
+    """uint8[]: each body, which is a JSON object, with `snapshot` and `spans` added, on a line of its own.
+
+    Costs O(output). The buffer is sized for the worst case, and only the pages that are written take memory.
+    """
+    longest_piece = np.int64(0)  # Bounds a record's opening, and a span's label.
     for piece in range(len(syntax.first) - 1):
-        longest = max(longest, np.int64(syntax.first[piece + 1] - syntax.first[piece]))
-    quoted = len(tokens.codes) * found.depth if text else 0  # Each takes up to six bytes.
-    out = np.empty(
-        len(bodies.data) + len(found.first) * (longest + 4) + len(found.spans) * (longest + 96) + 6 * quoted,
-        np.uint8,
-    )
-    return out[: _write_records(out, syntax, bodies, tokens, found, text)]
+        longest_piece = max(longest_piece, np.int64(syntax.first[piece + 1] - syntax.first[piece]))
+    room = np.int64(len(bodies.data))
+    room += len(predicted.first) * (longest_piece + _RECORD_SYNTAX_BYTES)
+    room += len(predicted.spans) * (longest_piece + _SPAN_SYNTAX_BYTES)
+    if with_text:
+        room += len(tokens.codes) * predicted.max_depth * _MAX_BYTES_PER_CODE
+    out = np.empty(room, np.uint8)
+    return out[: _write_records(out, syntax, bodies, tokens, predicted, with_text)]
 
 
 @kernel()
 def _write_records(
-    out: np.ndarray, syntax: Pieces, bodies: Pieces, tokens: Tokens, found: Found, text: bool
+    out: np.ndarray,
+    syntax: Pieces,
+    bodies: Pieces,
+    tokens: Tokens,
+    predicted: PredictedSpans,
+    with_text: bool,
 ) -> np.uint64:
-    short_loops()
-    n, one = np.uint64(0), np.uint64(1)
-    for r in range(len(found.first) - 1):
-        n = put_piece(out, put_piece(out, n, bodies, r) - one, syntax, _OPEN)
-        for span in range(found.first[r], found.first[r + 1]):
-            start, end = found.spans[span, 0], found.spans[span, 1]
-            if span > found.first[r]:
-                out[n], n = _COMMA, n + one
-            n = put_number(out, put_piece(out, n, syntax, _START), start, 1)
-            n = put_number(out, put_piece(out, n, syntax, _END), end, 1)
-            n = put_piece(out, n, syntax, _LABELS + found.spans[span, 2])
-            if text and tokens.symbolic[r]:
+    """Fill `out`, which `write_lines` has sized, and return how many bytes were written."""
+    no_unrolling()
+    n = np.uint64(0)
+    for r in range(len(predicted.first) - 1):
+        n = put_piece(out, n, bodies, r) - _ONE  # Less its closing brace.
+        n = put_piece(out, n, syntax, _OPEN)
+        for span in range(predicted.first[r], predicted.first[r + 1]):
+            start, end = predicted.spans[span, START], predicted.spans[span, END]
+            if span > predicted.first[r]:
+                n = _put_byte(out, n, _COMMA)
+            n = put_piece(out, n, syntax, _START)
+            n = put_number(out, n, start, 1)
+            n = put_piece(out, n, syntax, _END)
+            n = put_number(out, n, end, 1)
+            n = put_piece(out, n, syntax, _LABELS + predicted.spans[span, LABEL])
+            if with_text and tokens.symbolic[r]:
                 after = tokens.first[r] + end
                 stop = tokens.at[after] if after < tokens.first[r + 1] else tokens.base[r + 1]
-                codes = tokens.codes[tokens.at[tokens.first[r] + start] : stop - 1]
-                n = put_piece(
-                    out, put_text(out, put_piece(out, n, syntax, _SYMBOLS), codes), syntax, _SYMBOLS_END
-                )
-            elif text:
-                codes = tokens.codes[tokens.base[r] + start : tokens.base[r] + end]
-                n = put_piece(out, put_text(out, put_piece(out, n, syntax, _TEXT), codes), syntax, _TEXT_END)
-            if len(found.confidence):
-                parts = round(np.float64(found.confidence[span]) * 10_000)
-                n = put_number(out, put_piece(out, n, syntax, _CONFIDENCE), parts // 10_000, 1)
-                out[n] = _POINT
-                n = put_number(out, n + one, parts % 10_000, 4)
-            out[n], n = _BRACE, n + one
+                n = put_piece(out, n, syntax, _SYMBOLS)
+                n = put_text(out, n, tokens.codes[tokens.at[tokens.first[r] + start] : stop - 1])
+                n = put_piece(out, n, syntax, _SYMBOLS_END)
+            elif with_text:
+                n = put_piece(out, n, syntax, _TEXT)
+                n = put_text(out, n, tokens.codes[tokens.base[r] + start : tokens.base[r] + end])
+                n = put_piece(out, n, syntax, _TEXT_END)
+            if len(predicted.confidence):
+                parts = round(np.float64(predicted.confidence[span]) * 10_000)
+                n = put_piece(out, n, syntax, _CONFIDENCE)
+                n = put_number(out, n, parts // 10_000, 1)
+                n = _put_byte(out, n, _POINT)
+                n = put_number(out, n, parts % 10_000, 4)
+            n = _put_byte(out, n, _BRACE)
         n = put_piece(out, n, syntax, _CLOSE)
     return n
+
+
+@kernel(inline=True)
+def _put_byte(out: np.ndarray, n: np.uint64, byte: int) -> np.uint64:
+    out[n] = byte
+    return n + _ONE

@@ -1,108 +1,133 @@
-"""Labeling a batch with a snapshot's arrays."""
+"""Labeling a batch with a snapshot's arrays: features, scores, Viterbi, spans, confidence."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.labeling.confidence.calibration import chance
-from spanwatch.labeling.confidence.features import SIGNS, WITNESS, follow_path, write_signs
-from spanwatch.labeling.confidence.word_counts import Taught, recall_from_snapshot
-from spanwatch.labeling.decoding.backtrace import drop_repeats, trace, write_spans
-from spanwatch.labeling.decoding.forward_backward import Odds, Sums, new_sums, sum_paths
-from spanwatch.labeling.decoding.viterbi import Beam, Search, advance, beam_for, new_search
-from spanwatch.labeling.features.feature_templates import BLOCK, Contexts, fill_keys
-from spanwatch.labeling.inference.token_scores import Block, add_rows, new_block
-from spanwatch.labeling.inference.weights import Index
+from spanwatch.labeling.confidence.calibration import confidence_of
+from spanwatch.labeling.confidence.features import (
+    CONFIDENCE_FEATURES,
+    PATH_TOKEN,
+    describe_path,
+    write_confidence_features,
+)
+from spanwatch.labeling.confidence.word_counts import WordLabelCounts, read_counts_from_snapshot
+from spanwatch.labeling.decoding.backtrace import END, START, backtrace, drop_repeats, write_spans
+from spanwatch.labeling.decoding.forward_backward import (
+    ForwardBackward,
+    Transitions,
+    forward_backward,
+    new_forward_backward,
+)
+from spanwatch.labeling.decoding.viterbi import Beam, Emissions, Search, advance, beam_for, new_search
+from spanwatch.labeling.features.feature_templates import BLOCK, Features, fill_keys
+from spanwatch.labeling.inference.score_index import ScoreIndex
+from spanwatch.labeling.inference.token_scores import ScoreBlock, new_score_block, score_block
 from spanwatch.labeling.structure.graph import Graph
 from spanwatch.native.jit import kernel
 from spanwatch.text.tokens import Tokens
 
 
-class Marker(NamedTuple):
-    contexts: Contexts
-    scores: Index
+class CompiledModel(NamedTuple):
+    """A snapshot as kernels take it."""
+
+    features: Features
+    scores: ScoreIndex
     graph: Graph
-    odds: Odds
-    sign_weights: np.ndarray  # float64[SIGNS]
-    taught: Taught
+    transitions: Transitions
+    confidence_weights: np.ndarray  # float64[CONFIDENCE_FEATURES]
+    word_counts: WordLabelCounts
     beam: Beam
 
 
-class Found(NamedTuple):
+class PredictedSpans(NamedTuple):
     """String i owns `spans[first[i]:first[i + 1]]`."""
 
     first: np.ndarray  # int64[strings + 1]
-    spans: np.ndarray  # int32[spans, 3]; start and end in the string's own offsets, and label number
+    spans: np.ndarray  # int32[spans, 3]; START and END in the string's own offsets, and LABEL
     confidence: np.ndarray  # float32[spans], or empty
-    signs: np.ndarray  # float32[spans, SIGNS], from which that comes, or empty
-    unseen: int  # Tokens whose word the model has not seen.
-    depth: int  # No token lies in more spans than this.
+    confidence_features: np.ndarray  # float32[spans, CONFIDENCE_FEATURES], or empty
+    unseen_tokens: int  # Those whose word the model has not seen.
+    max_depth: int  # No token lies in more spans than this.
+
+
+class _Workspace(NamedTuple):
+    search: Search
+    posteriors: ForwardBackward
+    block: ScoreBlock
+    path: np.ndarray  # PATH_TOKEN[the batch's tokens], or empty if no confidence is wanted
+    # As in `PredictedSpans`, with room for a span of each depth at each token.
+    first: np.ndarray
+    spans: np.ndarray
+    confidence_features: np.ndarray
 
 
 @kernel(allocates=True)
-def mark(
-    marker: Marker, tokens: Tokens, emission: np.ndarray, symbols: np.ndarray, confidence: bool
-) -> Found:
-    """Decode each string. `emission` and `symbols` are empty, or are as `advance` takes them."""
-    graph, strings = marker.graph, len(tokens.first) - 1
+def label_tokens(
+    model: CompiledModel, tokens: Tokens, emissions: Emissions, with_confidence: bool
+) -> PredictedSpans:
+    """Decode each string. `emissions` are empty, or have a row number for each token of the batch.
+
+    Time is linear in the tokens. Confidence adds a forward-backward pass over each string that has a span.
+    """
+    graph, strings = model.graph, len(tokens.first) - 1
     longest = 0
     for s in range(strings):
         longest = max(longest, tokens.first[s + 1] - tokens.first[s])
-    search = new_search(graph, longest, marker.beam, confidence)
-    sums = new_sums(marker.odds, search)
-    block = new_block(marker.scores, len(marker.contexts.templates), len(tokens.word))
-    room = len(tokens.word) * graph.stacks.shape[1]
-    first, spans = np.zeros(strings + 1, np.int64), np.empty((room, 3), np.int32)
-    witnesses = np.empty(len(tokens.word) if confidence else 0, WITNESS)
-    signs = np.empty((room if confidence else 0, SIGNS), np.float32)
-    unseen = _mark_strings(
-        marker, tokens, emission, symbols, search, sums, block, first, spans, witnesses, signs
+    max_depth = graph.stacks.shape[1]
+    room = len(tokens.word) * max_depth
+    search = new_search(graph, longest, model.beam, with_confidence)
+    work = _Workspace(
+        search=search,
+        posteriors=new_forward_backward(model.transitions, search),
+        block=new_score_block(model.scores, len(model.features.templates), len(tokens.word)),
+        path=np.empty(len(tokens.word) if with_confidence else 0, PATH_TOKEN),
+        first=np.zeros(strings + 1, np.int64),
+        spans=np.empty((room, 3), np.int32),
+        confidence_features=np.empty((room if with_confidence else 0, CONFIDENCE_FEATURES), np.float32),
     )
-    signs = signs[: first[-1]]
-    chances = np.empty(len(signs), np.float32)
-    for n in range(len(signs)):
-        chances[n] = chance(marker.sign_weights, signs[n])
-    return Found(first, spans[: first[-1]], chances, signs, unseen, graph.stacks.shape[1])
+    unseen = _label_strings(model, tokens, emissions, work)
+    features = work.confidence_features[: work.first[-1]]
+    confidence = np.empty(len(features), np.float32)
+    for n in range(len(features)):
+        confidence[n] = confidence_of(model.confidence_weights, features[n])
+    return PredictedSpans(work.first, work.spans[: work.first[-1]], confidence, features, unseen, max_depth)
 
 
 @kernel(inline=True)
-def _mark_strings(
-    marker: Marker,
-    tokens: Tokens,
-    emission: np.ndarray,
-    symbols: np.ndarray,
-    search: Search,
-    sums: Sums,
-    block: Block,
-    first: np.ndarray,
-    spans: np.ndarray,
-    witnesses: np.ndarray,
-    signs: np.ndarray,
-) -> int:
-    graph, unseen, t = marker.graph, 0, 0
-    for s in range(len(first) - 1):
-        origin, length = tokens.first[s], tokens.first[s + 1] - tokens.first[s]
-        beam = beam_for(length, marker.beam)
-        while t < origin + length:
+def _label_strings(model: CompiledModel, tokens: Tokens, emissions: Emissions, work: _Workspace) -> int:
+    """Fill the results in `work`, and return how many tokens were unseen."""
+    graph, features, search, block = model.graph, model.features, work.search, work.block
+    unseen = t = 0
+    for s in range(len(work.first) - 1):
+        origin, stop = tokens.first[s], tokens.first[s + 1]
+        length = stop - origin
+        beam = beam_for(length, model.beam)
+        own_emissions = Emissions(emissions.matrix, emissions.rows[origin:])
+        while t < stop:
             if t % BLOCK == 0:
                 count = min(len(tokens.word) - t, BLOCK)  # Short strings share a block.
-                fill_keys(marker.contexts.templates, tokens, s, t, count, block.keys)
-                unseen += add_rows(marker.scores, marker.contexts, block, count)
-                for i in range(count if len(witnesses) else 0):
-                    witnesses[t + i].word = block.keys[marker.contexts.word, i]
-            scores = block.scores[t % BLOCK :][: origin + length - t]
-            advance(graph, search, beam, t - origin, scores, emission, symbols[t:])
+                fill_keys(features.templates, tokens, s, t, count, block.keys)
+                unseen += score_block(model.scores, features, block, count)
+                if len(work.path):
+                    for i in range(count):
+                        work.path[t + i].word = block.keys[features.word_template, i]
+            scores = block.scores[t % BLOCK :][: stop - t]
+            advance(graph, search, beam, t - origin, scores, own_emissions)
             t += len(scores)
-        segments = trace(graph, search, length)
-        written = write_spans(graph, search, segments, spans, first[s])
-        first[s + 1] = first[s] + drop_repeats(spans[first[s] : written])
-        own = spans[first[s] : first[s + 1]]
-        if len(signs) and len(own):
-            sum_paths(graph, marker.odds, search, sums, length, emission, symbols[origin:])
-            path = witnesses[origin : origin + length]
-            follow_path(graph, search, sums, segments, path)
-            recall_from_snapshot(marker.taught, path)
-            write_signs(path, own, signs[first[s] :])
-        for n in range(len(own)):
-            own[n, 0], own[n, 1] = tokens.start[origin + own[n, 0]], tokens.end[origin + own[n, 1] - 1]
+
+        segments = backtrace(graph, search, length)
+        spans = work.spans[work.first[s] :]
+        spans = spans[: write_spans(graph, search, segments, spans)]
+        spans = spans[: drop_repeats(spans)]
+        work.first[s + 1] = work.first[s] + len(spans)
+        if len(work.path) and len(spans):
+            path = work.path[origin:stop]
+            forward_backward(graph, model.transitions, search, work.posteriors, length, own_emissions)
+            describe_path(graph, search, work.posteriors, segments, path)
+            read_counts_from_snapshot(model.word_counts, path)
+            write_confidence_features(path, spans, work.confidence_features[work.first[s] :])
+        for n in range(len(spans)):
+            spans[n, START] = tokens.start[origin + spans[n, START]]
+            spans[n, END] = tokens.end[origin + spans[n, END] - 1]
     return unseen

@@ -1,115 +1,120 @@
 """A model at one moment, reduced to what labeling needs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 import numpy as np
 
-from spanwatch.labeling.confidence.features import SIGNS
-from spanwatch.labeling.confidence.word_counts import index_taught
-from spanwatch.labeling.decoding.forward_backward import odds_of
+from spanwatch.labeling.confidence.features import CONFIDENCE_FEATURES
+from spanwatch.labeling.confidence.word_counts import index_word_counts
+from spanwatch.labeling.decoding.forward_backward import transitions_of
 from spanwatch.labeling.envelope import Array, checksum, require, seal, unsealed
-from spanwatch.labeling.features.feature_templates import Paths, compile_contexts, word_keys
+from spanwatch.labeling.estimators.choice import estimator_for
+from spanwatch.labeling.estimators.estimator import StoredRows
+from spanwatch.labeling.features.annotator import Annotator
+from spanwatch.labeling.features.extractor import FeatureExtractor, StoredAnnotator, load_annotators
+from spanwatch.labeling.features.feature_templates import TemplateSpecs
 from spanwatch.labeling.inference.inputs import checked_string, checked_strings, chunk_size
 from spanwatch.labeling.inference.json_writer import syntax_of
-from spanwatch.labeling.inference.label_batch import Found, Marker, mark
-from spanwatch.labeling.inference.output import Labeled, span_lists
-from spanwatch.labeling.inference.paper import Emissions
-from spanwatch.labeling.inference.weights import Weights, index_rows
-from spanwatch.labeling.migrations import SNAPSHOT_MIGRATIONS
+from spanwatch.labeling.inference.label_batch import CompiledModel, PredictedSpans, label_tokens
+from spanwatch.labeling.inference.labeled import Labeled
+from spanwatch.labeling.inference.prediction import Prediction
+from spanwatch.labeling.inference.score_index import index_scores
 from spanwatch.labeling.options import Options
+from spanwatch.labeling.structure.roles import ROLES
 from spanwatch.labeling.structure.segments import Kind, checked_catalog
-from spanwatch.labeling.structure.topology import StoredTopology, choose_beam, estimate_graph
+from spanwatch.labeling.structure.topology import StoredTopology, estimate_graph
 from spanwatch.native.jit import typed_once
 from spanwatch.records import Span, String, UnlabeledBatch, UnlabeledRecord
-from spanwatch.text.tokens import Tokens, tokenize
+from spanwatch.text.tokens import Tokens
 
-_NO_EMISSION, _NO_SYMBOLS = np.empty((0, 0), np.float32), np.empty(0, np.int32)
 _CHUNK = 2_048  # Strings tokenized at once by `label_batch`, which keeps its arrays in the processor's cache.
 
 
-class StoredSnapshot(msgspec.Struct):
+class StoredSnapshot(msgspec.Struct, omit_defaults=True):
     options: Options
     records: int
-    paths: Paths
+    templates: TemplateSpecs = msgspec.field(name="paths")
     labels: list[str]
     kinds: list[Kind]
     topology: StoredTopology
-    signs: Array  # Their weights.
-    taught: Array
-    taught_counts: Array
-    bonus: float
+    confidence_weights: Array = msgspec.field(name="signs")
+    word_keys: Array = msgspec.field(name="taught")
+    word_counts: Array = msgspec.field(name="taught_counts")
+    span_bonus: float = msgspec.field(name="bonus")
+    # The four parts of `FeatureScores`.
     key: Array
     size: Array
     column: Array
-    weight: Array
+    scores: Array = msgspec.field(name="weight")
+    annotators: list[StoredAnnotator] = []
 
 
 class Snapshot:
     """Immutable, and safe to share between threads. `id` is a hash of its content."""
 
-    def __init__(self, stored: StoredSnapshot, sealed: bytes | None = None) -> None:
+    def __init__(
+        self, stored: StoredSnapshot, annotators: Sequence[Annotator], sealed: bytes | None = None
+    ) -> None:
         self._sealed = sealed or seal("snapshot", stored)
         self.id = checksum(self._sealed)[:16]
-        self.options, self.records, self.labels = stored.options, stored.records, stored.labels
+        self.options = stored.options
+        self.records = stored.records
+        self.labels = stored.labels
+        self.extractor = FeatureExtractor(stored.options.tokens, stored.templates, annotators)
         self._syntax = syntax_of(self.id, self.labels)
-        catalog = checked_catalog(stored.labels, stored.kinds)
-        graph, _ = estimate_graph(
-            catalog.kinds, stored.topology.read(len(catalog.kinds)), stored.options.paper
-        )
-        columns = len(graph.stay) if stored.options.paper else len(graph.in_use)
-        key = stored.key.read(np.uint64, -1, low=1)
-        require((key[1:] > key[:-1]).all())
-        size = stored.size.read(np.int32, len(key), low=0, high=1 << 24 if stored.options.paper else columns)
-        column = stored.column.read(np.int32, int(size.sum()), low=0, high=columns - 1)
-        low, high = (0, 1e18) if stored.options.paper else (-1e12, 1e12)
-        weights = Weights(
-            key, size, column, stored.weight.read(np.float32, len(column), 4, low=low, high=high)
-        )
-        self._emissions = Emissions(weights, graph) if stored.options.paper else None
-        if stored.options.paper:  # Its rows then only tell which words are known.
-            weights = weights._replace(size=np.zeros_like(size), column=column[:0])
-        taught = stored.taught.read(np.uint64, -1, low=1)
-        require((taught[1:] > taught[:-1]).all() and abs(stored.bonus) < 100)
-        self._mark = typed_once(mark)
-        self._marker = Marker(
-            compile_contexts(stored.paths),
-            index_rows(weights, len(graph.in_use)),
-            graph,
-            odds_of(graph),
-            stored.signs.read(np.float64, SIGNS, low=-1e6, high=1e6),
-            index_taught(taught, stored.taught_counts.read(np.int64, len(taught), 4, low=0)),
-            choose_beam(graph, stored.options, stored.bonus),
+
+        estimator = estimator_for(stored.options)
+        kinds = checked_catalog(stored.labels, stored.kinds).kinds
+        graph, _ = estimate_graph(kinds, stored.topology.read(len(kinds)), estimator)
+        rows = StoredRows(stored.key, stored.size, stored.column, stored.scores)
+        scores, self._emissions = estimator.load_rows(rows, graph)
+        word_keys = stored.word_keys.read(np.uint64, -1, low=1)
+        word_counts = stored.word_counts.read(np.int64, len(word_keys), ROLES, low=0)
+        require((word_keys[1:] > word_keys[:-1]).all() and abs(stored.span_bonus) < 100)
+        self._label_tokens = typed_once(label_tokens)
+        self._compiled = CompiledModel(
+            features=self.extractor.features,
+            scores=index_scores(scores, len(graph.has_column)),
+            graph=graph,
+            transitions=transitions_of(graph),
+            confidence_weights=stored.confidence_weights.read(
+                np.float64, CONFIDENCE_FEATURES, low=-1e6, high=1e6
+            ),
+            word_counts=index_word_counts(word_keys, word_counts),
+            beam=estimator.beam(graph, stored.span_bonus),
         )
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Snapshot":
-        with unsealed("snapshot", data, StoredSnapshot, SNAPSHOT_MIGRATIONS) as stored:
-            return cls(stored, data)
+    def from_bytes(cls, data: bytes, resources: Mapping[str, bytes] | None = None) -> "Snapshot":
+        """The bytes name their annotators' resources by digest only. `extractor.resources()` gives them."""
+        with unsealed("snapshot", data, StoredSnapshot) as stored:
+            return cls(
+                stored, load_annotators(stored.annotators, {} if resources is None else resources), data
+            )
 
     def to_bytes(self) -> bytes:
         return self._sealed
 
     def __reduce__(self) -> tuple:
         """So that it can be copied, or sent to another process."""
-        return Snapshot.from_bytes, (self._sealed,)
+        return Snapshot.from_bytes, (self._sealed, self.extractor.resources())
 
     def label(self, string: String, confidence: bool = False) -> list[Span]:
         """The spans of a text or of a list of symbols, by start and outermost first."""
-        strings = [checked_string(string)]
-        return span_lists(
-            self.find(tokenize(strings, self.options.tokens), confidence), strings, self.labels
-        )[0]
+        return self.predict([checked_string(string)], confidence).spans()[0]
 
     def label_batch(self, strings: Iterable[String], confidence: bool = False) -> list[list[Span]]:
         """The same as `label` for each string, and several times faster."""
-        checked, spans = checked_strings(strings), list[list[Span]]()
+        checked = checked_strings(strings)
+        spans: list[list[Span]] = []
         while chunk := checked[len(spans) : len(spans) + _CHUNK]:
-            chunk = chunk[: chunk_size(chunk)]
-            spans += span_lists(
-                self.find(tokenize(chunk, self.options.tokens), confidence), chunk, self.labels
-            )
+            spans += self.predict(chunk[: chunk_size(chunk)], confidence).spans()
         return spans
+
+    def predict(self, strings: Sequence[String], confidence: bool = False) -> Prediction:
+        """Label one batch of strings that a parser has checked, and leave the encoding to the caller."""
+        return self._predict(strings, self.extractor.tokenize(strings), confidence)
 
     def label_records(
         self,
@@ -118,14 +123,19 @@ class Snapshot:
         fields: bool = False,
         text: bool = True,
     ) -> Labeled:
-        """`fields` adds `fields` and `template`. Without `text`, nothing that is added quotes the record."""
-        batch = UnlabeledBatch.of(records)
-        tokens = tokenize(batch.strings, self.options.tokens)
-        return Labeled(batch, tokens, self.find(tokens, confidence), self.labels, self._syntax, fields, text)
+        """`predict`, and then encode as JSON Lines.
 
-    def find(self, tokens: Tokens, confidence: bool) -> Found:
-        """The spans of tokenized strings, as arrays."""
-        emission, symbols = _NO_EMISSION, _NO_SYMBOLS
-        if self._emissions:
-            emission, symbols = self._emissions.matrix(word_keys(tokens.word))
-        return self._mark(self._marker, tokens, emission, symbols, bool(confidence))
+        `fields` adds `fields` and `template`. Without `text`, nothing that is added quotes the record.
+        """
+        batch = UnlabeledBatch.of(records)
+        tokens = self.extractor.tokenize(batch.strings)
+        return Labeled(
+            self._predict(batch.strings, tokens, confidence), batch, tokens, self._syntax, fields, text
+        )
+
+    def _predict(self, strings: Sequence[String], tokens: Tokens, confidence: bool) -> Prediction:
+        return Prediction(strings, self.label_tokens(tokens, confidence), self.labels, len(tokens.word))
+
+    def label_tokens(self, tokens: Tokens, confidence: bool) -> PredictedSpans:
+        """The spans of what `extractor.tokenize` gave, as arrays."""
+        return self._label_tokens(self._compiled, tokens, self._emissions(tokens), bool(confidence))

@@ -1,22 +1,18 @@
 """The decoder's graph, estimated from the counts of segment lengths and of which kind follows which."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 import numpy as np
 
-from spanwatch.labeling.decoding.viterbi import Beam
 from spanwatch.labeling.envelope import Array, require
-from spanwatch.labeling.options import Options
-from spanwatch.labeling.structure.graph import IMPOSSIBLE, KIND, NESTINGS, Graph, lay_out
-from spanwatch.labeling.structure.segments import Kind
+from spanwatch.labeling.structure.graph import IMPOSSIBLE, KIND, OUTSIDE, Graph, pack_graph
+from spanwatch.labeling.structure.segments import START_KIND, Kind
 
 POSITIONS = 64  # The longest chain.
 DEVIATIONS = 3  # A chain covers the mean length plus this many standard deviations.
 MAX_NESTED_KINDS = 200  # The commonest ones. Five times as many gain a point of F1 at under half the speed.
-OUTSIDE = NESTINGS  # The label column of unlabeled tokens. Label i has column OUTSIDE + 1 + i.
-_LENGTH_SMOOTHING = 4  # Segments that a kind's mean length is worth at each position.
 
 
 class Topology(NamedTuple):
@@ -32,18 +28,45 @@ class StoredTopology(msgspec.Struct):
 
     @classmethod
     def of(cls, topology: Topology) -> "StoredTopology":
-        return cls(*map(Array.of, topology))
+        return cls(Array.of(topology.edges), Array.of(topology.lengths))
 
     def read(self, kinds: int) -> Topology:
-        edges, lengths = self.edges.read(np.int64, -1, 3, low=-1), self.lengths.read(np.int64, -1, 5, low=0)
-        require((edges[:, :2] < kinds).all() and (edges[:, 2] > 0).all() and (lengths[:, 0] < kinds).all())
-        require((lengths[:, 1:] > 0).all() and (lengths[:, 1] <= POSITIONS).all())
-        require((lengths[:, 3] // lengths[:, 1] >= lengths[:, 2]).all())
+        edges = self.edges.read(np.int64, -1, 3, low=-1)
+        source, target, count = edges.T
+        require((source < kinds).all() and (target < kinds).all() and (count > 0).all())
+        lengths = self.lengths.read(np.int64, -1, 5, low=0)
+        kind, length, count, tokens, _ = lengths.T
+        require((kind < kinds).all() and (lengths[:, 1:] > 0).all() and (length <= POSITIONS).all())
+        require((tokens // length >= count).all())
         return Topology(edges, lengths)
 
 
+class DurationCounts(NamedTuple):
+    """What was seen of each kind's chain."""
+
+    columns: np.ndarray  # int32[kinds, 2], as `columns_of` gives
+    segments: np.ndarray  # float64[kinds]
+    tokens: np.ndarray  # float64[kinds]; in those segments
+    visits: np.ndarray  # float64[kinds, POSITIONS]; tokens read in each state
+    ends: np.ndarray  # float64[kinds, POSITIONS]; segments that ended there
+
+
+class Smoothing(Protocol):
+    """How an estimator turns counts into the graph's probabilities."""
+
+    def transition_prior(self, counts: np.ndarray, possible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For counts[to, from]: an unnormalized prior, and the counts' share for each `from`."""
+
+    def leave_probabilities(self, counts: DurationCounts) -> np.ndarray:
+        """float64[kinds, POSITIONS]: the probability that a segment ends in each state."""
+
+
 def columns_of(kinds: Sequence[Kind]) -> np.ndarray:
-    """int32[kinds, 2]: each kind's label column and nesting column."""
+    """int32[kinds, 2]: each kind's label column and nesting column.
+
+    Nesting columns: 0 is outside all spans; 1 and 2 resume and open an outermost span; 3, 4 and 5 lie
+    deeper, and open no span, one, or more.
+    """
     columns = [
         (OUTSIDE + 1 + stack[-1], min(opened, 2) + (1 if len(stack) == 1 else 3)) if stack else (OUTSIDE, 0)
         for stack, opened, _ in kinds
@@ -51,7 +74,9 @@ def columns_of(kinds: Sequence[Kind]) -> np.ndarray:
     return np.array(columns, np.int32)
 
 
-def estimate_graph(catalog: Sequence[Kind], topology: Topology, paper: bool) -> tuple[Graph, np.ndarray]:
+def estimate_graph(
+    catalog: Sequence[Kind], topology: Topology, smoothing: Smoothing
+) -> tuple[Graph, np.ndarray]:
     """The graph, and each of its kinds' number in the catalog (-1 for one that was never seen)."""
     kinds, numbers = _choose_kinds(catalog, topology)
     size = len(kinds)
@@ -59,108 +84,90 @@ def estimate_graph(catalog: Sequence[Kind], topology: Topology, paper: bool) -> 
     index[numbers[numbers >= 0]] = np.flatnonzero(numbers >= 0)
     index[-1] = size
 
+    source, target, count = topology.edges.T
     edges = np.zeros((size + 2, size + 2), np.float32)
-    edges[index[topology.edges[:, 1]], index[topology.edges[:, 0]]] = topology.edges[:, 2]
-    lengths = np.zeros((size + 2, POSITIONS, 3))
-    lengths[index[topology.lengths[:, 0]], topology.lengths[:, 1] - 1] = topology.lengths[:, 2:]
+    edges[index[target], index[source]] = count
+    kind, length = topology.lengths[:, :2].T
+    moments = np.zeros((size + 2, POSITIONS, 3))
+    moments[index[kind], length - 1] = topology.lengths[:, 2:]
     columns = columns_of(kinds)
-    chains, stay, leave = _chains(lengths[:size], columns, paper)
+    states, stay, leave = _chains(moments[:size], columns, smoothing)
 
     table = np.zeros(size, KIND)
-    table["last"] = np.cumsum(chains) - 1
-    table["chain"] = table["last"] + 1 - chains
+    table["last_state"] = np.cumsum(states) - 1
+    table["first_state"] = table["last_state"] + 1 - states
     table["label"], table["nesting"] = columns.T
     table["opened"] = [kind.opened for kind in kinds]
     table["depth"] = [len(kind.stack) for kind in kinds]
     deepest = int(table["depth"].max())
     stacks = np.array([kind.stack + (-1,) * (deepest - len(kind.stack)) for kind in kinds], np.int32)
-    follow = _follow(edges[:-1, :-1], _possible(kinds, deepest), paper).T
-    order = np.argsort(-chains, kind="stable")
-    ends = np.append(order, size)
-    return lay_out(table[order], stacks[order], follow[ends][:, ends], stay, leave), numbers[order]
-
-
-def choose_beam(graph: Graph, options: Options, bonus: float) -> Beam:
-    """Wide where that is cheap, or where evidence comes a little at a time.
-
-    Learning and labeling use the same one: a narrower beam would inflate the posteriors that confidence was
-    fitted to. The paper's search is exact, which this is for any graph of up to 256 kinds.
-    """
-    if options.paper:
-        return Beam(np.inf, 256, bonus)
-    return Beam(18.0 if options.tokens == "chars" or len(graph.kinds) <= 8 else 9.0, 8, bonus)
+    transitions = _log_transitions(edges[:-1, :-1], _possible_transitions(kinds, deepest), smoothing).T
+    order = np.argsort(-states, kind="stable")
+    with_end = np.append(order, size)
+    graph = pack_graph(table[order], stacks[order], transitions[with_end][:, with_end], stay, leave)
+    return graph, numbers[order]
 
 
 def _choose_kinds(catalog: Sequence[Kind], topology: Topology) -> tuple[list[Kind], np.ndarray]:
     """In an order that does not depend on the catalog's. Stored snapshots number their states by it."""
-    seen = np.bincount(topology.lengths[:, 0], topology.lengths[:, 2], len(catalog))
+    kind_numbers, _, segments, _, _ = topology.lengths.T
+    seen = np.bincount(kind_numbers, segments, len(catalog))
     numbers = {catalog[number]: number for number in np.flatnonzero(seen).tolist()}
     nested = [kind for kind in numbers if kind.stack and (len(kind.stack), kind.opened) != (1, 1)]
     rare = sorted(nested, key=lambda kind: (-seen[numbers[kind]], kind))[MAX_NESTED_KINDS:]
     chosen = numbers.keys() - rare
-    chosen |= {Kind((), 0, -1), *(Kind((), 0, kind.stack[0]) for kind in chosen if kind.stack)}
+    chosen |= {START_KIND, *(Kind((), 0, kind.stack[0]) for kind in chosen if kind.stack)}
     kinds = sorted(chosen, key=lambda kind: (kind.stack[-1:], kind))
     return kinds, np.array([numbers.get(kind, -1) for kind in kinds])
 
 
-def _possible(kinds: list[Kind], deepest: int) -> np.ndarray:
-    """bool[to, from]: whether some markers lead from one kind to the other."""
-    nodes: dict[tuple[int, ...], int] = {(): 0}
-    prefixes = np.full((len(kinds) + 1, deepest + 2), -1, np.int32)
+def _possible_transitions(kinds: list[Kind], deepest: int) -> np.ndarray:
+    """bool[to, from]: whether closing and opening spans can lead from one kind to the other.
+
+    It can if the stack of `from` begins with the labels that `to` finds open.
+    """
+    prefix_numbers: dict[tuple[int, ...], int] = {(): 0}
+    prefixes = np.full((len(kinds) + 1, deepest + 2), -1, np.int32)  # By kind and length.
     prefixes[:, 0] = 0
-    for i, (stack, _, _) in enumerate(kinds):
-        for level in range(1, len(stack) + 1):
-            prefixes[i, level] = nodes.setdefault(stack[:level], len(nodes))
-    needs = [
-        stack[: len(stack) - opened] if opened else (*stack, closed) for stack, opened, closed in kinds
-    ] + [()]
-    possible = (
-        prefixes.T[[len(need) for need in needs]]
-        == np.array([nodes.get(need, -2) for need in needs])[:, None]
-    )
-    possible[0, -1], possible[-1, -1] = True, False
+    for i, kind in enumerate(kinds):
+        for level in range(1, len(kind.stack) + 1):
+            prefixes[i, level] = prefix_numbers.setdefault(kind.stack[:level], len(prefix_numbers))
+    needs = [stack[: len(stack) - opened] if opened else (*stack, closed) for stack, opened, closed in kinds]
+    needs.append(())  # The string's end.
+    needed = np.array([prefix_numbers.get(need, -2) for need in needs])
+    possible = prefixes.T[[len(need) for need in needs]] == needed[:, None]
+    possible[0, -1] = True  # START_KIND follows only the string's start.
+    possible[-1, -1] = False
     return possible
 
 
-def _follow(edges: np.ndarray, possible: np.ndarray, paper: bool) -> np.ndarray:
-    totals = edges.sum(0)
-    if paper:
-        prior, weight = possible.astype(np.float32), paper_weight(totals)
-    else:
-        prior = possible * (edges.sum(1, keepdims=True) + 0.5)
-        weight = totals / (totals + 1 + np.count_nonzero(edges, 0))
-    chance = edges * (weight / np.maximum(totals, 1)) + prior * ((1 - weight) / prior.sum(0))
-    return np.log(chance, out=np.full(chance.shape, IMPOSSIBLE, chance.dtype), where=possible).astype(
-        np.float32
-    )
+def _log_transitions(counts: np.ndarray, possible: np.ndarray, smoothing: Smoothing) -> np.ndarray:
+    """float32[to, from]: observed frequencies, interpolated with a prior."""
+    prior, share = smoothing.transition_prior(counts, possible)
+    probability = counts * (share / np.maximum(counts.sum(0), 1)) + prior * ((1 - share) / prior.sum(0))
+    result = np.full(probability.shape, IMPOSSIBLE, probability.dtype)
+    return np.log(probability, out=result, where=possible).astype(np.float32)
 
 
 def _chains(
-    lengths: np.ndarray, columns: np.ndarray, paper: bool
+    moments: np.ndarray, columns: np.ndarray, smoothing: Smoothing
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each kind's number of states, and every state's log probability to stay and to leave."""
-    count, total, squares = lengths.sum(1).T
-    mean = total / np.maximum(count, 1)
-    spread = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
-    chains = np.clip(np.ceil(mean + DEVIATIONS * spread - 1e-9), 2, POSITIONS).astype(np.int32)
+    """Each kind's number of states, and every state's log probability to stay and to leave.
+
+    `moments` is float64[kinds, POSITIONS, 3]: by capped length, the segments, their tokens and squared
+    lengths.
+    """
+    segments, tokens, squares = moments.sum(1).T
+    mean = tokens / np.maximum(segments, 1)
+    deviation = np.sqrt(np.maximum(squares / np.maximum(segments, 1) - mean**2, 0))
+    states = np.clip(np.ceil(mean + DEVIATIONS * deviation - 1e-9), 2, POSITIONS).astype(np.int32)
 
     position = np.arange(POSITIONS)
-    looping, live = position == chains[:, None] - 1, position < chains[:, None]
-    reached = lengths[:, ::-1, 0].cumsum(1)[:, ::-1]
-    beyond = lengths[:, ::-1, 1].cumsum(1)[:, ::-1] - position * reached  # Tokens at this position or later.
-    visits, ends = np.where(looping, beyond, reached), np.where(looping, reached, lengths[:, :, 0])
-    if paper:
-        weight = paper_weight(visits)
-        leave = weight * ends / np.maximum(visits, 1) + (1 - weight) / 2
-    else:
-        # A rare kind borrows the usual length of the kinds with the same columns.
-        group = columns[:, 0] * NESTINGS + columns[:, 1]
-        usual = ((np.bincount(group, count) + 1) / (np.bincount(group, total) + 2))[group]
-        rate = (count + usual * 2) / (total + 2)
-        leave = (ends + _LENGTH_SMOOTHING * rate[:, None]) / (visits + _LENGTH_SMOOTHING)
-    return chains, np.log1p(-leave[live]).astype(np.float32), np.log(leave[live]).astype(np.float32)
-
-
-def paper_weight(observations: np.ndarray) -> np.ndarray:
-    """How far the paper trusts observed frequencies: 1 - 1 / sqrt(M). The rest goes to the uniform."""
-    return 1 - 1 / np.sqrt(np.maximum(observations, 1))
+    is_looping = position == states[:, None] - 1
+    reached = moments[:, ::-1, 0].cumsum(1)[:, ::-1]  # Segments that have this position.
+    beyond = moments[:, ::-1, 1].cumsum(1)[:, ::-1] - position * reached  # Tokens at it or later.
+    visits = np.where(is_looping, beyond, reached)
+    ends = np.where(is_looping, reached, moments[:, :, 0])
+    leave = smoothing.leave_probabilities(DurationCounts(columns, segments, tokens, visits, ends))
+    leave = leave[position < states[:, None]]
+    return states, np.log1p(-leave).astype(np.float32), np.log(leave).astype(np.float32)

@@ -1,7 +1,16 @@
-"""Learning from mistakes: one AdaGrad step on each record's likelihood, before the record is counted.
+"""Learning from mistakes: one AdaGrad step on a record's conditional log likelihood, before it is counted.
 
-The step moves the corrections of each doubtful token's contexts, and the trust in each template's counts and
-corrections. The counts have not seen the record yet, so trust measures what they are worth on new text.
+The loss is softmax-margin (Gimpel and Smith, 2010): the likelihood of a CRF whose right answers have had
+their scores lowered. Its gradient with respect to a token's score in a column and role is
+
+    g[column, role] = 1 if that is the token's gold tag, else 0, minus the posterior of that column and role.
+
+A score is a sum of template weights times terms (counts/backoff.py), so the chain rule gives two updates:
+
+- a template weight moves by the sum of g times its term (`accumulate_gradient`, `update_template_weights`);
+- the corrections of the token's features move by g (`update_corrections`).
+
+The counts have not seen the record yet, so the template weights measure what counts are worth on new text.
 """
 
 from typing import NamedTuple
@@ -9,228 +18,303 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.labeling.counts.backoff import (
-    COLUMN_PART,
-    CORRECTION_PART,
-    LANE_PART,
-    PARTS,
-    SIZES,
-    believe,
-    new_trust,
-    seen,
-    size_class,
+    COLUMN_TERM,
+    CORRECTION_TERM,
+    FREQUENCY_BANDS,
+    ROLE_TERM,
+    TERMS,
+    Scorer,
+    frequency_band,
+    smooth_cell,
+    tokens_counted,
 )
-from spanwatch.labeling.counts.table import Table, claim_cell, claim_row, find_cell, find_slot
+from spanwatch.labeling.counts.table import (
+    FeatureBlock,
+    Table,
+    claim_cell,
+    claim_row,
+    find_cell,
+    find_row,
+    is_cell_of,
+)
 from spanwatch.labeling.decoding.viterbi import Search
+from spanwatch.labeling.features.keys import bias_key
 from spanwatch.labeling.structure.graph import NESTINGS, Graph
+from spanwatch.labeling.structure.roles import MIDDLE, ROLES
 from spanwatch.native.jit import kernel
-from spanwatch.native.simd import MIDDLE, load, short_loops, store, total
+from spanwatch.native.simd import load4, no_unrolling, reduce_sum, store4
 
-_EDGE_MARGIN, _MIDDLE_MARGIN, _SEGMENT_MARGIN = 2.0, 0.4, 8.0  # In nats; the last bounds a segment's middles.
-_DOUBT = 0.07  # A token or column whose probability is nearer than this to the truth is left alone.
-_RIVAL = 0.1  # A wrong column gets corrections of its own from this probability up.
-_CORRECTION_RATE, _COUNT_TRUST_RATE, _CORRECTION_TRUST_RATE = 0.03, 0.06, 0.02
-_FULL_STEP_TOKENS, _FULL_STEP_TOKENS_TIMES_RUN, _FULL_STEP_REPEATS = 6.0, 200.0, 30.0
-_NEGLIGIBLE_STEP = 0.005  # Of a full one. It would only cost time and counters.
+# Margins, in nats.
+_EDGE_MARGIN = 2.0  # For a segment's first, last or only token.
+_MIDDLE_MARGIN = 0.4
+_MAX_MIDDLE_MARGINS = 8.0  # For all the middle tokens of one segment together.
+
+_MIN_ERROR = 0.07  # A token or column whose posterior is nearer than this to the truth is left alone.
+_MIN_CORRECTED_POSTERIOR = 0.1  # A wrong column gets corrections of its own from this posterior up.
+
+_CORRECTION_RATE = 0.03
+_COUNT_WEIGHT_RATE = 0.06  # For the weights of COLUMN_TERM and ROLE_TERM.
+_CORRECTION_WEIGHT_RATE = 0.02
 _AVERAGED_RECORDS = 2_000
-# The empty context's corrections never settle, and count only in the gradient. They soak up shifts in the mix
+
+# Corrections take their full step up to these, and a smaller one beyond.
+_FULL_STEP_ERRORS = 6.0  # Wrong tokens in a record.
+_FULL_STEP_ERRORS_TIMES_RUN = 200.0  # The same, times the mean length of a run of them.
+_FULL_STEP_REPEATS = 30.0  # Times that a feature comes up in a typical segment.
+_NEGLIGIBLE_STEP = 0.005  # Of a full one. It would only cost time and counters.
+
+# The bias feature's corrections never settle, and count only in the gradient. They absorb shifts in the mix
 # of labels, as in input sorted by label, which would otherwise be blamed on whatever words were there.
-_SHIFT_GAIN, _SHIFT_MEMORY = 3.0, 0.998
-STEEP, WRONG, RUNS, LATEST, SEGMENT = range(5)
+_BIAS_GAIN = 3.0
+_BIAS_DECAY = 0.998
+
+# How wrong the model was on one record.
+ERRORS = np.dtype(
+    [
+        ("active_columns", "i8"),  # Over all tokens. If there are none, there is no step to take.
+        ("wrong_tokens", "f8"),  # Their expected number.
+        ("runs", "f8"),  # The expected number of runs of them.
+        ("latest", "f8"),  # The probability that the latest token was wrong.
+        ("segment_length", "f8"),  # The mean length of the record's gold segments.
+    ]
+)
 
 
-class Trust(NamedTuple):
-    now: np.ndarray  # float32[templates, SIZES, 2, PARTS]
-    average: np.ndarray  # The same shape; what snapshots use.
-    squares: np.ndarray  # float32[templates, SIZES + 1, 2, PARTS]; the last size is for all sizes at once
+class TemplateWeights(NamedTuple):
+    current: np.ndarray  # float32[templates, FREQUENCY_BANDS, 2, TERMS]; what training scores with
+    average: np.ndarray  # The same shape; a moving average, which snapshots use.
+    squares: np.ndarray  # AdaGrad's sums, with one more band for the step that all bands share.
 
     @classmethod
-    def initial(cls, templates: np.ndarray) -> "Trust":
-        now = new_trust(templates)
-        now[0] = 0
-        return cls(now, now.copy(), np.zeros((len(templates), SIZES + 1, 2, PARTS), np.float32))
+    def initial(cls, templates: np.ndarray) -> "TemplateWeights":
+        current = np.zeros((len(templates), FREQUENCY_BANDS, 2, TERMS), np.float32)
+        current[:, :, 1, [COLUMN_TERM, ROLE_TERM]] = templates["initial_weight"][:, None, None]
+        current[1:, :, :, CORRECTION_TERM] = 1
+        squares = np.zeros((len(templates), FREQUENCY_BANDS + 1, 2, TERMS), np.float32)
+        return cls(current, current.copy(), squares)
 
 
-class Slopes(NamedTuple):
-    """A decoded record, and scratch for its gradient."""
+class Decoded(NamedTuple):
+    """A record that the search has read, and its right answers."""
 
     graph: Graph
     search: Search
-    posterior: np.ndarray
-    truth: np.ndarray  # TRUTH[tokens]
-    by_column: np.ndarray  # float32[columns, 4]; of one token
-    steep: np.ndarray  # uint32[columns]; the columns where that is worth a step
-    by_trust: np.ndarray  # Shaped as `Trust.now`; summed over the record.
-    # STEEP columns, expected WRONG tokens, RUNS of them, the LATEST's share, and a SEGMENT's mean length.
-    errors: np.ndarray  # float64[5]
+    posterior: np.ndarray  # float32[entries, ROLES], once forward-backward has run
+    gold: np.ndarray  # GOLD_TAG[tokens]
+
+
+class Gradient(NamedTuple):
+    by_column: np.ndarray  # float32[columns, ROLES]; g of one token
+    active_columns: np.ndarray  # uint32[columns]; those where g is worth a step
+    by_template_weight: np.ndarray  # Shaped as the template weights; summed over a record.
+    errors: np.ndarray  # ERRORS[1]
+
+
+def new_gradient(weights: TemplateWeights, columns: int) -> Gradient:
+    return Gradient(
+        by_column=np.empty((columns, ROLES), np.float32),
+        active_columns=np.empty(columns, np.uint32),
+        by_template_weight=np.zeros_like(weights.current),
+        errors=np.zeros(1, ERRORS),
+    )
 
 
 @kernel()
-def handicap(table: Table, root: np.uint64, slopes: Slopes, tokens: int, segments: int) -> bool:
-    """Lower the right answers' scores, so that learning goes on until they win by a margin, and add the
-    corrections of the empty context, whose key is `root`.
+def apply_margin(table: Table, decoded: Decoded, gradient: Gradient, tokens: int, segments: int) -> bool:
+    """Begin the gradient of a record of so many `tokens` and gold `segments`.
 
-    Returns False if the graph lacks one of the labels: a mistake that can't be avoided teaches nothing.
+    In `search.entry_scores` it lowers the right answers, so that learning goes on until they win by a margin,
+    and adds the bias feature's corrections. Returns False if the graph lacks one of the gold labels: a
+    mistake that can't be avoided teaches nothing. Costs O(columns + entries).
     """
-    search, in_use = slopes.search, slopes.graph.in_use
-    slopes.errors[:SEGMENT], slopes.errors[SEGMENT] = 0, tokens / segments
-    row, shift = table.rows[find_slot(table.rows, root)], slopes.by_column
-    for c in range(len(shift)):
-        store(shift, c, 0)
+    graph, search = decoded.graph, decoded.search
+    errors = gradient.errors[0]
+    errors.active_columns = 0
+    errors.wrong_tokens = errors.runs = errors.latest = 0.0
+    errors.segment_length = tokens / segments
+
+    bias, row = gradient.by_column, find_row(table, bias_key())
+    for c in range(len(bias)):
+        store4(bias, c, 0)
     for at in range(row.start, row.start + row.size):
-        store(shift, table.cells[at].column, load(table.cells[at].weight, 0))
+        store4(bias, table.cells[at].column, load4(table.cells[at].correction, 0))
+
     for t in range(tokens):
-        truth = slopes.truth[t]
-        if truth.label >= len(in_use) or not in_use[truth.label]:
+        gold = decoded.gold[t]
+        if gold.label >= len(graph.has_column) or not graph.has_column[gold.label]:
             return False
-        margin = min(_MIDDLE_MARGIN, _SEGMENT_MARGIN / truth.length) if truth.lane == MIDDLE else _EDGE_MARGIN
+        margin = _EDGE_MARGIN
+        if gold.role == MIDDLE:
+            margin = min(_MIDDLE_MARGIN, _MAX_MIDDLE_MARGINS / gold.segment_length)
         for e in range(search.first[t], search.first[t + 1]):
-            kind, lanes = slopes.graph.kinds[search.entries[e].kind], search.lanes[e]
-            store(lanes, 0, load(lanes, 0) + load(shift, kind.label) + load(shift, kind.nesting))
-            if kind.label == truth.label:
-                lanes[truth.lane] -= margin
+            kind, scores = graph.kinds[search.entries[e].kind], search.entry_scores[e]
+            store4(scores, 0, load4(scores, 0) + load4(bias, kind.label) + load4(bias, kind.nesting))
+            if kind.label == gold.label:
+                scores[gold.role] -= margin
     return True
 
 
 @kernel(inline=True)
-def _token_slopes(slopes: Slopes, t: int) -> int:
-    """Truth less expectation for token `t`. Returns how many columns are steep."""
-    kinds, search, posterior, truth = slopes.graph.kinds, slopes.search, slopes.posterior, slopes.truth[t]
+def token_gradient(decoded: Decoded, t: int, gradient: Gradient) -> int:
+    """Write g of token `t` and list its active columns.
+
+    Returns how many there are: 0 if it is nearly right.
+    """
+    kinds, search, posterior, gold = decoded.graph.kinds, decoded.search, decoded.posterior, decoded.gold[t]
     label_right = nesting_right = np.float32(0)
     for e in range(search.first[t], search.first[t + 1]):
         kind = kinds[search.entries[e].kind]
-        label_right += posterior[e, truth.lane] if kind.label == truth.label else np.float32(0)
-        nesting_right += posterior[e, truth.lane] if kind.nesting == truth.nesting else np.float32(0)
-    if min(label_right, nesting_right) > 1 - _DOUBT:
+        label_right += posterior[e, gold.role] if kind.label == gold.label else np.float32(0)
+        nesting_right += posterior[e, gold.role] if kind.nesting == gold.nesting else np.float32(0)
+    if min(label_right, nesting_right) > 1 - _MIN_ERROR:
         return 0
-    slope, steep = slopes.by_column, 0
-    for c in range(len(slope)):
-        store(slope, c, 0)
-    slope[truth.label, truth.lane] = slope[truth.nesting, truth.lane] = 1
+
+    g = gradient.by_column
+    for c in range(len(g)):
+        store4(g, c, 0)
+    g[gold.label, gold.role] = g[gold.nesting, gold.role] = 1
     for e in range(search.first[t], search.first[t + 1]):
         kind = kinds[search.entries[e].kind]
-        store(slope, kind.label, load(slope, kind.label) - load(posterior, e))
-        store(slope, kind.nesting, load(slope, kind.nesting) - load(posterior, e))
-    for c in range(0 if slopes.graph.stacks.shape[1] > 1 else NESTINGS, len(slope)):
-        right, expected = truth.label if c >= NESTINGS else truth.nesting, -total(load(slope, c))
-        if c == right or expected >= _DOUBT:
-            slopes.steep[steep], steep = c, steep + 1
-        elif (
-            expected
-        ):  # Left out, so given to the truth: slopes that did not add up to zero would make trust drift.
-            slope[right, truth.lane] -= expected
-    return steep
+        store4(g, kind.label, load4(g, kind.label) - load4(posterior, e))
+        store4(g, kind.nesting, load4(g, kind.nesting) - load4(posterior, e))
+
+    active = 0
+    first_column = 0 if decoded.graph.stacks.shape[1] > 1 else NESTINGS  # A flat model ignores nesting.
+    for c in range(first_column, len(g)):
+        right_column = gold.label if c >= NESTINGS else gold.nesting
+        expected = -reduce_sum(load4(g, c))
+        if c == right_column or expected >= _MIN_ERROR:
+            gradient.active_columns[active] = c
+            active += 1
+        elif expected:
+            # A column that is left out counts as right. Were g not to add up to zero, the weights would
+            # drift.
+            g[right_column, gold.role] -= expected
+    return active
 
 
 @kernel()
-def measure_slopes(
-    table: Table,
-    templates: np.ndarray,
-    beliefs: np.ndarray,
-    slots: np.ndarray,
-    slopes: Slopes,
-    at: int,
-    count: int,
+def accumulate_gradient(
+    table: Table, scorer: Scorer, block: FeatureBlock, decoded: Decoded, gradient: Gradient
 ) -> None:
-    """Add the share of a block of tokens to `slopes.by_trust` and `slopes.errors`."""
-    short_loops()
-    cells, errors = table.cells, slopes.errors
-    for i in range(count):
-        steep, truth = _token_slopes(slopes, at + i), slopes.truth[at + i]
-        error = slopes.by_column[truth.label, truth.lane] if steep else 0.0
-        errors[STEEP] += steep
-        errors[WRONG] += error
-        errors[RUNS] += max(error - errors[LATEST], 0.0)
-        errors[LATEST] = error
-        for f in range(len(templates) if steep else 0):
-            row, template = table.rows[slots[f, i]], templates[f]
+    """Add a block's share to `gradient.by_template_weight` and `gradient.errors`.
+
+    Blocks come in order, after `apply_margin` and forward-backward, and before the table changes.
+    Costs O(entries + wrong tokens * (columns + templates * active columns)).
+    """
+    no_unrolling()
+    cells, templates, errors = table.cells, scorer.templates, gradient.errors[0]
+    for i in range(block.size):
+        active = token_gradient(decoded, block.start + i, gradient)
+        gold = decoded.gold[block.start + i]
+        error = gradient.by_column[gold.label, gold.role] if active else 0.0
+        errors.active_columns += active
+        errors.wrong_tokens += error
+        errors.runs += max(error - errors.latest, 0.0)
+        errors.latest = error
+        if not active:
+            continue
+        for f in range(len(templates)):
+            row, template = table.rows[block.slots[f, i]], templates[f]
             if not row.size:
                 continue
-            nested, tokens = seen(cells, row)
-            for c in slopes.steep[:steep]:
-                cell = find_cell(cells, row.start, row.size, c)
-                if cell == row.start + row.size or cells[cell].column != c:
+            by_nesting, by_label = tokens_counted(cells, row)
+            for c in gradient.active_columns[:active]:
+                at = find_cell(cells, row, c)
+                if not is_cell_of(cells, row, at, c):
                     continue
-                group, parent = np.int64(c >= NESTINGS), beliefs[template.parent if f else -1, c]
-                column, lanes = believe(
-                    cells[cell], tokens if group else nested, template.smoothing, parent, beliefs[f, c]
+                is_label = np.int64(c >= NESTINGS)
+                tokens = by_label if is_label else by_nesting
+                parent = scorer.smoothed[template.parent if f else -1, c]
+                column_term, role_terms = smooth_cell(
+                    cells[at], tokens, template.smoothing, parent, scorer.smoothed[f, c]
                 )
-                slope, parts = load(slopes.by_column, c), slopes.by_trust[f, size_class(tokens), group]
-                parts[COLUMN_PART] += total(slope * column)
-                parts[LANE_PART] += total(slope * lanes)
-                parts[CORRECTION_PART] += total(slope * load(cells[cell].weight, 0))
+                g = load4(gradient.by_column, c)
+                sums = gradient.by_template_weight[f, frequency_band(by_label), is_label]
+                sums[COLUMN_TERM] += reduce_sum(g * column_term)
+                sums[ROLE_TERM] += reduce_sum(g * role_terms)
+                sums[CORRECTION_TERM] += reduce_sum(g * load4(cells[at].correction, 0))
 
 
 @kernel()
-def correct(
-    table: Table, templates: np.ndarray, keys: np.ndarray, slopes: Slopes, at: int, count: int
+def update_corrections(
+    table: Table, templates: np.ndarray, block: FeatureBlock, decoded: Decoded, gradient: Gradient
 ) -> None:
-    """Step the corrections of a block of tokens. The caller has made room.
+    """Take an AdaGrad step on the corrections of a block's features, once `gradient.errors` is complete.
 
     A record with many wrong tokens shares out its step. Where they also come in long runs, as in proteins and
-    DNA, the step is smaller still, and so is that of a context that comes up many times in a typical segment:
+    DNA, the step is smaller still, and so is that of a feature that comes up many times in a typical segment:
     a small change to every token of a run would swamp their faint evidence.
+
+    Needs room for templates * size rows, with a new cell for each active column. Costs as
+    `accumulate_gradient`.
     """
-    short_loops()
-    wrong = max(slopes.errors[WRONG], 1.0)
-    run = wrong / max(slopes.errors[RUNS], 1.0)
-    damping = np.float32(min(1.0, _FULL_STEP_TOKENS / wrong))
-    share = min(1.0, _FULL_STEP_TOKENS_TIMES_RUN / (wrong * run)) ** 2
-    if share < _NEGLIGIBLE_STEP:
+    no_unrolling()
+    errors, keys = gradient.errors[0], block.keys
+    wrong_tokens = max(errors.wrong_tokens, 1.0)
+    run_length = wrong_tokens / max(errors.runs, 1.0)
+    damping = np.float32(min(1.0, _FULL_STEP_ERRORS / wrong_tokens))
+    run_damping = min(1.0, _FULL_STEP_ERRORS_TIMES_RUN / (wrong_tokens * run_length)) ** 2
+    if run_damping < _NEGLIGIBLE_STEP:
         return
-    rate = damping * _CORRECTION_RATE * share
-    counted = table.rows[find_slot(table.rows, keys[0, 0])].total
-    common = np.float32(_FULL_STEP_REPEATS * counted / slopes.errors[SEGMENT])
-    for i in range(count):
-        truth = slopes.truth[at + i]
-        for c in slopes.steep[: _token_slopes(slopes, at + i)]:
-            slope = load(slopes.by_column, c)
-            if c != truth.label and c != truth.nesting and -total(slope) < _RIVAL:
+    rate = damping * _CORRECTION_RATE * run_damping
+    all_tokens = find_row(table, bias_key()).total
+    frequent = np.float32(_FULL_STEP_REPEATS * all_tokens / errors.segment_length)  # As a feature's count.
+
+    for i in range(block.size):
+        gold = decoded.gold[block.start + i]
+        for c in gradient.active_columns[: token_gradient(decoded, block.start + i, gradient)]:
+            g = load4(gradient.by_column, c)
+            if c != gold.label and c != gold.nesting and -reduce_sum(g) < _MIN_CORRECTED_POSTERIOR:
                 continue
-            squares = total(slope * slope) * damping
-            whole = (slope + total(slope)) * rate  # Half is shared by the lanes.
+            squares = reduce_sum(g * g) * damping
+            full_step = (g + reduce_sum(g)) * rate  # As if the roles also shared a correction for the column.
             for f in range(len(templates)):
                 slot = claim_row(table, keys[f, i], keys[templates[f].parent, i])
-                cell, seen_tokens = (
-                    table.cells[claim_cell(table, slot, c)],
-                    np.float32(table.rows[slot].total),
-                )
-                step = whole * (common / seen_tokens) ** 2 if seen_tokens > common else whole
+                cell = table.cells[claim_cell(table, slot, c)]
+                count = np.float32(table.rows[slot].total)
+                step = full_step * (frequent / count) ** 2 if count > frequent else full_step
                 cell.squares += squares
-                weight = load(cell.weight, 0)
+                correction = load4(cell.correction, 0)
                 if f == 0:
-                    store(cell.weight, 0, weight * _SHIFT_MEMORY + step * _SHIFT_GAIN)
+                    store4(cell.correction, 0, correction * _BIAS_DECAY + step * _BIAS_GAIN)
                 else:
-                    store(cell.weight, 0, weight + step / np.sqrt(cell.squares + np.float32(0.1)))
+                    store4(cell.correction, 0, correction + step / np.sqrt(cell.squares + np.float32(0.1)))
 
 
 @kernel()
-def step_trust(trust: Trust, slopes: Slopes) -> None:
-    """Apply and clear a record's slopes. Each size takes its own step, and one that all sizes share.
+def update_template_weights(weights: TemplateWeights, gradient: Gradient, is_nested: bool) -> None:
+    """Take an AdaGrad step along `gradient.by_template_weight`, and clear that. Costs O(weights).
 
-    The empty context keeps its trust: its counts are only the prior that the transitions hold already.
+    Each frequency band takes its own step, and one that all bands share. The weights of nesting columns move
+    only in a graph that `is_nested`. The bias feature's stay 0: the transitions hold that prior already.
     """
-    by_trust, one = slopes.by_trust, np.float32(1)
-    for f in range(1, len(by_trust)):
-        for group in range(0 if slopes.graph.stacks.shape[1] > 1 else 1, 2):
-            for part in range(PARTS):
-                rate = np.float32(_CORRECTION_TRUST_RATE if part == CORRECTION_PART else _COUNT_TRUST_RATE)
-                slope = np.float32(0)
-                for size in range(SIZES):
-                    slope += by_trust[f, size, group, part]
-                trust.squares[f, SIZES, group, part] += slope * slope
-                shared = slope / np.sqrt(trust.squares[f, SIZES, group, part] + one)
-                for size in range(SIZES):
-                    at = f, size, group, part
-                    trust.squares[at] += by_trust[at] * by_trust[at]
-                    now = trust.now[at] + rate * (shared + by_trust[at] / np.sqrt(trust.squares[at] + one))
-                    trust.now[at] = max(now, np.float32(0)) if part == CORRECTION_PART else now
-                    by_trust[at] = 0
+    g, squares, one = gradient.by_template_weight, weights.squares, np.float32(1)
+    for f in range(1, len(g)):
+        for is_label in range(0 if is_nested else 1, 2):
+            for term in range(TERMS):
+                rate = np.float32(_CORRECTION_WEIGHT_RATE if term == CORRECTION_TERM else _COUNT_WEIGHT_RATE)
+                shared = np.float32(0)
+                for band in range(FREQUENCY_BANDS):
+                    shared += g[f, band, is_label, term]
+                squares[f, FREQUENCY_BANDS, is_label, term] += shared * shared
+                shared_step = shared / np.sqrt(squares[f, FREQUENCY_BANDS, is_label, term] + one)
+                for band in range(FREQUENCY_BANDS):
+                    at = f, band, is_label, term
+                    squares[at] += g[at] * g[at]
+                    weight = weights.current[at] + rate * (shared_step + g[at] / np.sqrt(squares[at] + one))
+                    weights.current[at] = max(weight, np.float32(0)) if term == CORRECTION_TERM else weight
+                    g[at] = 0
 
 
 @kernel()
-def average_trust(trust: Trust, records: int) -> None:
-    """After every record, or a model that has stopped making mistakes would keep the trust that made them."""
-    fresh = np.float32(max(1 / _AVERAGED_RECORDS, 8 / (records + 8)))
-    for group in range(trust.now.size >> 2):
-        average = load(trust.average, group)
-        store(trust.average, group, average + (load(trust.now, group) - average) * fresh)
+def average_template_weights(weights: TemplateWeights, records_learned: int) -> None:
+    """Move the average towards the current weights, in O(weights).
+
+    It runs after every record, or a model that has stopped making mistakes would keep the weights that made
+    them.
+    """
+    share = np.float32(max(1 / _AVERAGED_RECORDS, 8 / (records_learned + 8)))
+    for v in range(weights.current.size >> 2):
+        average = load4(weights.average, v)
+        store4(weights.average, v, average + (load4(weights.current, v) - average) * share)

@@ -1,149 +1,213 @@
-"""A generation as stored data: whole, or only what has changed since it was last stored."""
+"""A learner's state as stored data: whole, or only what has changed since it was last stored."""
 
+from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
 
-from spanwatch.labeling.counts.table import TEMPLATE_MASK, Packed, pack, slots_by_key, unpack
+from spanwatch.labeling.counts.packing import PackedRows, pack, take_changed_cells, unpack
+from spanwatch.labeling.counts.table import slots_by_key
 from spanwatch.labeling.envelope import Array, require
-from spanwatch.labeling.features.feature_templates import EDGES, FINGERPRINTS, LENGTHS, SPANS, STATES, Paths
+from spanwatch.labeling.features.annotator import Annotator
+from spanwatch.labeling.features.extractor import FeatureExtractor
+from spanwatch.labeling.features.feature_templates import TemplateSpecs
+from spanwatch.labeling.features.keys import EDGES, FINGERPRINTS, LENGTHS, SPANS, STATES, TEMPLATE_MASK
 from spanwatch.labeling.options import Options
+from spanwatch.labeling.structure.roles import ROLES
 from spanwatch.labeling.structure.segments import Kind, checked_catalog
-from spanwatch.labeling.structure.topology import OUTSIDE, POSITIONS, StoredTopology
-from spanwatch.labeling.training.learner import Generation
+from spanwatch.labeling.structure.topology import POSITIONS, StoredTopology
+from spanwatch.labeling.training.state import LearnerState
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]
 
 
-class Entry(msgspec.Struct):
-    """Lists add to those of earlier entries, unless `whole`; cells and all else replace theirs."""
+class StoredWeights(NamedTuple):
+    current: Array
+    average: Array
+    squares: Array
 
-    born: Count
-    whole: bool
-    paths: Paths
-    taught: Count
-    retracted: Count
+
+class StoredStats(NamedTuple):
+    span_counts: Array
+    calibration: Array
+    span_bonus: Array
+
+
+class StoredCells(NamedTuple):
+    """As `PackedRows`."""
+
+    key: Array
+    parent: Array
+    size: Array
+    column: Array
+    counts: Array
+    corrections: Array
+    squares: Array
+
+
+class JournalEntry(msgspec.Struct):
+    """Labels, kinds and spellings add to those of earlier entries, unless `is_whole`. The rest replaces."""
+
+    first_record: Count = msgspec.field(name="born")
+    is_whole: bool = msgspec.field(name="whole")
+    templates: TemplateSpecs = msgspec.field(name="paths")
+    records_learned: Count = msgspec.field(name="taught")
+    records_retracted: Count = msgspec.field(name="retracted")
     moved_edges: int
-    evicted: Count
-    renewed_at: Count
-    renew_at: Count
-    ceiling: Count
+    cells_evicted: Count = msgspec.field(name="evicted")
+    graph_built_at: Count = msgspec.field(name="renewed_at")
+    graph_due_at: Count = msgspec.field(name="renew_at")
+    max_cells: Count = msgspec.field(name="ceiling")
     labels: list[str]
     kinds: list[Kind]
     spellings: dict[int, str]
-    judged_topology: StoredTopology | None
-    trust: tuple[Array, Array, Array]
-    running: tuple[Array, Array, Array]
-    cells: tuple[Array, Array, Array, Array, Array, Array, Array]
+    graph_topology: StoredTopology | None = msgspec.field(name="judged_topology")  # None if unchanged.
+    weights: StoredWeights = msgspec.field(name="trust")
+    stats: StoredStats = msgspec.field(name="running")
+    cells: StoredCells
 
 
 class Bookmark(NamedTuple):
-    """How much of a generation has been stored."""
+    """How much of a state has been stored."""
 
-    evicted: int
-    renewed_at: int
-    labels: int
-    kinds: int
-    spellings: int
-
-
-def bookmark(generation: Generation) -> Bookmark:
-    sizes = map(len, (generation.catalog.labels, generation.catalog.kinds, generation.spellings))
-    return Bookmark(generation.evicted, generation.renewed_at, *sizes)
+    cells_evicted: int = 0
+    graph_built_at: int = -1
+    labels: int = 0
+    kinds: int = 0
+    spellings: int = 0
 
 
-def whole_entry(generation: Generation) -> Entry:
-    return _entry(generation, None, pack(generation.table, slots_by_key(generation.table), False))
-
-
-def changes_entry(generation: Generation, since: Bookmark | None) -> Entry:
-    """What changed since the bookmark, which then counts as unchanged. Cells can't be taken away, so an
-    eviction makes the next entry whole."""
-    changed = pack(generation.table, slots_by_key(generation.table, only_changed=True), True)
-    if since is None or since.evicted != generation.evicted:
-        return whole_entry(generation)
-    return _entry(generation, since, changed)
-
-
-def _entry(generation: Generation, since: Bookmark | None, cells: Packed) -> Entry:
-    _, renewed_at, labels, kinds, spellings = since or Bookmark(0, -1, 0, 0, 0)
-    catalog, running = generation.catalog, generation.running
-    newest = list(islice(reversed(generation.spellings.items()), len(generation.spellings) - spellings))
-    return Entry(
-        generation.born,
-        since is None,
-        generation.paths,
-        generation.taught,
-        generation.retracted,
-        generation.moved_edges,
-        generation.evicted,
-        generation.renewed_at,
-        generation.renew_at,
-        generation.ceiling,
-        list(catalog.labels)[labels:],
-        catalog.kinds[kinds:],
-        dict(reversed(newest)),
-        StoredTopology.of(generation.judged_topology) if renewed_at != generation.renewed_at else None,
-        tuple(map(Array.of, generation.trust)),  # type: ignore[arg-type]
-        (Array.of(running.tallies[: len(catalog.labels)]), Array.of(running.fit), Array.of(running.bonus)),
-        tuple(Array.of(part, sparse=i >= Packed._fields.index("counts")) for i, part in enumerate(cells)),  # type: ignore[arg-type]
+def bookmark(state: LearnerState) -> Bookmark:
+    return Bookmark(
+        cells_evicted=state.cells_evicted,
+        graph_built_at=state.graph_built_at,
+        labels=len(state.catalog.labels),
+        kinds=len(state.catalog.kinds),
+        spellings=len(state.spellings),
     )
 
 
-def apply_entry(options: Options, entry: Entry, generation: Generation | None) -> Generation:
-    """The generation after `entry`. Raises ValueError or LookupError if they do not fit together."""
+def to_entry(state: LearnerState) -> JournalEntry:
+    """The whole state."""
+    return _entry(state, None, pack(state.table, slots_by_key(state.table)))
+
+
+def take_changes_entry(state: LearnerState, since: Bookmark | None) -> JournalEntry:
+    """What changed since the bookmark, which then counts as unchanged.
+
+    An entry can't take cells away, so the first after an eviction is whole.
+    """
+    changed = take_changed_cells(state.table)
+    if since is None or since.cells_evicted != state.cells_evicted:
+        return to_entry(state)
+    return _entry(state, since, changed)
+
+
+def _entry(state: LearnerState, since: Bookmark | None, cells: PackedRows) -> JournalEntry:
+    stored, catalog, stats = since or Bookmark(), state.catalog, state.stats
+    new_spellings = list(islice(reversed(state.spellings.items()), len(state.spellings) - stored.spellings))
+    has_new_graph = stored.graph_built_at != state.graph_built_at
+    return JournalEntry(
+        first_record=state.first_record,
+        is_whole=since is None,
+        templates=state.extractor.specs,
+        records_learned=state.records_learned,
+        records_retracted=state.records_retracted,
+        moved_edges=state.moved_edges,
+        cells_evicted=state.cells_evicted,
+        graph_built_at=state.graph_built_at,
+        graph_due_at=state.graph_due_at,
+        max_cells=state.max_cells,
+        labels=list(catalog.labels)[stored.labels :],
+        kinds=catalog.kinds[stored.kinds :],
+        spellings=dict(reversed(new_spellings)),
+        graph_topology=StoredTopology.of(state.graph_topology) if has_new_graph else None,
+        weights=StoredWeights(
+            current=Array.of(state.weights.current),
+            average=Array.of(state.weights.average),
+            squares=Array.of(state.weights.squares),
+        ),
+        stats=StoredStats(
+            span_counts=Array.of(stats.span_counts[: len(catalog.labels)]),
+            calibration=Array.of(stats.calibration),
+            span_bonus=Array.of(stats.span_bonus),
+        ),
+        cells=StoredCells(
+            key=Array.of(cells.key),
+            parent=Array.of(cells.parent),
+            size=Array.of(cells.size),
+            column=Array.of(cells.column),
+            counts=Array.of(cells.counts, sparse=True),
+            corrections=Array.of(cells.corrections, sparse=True),
+            squares=Array.of(cells.squares, sparse=True),
+        ),
+    )
+
+
+def from_entry(
+    entry: JournalEntry, earlier: LearnerState | None, options: Options, annotators: Sequence[Annotator]
+) -> LearnerState:
+    """The state after `entry`, which takes over `earlier`. Raises ValueError or LookupError for damage."""
     labels, kinds = entry.labels, entry.kinds
-    if entry.whole:
-        generation = Generation(options, entry.paths, entry.born)
-    elif generation is None:
+    if entry.is_whole:
+        extractor = FeatureExtractor(options.tokens, entry.templates, annotators)
+        state = LearnerState(options, extractor, entry.first_record)
+    elif earlier is None:
         raise ValueError("an earlier change is missing")
     else:
-        labels, kinds = [*generation.catalog.labels, *labels], generation.catalog.kinds + kinds
-    if entry.whole or entry.labels or entry.kinds:
-        generation.catalog = checked_catalog(labels, kinds)
-    for name in ("taught", "retracted", "moved_edges", "evicted", "renewed_at", "renew_at", "ceiling"):
-        setattr(generation, name, getattr(entry, name))
-    generation.spellings |= entry.spellings
-    if entry.judged_topology:
-        generation.judged_topology = entry.judged_topology.read(len(kinds))
-    (now, average, squares), (tallies, fit, bonus) = generation.trust, generation.running
-    ranges = [(-1e5, 1e5), (-1e5, 1e5), (0, np.inf), (0, 1e18), (-1e6, 1e6), (-100, 100)]
-    targets = now, average, squares, tallies[: len(labels)], fit, bonus
-    for target, stored, (low, high) in zip(targets, entry.trust + entry.running, ranges, strict=True):
-        target[:] = stored.read(target.dtype.type, *target.shape, low=low, high=high)
-    generation.table = unpack(generation.table, _checked_cells(generation, entry))
-    StoredTopology.of(generation.topology()).read(len(kinds))  # The cells must make a sound graph too.
-    return generation
+        state = earlier
+        labels, kinds = [*state.catalog.labels, *labels], state.catalog.kinds + kinds
+    if entry.is_whole or entry.labels or entry.kinds:
+        state.catalog = checked_catalog(labels, kinds)
+    state.records_learned = entry.records_learned
+    state.records_retracted = entry.records_retracted
+    state.moved_edges = entry.moved_edges
+    state.cells_evicted = entry.cells_evicted
+    state.graph_built_at = entry.graph_built_at
+    state.graph_due_at = entry.graph_due_at
+    state.max_cells = entry.max_cells
+    state.spellings |= entry.spellings
+    if entry.graph_topology:
+        state.graph_topology = entry.graph_topology.read(len(kinds))
+    _read_into(state.weights.current, entry.weights.current, -1e5, 1e5)
+    _read_into(state.weights.average, entry.weights.average, -1e5, 1e5)
+    _read_into(state.weights.squares, entry.weights.squares, 0, np.inf)
+    _read_into(state.stats.span_counts[: len(labels)], entry.stats.span_counts, 0, 1e18)
+    _read_into(state.stats.calibration, entry.stats.calibration, -1e6, 1e6)
+    _read_into(state.stats.span_bonus, entry.stats.span_bonus, -100, 100)
+    state.table = unpack(state.table, _checked_cells(state, entry.cells))
+    StoredTopology.of(state.topology()).read(len(kinds))  # The cells must make a sound graph too.
+    return state
 
 
-def _checked_cells(generation: Generation, entry: Entry) -> Packed:
-    stored_key, parent, stored_size, stored_column, counts, weight, squares = entry.cells
-    key = stored_key.read(np.uint64, -1, low=1)
-    size = stored_size.read(np.int32, len(key), low=0, high=1 << 24)
-    column = stored_column.read(np.int32, int(size.sum()), low=0, high=(1 << 24) - 1)
-    labels, kinds = len(generation.catalog.labels), len(generation.catalog.kinds)
-    widths = np.zeros(int(TEMPLATE_MASK) + 1, np.int32)
-    widths[: len(generation.contexts.templates)] = OUTSIDE + 1 + labels
-    widths[[EDGES, LENGTHS, SPANS, FINGERPRINTS, STATES]] = (
-        kinds + 1,
-        POSITIONS + 1,
-        labels,
-        1,
-        kinds * POSITIONS,
-    )
-    require(
-        (column < np.repeat(widths[key & TEMPLATE_MASK], size)).all() and widths[key & TEMPLATE_MASK].all()
-    )
+def _read_into(target: np.ndarray, stored: Array, low: float, high: float) -> None:
+    target[:] = stored.read(target.dtype.type, *target.shape, low=low, high=high)
+
+
+def _checked_cells(state: LearnerState, cells: StoredCells) -> PackedRows:
+    key = cells.key.read(np.uint64, -1, low=1)
+    size = cells.size.read(np.int32, len(key), low=0, high=1 << 24)
+    column = cells.column.read(np.int32, int(size.sum()), low=0, high=(1 << 24) - 1)
+    kinds = len(state.catalog.kinds)
+    widths = np.zeros(int(TEMPLATE_MASK) + 1, np.int32)  # How many columns each template's rows can have.
+    widths[: len(state.extractor.features.templates)] = state.columns
+    widths[EDGES] = kinds + 1
+    widths[LENGTHS] = POSITIONS + 1
+    widths[SPANS] = len(state.catalog.labels)
+    widths[FINGERPRINTS] = 1
+    widths[STATES] = kinds * POSITIONS
+    row_widths = widths[key & TEMPLATE_MASK]
+    require(row_widths.all() and (column < np.repeat(row_widths, size)).all())
     row = np.repeat(np.arange(len(key), dtype=np.int64), size)
     require((np.diff(row << 24 | column) > 0).all() and (key[1:] > key[:-1]).all())
-    return Packed(
-        key,
-        parent.read(np.uint64, len(key)),
-        size,
-        column,
-        counts.read(np.int64, len(column), 4, low=0),
-        weight.read(np.float32, len(column), 4, low=-1e5, high=1e5),
-        squares.read(np.float32, len(column), low=0),
+    return PackedRows(
+        key=key,
+        parent=cells.parent.read(np.uint64, len(key)),
+        size=size,
+        column=column,
+        counts=cells.counts.read(np.int64, len(column), ROLES, low=0),
+        corrections=cells.corrections.read(np.float32, len(column), ROLES, low=-1e5, high=1e5),
+        squares=cells.squares.read(np.float32, len(column), low=0),
     )

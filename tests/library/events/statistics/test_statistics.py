@@ -96,8 +96,8 @@ def test_phrases_are_quoted_whole_and_balanced(marked, quoted):
     assert quote(before + inside + after, len(before), len(before + inside)) == quoted
 
 
-def test_tokens_without_facets_are_the_same_tokens():
+def test_tokens_without_attributes_are_the_same_tokens():
     texts = ["App's DOWN 10:30 😡👩‍👩‍👧 🇫🇷", "", "地震 e\u0301 ß ©"]
-    bare, full = tokenize(texts, facets=False), tokenize(texts)
+    bare, full = tokenize(texts, attributes=False), tokenize(texts)
     for name in ("first", "start", "end", "word", "category"):
         assert getattr(bare, name).tolist() == getattr(full, name).tolist()

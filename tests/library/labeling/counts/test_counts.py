@@ -9,122 +9,124 @@ import pytest
 
 from spanwatch import BadRecord, Model, Span, TrainingRecord
 from spanwatch.labeling.counts import backoff
-from spanwatch.labeling.counts.table import TEMPLATE_MASK, find_rows, pack, slots_by_key
+from spanwatch.labeling.counts.packing import pack
+from spanwatch.labeling.counts.table import FeatureBlock, find_rows, slots_by_key
 from spanwatch.labeling.evaluation import score
 from spanwatch.labeling.features.feature_templates import (
     OPENING,
     WORD,
-    WORD_PATHS,
-    compile_contexts,
+    WORD_TEMPLATES,
+    compile_features,
     fill_keys,
-    word_keys,
 )
-from spanwatch.labeling.inference.token_scores import add_rows, new_block
-from spanwatch.labeling.structure.graph import seats_of
-from spanwatch.labeling.structure.topology import OUTSIDE, columns_of
+from spanwatch.labeling.features.keys import TEMPLATE_MASK
+from spanwatch.labeling.inference.token_scores import new_score_block, score_block
+from spanwatch.labeling.structure.graph import OUTSIDE, packed_states
+from spanwatch.labeling.structure.topology import columns_of
 from spanwatch.text.tokens import tokenize
 from tests.library.labeling.examples import dna, f1, orders, proteins, retractions, rotated, trained
-from tests.library.labeling.graphs import cut, lanes
+from tests.library.labeling.graphs import cut, roles
 
 
-def plain_contexts(templates, tokens):
-    """For each token and template, the facts that make its context."""
+def plain_features(templates, tokens):
+    """For each token and template, the attribute values that make its feature."""
     result = []
     for t in range(len(tokens.word)):
-        contexts = [()]
-        for f, (parent, offset, fact, *_) in enumerate(templates.tolist()[1:], 1):
-            at, value = offset if fact == OPENING else t + offset, None
+        features = [()]
+        for f, (parent, offset, attribute, *_) in enumerate(templates.tolist()[1:], 1):
+            at, value = offset if attribute == OPENING else t + offset, None
             if 0 <= at < len(tokens.word):
-                value = int(tokens.word[at] if fact >= WORD else tokens.facets[at, fact])
-            contexts.append((*contexts[parent], (f, value)))
-        result.append(contexts)
+                value = int(
+                    tokens.word[at] if attribute in (WORD, OPENING) else tokens.attributes[at, attribute]
+                )
+            features.append((*features[parent], (f, value)))
+        result.append(features)
     return result
 
 
-def plain_counts(generation, records):
+def plain_counts(state, records):
     counts = Counter()
     for record in records:
         tokens = tokenize([record.string])
         starts, ends = tokens.start.tolist(), tokens.end.tolist()
         spans = [
-            (starts.index(s.start), ends.index(s.end) + 1, generation.catalog.labels[s.label])
+            (starts.index(s.start), ends.index(s.end) + 1, state.catalog.labels[s.label])
             for s in record.spans
         ]
         segments = cut(spans, len(starts))
         nested = any(len(kind.stack) > 1 for kind, _ in segments)
-        tags = [(columns_of([kind])[0].tolist(), lane) for kind, size in segments for lane in lanes(size)]
-        for contexts, (columns, lane) in zip(
-            plain_contexts(generation.contexts.templates, tokens), tags, strict=True
+        tags = [(columns_of([kind])[0].tolist(), role) for kind, size in segments for role in roles(size)]
+        for features, (columns, role) in zip(
+            plain_features(state.extractor.features.templates, tokens), tags, strict=True
         ):
-            counts.update((context, column, lane) for context in contexts for column in columns[: 1 + nested])
+            counts.update((feature, column, role) for feature in features for column in columns[: 1 + nested])
     return counts
 
 
-def kernel_scores(generation, text, trust):
-    templates, tokens = generation.contexts.templates, tokenize([text])
-    size, columns = len(tokens.word), OUTSIDE + 1 + len(generation.catalog.labels)
+def kernel_scores(state, text, weights):
+    templates, tokens = state.extractor.features.templates, tokenize([text])
+    size, columns = len(tokens.word), OUTSIDE + 1 + len(state.catalog.labels)
     keys, scores = np.empty((len(templates), size), np.uint64), np.empty((size, columns, 4), np.float32)
     fill_keys(templates, tokens, 0, 0, size, keys)
-    beliefs = backoff.new_beliefs(len(templates), columns)
-    slots = np.empty(keys.shape, np.uint32)
-    find_rows(generation.table, keys, size, slots)
-    backoff.score_tokens(generation.table, templates, trust, beliefs, slots, scores)
+    block = FeatureBlock(0, size, keys, np.empty(keys.shape, np.uint32))
+    find_rows(state.table, block)
+    backoff.score_tokens(state.table, backoff.new_scorer(templates, weights, columns), block, scores)
     return keys, scores
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_keys_tell_contexts_apart_in_any_block_of_any_strings(seed):
+def test_keys_tell_features_apart_in_any_block_of_any_strings(seed):
     rng = random.Random(seed)
-    paths = {
-        **WORD_PATHS,
+    specs = {
+        **WORD_TEMPLATES,
         "shape@-4": (0, 1),
         "opening@2": (0, 1),
         "word@1 word@3": (0, 1),
         "prefix opening": (0, 1),
     }
     strings = [rng.choices(["a", "B", "12"], k=rng.choice([0, 1, 2, 3, 9])) for _ in range(8)] + [["a"]]
-    templates, tokens = compile_contexts(paths).templates, tokenize(strings)
-    contexts = [own for string in strings for own in plain_contexts(templates, tokenize([string]))]
+    templates, tokens = compile_features(specs).templates, tokenize(strings)
+    features = [own for string in strings for own in plain_features(templates, tokenize([string]))]
     pairs = set()
-    for start in range(len(contexts)):
-        keys = np.zeros((len(templates), rng.randint(1, len(contexts) - start)), np.uint64)
+    for start in range(len(features)):
+        keys = np.zeros((len(templates), rng.randint(1, len(features) - start)), np.uint64)
         fill_keys(
             templates, tokens, np.searchsorted(tokens.first, start, "right") - 1, start, keys.shape[1], keys
         )
-        pairs |= {(key, contexts[start + i][f]) for (f, i), key in np.ndenumerate(keys)}
-    assert len(pairs) == len({key for key, _ in pairs}) == len({context for _, context in pairs})
+        pairs |= {(key, features[start + i][f]) for (f, i), key in np.ndenumerate(keys)}
+    assert len(pairs) == len({key for key, _ in pairs}) == len({feature for _, feature in pairs})
 
 
 def test_counts_equal_a_plain_counter():
     records = orders(150)
     for words in (300, 5_000):  # A few blocks, and more than are held at once. The table grows meanwhile.
         records.append(TrainingRecord(" ".join(map(str, range(words))), [Span(2, 489, "long")]))
-    generation = trained(records)._generations[0]
-    packed = pack(generation.table, slots_by_key(generation.table), False)
+    state = trained(records)._state
+    packed = pack(state.table, slots_by_key(state.table))
     template = np.repeat(packed.key & TEMPLATE_MASK, packed.size)
-    cells = np.argwhere((packed.counts > 0) & (template < len(generation.contexts.templates))[:, None])
-    got = Counter((template[at], packed.column[at], lane, packed.counts[at, lane]) for at, lane in cells)
-    plain = plain_counts(generation, records).items()
-    assert got == Counter((c[-1][0] if c else 0, column, lane, n) for (c, column, lane), n in plain)
+    cells = np.argwhere((packed.counts > 0) & (template < len(state.extractor.features.templates))[:, None])
+    got = Counter((template[at], packed.column[at], role, packed.counts[at, role]) for at, role in cells)
+    plain = plain_counts(state, records).items()
+    assert got == Counter((c[-1][0] if c else 0, column, role, n) for (c, column, role), n in plain)
 
 
 def test_scores_equal_the_back_off_formula():
     *records, unseen = orders(80)
-    generation = trained(records)._generations[0]
-    templates, counts = generation.contexts.templates, plain_counts(generation, records)
-    trust = np.zeros_like(generation.trust.now)
-    trust[..., backoff.COLUMN_PART], trust[..., backoff.LANE_PART] = 1, 0.5
-    _, scores = kernel_scores(generation, unseen.string, trust)
+    state = trained(records)._state
+    templates, counts = state.extractor.features.templates, plain_counts(state, records)
+    weights = np.zeros_like(state.weights.current)
+    weights[..., backoff.COLUMN_TERM], weights[..., backoff.ROLE_TERM] = 1, 0.5
+    _, scores = kernel_scores(state, unseen.string, weights)
     labels = range(OUTSIDE, scores.shape[1])
-    for t, contexts in enumerate(plain_contexts(templates, tokenize([unseen.string]))):
+    for t, features in enumerate(plain_features(templates, tokenize([unseen.string]))):
         for column in labels:
-            beliefs, expected = [], np.zeros(4)
-            for f, context in enumerate(contexts):
-                chance, lane_chances = beliefs[templates[f]["parent"]] if f else (0.1, np.full(4, 0.25))
-                own = np.array([counts[context, column, lane] for lane in range(4)])
-                seen = sum(counts[context, other, lane] for other in labels for lane in range(4))
-                ratios = (own + 0.25) / (lane_chances * own.sum() + 0.25)
-                beliefs.append(((own.sum() + chance) / (seen + 1), lane_chances * ratios))
+            smoothed, expected = [], np.zeros(4)
+            for f, feature in enumerate(features):
+                chance, role_chances = smoothed[templates[f]["parent"]] if f else (0.1, np.full(4, 0.25))
+                own = np.array([counts[feature, column, role] for role in range(4)])
+                seen = sum(counts[feature, other, role] for other in labels for role in range(4))
+                ratios = (own + 0.25) / (role_chances * own.sum() + 0.25)
+                smoothed.append(((own.sum() + chance) / (seen + 1), role_chances * ratios))
                 expected += math.log(1 + own.sum() / (chance + 1e-9)) + 0.5 * np.log(ratios)
             np.testing.assert_allclose(scores[t, column], expected, atol=0.01)
 
@@ -132,11 +134,11 @@ def test_scores_equal_the_back_off_formula():
 def test_a_snapshot_scores_as_the_counters_do():
     records = orders(400)
     model = trained(records[:380])
-    generation, index = model._generations[0], model.snapshot()._marker.scores
+    state, index = model._state, model.snapshot()._compiled.scores
     for record in records[380:]:
-        keys, expected = kernel_scores(generation, record.string, generation.trust.average)
-        block = new_block(index, *keys.shape)._replace(keys=keys)
-        add_rows(index, generation.contexts, block, len(expected))
+        keys, expected = kernel_scores(state, record.string, state.weights.average)
+        block = new_score_block(index, *keys.shape)._replace(keys=keys)
+        score_block(index, state.extractor.features, block, len(expected))
         scores = block.scores[:, : expected.shape[1]]
         np.testing.assert_allclose(scores, expected, atol=0.4)  # A snapshot drops cells that add little.
         assert np.abs(scores - expected).mean() < 0.03
@@ -147,10 +149,10 @@ def test_the_papers_estimates_by_hand():
     for symbols in ["AAB"] * 3 + ["ABB"]:
         model.learn(list(symbols), [(1, 3, "x")])
     snapshot = model.snapshot()
-    graph = snapshot._marker.graph
-    emission, rows = snapshot._emissions.matrix(word_keys(tokenize([["A", "B", "C"]]).word))
-    inside = graph.kinds[graph.kinds["opened"] == 1]["chain"].item()
-    emitted = emission[rows, seats_of(graph)[inside]] - graph.stay[inside]
+    graph = snapshot._compiled.graph
+    emission, rows = snapshot._emissions(tokenize([["A", "B", "C"]]))
+    inside = graph.kinds[graph.kinds["opened"] == 1]["first_state"].item()
+    emitted = emission[rows, packed_states(graph)[inside]] - graph.stay[inside]
     # Four visits give weight 1 - 1/2 to the frequencies (3/4, 1/4, 0), and the rest to 1/2 for two symbols.
     assert np.exp(emitted) == pytest.approx([0.625, 0.375, 0.25])
     assert np.exp(graph.leave[inside : inside + 2]) == pytest.approx([0.25, 0.75])
@@ -221,8 +223,8 @@ def test_counts_that_are_never_evicted_raise_a_cap_that_they_crowd():
 def test_a_retraction_that_would_take_a_count_below_zero_changes_nothing():
     first = orders(1)
     model = trained(first * 3 + orders(20, seed=1))
-    generation = model._generations[0]
-    table, (keys, _) = generation.table, kernel_scores(generation, first[0].string, generation.trust.now)
+    state = model._state
+    table, (keys, _) = state.table, kernel_scores(state, first[0].string, state.weights.current)
     row = table.rows[table.rows["key"] == keys[-1, 0]][0]
     table.cells["count"][row["start"] : row["start"] + row["size"]] = 0
     digest = model.counts_digest()
@@ -244,7 +246,7 @@ def test_the_latest_records_can_be_retracted_past_the_cap_and_stay_retracted(opt
         model.learn_batch(orders(300, seed=3))
 
 
-def test_a_retraction_that_the_next_generation_could_not_follow_is_refused():
+def test_a_retraction_that_the_next_learner_could_not_follow_is_refused():
     bad = [TrainingRecord(f"item {n}", [Span(0, 4, "wrong")]) for n in range(400)]
     model = trained(orders(500) + bad, max_counters=1000, window=1000)
     refused = model.learn_batch(retractions(bad))
@@ -253,7 +255,7 @@ def test_a_retraction_that_the_next_generation_could_not_follow_is_refused():
     assert (model.records, model.summary()["labels"]["wrong"]) == (400, 300)
 
 
-def test_a_copy_that_the_next_generation_may_have_lost_is_not_retracted_with_a_later_one():
+def test_a_copy_that_the_next_learner_may_have_lost_is_not_retracted_with_a_later_one():
     bad = [TrainingRecord("item", [Span(0, 4, "wrong")])]
     model = trained(orders(505) + bad + orders(120, seed=1) + bad, max_counters=1000, window=1000)
     assert [index for index, _ in model.learn_batch(retractions(bad * 2))] == [1]
@@ -263,7 +265,7 @@ def test_a_copy_that_the_next_generation_may_have_lost_is_not_retracted_with_a_l
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_no_context_outlives_its_parent_after_retractions_past_the_cap(seed):
+def test_no_feature_outlives_its_parent_after_retractions_past_the_cap(seed):
     rng, model = random.Random(seed), Model(max_counters=1000)
     words = ["".join(rng.choices("abcdefgh", k=4)) for _ in range([30, 150][seed % 2])]
     for _ in range(10):
@@ -272,7 +274,7 @@ def test_no_context_outlives_its_parent_after_retractions_past_the_cap(seed):
         ]
         for record in batch + retractions(batch[:60]):
             model.learn_batch([record])
-            rows = model._generations[0].table.rows
+            rows = model._state.table.rows
             assert np.isin(rows["parent"], rows["key"]).all()
 
 
@@ -293,14 +295,6 @@ def test_labels_that_look_alike_are_one_label():
     model = trained([twice, *records[1:], *retractions(records[:1])])
     assert model.summary()["labels"] == {"caf\xe9": 3}
     assert score([record.spans for record in records], [model.label("a b")] * 4)["f1"] == 1
-
-
-def test_a_stored_label_is_still_found_as_it_was_typed():
-    model = trained([TrainingRecord("a b", [Span(0, 1, "x")])])
-    model._generations[0].catalog.labels = {"x ": 0}
-    model = Model.from_bytes(model.to_bytes())
-    model.retract("a b", [(0, 1, "x ")])
-    assert model.records == 0
 
 
 def test_retracting_a_bad_batch_and_teaching_it_right_restores_accuracy():

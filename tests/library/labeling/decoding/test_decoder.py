@@ -3,16 +3,20 @@ import random
 import numpy as np
 import pytest
 
-from spanwatch.labeling.confidence.features import WITNESS, follow_path
-from spanwatch.labeling.decoding.backtrace import drop_repeats, trace, write_spans
-from spanwatch.labeling.decoding.forward_backward import new_sums, odds_of, sum_paths
+from spanwatch.labeling.confidence.features import PATH_TOKEN, describe_path
+from spanwatch.labeling.decoding.backtrace import backtrace, drop_repeats, write_spans
+from spanwatch.labeling.decoding.forward_backward import (
+    forward_backward,
+    new_forward_backward,
+    transitions_of,
+)
 from spanwatch.labeling.decoding.viterbi import Beam, advance, beam_for, new_search
-from spanwatch.labeling.structure.graph import FOLDED_KINDS, NESTINGS
-from spanwatch.labeling.structure.segments import Catalog, Kind
-from spanwatch.native.simd import MIDDLE
+from spanwatch.labeling.structure.graph import MAX_SPLIT_KINDS, NESTINGS
+from spanwatch.labeling.structure.roles import MIDDLE
+from spanwatch.labeling.structure.segments import Kind, KindCatalog
 from spanwatch.records import Span, TrainingRecord
 from spanwatch.text.tokens import tokenize
-from tests.library.labeling.graphs import cut, lanes, random_case, random_spans, tiny_case
+from tests.library.labeling.graphs import cut, random_case, random_spans, roles, tiny_case
 
 EXACT = Beam(np.inf, 1000, 0.0)
 
@@ -21,17 +25,15 @@ def decode(case, beam=EXACT, block=100):
     graph, length = case.graph, len(case.scores)
     search, spans = new_search(graph, length, beam, True), np.empty((3 * length, 3), np.int32)
     for at in range(0, length, block):
-        advance(
-            graph, search, beam, at, case.scores[at : at + block], case.seated_emission, case.symbols[at:]
-        )
-    found = write_spans(graph, search, trace(graph, search, length), spans, 0)
+        advance(graph, search, beam, at, case.scores[at : at + block], case.emissions)
+    found = write_spans(graph, search, backtrace(graph, search, length), spans)
     return search, list(map(tuple, spans[:found].tolist()))
 
 
 def posteriors(case, beam=EXACT):
-    (search, _), odds, length = decode(case, beam), odds_of(case.graph), len(case.scores)
-    sums, found = new_sums(odds, search), np.zeros((length, len(case.kinds), 4))
-    sum_paths(case.graph, odds, search, sums, length, case.seated_emission, case.symbols)
+    (search, _), odds, length = decode(case, beam), transitions_of(case.graph), len(case.scores)
+    sums, found = new_forward_backward(odds, search), np.zeros((length, len(case.kinds), 4))
+    forward_backward(case.graph, odds, search, sums, length, case.emissions)
     for t in range(length):
         for entry in range(search.first[t], search.first[t + 1]):
             found[t, search.entries[entry]["kind"]] = sums.posterior[entry]
@@ -43,7 +45,7 @@ def test_the_decoder_finds_a_best_marking(seed):
     case, bonus = tiny_case(seed), [0.0, 1.5, -1.0][seed // 2 % 3]
     best = max(case.score(spans, bonus) for spans in case.all_markings())
     for block in (100, 2):
-        _, spans = decode(case, EXACT._replace(bonus=bonus), block)
+        _, spans = decode(case, EXACT._replace(span_bonus=bonus), block)
         assert case.score(spans, bonus) == pytest.approx(best, abs=1e-3)
 
 
@@ -57,11 +59,11 @@ def test_large_graphs_and_long_strings_match_a_plain_viterbi(seed):
 
 
 @pytest.mark.parametrize("seed", range(36))
-def test_a_folded_graph_matches_a_plain_viterbi_whatever_the_beam(seed):
+def test_split_chains_match_a_plain_viterbi_whatever_the_beam(seed):
     """Chains of odd and even lengths, with segments that cross the fold and that loop."""
     case = random_case(seed, "a", 1, 150, 30, [2, 3, 6, 11, 40, 200][seed // 6])
     case.scores[:, NESTINGS:, MIDDLE] += seed % 4
-    assert len(case.graph.kinds) <= FOLDED_KINDS
+    assert len(case.graph.kinds) <= MAX_SPLIT_KINDS
     _, spans = decode(case, Beam(0.0, 1, 0.0), block=7)
     assert case.score(spans) == pytest.approx(case.plain_viterbi(), abs=0.01)
 
@@ -94,10 +96,10 @@ def test_posteriors_equal_sums_over_all_markings(seed):
     for spans, share in zip(every, weights / weights.sum(), strict=True):
         if share:
             path = [
-                (case.kinds.index(kind), lane) for kind, size in cut(spans, length) for lane in lanes(size)
+                (case.kinds.index(kind), role) for kind, size in cut(spans, length) for role in roles(size)
             ]
-            for t, (kind, lane) in enumerate(path):
-                expected[t, kind, lane] += share
+            for t, (kind, role) in enumerate(path):
+                expected[t, kind, role] += share
 
     np.testing.assert_allclose(posteriors(case), expected, atol=1e-4)
 
@@ -105,20 +107,20 @@ def test_posteriors_equal_sums_over_all_markings(seed):
 @pytest.mark.parametrize("seed", range(30))
 def test_the_chances_of_a_found_span_s_edges_equal_sums_over_all_markings(seed):
     case = tiny_case(seed)
-    (search, found), odds, length = decode(case), odds_of(case.graph), len(case.scores)
-    sums, witnesses, every = new_sums(odds, search), np.zeros(length, WITNESS), case.all_markings()
-    sum_paths(case.graph, odds, search, sums, length, case.seated_emission, case.symbols)
-    follow_path(case.graph, search, sums, trace(case.graph, search, length), witnesses)
+    (search, found), odds, length = decode(case), transitions_of(case.graph), len(case.scores)
+    sums, path, every = new_forward_backward(odds, search), np.zeros(length, PATH_TOKEN), case.all_markings()
+    forward_backward(case.graph, odds, search, sums, length, case.emissions)
+    describe_path(case.graph, search, sums, backtrace(case.graph, search, length), path)
     weights = np.exp([case.score(spans) for spans in every])
-    assert witnesses["lane"].tolist() == [lane for _, size in cut(found, length) for lane in lanes(size)]
+    assert path["role"].tolist() == [role for _, size in cut(found, length) for role in roles(size)]
     for start, end, _ in found:
         opens = [any(start == a for a, *_ in spans) for spans in every]
         closes = [
             any(end in span[:2] for span in spans) and any(a < end <= b for a, b, _ in spans)
             for spans in every
         ]
-        assert witnesses[start]["opening"] == pytest.approx(np.average(opens, weights=weights), abs=1e-4)
-        assert witnesses[end - 1]["closing"] == pytest.approx(np.average(closes, weights=weights), abs=1e-4)
+        assert path[start]["opening"] == pytest.approx(np.average(opens, weights=weights), abs=1e-4)
+        assert path[end - 1]["closing"] == pytest.approx(np.average(closes, weights=weights), abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(18))
@@ -133,18 +135,19 @@ def test_posteriors_over_long_chains_match_a_plain_forward_backward(seed):
 def test_posteriors_stay_in_range_under_wild_scores(seed, beam):
     case = random_case(seed, *[("abc", 2), ("a", 1)][seed // 6], 300, 40, 90)
     chances = posteriors(case._replace(scores=case.scores * [10, 100, 1e4][seed % 3]), beam)
-    assert np.abs(chances).max() < 1.1
+    assert -0.01 < chances.min() <= chances.max() < 1.01
+    np.testing.assert_allclose(chances.sum((1, 2)), 1, atol=0.01)
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_posteriors_add_up_when_the_scores_come_to_favor_paths_that_the_beam_drops(seed):
-    """Learning changes the scores after the search, and its slopes must add up to zero."""
+    """Learning changes the scores after the search, and its gradient must add up to zero."""
     case = random_case(seed, "ab", 3, 200, 40, 12)
-    (search, _), odds = decode(case, Beam(9.0, 8, 0.0)), odds_of(case.graph)
+    (search, _), odds = decode(case, Beam(9.0, 8, 0.0)), transitions_of(case.graph)
     kinds = search.entries["kind"][: search.first[-1]]
-    search.lanes[: len(kinds)] += np.random.default_rng(seed).normal(0, 8, (len(case.kinds), 1))[kinds]
-    sums = new_sums(odds, search)
-    sum_paths(case.graph, odds, search, sums, 200, case.seated_emission, case.symbols)
+    search.entry_scores[: len(kinds)] += np.random.default_rng(seed).normal(0, 8, (len(case.kinds), 1))[kinds]
+    sums = new_forward_backward(odds, search)
+    forward_backward(case.graph, odds, search, sums, 200, case.emissions)
     np.testing.assert_allclose(
         np.add.reduceat(sums.posterior[: search.first[-1]].sum(1), search.first[:-1]), 1, atol=0.01
     )
@@ -163,15 +166,15 @@ def test_a_long_string_keeps_fewer_kinds():
 
 @pytest.mark.parametrize("seed", range(30))
 def test_segments_match_a_plain_cut(seed):
-    rng, catalog = random.Random(seed), Catalog()
+    rng, catalog = random.Random(seed), KindCatalog()
     cases = [(size, random_spans(rng, 0, size, "abc", 4)) for size in (rng.randint(0, 9) for _ in range(8))]
     records = [TrainingRecord(["x"] * size, [Span(*span) for span in spans]) for size, spans in cases]
-    _, segments, refused = catalog.cut(records, tokenize([record.string for record in records]))
+    alignment, segments = catalog.cut(records, tokenize([record.string for record in records]))
     names = [*catalog.labels, -1]
     kinds = [
         Kind(tuple(names[n] for n in stack), opened, names[closed]) for stack, opened, closed in catalog.kinds
     ]
-    assert not refused
+    assert not alignment.refused
     for r, (size, spans) in enumerate(cases):
         own = range(segments.first[r], segments.first[r + 1])
         assert [(kinds[segments.kind[s]], segments.length[s]) for s in own] == cut(spans, size)

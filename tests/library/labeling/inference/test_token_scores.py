@@ -4,27 +4,28 @@ import numba
 import numpy as np
 import pytest
 
-from spanwatch.labeling.features.feature_templates import compile_contexts
-from spanwatch.labeling.inference.token_scores import add_rows, new_block
-from spanwatch.labeling.inference.weights import Weights, index_rows
-from spanwatch.native.perfect_hash import find_places, place_of
+from spanwatch.labeling.counts.backoff import FeatureScores
+from spanwatch.labeling.features.feature_templates import compile_features
+from spanwatch.labeling.inference.score_index import index_scores
+from spanwatch.labeling.inference.token_scores import new_score_block, score_block
+from spanwatch.native.perfect_hash import build_perfect_hash, slot_of
 
-PATHS = "suffix", "suffix word", "word@1", "opening", "outline", "outline outline@-1"
-CONTEXTS = compile_contexts(dict.fromkeys(PATHS, (0.0, 1.0)))
-TEMPLATES, TOKENS = len(CONTEXTS.templates), 50
+NAMES = "suffix", "suffix word", "word@1", "opening", "outline", "outline outline@-1"
+FEATURES = compile_features(dict.fromkeys(NAMES, (0.0, 1.0)))
+TEMPLATES, TOKENS = len(FEATURES.templates), 50
 
 
 @numba.njit
-def places_of(places, keys):
-    return [place_of(places, key) for key in keys]
+def slots_of(table, keys):
+    return [slot_of(table, key) for key in keys]
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 7, 300, 50_000])
 @pytest.mark.parametrize("step", [1, 1 << 7, 1 << 44, 0x2545F4914F6CDD1D])
-def test_every_key_has_a_place_of_its_own(count, step):
+def test_every_key_has_a_slot_of_its_own(count, step):
     keys = np.arange(count, dtype=np.uint64) * np.uint64(step)
-    places = find_places(keys)
-    assert len({place for place in places_of(places, keys) if place < places.size}) == count
+    table = build_perfect_hash(keys)
+    assert len({slot for slot in slots_of(table, keys) if slot < table.size}) == count
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -44,8 +45,8 @@ def test_scores_are_the_sums_of_their_rows(seed):
             draws.uniform(0.9, 1, (size, 4)) * scale * (-1) ** (seed // 2),
         )
     own, weights = zip(*rows.values(), strict=True)
-    index = index_rows(
-        Weights(
+    index = index_scores(
+        FeatureScores(
             np.array(list(rows)),
             np.int32([*map(len, own)]),
             np.int32(np.concatenate(own)),
@@ -58,9 +59,9 @@ def test_scores_are_the_sums_of_their_rows(seed):
         if key in rows:
             expected[t, rows[key][0]] += rows[key][1]
 
-    block = new_block(index, TEMPLATES, TOKENS)._replace(keys=keys)
+    block = new_score_block(index, TEMPLATES, TOKENS)._replace(keys=keys)
     for tokens in (7, 20, 3, TOKENS, TOKENS):  # Sums are remembered, and forgotten when there is no room.
-        assert add_rows(index, CONTEXTS, block, tokens) == sum(key not in rows for key in keys[2, :tokens])
+        assert score_block(index, FEATURES, block, tokens) == sum(key not in rows for key in keys[2, :tokens])
         np.testing.assert_allclose(
             block.scores[:tokens, :columns], expected[:tokens], atol=max(scale, 1) / 2000
         )

@@ -1,0 +1,17 @@
+"""A token's role says where in its segment it stands: the B, I, L and U of BILU tagging.
+
+Counts, corrections, scores and posteriors all come as four numbers, one for each role: one SIMD vector.
+"""
+
+from spanwatch.native.jit import kernel
+
+FIRST, MIDDLE, LAST, ONLY, ROLES = range(5)
+
+
+@kernel(inline=True)
+def role_of(position: int, length: int) -> int:
+    if length == 1:
+        return ONLY
+    if position == 0:
+        return FIRST
+    return LAST if position == length - 1 else MIDDLE
