@@ -4,7 +4,6 @@ import io
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -139,7 +138,7 @@ class LogParser:
         """
         if not isinstance(example.string, str):
             raise BadRecord("wrong_type", "an example of a log line needs a text, and the record has symbols")
-        [shape], lines, _ = find_shapes([example.string])
+        [shape], _, lines, _ = find_shapes([example.string])
         layout = read_layout(shape)
         if layout.stand_in:
             raise BadRecord("bad_span", "the fields of an access log have their names already")
@@ -164,24 +163,21 @@ class LogParser:
             if self._push():
                 return
 
-    def _parse_batch(self, entries: list[str]) -> bytes:
-        shapes, lines, has_more_lines = find_shapes(entries)
-        numbers = dict(zip(dict.fromkeys(shapes), count(), strict=False))
-        of_line = np.fromiter(map(numbers.__getitem__, shapes), np.int64, len(shapes))
-        plans = self._learn(numbers, np.bincount(of_line).tolist())
+    def _parse_batch(self, entries: list[str]) -> memoryview:
+        shapes, of_line, lines, has_more_lines = find_shapes(entries)
+        plans = self._learn(shapes, np.bincount(of_line).tolist())
         self._add_replaces(plans, of_line)
         if has_more_lines:
             _add_exceptions(entries, plans, of_line)
         arrays = packed(plans, of_line)
         return write_records(lines, arrays, self._times.read(entries, lines, arrays))
 
-    def _learn(self, shapes: Iterable[str], counts: Sequence[int]) -> list[Plan]:
+    def _learn(self, shapes: Sequence[str], counts: Sequence[int]) -> list[Plan]:
         """No record is written with a template that the shared store has not taken."""
         while True:
             self._pull()
             plans = self._planner.plans(shapes)
-            for plan, lines in zip(plans, counts, strict=True):
-                self._miner.note_seen(plan.template, lines)
+            self._miner.note_seen([plan.template for plan in plans], counts)
             if self._push():
                 return plans
 
@@ -199,9 +195,9 @@ class LogParser:
 
     def _add_replaces(self, plans: list[Plan], of_line: np.ndarray) -> None:
         """The first line of a template after a merge lists the ids that ended."""
-        for number, plan in enumerate(plans[:]):
+        for number, plan in [each for each in enumerate(plans) if each[1].template.replaces]:
             template = plan.template
-            if template.replaces and template.replaces[-1] not in self._announced.get(template.id, ()):
+            if template.replaces[-1] not in self._announced.get(template.id, ()):
                 announced = self._announced.get(template.id, ())
                 self._announced[template.id] = set(template.replaces)
                 plans.append(

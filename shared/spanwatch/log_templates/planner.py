@@ -1,7 +1,7 @@
 """From a shape to its plan, through two caches: of whole shapes, and of their messages."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from spanwatch.log_templates.lines.layout import Layout, Value
 from spanwatch.log_templates.lines.reading import read_layout
@@ -37,36 +37,36 @@ class Planner:
     def forget(self) -> None:
         self._plans, self._matches, self._cached_characters = {}, {}, 0
 
-    def plans(self, shapes: Iterable[str]) -> list[Plan]:
+    def plans(self, shapes: Sequence[str]) -> list[Plan]:
         """A plan for each of these different shapes. All of them are learned before the first is planned."""
         if self._cached_characters > _MAX_CACHED_CHARACTERS:
             self.forget()
-        layouts: dict[str, Layout] = {}
-        learned: dict[_MessageKey, tuple[Message, Template, int]] = {}
-        for shape in shapes:
-            plan = self._plans.get(shape)
-            if plan is None or not plan.is_current:
-                layout = layouts[shape] = read_layout(shape)
-                key = _message_key(shape, layout)
-                if key not in learned and not self._cached_match(key) and not self._frozen:
-                    message = tokenize(key.shape, key.is_escaped)
-                    template = self._miner.learn(message, key.level)
-                    learned[key] = message, template, template.revision
-
-        for key, (message, template, revision) in learned.items():
-            self._match(key, message, template if template.revision == revision else None)
-        return [self._plan(shape, layouts.get(shape)) for shape in shapes]
-
-    def _plan(self, shape: str, layout: Layout | None) -> Plan:
-        plan = self._plans.get(shape)
-        if plan is None or not plan.is_current:
-            layout = layout or read_layout(shape)
+        plans: list[Any] = list(map(self._plans.get, shapes))
+        layouts = {index: read_layout(shapes[index]) for index in _outdated(plans)}
+        if not layouts:
+            return plans
+        if not self._frozen:
+            self._learn(_message_key(shapes[index], layout) for index, layout in layouts.items())
+        for index in _outdated(plans):  # Learning may have changed the templates of others.
+            shape = shapes[index]
+            layout = layouts.get(index) or read_layout(shape)
             key = _message_key(shape, layout)
             match = self._cached_match(key) or self._match(key, tokenize(key.shape, key.is_escaped))
             slots = [] if layout.stand_in else match.slots
-            plan = self._plans[shape] = make_plan(layout, match.template, match.members, slots)
+            plan = make_plan(layout, match.template, match.revision, match.members, slots)
+            plans[index] = self._plans[shape] = plan
             self._cached_characters += len(shape) + 100
-        return plan
+        return plans
+
+    def _learn(self, keys: Iterable[_MessageKey]) -> None:
+        learned: dict[_MessageKey, tuple[Message, Template, int]] = {}
+        for key in keys:
+            if key not in learned and not self._cached_match(key):
+                message = tokenize(key.shape, key.is_escaped)
+                template = self._miner.learn(message, key.level)
+                learned[key] = message, template, template.revision
+        for key, (message, template, revision) in learned.items():
+            self._match(key, message, template if template.revision == revision else None)
 
     def _cached_match(self, key: _MessageKey) -> _Match | None:
         match = self._matches.get(key)
@@ -90,3 +90,7 @@ def _message_key(shape: str, layout: Layout) -> _MessageKey:
     return _MessageKey(
         layout.stand_in or shape[layout.message.start : layout.message.end], layout.is_escaped, layout.level
     )
+
+
+def _outdated(plans: Sequence[Plan | None]) -> list[int]:
+    return [index for index, plan in enumerate(plans) if not plan or plan.revision != plan.template.revision]

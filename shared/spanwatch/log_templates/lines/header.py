@@ -1,6 +1,7 @@
 """Find the header of a plain line: its time, level and source, and where its message starts."""
 
 import re
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,9 +16,11 @@ _NUMBER, _EPOCH, _SYSLOG_TIME = PLACEHOLDER["number"], PLACEHOLDER["epoch"], PLA
 _DATETIME, _DATE, _CLOCK = PLACEHOLDER["datetime"], PLACEHOLDER["date"], PLACEHOLDER["time"]
 
 _BRACKETS = r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]"
-_MAY_BE_HEADER = re.compile(rf"[{_DATETIME}{_SYSLOG_TIME}{_DATE}{_CLOCK}{_EPOCH}\[]|[A-Z]{{3}}")
 # A bracketed group is one field, unless it holds the time and more.
 _FIELD = re.compile(rf"\[{_DATETIME}:?(?= )|{_BRACKETS}:?|(?:{_BRACKETS}|[^\s|])++")
+# A header has no two plain words in a row.
+_BEGINNING = re.compile(rf"[\s|]*+(?:(?>{_FIELD.pattern})[\s|]*+){{0,{_MAX_FIELDS}}}?[A-Za-z]++ [a-z]++ ")
+_INNER_HEADER = re.compile(rf"\[?[IWEF]?[{_DATETIME}{_SYSLOG_TIME}{_CLOCK}]|\[?(?:{'|'.join(LEVELS)})\b")
 _TIME = re.compile(
     rf"(?:\W*|[IWEF]|<\d+>1?)([{_DATETIME}{_SYSLOG_TIME}{_DATE}{_CLOCK}{_EPOCH}])(?:\W*|\s\w+\])"
 )
@@ -26,7 +29,7 @@ _PRIORITY = re.compile(r"<([0-9]{1,3})>")
 _LEVEL_WORD = re.compile(r"[\[<(]?\s*(?:\w+[:.])?([A-Za-z]+)(?:/[\w-]+)?\s*[\]>)]?[:,]?")
 _LEADING_LEVEL = re.compile(r"([A-Za-z]+):")
 _PYTHON_DEFAULT = re.compile(r"\s*(DEBUG|INFO|WARNING|ERROR|CRITICAL):([^\s:]+):")
-_REDIS = re.compile(rf"{_NUMBER}:[MSCX] {_DATETIME} ([-.*#]) ")
+_REDIS = re.compile(rf"{_NUMBER}:[MSCX] ({_DATETIME}) ([-.*#]) ")
 _RFC_5424 = re.compile(rf"<\d+>1 ({_DATETIME}) (\S+) (\S+) \S+ \S+ (?:-|(?:{_BRACKETS})+) ?")
 _NAME = re.compile(rf"[A-Za-z_{ANY_PLACEHOLDER}](?:[\w.$/@{ANY_PLACEHOLDER}-]|::)*")
 _SOURCE = re.compile(rf"{_NAME.pattern}(?:[\[(].*[\])]|(?::[\w<>{ANY_PLACEHOLDER}]+)+)?:?")
@@ -56,31 +59,46 @@ class _Field(NamedTuple):
 def read_header(shape: str, layout: Layout) -> None:
     """Move the start of the layout's message past a header, if it has one, and note what that says."""
     start, end = layout.message
-    end = min(end, start + _MAX_HEADER_LENGTH)
-    if not _MAY_BE_HEADER.search(shape, start, end):
+    if start and not _INNER_HEADER.match(shape, start, end):
         return
-    if match := _PYTHON_DEFAULT.match(shape, start, end):
-        layout.level, layout.stream, header_end = match[1], Range(*match.span(2)), match.end()
-    elif match := _REDIS.match(shape, start, end):
-        layout.time = Range(match.start(1) - 2, match.start(1) - 1)
-        layout.level, header_end = REDIS_SIGNS[match[1]], match.end()
-    elif match := _RFC_5424.match(shape, start, end):
-        layout.time, layout.stream, header_end = Range(*match.span(1)), Range(*match.span(3)), match.end()
+    beginning = _BEGINNING.match(shape, start, min(end, start + _MAX_HEADER_LENGTH))
+    header = _header(beginning[0] if beginning else shape[start:end][:_MAX_HEADER_LENGTH])
+    if header is None:
+        return
+    layout.message = Range(start + header.message.start, end)
+    layout.level = header.level or layout.level
+    if header.time and not layout.time:
+        layout.time = Range(start + header.time.start, start + header.time.end)
+    if header.stream:
+        layout.stream = Range(start + header.stream.start, start + header.stream.end)
+    layout.values += [Value(start + first, start + last, *rest) for first, last, *rest in header.values]
+
+
+@lru_cache(4096)
+def _header(shape: str) -> Layout | None:
+    """Of the beginning of a line, which many shapes share."""
+    layout = Layout(Range(0, len(shape)))
+    if match := _PYTHON_DEFAULT.match(shape):
+        layout.level, layout.stream, end = match[1], Range(*match.span(2)), match.end()
+    elif match := _REDIS.match(shape):
+        layout.time, layout.level, end = Range(*match.span(1)), REDIS_SIGNS[match[2]], match.end()
+    elif match := _RFC_5424.match(shape):
+        layout.time, layout.stream, end = Range(*match.span(1)), Range(*match.span(3)), match.end()
         layout.values.append(Value(*match.span(2), "host", "host"))
     else:
-        matches = islice(_FIELD.finditer(shape, start, end), _MAX_FIELDS)
-        fields = [_Field(match[0], *match.span()) for match in matches]
+        fields = [_Field(each[0], *each.span()) for each in islice(_FIELD.finditer(shape), _MAX_FIELDS)]
         count = _HeaderFields(shape, fields, layout).count()
         if not count:
-            return
-        header_end = fields[count].start if count < len(fields) else fields[-1].end
-    if not layout.level and (match := _PRIORITY.match(shape, start, end)):
-        layout.level = SYSLOG_SEVERITIES[int(match[1]) % 8]
+            return None
+        end = fields[count].start if count < len(fields) else fields[-1].end
 
-    layout.message = Range(header_end, layout.message.end)
-    if not layout.level and (match := _LEADING_LEVEL.match(shape, header_end, end)):
+    layout.message = Range(end, len(shape))
+    if not layout.level and (match := _PRIORITY.match(shape)):
+        layout.level = SYSLOG_SEVERITIES[int(match[1]) % 8]
+    if not layout.level and (match := _LEADING_LEVEL.match(shape, end)):
         layout.level = LEVELS.get(match[1].upper(), "")  # As in "sshd[7]: error: ...".
-    _add_values(shape, Range(start, header_end), layout)
+    _add_values(shape, Range(0, end), layout)
+    return layout
 
 
 class _HeaderFields:
@@ -102,7 +120,7 @@ class _HeaderFields:
             return 0
         after_pipes = self._piped(at)
         at = self._source(after_pipes) if self._level else self._program(after_pipes)
-        self._layout.level = self._level or self._layout.level
+        self._layout.level = self._level
         return at
 
     def _time(self) -> int:
@@ -121,7 +139,7 @@ class _HeaderFields:
                 break
         dated = [time for time in times if self._shape[time.start] not in (_DATE, _CLOCK)]
         if dated or (times and self._shape[times[0].start] == _DATE):
-            self._layout.time = self._layout.time or (dated or times)[0]
+            self._layout.time = (dated or times)[0]
         return at
 
     @staticmethod

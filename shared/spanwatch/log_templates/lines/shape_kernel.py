@@ -1,4 +1,4 @@
-"""The kernel that replaces each value of a line by its placeholder."""
+"""The kernels that replace each value of a line by its placeholder, and number the shapes that result."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ import numpy as np
 from spanwatch.native.jit import kernel
 
 _EQUALS, _QUOTE, _COLON, _SPACE, _BACKSLASH, _NEWLINE = b'=": \\\n'
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Lines(NamedTuple):
@@ -85,6 +86,46 @@ def fold_values(
                 shapes[size], origins[size], size = placeholder, start, size + np.uint64(1)
             at = end
     return int(np.int64(size))
+
+
+@kernel()
+def number_shapes(
+    shapes: np.ndarray, first: np.ndarray, table: np.ndarray, numbers: np.ndarray, distinct: np.ndarray
+) -> int:
+    """Number the shapes by their first appearance, so that Python sees each of them only once.
+
+    `shapes` is as `fold_values` wrote it. Fills `first` (int64[lines + 1]) with where each line's starts, and
+    `numbers` (int64[lines]). Copies each new shape to `distinct` (uint32[shapes]), and returns that length.
+    `table` (int64, all -1, a power of two above the lines) is for open addressing, and holds first lines.
+    """
+    at, size, count = np.uint64(0), 0, 0
+    first[0] = 0
+    for line in range(len(numbers)):
+        hash = np.uint64(0)
+        while shapes[at] != _NEWLINE:
+            hash, at = (hash << np.uint64(5)) + hash + shapes[at], at + np.uint64(1)
+        at += np.uint64(1)
+        first[line + 1] = at
+        shape = shapes[first[line] : first[line + 1]]
+        slot = np.int64(hash * _GOLDEN_RATIO >> np.uint64(32)) & (len(table) - 1)
+        while table[slot] >= 0 and not are_equal(shape, shapes[first[table[slot]] : first[table[slot] + 1]]):
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot] < 0:
+            table[slot], numbers[line], count = line, count, count + 1
+            for code in shape:
+                distinct[size], size = code, size + 1
+        numbers[line] = numbers[table[slot]]
+    return size
+
+
+@kernel(inline=True)
+def are_equal(a: np.ndarray, b: np.ndarray) -> bool:
+    if len(a) != len(b):
+        return False
+    difference = np.uint32(0)
+    for at in range(len(a)):
+        difference |= a[at] ^ b[at]
+    return difference == 0
 
 
 @kernel(inline=True)

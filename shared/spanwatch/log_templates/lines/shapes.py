@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.log_templates.lines.placeholders import LOG_KINDS, PLACEHOLDER, TYPE_OF
-from spanwatch.log_templates.lines.shape_kernel import Found, Lines, Rules, fold_values
+from spanwatch.log_templates.lines.shape_kernel import Found, Lines, Rules, fold_values, number_shapes
 from spanwatch.recognizers import Scanner
 from spanwatch.text.markup import blank_color_codes
 
@@ -25,7 +25,8 @@ _RULES = Rules(
 
 
 class Shapes(NamedTuple):
-    shapes: list[str]
+    distinct: list[str]  # In the order of their first lines.
+    of_line: np.ndarray  # int64[entries]; an index into those
     lines: Lines
     has_more_lines: bool  # Whether any entry has several lines.
 
@@ -35,7 +36,7 @@ def find_shapes(entries: Sequence[str]) -> Shapes:
     joined = _joined(entries)
     codes, first_code = _code_points(joined), _bounds(entries)
     scanned, bounds = codes, first_code
-    has_more_lines = np.count_nonzero(codes == ord("\n")) > len(entries)
+    has_more_lines = "\n" in "".join(entries)
     has_colors = "\x1b" in joined or ("#" in joined and "#033" in joined)
     if has_more_lines or has_colors or np.diff(bounds).max() > MAX_LINE_LENGTH:
         first_lines = [blank_color_codes(entry[:MAX_LINE_LENGTH].partition("\n")[0]) for entry in entries]
@@ -44,8 +45,11 @@ def find_shapes(entries: Sequence[str]) -> Shapes:
     found = Found(*_scanner().scan_codes(scanned, bounds))
     folded, origins = np.empty(len(scanned), np.uint32), np.empty(len(scanned), np.int32)
     size = fold_values(scanned, bounds, found, _RULES, folded, origins)
-    shapes = str(folded[: size - 1].data, "utf-32-le").split("\n")
-    return Shapes(shapes, Lines(codes, first_code, origins, _bounds(shapes)), has_more_lines)
+    first_origin, of_line = np.empty_like(bounds), np.empty(len(entries), np.int64)
+    table, distinct = np.full(2 << len(entries).bit_length(), -1), np.empty(size, np.uint32)
+    size = number_shapes(folded, first_origin, table, of_line, distinct)
+    shapes = str(distinct[: size - 1].data, "utf-32-le").split("\n")
+    return Shapes(shapes, of_line, Lines(codes, first_code, origins, first_origin), has_more_lines)
 
 
 @cache
@@ -59,7 +63,9 @@ def _joined(lines: Sequence[str]) -> str:
 
 def _code_points(text: str) -> np.ndarray:
     """Half of a surrogate pair, which no JSON reader need accept, becomes `?`."""
-    return np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32)
+    if text.isascii():  # Three times as quick.
+        return np.frombuffer(text.encode(), np.uint8).astype(np.uint32)
+    return np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32).copy()
 
 
 def _bounds(lines: Sequence[str]) -> np.ndarray:

@@ -84,12 +84,14 @@ class Miner:
         self._remember(template, [_hash(message.signature)])
         self._absorb_covered(template)
 
-    def note_seen(self, template: Template, lines: int) -> None:
+    def note_seen(self, templates: Sequence[Template], counts: Sequence[int]) -> None:
         """`last_seen` is coarse, so that a template in steady use seldom counts as changed."""
-        template.count += lines
-        if self._clock - template.last_seen > self.max_templates // 8:
-            template.last_seen = self._clock
-            self.changed.add(template.id)
+        long_ago = self._clock - self.max_templates // 8
+        for template, lines in zip(templates, counts, strict=True):
+            template.count += lines
+            if template.last_seen < long_ago:
+                template.last_seen = self._clock
+                self.changed.add(template.id)
 
     def put(self, template: Template) -> None:
         self.templates[template.id] = template
@@ -111,13 +113,14 @@ class Miner:
                 del self._by_signature[signature]
 
     def _comparisons(self, tokens: Sequence[Token], level: str) -> list[Comparison]:
-        """With the likeliest templates."""
-        found = (
-            compare(template, tokens)
-            for template in self._candidates(tokens)
-            if _may_share_level(template, level)
-        )
-        return [comparison for comparison in found if comparison]
+        """With the likeliest templates in turn, until one fits as it is."""
+        comparisons = []
+        for template in self._candidates(tokens):
+            if _may_share_level(template, level) and (comparison := compare(template, tokens)):
+                comparisons.append(comparison)
+                if not comparison.to_widen and not comparison.doubtful:
+                    break
+        return comparisons
 
     def _candidates(self, tokens: Sequence[Token]) -> Iterable[Template]:
         """Templates that share half of their words, or of the message's, found through its rarest words."""
@@ -134,8 +137,8 @@ class Miner:
             own = self._words[id]
             shared = len(words & own)
             if 2 * shared >= max(len(own), len(words)) or shared == len(own):
-                scored.append((2 * shared - len(own), -template.created, id))
-        return [visited[id] for _, _, id in nlargest(_MAX_CANDIDATES, scored)]
+                scored.append((2 * shared - len(own), template.is_taught, -template.created, id))
+        return [visited[id] for *_, id in nlargest(_MAX_CANDIDATES, scored)]
 
     def _open_slot(self, tokens: Sequence[Token], comparisons: list[Comparison]) -> Template | None:
         """If enough templates differ from the message in the same plain words, merge them into the oldest."""

@@ -25,6 +25,8 @@ def compare(template: Template, message: Sequence[Token]) -> Comparison | None:
     alignment = align(template.tokens, message)
     to_widen, doubtful = [], None
     for gap in alignment.gaps:
+        if _is_one_value(template.tokens, gap.start, gap.end) and _is_one_value(message, *gap[2:]):
+            continue
         ours, theirs = (
             _Side(template.tokens, gap.start, gap.end),
             _Side(message, gap.message_start, gap.message_end),
@@ -116,6 +118,10 @@ class _Side:
             return False
         is_joined = all(" " not in token.separator for token in self.tokens[1:])
         return is_joined or self.tokens[-1].word in TIME_UNITS
+
+
+def _is_one_value(tokens: Sequence[Token], start: int, end: int) -> bool:
+    return start + 1 == end and not tokens[start].word
 
 
 def _fits_slot(ours: _Side, theirs: _Side, is_taught: bool) -> bool:

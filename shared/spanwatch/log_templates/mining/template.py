@@ -64,6 +64,8 @@ def align(template: Sequence[Token], message: Sequence[Token]) -> Alignment:
 
 def _common_words(a: list[str], b: list[str]) -> list[tuple[int, int]]:
     """Pairs of indexes. Only what lies between the common prefix and suffix needs the quadratic table."""
+    if a == b:
+        return [(i, i) for i in range(len(a))]
     shorter = min(len(a), len(b))
     prefix = suffix = 0
     while prefix < shorter and a[prefix] == b[prefix]:
@@ -73,6 +75,10 @@ def _common_words(a: list[str], b: list[str]) -> list[tuple[int, int]]:
     in_both = set(a[prefix : len(a) - suffix]).intersection(b[prefix : len(b) - suffix])
     rows = [i for i in range(prefix, len(a) - suffix) if a[i] in in_both]
     columns = [j for j in range(prefix, len(b) - suffix) if b[j] in in_both]
+    pairs = [(i, i) for i in range(prefix)]
+    last_pairs = [(len(a) - back, len(b) - back) for back in range(suffix, 0, -1)]
+    if [a[i] for i in rows] == [b[j] for j in columns]:
+        return [*pairs, *zip(rows, columns, strict=True), *last_pairs]
 
     # longest[r][c] is for the rows from r on and the columns from c on.
     longest = [[0] * (len(columns) + 1) for _ in range(len(rows) + 1)]
@@ -81,7 +87,6 @@ def _common_words(a: list[str], b: list[str]) -> list[tuple[int, int]]:
         for c in reversed(range(len(columns))):
             row[c] = below[c + 1] + 1 if word == b[columns[c]] else max(below[c], row[c + 1])
 
-    pairs = [(i, i) for i in range(prefix)]
     r = c = 0
     while r < len(rows) and c < len(columns):
         if a[rows[r]] == b[columns[c]]:
@@ -91,4 +96,4 @@ def _common_words(a: list[str], b: list[str]) -> list[tuple[int, int]]:
             r += 1
         else:
             c += 1
-    return pairs + [(len(a) - back, len(b) - back) for back in range(suffix, 0, -1)]
+    return pairs + last_pairs

@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,7 +10,16 @@ import numpy as np
 
 from spanwatch.log_templates.lines.layout import Layout, Value
 from spanwatch.log_templates.mining.template import Template
-from spanwatch.log_templates.output.writer import DURATION, NO_NUMBER, NUMBER, SIZE, Plans
+from spanwatch.log_templates.output.writer import (
+    DURATION,
+    FIRST_SPAN_ROW,
+    HEAD_PIECE,
+    NO_NUMBER,
+    NUMBER,
+    SIZE,
+    TAIL_PIECE,
+    Plans,
+)
 from spanwatch.text.json_writing import pieces_of
 
 MAX_SPANS = 500  # Of one record.
@@ -27,23 +35,28 @@ class Plan(NamedTuple):
     template: Template
     revision: int  # The template's, when the plan was made.
     rows: bytes
-    pieces: tuple[bytes, ...]
-
-    @property
-    def is_current(self) -> bool:
-        return self.revision == self.template.revision
+    pieces: bytes
+    sizes: bytes  # int32; of each piece
 
     def with_members(self, members: dict[str, Any]) -> "Plan":
         """A plan that writes these members too."""
-        head, *rest = self.pieces
-        return self._replace(pieces=(_encode(members)[1:-1] + b"," + head, *rest))
+        return self._with_insert(HEAD_PIECE, _encode(members)[1:-1] + b",")
 
     def with_last_span(self, span: dict[str, Any]) -> "Plan":
-        head, tail, *labels = self.pieces
-        return self._replace(pieces=(head, (b"," if labels else b"") + _encode(span) + tail, *labels))
+        has_spans = len(array("i", self.sizes)) > FIRST_SPAN_ROW
+        return self._with_insert(TAIL_PIECE, (b"," if has_spans else b"") + _encode(span))
+
+    def _with_insert(self, piece: int, added: bytes) -> "Plan":
+        """A plan with these bytes at the start of that piece."""
+        sizes = array("i", self.sizes)
+        at = sum(sizes[:piece])
+        sizes[piece] += len(added)
+        return self._replace(pieces=self.pieces[:at] + added + self.pieces[at:], sizes=sizes.tobytes())
 
 
-def make_plan(layout: Layout, template: Template, members: bytes, slots: Sequence[Value]) -> Plan:
+def make_plan(
+    layout: Layout, template: Template, revision: int, members: bytes, slots: Sequence[Value]
+) -> Plan:
     """`members` are the template's, as JSON with a comma after each. Slots count from the message."""
     offset = layout.message.start
     values = [(start + offset, end + offset, label, type) for start, end, label, type in slots]
@@ -55,7 +68,8 @@ def make_plan(layout: Layout, template: Template, members: bytes, slots: Sequenc
     for start, end, label, type in values[:MAX_SPANS]:
         rows.extend((start, end, _NUMBER_TYPES.get(type, NO_NUMBER)))
         pieces.append(_label_piece(label, type))
-    return Plan(template, template.revision, rows.tobytes(), tuple(pieces))
+    sizes = array("i", map(len, pieces))
+    return Plan(template, revision, rows.tobytes(), b"".join(pieces), sizes.tobytes())
 
 
 def template_members(template: Template, is_unmatched: bool) -> bytes:
@@ -64,12 +78,11 @@ def template_members(template: Template, is_unmatched: bool) -> bytes:
 
 
 def packed(plans: Sequence[Plan], of_line: np.ndarray) -> Plans:
-    first_row = np.zeros(len(plans) + 1, np.int64)
-    np.cumsum([len(plan.pieces) for plan in plans], out=first_row[1:])
-    rows = np.frombuffer(b"".join([plan.rows for plan in plans]), np.int32).reshape(-1, 3)
-    return Plans(
-        of_line, first_row, rows, pieces_of(list(chain.from_iterable([plan.pieces for plan in plans])))
-    )
+    _, _, rows, pieces, sizes = zip(*plans, strict=True)
+    first_row = np.cumsum([0, *map(len, sizes)]) // np.int32().itemsize
+    first_byte = np.cumsum(np.frombuffer(b"".join([bytes(4), *sizes]), np.int32), dtype=np.uint64)
+    all_pieces = pieces_of([b"".join(pieces)])._replace(first=first_byte)
+    return Plans(of_line, first_row, np.frombuffer(b"".join(rows), np.int32).reshape(-1, 3), all_pieces)
 
 
 @lru_cache(4096)

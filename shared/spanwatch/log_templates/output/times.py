@@ -40,8 +40,10 @@ class LineTimes:
         in_shape = plans.rows[plans.first_row[plans.of_line] + TIME_ROW, :2]
         timed = np.flatnonzero(in_shape[:, 1])
         in_entry = lines.origins[lines.first_origin[timed, None] + in_shape[timed]]
-        past_hour, is_new = np.empty(len(timed), np.int64), np.empty(len(timed), np.bool_)
-        read_clocks(lines.codes, lines.first_code[timed, None] + in_entry, past_hour, is_new)
+        offsets, is_new = np.empty(len(timed), np.int64), np.empty(len(timed), np.bool_)
+        read_clocks(
+            lines.codes, lines.first_code[timed, None] + in_entry, not self._time_format, offsets, is_new
+        )
 
         new = zip(timed[is_new].tolist(), in_entry[is_new].tolist(), strict=True)
         spellings = [
@@ -50,9 +52,9 @@ class LineTimes:
         ]
         seconds = self._read_all(spellings)
         run = np.cumsum(is_new) - 1
-        hours = np.rint(np.nan_to_num(seconds) * 1e6).astype(np.int64) - past_hour[is_new]
+        starts = np.rint(np.nan_to_num(seconds) * 1e6).astype(np.int64) - offsets[is_new]
         moments = np.full(len(entries), _NO_TIME)
-        moments[timed] = np.where(np.isnan(seconds)[run], _NO_TIME, hours[run] + past_hour)
+        moments[timed] = np.where(np.isnan(seconds)[run], _NO_TIME, starts[run] + offsets)
         if self._in_order:
             moments = self._filled(moments, has_own=in_shape[:, 1] > 0)
         return _as_times(moments)

@@ -10,7 +10,7 @@ from spanwatch.text.json_writing import Pieces, pieces_of, put_number, put_piece
 
 NO_NUMBER, NUMBER, DURATION, SIZE = range(4)
 TIME_ROW, STREAM_ROW, FIRST_SPAN_ROW = range(3)
-_HEAD_PIECE, _TAIL_PIECE = range(2)
+HEAD_PIECE, TAIL_PIECE = range(2)
 
 _SYNTAX = pieces_of(
     [b'"time":"', b'Z",', b'"stream":"', b'",', b'","spans":[', b'{"start":', b',"end":', b',"value":']
@@ -38,11 +38,11 @@ class Times(NamedTuple):
     microseconds: np.ndarray  # int64[lines]; since midnight
 
 
-def write_records(lines: Lines, plans: Plans, times: Times) -> bytes:
+def write_records(lines: Lines, plans: Plans, times: Times) -> memoryview:
     plan_bytes = np.diff(plans.pieces.first[plans.first_row]).astype(np.int64) + 96 * np.diff(plans.first_row)
     # A character is written at most three times: in the text, the stream and a span.
     out = np.empty(3 * 6 * len(lines.codes) + int(plan_bytes[plans.of_line].sum()), np.uint8)
-    return out[: _write(out, _SYNTAX, lines, plans, times)].tobytes()
+    return out[: _write(out, _SYNTAX, lines, plans, times)].data
 
 
 @kernel()
@@ -61,7 +61,7 @@ def _write(out: np.ndarray, syntax: Pieces, lines: Lines, plans: Plans, times: T
         if start < end:
             n = put_text(out, put_piece(out, n, syntax, _STREAM), text[start:end])
             n = put_piece(out, n, syntax, _STREAM_END)
-        n = put_text(out, put_piece(out, n, plans.pieces, first + _HEAD_PIECE), text)
+        n = put_text(out, put_piece(out, n, plans.pieces, first + HEAD_PIECE), text)
         n = put_piece(out, n, syntax, _SPANS)
 
         for row in range(first + FIRST_SPAN_ROW, last):
@@ -81,7 +81,7 @@ def _write(out: np.ndarray, syntax: Pieces, lines: Lines, plans: Plans, times: T
                 if after_value > after_key:
                     n = after_value
             n = _put_byte(out, n, _CLOSE)
-        n = put_piece(out, n, plans.pieces, first + _TAIL_PIECE)
+        n = put_piece(out, n, plans.pieces, first + TAIL_PIECE)
     return n
 
 
