@@ -39,7 +39,7 @@ _STATES = _words(
     " end open close enter exit enable disable add remove connect disconnect lock unlock login logout pause"
     " resume crash abort corrupt broken reset shutdown allow deny accept reject high low slow"
 )
-_STATE_ENDING = re.compile(r"[a-z]{3}(?:ed|ing)$|(?:exception|error)$")
+_STATE_ENDING = re.compile(r"^[^\d./]*[a-z]{3}(?:ed|ing)$|(?:exception|error)$")
 _ENUM = re.compile(r"(?:^|\.)[A-Z]+(?:_[A-Z]+)+$")
 
 

@@ -21,9 +21,8 @@ _FIELD = re.compile(rf"\[{_DATETIME}:?(?= )|{_BRACKETS}:?|(?:{_BRACKETS}|[^\s|])
 # A header has no two plain words in a row.
 _BEGINNING = re.compile(rf"[\s|]*+(?:(?>{_FIELD.pattern})[\s|]*+){{0,{_MAX_FIELDS}}}?[A-Za-z]++ [a-z]++ ")
 _INNER_HEADER = re.compile(rf"\[?[IWEF]?[{_DATETIME}{_SYSLOG_TIME}{_CLOCK}]|\[?(?:{'|'.join(LEVELS)})\b")
-_TIME = re.compile(
-    rf"(?:\W*|[IWEF]|<\d+>1?)([{_DATETIME}{_SYSLOG_TIME}{_DATE}{_CLOCK}{_EPOCH}])(?:\W*|\s\w+\])"
-)
+_MARKS = rf"[^\w{ANY_PLACEHOLDER}]*"
+_TIME = re.compile(rf"(?:{_MARKS}|[IWEF]|<\d+>)([{_DATETIME}{_SYSLOG_TIME}{_DATE}{_CLOCK}{_EPOCH}]){_MARKS}")
 _VALUE = re.compile(f"[{ANY_PLACEHOLDER}]")
 _PRIORITY = re.compile(r"<([0-9]{1,3})>")
 _LEVEL_WORD = re.compile(r"[\[<(]?\s*(?:\w+[:.])?([A-Za-z]+)(?:/[\w-]+)?\s*[\]>)]?[:,]?")

@@ -59,14 +59,14 @@ def _keys(names: tuple[str, ...]) -> str:
     return any_of(*(name.replace(".", r"\.") for name in names))
 
 
-_JOINER = r"[-./\\@$~+]"
+_JOINER = r"(?:[-+]{1,3}|[./\\@$~])"
 _REST = rf"\w*(?:{_JOINER}\w+)*"
 _HEAD = rf"(?:\w+{_JOINER})*"
 _ID = any_of(
     rf"\d{_REST}",  # 5f3a, 1/10
     rf"{_HEAD}\w+{any_of(_JOINER, '_', '_-')}\d{_REST}",  # worker-7, blk_-12
     rf"{_HEAD}\w*\d{any_of(r'[0-9][0-9]', r'[a-zA-Z]+[0-9]+[a-zA-Z]+[0-9]')}{_REST}",  # node123, x7k2p9
-    r"[a-z]+\d\d",  # web01
+    rf"[a-z]+\d\d(?:-\w+)*",  # web01
     r"[a-f]+\d+[a-f][a-f\d]+|[a-f]{2,}\d+[a-f]+\d*",  # Short hexadecimal.
     rf"{_HEAD}\w+@\w{_REST}",
 )

@@ -20,7 +20,7 @@ _MAX_WORD_LENGTH = 200
 _MAX_SEPARATOR_LENGTH = 60
 
 _TOKEN = re.compile(
-    rf"([^\w{ANY_PLACEHOLDER}]*+)([{ANY_PLACEHOLDER}]|\w++(?:(?:[-./\\@$~+]|'(?=t\b))\w++)*+)"
+    rf"([^\w{ANY_PLACEHOLDER}]*+)([{ANY_PLACEHOLDER}]|\w++(?:(?:[-+]{{1,3}}|[./\\@$~]|'(?=t\b))\w++)*+)"
 )
 _PACKAGE = re.compile(r"(?:com|org|net|io)\.\w+\.")
 _BLANKS = re.compile(r"\s+")

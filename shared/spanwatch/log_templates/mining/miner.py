@@ -165,6 +165,11 @@ class Miner:
 
     def _absorb_covered(self, template: Template) -> None:
         """Merge into a template the others whose lines it now matches."""
+        while self._absorb_candidates(template):
+            pass
+
+    def _absorb_candidates(self, template: Template) -> bool:
+        count = len(self.templates)
         for other in self._candidates(template.tokens):
             if other is template or other.is_taught or not _may_share_level(template, other.level):
                 continue
@@ -176,6 +181,7 @@ class Miner:
                 template.last_seen = max(template.last_seen, other.last_seen)
                 template.replaces = [*template.replaces, *other.replaces, other.id][-_MAX_REPLACED:]
                 self._remember(template, other.signatures)
+        return len(self.templates) < count
 
     def _remember(self, template: Template, signatures: list[int]) -> None:
         for signature in signatures:

@@ -9,8 +9,9 @@ from spanwatch.log_templates.lines.tokens import Token
 from spanwatch.log_templates.mining.template import Alignment, Gap, Template, align
 
 _NAME_LIKE = re.compile(r"\d|\w[./\\]\w")
+_FUNCTION_NAME = re.compile(r"[a-z]+[A-Z]|[A-Za-z]\w*\.[a-z]\w*$")
 _QUOTES = ("'", '"', "`", "‘", "“")
-_MAX_PLAIN_WORDS = 2
+_MAX_PLAIN_WORDS, _MAX_VALUES_BESIDE = 2, 6  # In a gap that may become a slot.
 
 
 class Comparison(NamedTuple):
@@ -95,8 +96,16 @@ class _Side:
         return any(token.word and after.separator.lstrip().startswith(("=", '":')) for token, after in pairs)
 
     @property
+    def names_function(self) -> bool:
+        """Whether it says where in a program the line was written: `onPause ...`, `Store.open() ...`."""
+        if self._start > 1 or not self.words or not _FUNCTION_NAME.match(self.tokens[0].word):
+            return False
+        after = self._whole[self._start + 1].separator if self._start + 1 < len(self._whole) else ""
+        return after.startswith((": ", "(")) or (self._start == 0 and "." not in self.words[0])
+
+    @property
     def tells_state(self) -> bool:
-        return self.has_key or any(map(tells_state, self.words))
+        return self.has_key or self.names_function or any(map(tells_state, self.words))
 
     @property
     def looks_variable(self) -> bool:
@@ -107,7 +116,9 @@ class _Side:
 
     @property
     def may_be_name(self) -> bool:
-        if not 0 < len(self.tokens) <= _MAX_PLAIN_WORDS or self.tells_state:
+        if len(self.words) > _MAX_PLAIN_WORDS or self.values > _MAX_VALUES_BESIDE:
+            return False
+        if not self.tokens or self.tells_state:
             return False
         return FUNCTION_WORDS.isdisjoint(self.words) and TIME_UNITS.isdisjoint(self.words)
 
@@ -129,12 +140,14 @@ def _fits_slot(ours: _Side, theirs: _Side, is_taught: bool) -> bool:
         return False
     if not theirs.words:
         return True
-    if len(theirs.words) > sum(slot.max_words for slot in ours.tokens):
-        return False
     if is_taught:
-        return True
+        return len(theirs.words) <= sum(slot.max_words for slot in ours.tokens)
+    if len(theirs.words) > max(slot.max_words for slot in ours.tokens):
+        return False
     is_surely_name = len(theirs.tokens) == 1 and (theirs.word_before in ROLES or theirs.is_quoted)
-    return is_surely_name or (not theirs.tells_state and theirs.values < ours.values)
+    # Beside a slot that a value fills, a word is prose, unless the slot has had both.
+    has_room = theirs.values < ours.values or ours.values > 1
+    return is_surely_name or (has_room and not theirs.tells_state)
 
 
 def _are_both_values(ours: _Side, theirs: _Side, alignment: Alignment) -> bool:
