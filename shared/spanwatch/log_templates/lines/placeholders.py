@@ -66,7 +66,7 @@ _ID = any_of(
     rf"\d{_REST}",  # 5f3a, 1/10
     rf"{_HEAD}\w+{any_of(_JOINER, '_', '_-')}\d{_REST}",  # worker-7, blk_-12
     rf"{_HEAD}\w*\d{any_of(r'[0-9][0-9]', r'[a-zA-Z]+[0-9]+[a-zA-Z]+[0-9]')}{_REST}",  # node123, x7k2p9
-    rf"[a-z]+\d\d(?:-\w+)*",  # web01
+    r"[a-z]+\d\d(?:-\w+)*",  # web01
     r"[a-f]+\d+[a-f][a-f\d]+|[a-f]{2,}\d+[a-f]+\d*",  # Short hexadecimal.
     rf"{_HEAD}\w+@\w{_REST}",
 )
