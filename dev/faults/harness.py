@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from functools import partial
 
 from dev import ROOT
-from dev.faults.load import FRAME, INPUTS, Load
+from dev.faults.load import FRAME, INPUTS, TEXT_FIELD, Load
 from dev.kafka_cluster import KafkaCluster
 from dev.rig import SERVICES, Rig
 from spanwatch.errors import BadModel, SpanwatchError
@@ -69,7 +69,8 @@ class Harness:
             self.add_worker(service)
 
     def add_worker(self, service: str, **settings: object) -> Worker:
-        worker = self.rig.worker(service, SETTINGS | {"from": self._start} | settings)
+        usual = {"from": self._start, "text_field": TEXT_FIELD if service == "trainer" else "text"}
+        worker = self.rig.worker(service, SETTINGS | usual | settings)
         worker.command[: len(SPANWATCH)] = [sys.executable, "-m", "dev.faults.worker"]
         worker.env = {
             **(worker.env or {}),

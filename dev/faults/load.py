@@ -15,6 +15,7 @@ from spanwatch_services.kafka.delivery import Sender
 
 INPUTS = {"trainer": "training", "classifier": "test", "detector": "documents"}
 PER_TICK = {"training": 5, "test": 20, "documents": 60}  # The documents are one whole frame.
+TEXT_FIELD = "body"  # The trainers' setting. They take a record that has only `text` as well.
 FRAME = 3600
 FIRST_FRAME = 1_500_000_000 // FRAME * FRAME
 
@@ -57,11 +58,11 @@ class Load:
         self._roles.append("documents")
 
     def send_refused_at_first(self) -> None:
-        """A training record that will be a dead letter once, and then be replayed."""
+        """A training record that only a trainer with our `TEXT_FIELD` accepts."""
         record = self._next("training")[0]
         self.good["training"].append(record)
         self.bad["training"].append(record["id"].encode())
-        self._send("training", [record])
+        self._send("training", [{"id": record["id"], TEXT_FIELD: record["text"], "spans": record["spans"]}])
         self._sender.flush()
 
     def send_bad(self, role: str, key: bytes, value: bytes | None) -> None:

@@ -103,7 +103,7 @@ def dead_letter_replayed(harness: Harness) -> None:
     """A good record is refused by a wrong setting, and replayed. A rebuild then meets both copies."""
     harness.settle(["trainer"], load=False)
     with _stopped(harness, "trainer"):
-        mistaken = harness.add_worker("trainer", text_field="wrong")
+        mistaken = harness.add_worker("trainer", text_field="text")
         harness.load.send_refused_at_first()
         harness.settle(["trainer"], load=False)
         harness.retire([mistaken])
