@@ -2,7 +2,7 @@
 
 x-spanwatch: &spanwatch
   build: .
-  environment:
+  environment: &environment
     SPANWATCH_KAFKA: kafka:19092
     SPANWATCH_REDIS: redis://redis:6379
     SPANWATCH_CONFIG: /etc/spanwatch.toml
@@ -85,6 +85,17 @@ services:
   detector:
     <<: *worker
     command: [detector]
+
+  serve:
+    <<: *worker
+    profiles: [serve]  # It needs a token, so it starts only when asked for.
+    command: [serve]
+    environment:
+      <<: *environment
+      SPANWATCH_HOST: 0.0.0.0
+      SPANWATCH_PORT: "8080"
+      SPANWATCH_TOKEN: "${SPANWATCH_TOKEN:-}"
+    ports: ["127.0.0.1:${SERVE_PORT:-8080}:8080"]
 
   traffic:
     <<: *spanwatch

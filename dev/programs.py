@@ -18,6 +18,9 @@ ALERTMANAGER = Program(
 )
 OPENSSL = Program(("openssl",), apt="openssl", brew="openssl", conda="openssl")
 GIT = Program(("git",), apt="git", brew="git", conda="git")
+HELM = Program(("helm",), brew="helm", conda="kubernetes-helm")
+KUBE_APISERVER = Program(("kube-apiserver",), conda="kubernetes-server")
+ETCD = Program(("etcd",), brew="etcd", conda="etcd")
 
 
 def compose() -> list[str]:
@@ -34,7 +37,18 @@ def compose() -> list[str]:
 
 
 def install_all() -> None:
-    for program in (REDIS, CHROMIUM, PROMETHEUS, PROMTOOL, ALERTMANAGER, OPENSSL, GIT):
+    for program in (
+        REDIS,
+        CHROMIUM,
+        PROMETHEUS,
+        PROMTOOL,
+        ALERTMANAGER,
+        OPENSSL,
+        GIT,
+        HELM,
+        KUBE_APISERVER,
+        ETCD,
+    ):
         ensure(program)
     compose()
     java()

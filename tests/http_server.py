@@ -34,19 +34,27 @@ class Server(Process):
         return self
 
     def connect(self):
-        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        return connect(self.port)
 
     def request(self, path, body=None, headers=None):
-        """A GET, or with a body a POST. A dict or a list is sent as JSON."""
-        with closing(self.connect()) as connection:
-            body = json.dumps(body).encode() if isinstance(body, dict | list) else body
-            connection.request("GET" if body is None else "POST", path, body, headers or {})
-            return answer_of(connection)
+        return request(self.port, path, body, headers)
 
     def teaching(self, action, **arguments):
         answer = self.request(f"/api/teaching/{action}", arguments)
         assert answer.status == 200, answer.body
         return answer.json
+
+
+def connect(port):
+    return http.client.HTTPConnection("127.0.0.1", port, timeout=120)
+
+
+def request(port, path, body=None, headers=None):
+    """A GET, or with a body a POST. A dict or a list is sent as JSON."""
+    with closing(connect(port)) as connection:
+        body = json.dumps(body).encode() if isinstance(body, dict | list) else body
+        connection.request("GET" if body is None else "POST", path, body, headers or {})
+        return answer_of(connection)
 
 
 def answer_of(connection):

@@ -14,7 +14,7 @@ scrape_configs:
   - job_name: spanwatch
     # Compose's DNS gives the address of every replica of a service.
     dns_sd_configs:
-      - names: [trainer, classifier, detector]
+      - names: [trainer, classifier, detector, serve]
         type: A
         port: 9464
         refresh_interval: 10s

@@ -16,11 +16,12 @@ from dev.programs import compose
 from spanwatch_services.local.processes import Process, free_port
 from spanwatch_services.local.redis_server import RedisServer
 from spanwatch_services.local.workers import SPANWATCH, clean_environment, http_get
+from tests.http_server import TOKEN, request
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
 IMAGE_ENVIRONMENT = dict(re.findall(r"(SPANWATCH_\w+)=(\S+)", DOCKERFILE))
 METRICS_PORT = IMAGE_ENVIRONMENT["SPANWATCH_METRICS_PORT"]
-WORKERS = ["trainer", "classifier", "detector"]
+WORKERS = ["trainer", "classifier", "detector", "serve"]
 
 
 def read(path):
@@ -39,7 +40,7 @@ def on_host(service, path):
 
 
 def test_the_compose_client_accepts_the_file():
-    command = [*compose(), "--profile", "demo", "config", "--services"]
+    command = [*compose(), "--profile", "*", "config", "--services"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert set(done.stdout.split()) == set(SERVICES)
@@ -85,7 +86,7 @@ def test_prometheus_looks_for_every_worker_where_it_listens():
 
 def test_the_containers_commands_and_settings_make_a_working_deployment(tmp_path, run):
     """Only addresses and paths are changed: each container's port becomes a free one on loopback."""
-    ports = {port: str(free_port()) for port in ("19092", "9092", "29093", "6379")}
+    ports = {port: str(free_port()) for port in ("19092", "9092", "29093", "6379", "8080")}
 
     def local(text):
         return re.sub(r"[\w.]*:(\d+)\b", lambda match: f"127.0.0.1:{ports[match[1]]}", text)
@@ -104,6 +105,9 @@ def test_the_containers_commands_and_settings_make_a_working_deployment(tmp_path
         env = IMAGE_ENVIRONMENT | {key: local(value) for key, value in SERVICES[name]["environment"].items()}
         env["SPANWATCH_CONFIG"] = str(on_host(name, env["SPANWATCH_CONFIG"]))
         env |= {"SPANWATCH_METRICS_HOST": "127.0.0.1", "SPANWATCH_METRICS_PORT": port}
+        if name == "serve":
+            env |= {"SPANWATCH_HOST": "127.0.0.1", "SPANWATCH_TOKEN": TOKEN}
+            env["SPANWATCH_PORT"] = ports[env["SPANWATCH_PORT"]]
         return Process(
             name, [*SPANWATCH, *SERVICES[name]["command"]], tmp_path / name, clean_environment(env)
         )
@@ -116,9 +120,9 @@ def test_the_containers_commands_and_settings_make_a_working_deployment(tmp_path
     with broker, store, container("topics") as topics:
         assert topics.wait() == 0, topics.log
         assert redis.from_url(store.url).info("persistence")["aof_enabled"]
-        trainer, classifier, detector = workers = list(map(container, WORKERS))
+        trainer, classifier, detector, serve = workers = list(map(container, WORKERS))
         assert not healthy(trainer)
-        with trainer, classifier, detector:
+        with trainer, classifier, detector, serve:
             for worker in workers:
                 worker.wait_until(lambda worker=worker: healthy(worker), "its health check", 240)
             with container("traffic") as traffic:
@@ -126,5 +130,8 @@ def test_the_containers_commands_and_settings_make_a_working_deployment(tmp_path
                 assert "spans" in json.loads(run("tail", "labeled", "-n", 1, *from_host).stdout)
                 metrics = f"http://127.0.0.1:{detector.env['SPANWATCH_METRICS_PORT']}/metrics"
                 detector.wait_until(lambda: "spanwatch_warming_up 0" in http_get(metrics), "a baseline")
+                serve.wait_until(lambda: http_get(f"http://127.0.0.1:{ports['8080']}/readyz"), "a model")
+                bearer = {"Authorization": f"Bearer {TOKEN}"}
+                assert "spans" in request(int(ports["8080"]), "/v1/label", {"text": "a"}, bearer).json
                 traffic.check()
-            assert [worker.stop() for worker in workers] == [0, 0, 0]
+            assert [worker.stop() for worker in workers] == [0] * 4
