@@ -23,6 +23,12 @@ class Span(msgspec.Struct, omit_defaults=True, gc=False):
     confidence: float | None = None
 
 
+class ValueSpan(Span, omit_defaults=True, gc=False):
+    """A span of a document. `value` may give its text as a number, in the same unit for the whole label."""
+
+    value: Any = None
+
+
 def plain_label(label: str) -> str:
     """Labels that a reader can't tell apart are one label."""
     return unicodedata.normalize("NFC", label.strip())
@@ -83,5 +89,5 @@ class Document(msgspec.Struct, omit_defaults=True, gc=False):
     template: str | None = None  # The text with its variable parts masked.
     template_id: str | None = None
     replaces: list[str] | None = None  # The ids of earlier templates that were merged into this one.
-    spans: list[Span] | None = None
+    spans: list[ValueSpan] | None = None
     watched: dict[str, Any] | None = None  # The values of other fields that the detector is to watch.
