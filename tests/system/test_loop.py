@@ -11,7 +11,7 @@ from confluent_kafka import Producer, TopicPartition
 
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Cluster
-from spanwatch_services.kafka.delivery import Transactions
+from spanwatch_services.kafka.delivery import Sender, Transactions
 from spanwatch_services.kafka.outputs import Output, PerRecordOutputs, Result
 from spanwatch_services.local.processes import wait_until
 from spanwatch_services.settings.settings import Settings
@@ -235,6 +235,39 @@ def test_a_client_that_stops_fetching_a_partition_is_replaced(start, topics):
     service.loop.reader._consumer.pause([TopicPartition(topics["test"], 2)])
     topics.send("test", numbers(40, 80))
     assert copied(topics, 80) == list(range(80))
+
+
+def test_a_loop_that_stands_still_is_unready_and_logs_where(start, topics, caplog):
+    wake = threading.Event()
+
+    class Sleeper(Copier):
+        def process(self, batch):
+            if batch.messages:
+                wake.wait(120)
+            return super().process(batch)
+
+    loop = start(Sleeper, connect_timeout=3).loop
+    topics.send("test", numbers(0, 4))
+    wait_until(lambda: "stood still for over 5 s, processing a batch" in caplog.text, "a word in the log")
+    assert loop.problem()
+    assert loop.watchdog.death() is None
+    wake.set()
+    wait_until(lambda: loop.problem() is None, "it to be ready again")
+
+
+def test_a_broker_without_describe_configs_or_a_controller_can_be_used():
+    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    [broker] = host.list_topics("topic", timeout=30).brokers.values()
+    cluster = Cluster(Settings(kafka=f"{broker.host}:{broker.port}"))
+    assert (cluster.topic_config("topic"), cluster.broker_config(), cluster.describe("topic").id) == (
+        {},
+        {},
+        "",
+    )
+    sender = Sender(cluster, ["topic"])
+    sender.produce("topic", b"value")
+    sender.flush()
+    assert sum(cluster.describe("topic").ends.values()) == 1
 
 
 def test_a_producer_that_is_fenced_with_messages_in_hand_is_an_outage(kafka, name, topics):

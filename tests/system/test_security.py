@@ -94,7 +94,8 @@ CLASSIFIER = [
 
 
 def test_scram_over_tls_and_a_classifier_that_can_only_read_redis(site):
-    grant(site, *TRAINER, *CLASSIFIER)
+    site.topics.create("offsets", config={"cleanup.policy": "compact"})
+    grant(site, *TRAINER, *CLASSIFIER, "topic offsets read", "topic offsets write")
     site.run("check", "trainer")
     site.run("check", "classifier", "--redis", site.redis_as("classifier"))
     trainer = site.start("trainer", "--log-level", "debug")
@@ -106,6 +107,15 @@ def test_scram_over_tls_and_a_classifier_that_can_only_read_redis(site):
         assert worker.metric("spanwatch_recoveries_total") == 0
         assert "metrics at http://127.0.0.1:" in worker.log
         assert PASSWORD not in worker.log + worker.get("/metrics")
+
+
+def test_without_the_offsets_topic_a_group_that_may_have_expired_stops_and_asks(site, orders_model):
+    grant(site, *CLASSIFIER)
+    site.topics.send("labeled", [{"id": "of an earlier life"}])
+    site.topics.send("test", unlabeled(orders(5)))
+    assert "--offset-reset" in site.refusal("classifier", "--model", orders_model)
+    site.start("classifier", "--model", orders_model, "--offset-reset", "earliest")
+    assert len(site.topics.records("labeled", 6)) == 6
 
 
 def test_an_oauth_callback_is_named_in_the_settings(site, orders_model):

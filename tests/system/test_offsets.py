@@ -1,0 +1,71 @@
+"""Offsets that Kafka forgets, and topics that move, on a real broker."""
+
+import pytest
+from confluent_kafka import KafkaException
+
+from spanwatch_services.local.processes import wait_until
+from tests.services.examples import ids, orders, trained, unlabeled
+
+TEST = unlabeled(orders(60, seed=1))
+
+
+def forget(site, group):
+    """What the broker does itself after `offsets.retention.minutes`."""
+
+    def is_deleted():
+        try:
+            [answer] = site.topics.admin.delete_consumer_groups([site.topics[group]]).values()
+            answer.result()
+        except KafkaException:
+            return False
+        return True
+
+    wait_until(is_deleted, "the group to be empty")
+
+
+@pytest.mark.parametrize("delivery", ["exactly-once", "at-least-once"])
+def test_a_classifier_whose_offsets_expired_neither_repeats_nor_skips(site, orders_model, delivery):
+    flags = ["--model", orders_model, "--delivery", delivery]
+    classifier = site.start("classifier", *flags)
+    site.label(TEST[:20])
+    assert classifier.stop() == 0
+    forget(site, "classifier")
+    site.topics.grow("test", 6)
+    site.topics.send("test", TEST[20:])
+    site.start("classifier", *flags, "--from", "latest")
+    assert ids(site.topics.records("labeled", len(TEST))) == ids(TEST)
+
+
+def test_a_replay_whose_offsets_expired_sends_nothing_again(site, orders_model):
+    classifier = site.start("classifier", "--model", orders_model)
+    site.topics.send("test", [b"{"] * 3)
+    site.topics.messages("dead-letters", 3)
+    classifier.stop()
+    assert "sent 3 dead" in site.run("send", "test", "--dead-letters").stderr
+    forget(site, f"replay.{site.topics['test']}")
+    assert "sent 0 dead" in site.run("send", "test", "--dead-letters").stderr
+
+
+def test_a_trainer_that_lost_both_redis_and_its_offsets_keeps_its_options(site):
+    trainer = site.start("trainer", "--tokens", "chars")
+    site.teach(orders(10))
+    assert trainer.stop() == 0
+    forget(site, "trainer")
+    site.storage.client.delete(*site.storage.client.keys(site.storage.key("*")))
+    site.start("trainer")
+    site.published(10)
+    assert site.model().options.tokens == "chars"
+
+
+def test_a_copy_without_timestamps_stops_the_trainer_until_it_is_told_that_the_offsets_apply(site):
+    records = orders(30)
+    trainer = site.start("trainer")
+    site.teach(records[:20])
+    trainer.stop()
+    site.topics.recreate("training")
+    site.topics.send("training", records)
+    assert "--offset-reset" in site.refusal("trainer")
+    assert "can't tell where to go on" in site.run("check", "trainer", check=False).stdout
+    site.start("trainer", "--offset-reset", "stored")
+    site.published(30)
+    assert site.model().counts_digest() == trained(records).counts_digest()
