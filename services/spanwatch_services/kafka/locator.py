@@ -146,7 +146,7 @@ class Locator:
             raise self._problem(partition, "it is a copy, and holds the last record handled more than once")
         if (record and record.digest == last.digest) or last.digest in self._first_digests:
             raise self._problem(partition, "the last record handled is there with another time or partition")
-        if is_namesake and first > self._beginnings[partition]:
+        if is_namesake and self._cluster.offsets_at(self._topic, 0).get(partition, high) < first:
             raise self._problem(partition, "it lacks the last record handled, but holds older ones")
         return _Place(self._beginnings[partition], None, continues=False)
 

@@ -63,6 +63,12 @@ def test_a_recreated_topic_is_read_whole_even_if_its_id_is_unknown(old, topic_id
     assert new.locator().locate(old.stored()) == ({0: 0}, False)
 
 
+def test_a_gap_at_the_start_of_a_recreated_topic_is_no_older_record(old):
+    new = FakeCluster("second", now=LATER).send(numbers(100, 130))
+    del new.logs[0][:20]
+    assert new.locator().locate(old.stored()) == ({0: 0}, False)
+
+
 def test_another_topic_is_read_whole_however_old_its_records(old):
     other = FakeCluster("second", name="other", now=0).send(numbers(100, 120))
     assert other.locator().locate(old.stored(), old.name) == ({0: 0}, False)
