@@ -31,6 +31,7 @@ GROUPS = {
         files.train,
         files.events,
         files.tree,
+        masks.recognizers,
         masks.mask_speed,
         services.classifier,
         services.trainer,

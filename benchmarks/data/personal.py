@@ -1,5 +1,6 @@
 """Personal data that other people's generators write: Faker's locales, and libphonenumber's examples."""
 
+import logging
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable
@@ -28,6 +29,7 @@ _PHONE_FORMATS = {
 
 def personal_values(held_out: bool = True) -> dict[str, list[str]]:
     """Values by kind, from half of the countries. Tune the rules only on the half that is not held out."""
+    logging.getLogger("faker").setLevel(logging.ERROR)
     values: dict[str, list[str]] = defaultdict(list)
     for locale in _half(sorted(set(AVAILABLE_LOCALES) - {"fr_QC"}), held_out):  # Faker has renamed that one.
         fake = Faker(locale)

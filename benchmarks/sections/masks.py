@@ -12,6 +12,7 @@ from benchmarks.data.personal import personal_values
 from benchmarks.measure import command_cost, cpu_seconds, header, median, percent, ratios, row, spread
 from benchmarks.peers import presidio
 from spanwatch import Masker
+from spanwatch.recognizers import Scanner
 
 Ranges = list[tuple[int, int]]
 Find = Callable[[Sequence[str]], list[Ranges]]
@@ -102,6 +103,24 @@ def mask_speed(bench: Bench) -> None:
         row(name, sum(map(len, texts)) // len(texts), median(library), median(command), *cells)
 
 
+def recognizers(bench: Bench) -> None:
+    """The scan for all kinds of value."""
+    header(
+        "`Scanner.scan`, with all kinds.",
+        "Set",
+        "Characters",
+        "Texts per CPU second",
+        "Nanoseconds a character",
+    )
+    scanner = Scanner()
+    for name, sample in _samples(bench):
+        texts = sample * (_TIMED_LENGTH // sum(map(len, sample)) + 1)
+        scanner.scan(sample)
+        (rates,) = bench.in_turn(partial(_rate, scanner.scan, texts))
+        length = statistics.fmean(map(len, texts))
+        row(name, round(length), median(rates), median(1e9 / rate / length for rate in rates))
+
+
 def _samples(bench: Bench) -> Iterator[tuple[str, list[str]]]:
     """Texts from the test part of each labeled set, and from the later half of each stream."""
     sets = [
@@ -122,8 +141,8 @@ def _timed_texts(sample: list[str], values: list[str]) -> list[str]:
     ]
 
 
-def _rate(mask_batch: Callable[[Sequence[str]], object], texts: Sequence[str]) -> float:
-    return len(texts) / cpu_seconds(mask_batch, texts)
+def _rate(work: Callable[[Sequence[str]], object], texts: Sequence[str]) -> float:
+    return len(texts) / cpu_seconds(work, texts)
 
 
 def _command_rate(file: Path, records: int) -> float:

@@ -34,7 +34,8 @@ def check(settings: Settings, services: list[str]) -> Iterator[Finding]:
     yield from _guarded(_kafka, Cluster(settings), services, offset_metadata)
     if "classifier" in services and settings.model:
         yield from _guarded(_model_file, settings)
-    if "trainer" in services or ("classifier" in services and not settings.model):
+    follows_redis = not (settings.model or settings.mask_without_model)
+    if "trainer" in services or ("classifier" in services and follows_redis):
         yield from _guarded(_redis, settings, services, offset_metadata)
 
 

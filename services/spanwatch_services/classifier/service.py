@@ -1,9 +1,11 @@
 """The classifier: labels records with the current snapshot. It keeps no state, so any number can run."""
 
 import threading
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 
+import numpy as np
 from confluent_kafka import Message
+from numpy.typing import ArrayLike
 from prometheus_client import Counter
 
 from spanwatch.labeling import Labeled, Model, Snapshot
@@ -37,6 +39,7 @@ class Classifier(Service):
         self._parser = Parser(
             settings.input_fields(), adds_fields=settings.fields, keep_text=not settings.redact, packed=True
         )
+        self._confidence = settings.confidence or settings.review_below > 0
         self._model = LiveModel(settings, self.role)
 
     def start(self, stop: threading.Event) -> None:
@@ -55,13 +58,12 @@ class Classifier(Service):
         self.offset_metadata = pins.to_offset_metadata(self._model.pin)
         result, snapshot = Result(), self._model.snapshot
         for messages in batch.slices():
-            assert snapshot is not None
             records, sources, dead_letters = parse_messages(
                 messages, self._input, self._parser.unlabeled_batch
             )
             result.dead_letters += dead_letters
             if records:
-                result.per_record += self._outputs(self._label(snapshot, records), sources)
+                self._add_records(result, snapshot, records, sources)
         return result
 
     def problem(self) -> str | None:
@@ -69,21 +71,36 @@ class Classifier(Service):
 
     def _label(self, snapshot: Snapshot, records: Sequence[UnlabeledRecord]) -> Labeled:
         settings = self.settings
-        confidence = settings.confidence or settings.review_below > 0
-        return snapshot.label_records(records, confidence, fields=settings.fields, text=not settings.redact)
+        return snapshot.label_records(
+            records, self._confidence, fields=settings.fields, text=not settings.redact
+        )
 
-    def _outputs(self, labeled: Labeled, sources: Sequence[Message]) -> list[PerRecordOutputs]:
+    def _add_records(
+        self,
+        result: Result,
+        snapshot: Snapshot | None,
+        records: Sequence[UnlabeledRecord],
+        sources: Sequence[Message],
+    ) -> None:
+        assert snapshot is not None
+        labeled = self._label(snapshot, records)
         for label, count in labeled.span_counts().items():
             SPANS.labels(label).inc(count)
         TOKENS.inc(labeled.tokens)
         UNSEEN_TOKENS.inc(labeled.unseen_tokens)
+        result.per_record += self._outputs(labeled, sources, lambda: labeled.lowest_confidence)
+
+    def _outputs(
+        self, lines: Iterable[bytes], sources: Sequence[Message], lowest_confidence: Callable[[], ArrayLike]
+    ) -> list[PerRecordOutputs]:
+        """Every line for the labeled topic, and the doubtful ones for review."""
         settings = self.settings
         outputs = [
-            PerRecordOutputs(settings.topic("labeled"), self._codecs["labeled"].encode(labeled), sources)
+            PerRecordOutputs(settings.topic("labeled"), self._codecs["labeled"].encode(lines), sources)
         ]
         if settings.review_below:
-            values = list(labeled)
-            doubtful = (labeled.lowest_confidence < settings.review_below).nonzero()[0].tolist()
+            values = list(lines)
+            doubtful = np.flatnonzero(np.less(lowest_confidence(), settings.review_below)).tolist()
             copies = self._codecs["review"].encode([values[index] for index in doubtful])
             outputs.append(
                 PerRecordOutputs(settings.topic("review"), copies, [sources[index] for index in doubtful])

@@ -1,9 +1,11 @@
 """`spanwatch classifier`."""
 
+from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli.options import with_settings
 from spanwatch_services.settings.classifier import ClassifierSettings
 from spanwatch_services.settings.input import InputSettings, input_keys
 from spanwatch_services.settings.labeling import LabelingSettings
+from spanwatch_services.settings.masking import MaskingSettings
 from spanwatch_services.settings.privacy import PrivacySettings
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.settings.worker import WorkerSettings
@@ -14,6 +16,7 @@ from spanwatch_services.settings.worker import WorkerSettings
     PrivacySettings,
     LabelingSettings,
     ClassifierSettings,
+    MaskingSettings,
     *input_keys(InputSettings, "unlabeled"),
     "test_topic",
     "labeled_topic",
@@ -26,7 +29,12 @@ def classifier(settings: Settings) -> None:
 
     Example: spanwatch classifier --test-topic app-logs --raw --fields
     """
+    from spanwatch_services.classifier.masking import MaskingClassifier
     from spanwatch_services.classifier.service import Classifier
     from spanwatch_services.worker.loop import run
 
-    run(Classifier(settings))
+    if not settings.masks and (unused := settings.values_of(MaskingSettings)):
+        raise SpanwatchError(
+            f"{min(unused)} is set, but nothing would be masked; set mask or mask_without_model"
+        )
+    run(MaskingClassifier(settings) if settings.masks else Classifier(settings))

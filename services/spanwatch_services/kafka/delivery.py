@@ -193,10 +193,11 @@ class AtLeastOnce(Sender):
     def _send_dead_letter(self, letter: DeadLetter) -> None:
         topic, message = self._settings.topic("dead-letters"), letter.message
         explanation = letter.explanation(self._role)
-        if not self._settings.redact:
+        is_private = self._settings.redact or self._settings.masks
+        if not is_private:
             with contextlib.suppress(TooLarge):
                 return self.produce(topic, message.value(), message.key(), headers_of(message) + explanation)
-        why = b"redacted" if self._settings.redact else b"too_large"
+        why = b"redacted" if is_private else b"too_large"
         return self.produce(topic, b"", None, [*explanation, (PREFIX + "omitted", why)])
 
 

@@ -40,6 +40,8 @@ class Settings(
         super().__post_init__()
         if self.redact and (self.fields or self.review_below):
             raise SpanwatchError("fields and review_below write record text, which redact forbids; drop one")
+        if self.redact and self.masks:
+            raise SpanwatchError("mask writes record text, which redact forbids; drop one")
 
 
 KEYS = Settings.by_key()

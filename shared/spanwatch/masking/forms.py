@@ -105,7 +105,7 @@ _TWO_NUMBERS = r"^(?:[1-9]\d{3} \d{5}|[1-5]\d{4} \d{4,5}|1\d{3} \d{4})$"
 _NOT_PHONE = re.compile(rf"(?<![\d.]){any_of(_DECIMAL, _VERSION, _YEARS, _TWO_NUMBERS)}")
 _BARE_PHONE = re.compile(r"(?<!\d)(?:0[1-9]\d{7,10}|00[1-9]\d{8,12}|[2-9]\d{8,11}|1[2-9]\d{9})(?!\d)")
 _GROUPED_DIGITS = re.compile(r"(?<!\d)(?:\d{1,5}|0\d{5})(?:[-./ ()]{1,3}\d{2,9}(?!\d))+")
-_LOCAL_PHONE = re.compile(r"[2-9]\d\d(?:-\d{4}|-\d\d-\d\d| \d\d \d\d)")
+_SHORT_PHONE = re.compile(r"[2-9]\d\d(?:-\d{4}|-\d\d-\d\d| \d\d \d\d)|\+\d{3}[- ]\d{4}")
 _CASE_OR_DIGIT_CHANGE = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[a-zA-Z])")
 
 _scanner_of = cache(Scanner)
@@ -151,7 +151,7 @@ def _blank_out(codes: np.ndarray, bounds: np.ndarray, matches: Matches) -> np.nd
 def _could_be_phone(digits: str) -> bool:
     """Whether a run of digits and separators holds a phone number as some country writes it at home."""
     digits = _NOT_PHONE.sub("|", digits)
-    if _BARE_PHONE.search(digits) or _LOCAL_PHONE.fullmatch(digits):
+    if _BARE_PHONE.search(digits) or _SHORT_PHONE.fullmatch(digits):
         return True
     return any(sum(map(str.isdigit, grouped)) >= 8 for grouped in _GROUPED_DIGITS.findall(digits))
 
