@@ -1,6 +1,7 @@
 """A log parser as the settings describe it, and its file of templates."""
 
 from pathlib import Path
+from typing import Any
 
 from spanwatch.errors import BadRecord, SpanwatchError, setting
 from spanwatch.formats import BadLine, read_batches
@@ -14,20 +15,25 @@ def make_parser(
     """A parser that starts from this file of templates, if any, and is taught the settings' examples."""
     if settings.frozen and not (templates or shared or settings.log_examples):
         raise SpanwatchError(f"there are no templates to freeze; name their file with {setting('templates')}")
-    options = {
+    options: dict[str, Any] = {
         "frozen": settings.frozen,
         "max_templates": settings.max_templates,
         "time_format": settings.time_format,
         "timezone": settings.timezone,
         "shared": shared,
     }
-    try:
-        parser = LogParser.load(templates, **options) if templates else LogParser(**options)  # type: ignore[arg-type]
-    except OSError as error:
-        raise SpanwatchError(f"can't read the templates {templates}: {error.strerror}") from None
+    parser = load_parser(templates, **options) if templates else LogParser(**options)
+    parser.synchronize()
     if settings.log_examples:
         _teach(parser, settings.log_examples)
     return parser
+
+
+def load_parser(templates: Path, **options: Any) -> LogParser:
+    try:
+        return LogParser.load(templates, **options)
+    except OSError as error:
+        raise SpanwatchError(f"can't read the templates {templates}: {error.strerror}") from None
 
 
 def _teach(parser: LogParser, examples: Path) -> None:

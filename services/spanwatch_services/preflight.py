@@ -15,12 +15,14 @@ from spanwatch_services.kafka.group import GroupOffsets
 from spanwatch_services.kafka.locator import Locator
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.topics import PROMPT_COMPACTION, SAFE_IN_SYNC, SAFE_REPLICAS
+from spanwatch_services.log_parsers import load_parser
 from spanwatch_services.model_store.model_files import load_model
 from spanwatch_services.model_store.pins import latest_pin, lost_snapshot
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.redis_checks import durability, write_rights
 from spanwatch_services.model_store.snapshot_store import CATALOG, Pin, SnapshotStore
 from spanwatch_services.model_store.state_store import StateStore
+from spanwatch_services.model_store.template_store import TemplateStore
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.trainer import recipe
 from spanwatch_services.trainer.recovery import check_options, lost_replacement
@@ -34,7 +36,9 @@ def check(settings: Settings, services: list[str]) -> Iterator[Finding]:
     yield from _guarded(_kafka, Cluster(settings), services, offset_metadata)
     if "classifier" in services and settings.model:
         yield from _guarded(_model_file, settings)
-    follows_redis = not (settings.model or settings.mask_without_model)
+    if "classifier" in services and settings.logs:
+        yield from _guarded(_templates, settings)
+    follows_redis = not (settings.model or settings.mask_without_model or settings.logs)
     if "trainer" in services or ("classifier" in services and follows_redis):
         yield from _guarded(_redis, settings, services, offset_metadata)
 
@@ -163,6 +167,17 @@ def _transactions(cluster: Cluster, service: str) -> Iterator[Finding]:
 def _model_file(settings: Settings) -> Iterator[Finding]:
     assert settings.model is not None
     yield Finding("ok", f"{settings.model} holds a model of {load_model(settings.model).records:,} records")
+
+
+def _templates(settings: Settings) -> Iterator[Finding]:
+    if settings.templates:
+        count = len(load_parser(settings.templates).templates())
+        yield Finding("ok", f"{settings.templates} holds {count:,} log templates")
+    if not (settings.templates and settings.frozen):
+        storage = Storage(settings)
+        count = len(TemplateStore(storage).read_all())
+        yield Finding("ok", f"Redis at {storage.address} holds {count:,} log templates")
+        yield from durability(storage)
 
 
 def _redis(

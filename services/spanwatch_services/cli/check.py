@@ -19,7 +19,9 @@ class ServiceName(StrEnum):
     detector = "detector"
 
 
-@with_settings(TopicSettings, ModelSettings, TrainerSettings, ClassifierSettings, "delivery")
+@with_settings(
+    TopicSettings, ModelSettings, TrainerSettings, ClassifierSettings, "delivery", "templates", "frozen"
+)
 def check(
     settings: Settings,
     services: Annotated[

@@ -5,6 +5,7 @@ from spanwatch_services.cli.options import with_settings
 from spanwatch_services.settings.classifier import ClassifierSettings
 from spanwatch_services.settings.input import InputSettings, input_keys
 from spanwatch_services.settings.labeling import LabelingSettings
+from spanwatch_services.settings.log_templates import LogTemplateSettings
 from spanwatch_services.settings.masking import MaskingSettings
 from spanwatch_services.settings.privacy import PrivacySettings
 from spanwatch_services.settings.settings import Settings
@@ -17,6 +18,9 @@ from spanwatch_services.settings.worker import WorkerSettings
     LabelingSettings,
     ClassifierSettings,
     MaskingSettings,
+    LogTemplateSettings,
+    "time_format",
+    "timezone",
     *input_keys(InputSettings, "unlabeled"),
     "test_topic",
     "labeled_topic",
@@ -27,8 +31,9 @@ from spanwatch_services.settings.worker import WorkerSettings
 def classifier(settings: Settings) -> None:
     """Label the test topic with the latest snapshot. Run as many as it has partitions.
 
-    Example: spanwatch classifier --test-topic app-logs --raw --fields
+    Example: spanwatch classifier --test-topic app-logs --logs
     """
+    from spanwatch_services.classifier.log_service import LogClassifier
     from spanwatch_services.classifier.masking import MaskingClassifier
     from spanwatch_services.classifier.service import Classifier
     from spanwatch_services.worker.loop import run
@@ -37,4 +42,7 @@ def classifier(settings: Settings) -> None:
         raise SpanwatchError(
             f"{min(unused)} is set, but nothing would be masked; set mask or mask_without_model"
         )
-    run(MaskingClassifier(settings) if settings.masks else Classifier(settings))
+    if settings.logs:
+        run(LogClassifier(settings))
+    else:
+        run(MaskingClassifier(settings) if settings.masks else Classifier(settings))

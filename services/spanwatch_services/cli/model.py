@@ -62,6 +62,23 @@ def show(
 
 @app.command()
 @with_settings()
+def templates(settings: Settings) -> None:
+    """Write the log templates in Redis to standard output, for a backup or for `logs --templates`.
+
+    Example: spanwatch model templates > app.templates
+    """
+    from spanwatch.log_templates.storage import encode_file
+    from spanwatch_services.model_store.redis_blobs import Storage
+    from spanwatch_services.model_store.template_store import TemplateStore
+
+    found = TemplateStore(Storage(settings)).read_all()
+    if not found:
+        raise SpanwatchError(f"Redis has no log templates under the name {settings.name}")
+    write_output(encode_file(found))
+
+
+@app.command()
+@with_settings()
 def export(settings: Settings, file: ModelFile) -> None:
     """Save the model in Redis as a file, for a backup or for `label` and `classifier --model`.
 

@@ -14,6 +14,10 @@ class ClassifierSettings(Group):
     model: Path | None = setting(
         None, "Label with this model file, and use no Redis.", example="addresses.model"
     )
+    logs: bool = setting(
+        False,
+        "Take each message as a raw log entry, and give it what `spanwatch logs` would. Needs no trainer.",
+    )
     review_below: float = setting(
         0.0, "Copy a record to the review topic if its confidence is under this.", ge=0, le=1
     )

@@ -42,6 +42,11 @@ class Settings(
             raise SpanwatchError("fields and review_below write record text, which redact forbids; drop one")
         if self.redact and self.masks:
             raise SpanwatchError("mask writes record text, which redact forbids; drop one")
+        for key in ("redact", "mask", "mask_without_model", "model", "review_below", "confidence", "fields"):
+            if self.logs and getattr(self, key):
+                raise SpanwatchError(
+                    f"logs writes whole entries and uses no model, so it can't go with {key}"
+                )
 
 
 KEYS = Settings.by_key()

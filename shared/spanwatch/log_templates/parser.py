@@ -41,8 +41,8 @@ class TemplateSummary(NamedTuple):
 class SharedTemplates(Protocol):
     """A store through which several parsers learn one set of templates."""
 
-    def pull(self, miner: Miner) -> None:
-        """Bring the miner up to date, which undoes its own changes if they were refused."""
+    def pull(self, miner: Miner) -> bool:
+        """Bring the miner up to date, which undoes changes that were refused. True if that changed it."""
 
     def push(self, miner: Miner) -> bool:
         """Store the miner's changes. False if another parser stored its own since the last pull."""
@@ -117,6 +117,14 @@ class LogParser:
         """
         self._times = LineTimes(self._time_format, self._timezone, written_at, in_order)
 
+    def synchronize(self) -> None:
+        """Take the templates of the shared store, if there is one. An empty store takes this parser's."""
+        self._learn([], [])
+
+    def repeat_replaces(self) -> None:
+        """Have the next record of each template list again all the ids that it replaces."""
+        self._announced = {}
+
     def parse(self, entries: Iterable[str]) -> list[dict[str, Any]]:
         """One record for each entry. An entry is a line, with any lines that continue it."""
         return list(map(msgspec.json.decode, io.BytesIO(self.parse_json(entries))))
@@ -178,12 +186,14 @@ class LogParser:
             self._pull()
             plans = self._planner.plans(shapes)
             self._miner.note_seen([plan.template for plan in plans], counts)
+            if self.frozen:  # It writes nothing, not even that a template is in use.
+                self._miner.changed.clear()
             if self._push():
                 return plans
 
     def _pull(self) -> None:
-        if self._shared:
-            self._shared.pull(self._miner)
+        if self._shared and self._shared.pull(self._miner) and self.frozen:
+            self._planner.forget()  # A line that was unmatched may have a template now.
 
     def _push(self) -> bool:
         if self._shared and self._miner.changed and not self._shared.push(self._miner):

@@ -18,7 +18,10 @@ _DATETIME, _DATE, _CLOCK = PLACEHOLDER["datetime"], PLACEHOLDER["date"], PLACEHO
 _BRACKETS = r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]"
 # A bracketed group is one field, unless it holds the time and more.
 _FIELD = re.compile(rf"\[{_DATETIME}:?(?= )|{_BRACKETS}:?|(?:{_BRACKETS}|[^\s|])++")
-# A header has no two plain words in a row.
+_NUMBERED = re.compile(
+    rf"{_NUMBER} (?:[^\s:]+ ){{1,4}}({_EPOCH}) (?=\S+ \S)"
+)  # A table's row, with its key first.
+# Any other header has no two plain words in a row.
 _BEGINNING = re.compile(rf"[\s|]*+(?:(?>{_FIELD.pattern})[\s|]*+){{0,{_MAX_FIELDS}}}?[A-Za-z]++ [a-z]++ ")
 _INNER_HEADER = re.compile(rf"\[?[IWEF]?[{_DATETIME}{_SYSLOG_TIME}{_CLOCK}]|\[?(?:{'|'.join(LEVELS)})\b")
 _MARKS = rf"[^\w{ANY_PLACEHOLDER}]*"
@@ -60,8 +63,13 @@ def read_header(shape: str, layout: Layout) -> None:
     start, end = layout.message
     if start and not _INNER_HEADER.match(shape, start, end):
         return
-    beginning = _BEGINNING.match(shape, start, min(end, start + _MAX_HEADER_LENGTH))
-    header = _header(beginning[0] if beginning else shape[start:end][:_MAX_HEADER_LENGTH])
+    limit = min(end, start + _MAX_HEADER_LENGTH)
+    if start == 0 and (row := _NUMBERED.match(shape, 0, limit)):
+        layout.time, layout.message = Range(*row.span(1)), Range(row.end(), end)
+        _add_values(shape, Range(0, row.end()), layout)
+        return
+    beginning = _BEGINNING.match(shape, start, limit)
+    header = _header(beginning[0] if beginning else shape[start:limit])
     if header is None:
         return
     layout.message = Range(start + header.message.start, end)
@@ -123,7 +131,7 @@ class _HeaderFields:
         return at
 
     def _time(self) -> int:
-        fields, times = self._fields, []
+        fields, times = self._fields, list[Range]()
         at = 0
         for index, field in enumerate(fields):
             if index >= (at + 4 if times else 6) or self._is_sentence(fields[at:index]):
@@ -244,15 +252,7 @@ class _HeaderFields:
         for index in range(at, min(at + (5 if self._is_syslog else 2), len(fields))):
             field = fields[index]
             if field.text.endswith(":") and not field.is_bracketed and not fields[at].is_bracketed:
-                if index == at and not self._is_syslog:
-                    is_program = _SOURCE.fullmatch(field.text) and not _EXCEPTION.search(field.text)
-                    is_program = is_program and _CODE_NAME.search(field.text)
-                else:
-                    is_program = (
-                        self._is_syslog or field.text.endswith("]:") or field.text in _SYSTEM_PROGRAMS
-                    )
-                    is_program = is_program or _CODE_NAME.search(fields[at].text)
-                if is_program:
+                if self._is_program(field, host=fields[at] if index > at else None):
                     if index > at:
                         self._set_host(fields[at])
                     self._set_stream(fields[min(at + 1, index)])
@@ -267,6 +267,19 @@ class _HeaderFields:
         if [field.text for field in fields[at : at + 2]] in (["stdout", "F"], ["stderr", "F"]):  # Kubernetes.
             return at + 2
         return self._skip_filler(at)
+
+    def _is_program(self, field: _Field, host: _Field | None) -> bool:
+        """Whether a field that ends in a colon names a program, and is no prose like `connect failed:`."""
+        if self._is_syslog:
+            return True
+        if host:
+            return (
+                field.text.endswith("]:")
+                or field.text in _SYSTEM_PROGRAMS
+                or bool(_CODE_NAME.search(host.text))
+            )
+        name = field.text
+        return bool(_SOURCE.fullmatch(name) and _CODE_NAME.search(name) and not _EXCEPTION.search(name))
 
     def _note_names(self, fields: list[_Field]) -> None:
         """The last plain name is the stream, unless a logger's name follows."""

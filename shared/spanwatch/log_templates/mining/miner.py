@@ -93,6 +93,16 @@ class Miner:
                 template.last_seen = self._clock
                 self.changed.add(template.id)
 
+    def replace(self, ids: Iterable[str], templates: Iterable[Template]) -> None:
+        """Take another miner's word for these ids: all end but those of `templates`. Counts carry over."""
+        counts = {id: self.templates[id].count for id in ids if id in self.templates}
+        for id in counts:
+            self.remove(id)
+        for template in templates:
+            template.count = counts.get(template.id, 0)
+            self.put(template)
+        self.changed.clear()
+
     def put(self, template: Template) -> None:
         self.templates[template.id] = template
         self._clock = max(self._clock, template.created)

@@ -189,8 +189,8 @@ def _put_quantity(out: np.ndarray, n: np.uint64, quantity: float) -> np.uint64:
     """To six decimals. Writes nothing for one that is negative or too large."""
     if not 0 <= quantity < 1e18:
         return n
-    whole = np.int64(quantity + 5e-7)
-    fraction, digits = max(np.int64((quantity - whole) * 1e6 + 0.5), 0) % 1_000_000, 6
+    whole = int(quantity + 5e-7)
+    fraction, digits = max(int((quantity - whole) * 1e6 + 0.5), 0) % 1_000_000, 6
     if whole >= 10**9:  # `put_number` takes 32 bits.
         return put_number(out, put_number(out, n, whole // 10**9, 1), whole % 10**9, 9)
     n = put_number(out, n, whole, 1)
