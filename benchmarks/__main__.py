@@ -34,6 +34,7 @@ GROUPS = {
         masks.recognizers,
         masks.mask_speed,
         services.classifier,
+        services.masking_classifier,
         services.trainer,
         services.detector,
         live.latency,

@@ -11,6 +11,7 @@ import msgspec
 
 from benchmarks.bench import Bench, mstream1, take, trained
 from benchmarks.cluster import Deployment, cpu_seconds_of, frozen, total, wait_for
+from benchmarks.data import texts
 from benchmarks.data.records import LabeledSet, messages, recombined
 from benchmarks.measure import command_cost, cpu_seconds, header, median, peak_bytes, ratios, row, spread
 from benchmarks.peers.crf import Crf
@@ -19,6 +20,7 @@ from spanwatch_services.local.workers import Worker
 
 RECORDS = "spanwatch_records_total"
 _BACKLOG = 300_000
+_MASKED_BACKLOG = 40_000
 _CRF_BACKLOG = 4_000
 _LEARNED_LENGTH = 3_000_000
 _GRACE_SECONDS = 2
@@ -99,6 +101,27 @@ def classifier(bench: Bench) -> None:
         "",
         "",
     )
+
+
+def masking_classifier(bench: Bench) -> None:
+    """A classifier that masks, with no model, beside a bare copy loop."""
+    backlog = list(messages(take(texts.logs(), _MASKED_BACKLOG), labeled=False))
+    with Deployment(bench.servers) as plain, Deployment(bench.servers) as site:
+        plain.send("test", backlog)
+        workers = [site.start("classifier", "--mask-without-model").wait_ready()]
+        wait_for(workers, "spanwatch_active", 1)
+        measurements = (
+            partial(_loop_rate, plain, _MASKED_BACKLOG, None),
+            lambda: _work_off(site, workers, "test", backlog, lambda: None).cpu,
+        )
+        for warm_up in measurements:
+            warm_up()
+        bare, masking = bench.in_turn(*measurements)
+    header(
+        f"A backlog of {_MASKED_BACKLOG:,} log lines.", "", "Records per CPU second", "Share of the bare loop"
+    )
+    row("Bare copy loop", spread(bare), "")
+    row("One masking classifier", spread(masking), _share(masking, bare))
 
 
 def _loop_rate(site: Deployment, records: int, peer: Crf | None) -> float:

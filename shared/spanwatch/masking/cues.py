@@ -184,11 +184,16 @@ def label_of_field(name: str) -> str | None:
     words = words_of_name(name)
     if _NO_CUE.search(words):
         return None
+    return next((label for label, pattern in _field_patterns() if pattern.search(words)), None)
+
+
+@cache
+def _field_patterns() -> list[tuple[str, re.Pattern[str]]]:
+    patterns = []
     for cue in _FIELD_CUES:
         start = "" if cue.can_end_a_word else r"\b"
-        if re.search(start + _alternatives(cue.words.split()) + _SUFFIX, words):
-            return cue.label
-    return None
+        patterns.append((cue.label, re.compile(start + _alternatives(cue.words.split()) + _SUFFIX)))
+    return patterns
 
 
 @lru_cache(maxsize=4096)

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from spanwatch.masking.values import Value
+from spanwatch.masking.values import Evidence, Value
 from spanwatch.recognizers import Kind, Matches, Scanner
 from spanwatch.recognizers.alphabet import fold_text
 from spanwatch.recognizers.kinds import (
@@ -115,19 +115,25 @@ def find_forms(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> I
     """Each value with the index of its text. They may overlap. `codes` and `bounds` are the texts, joined."""
     for index, start, end, label in _scan(_FORMS, codes, bounds):
         if label:
-            yield index, Value(start, end, label, texts[index][start:end], "form")
+            yield index, _value(texts[index], start, end, label, "form")
 
     remaining = _blank_out(codes, bounds, _scanner_of(_HARMLESS).scan_codes(codes, bounds))
     for index, start, end, label in _scan(_GUESSES, remaining, bounds):
-        text = texts[index][start:end]
+        value = _value(texts[index], start, end, label, "guess")
         if label != "digits":
-            yield index, Value(start, end, label, text, "guess")
-        elif _could_be_phone(fold_text(text)):
-            yield index, Value(start, end, "phone", text, "guess")
+            yield index, value
+        elif _could_be_phone(fold_text(value.text)):
+            yield index, value._replace(label="phone")
 
     for index, start, end, label in _scan(_LONG_WORDS, codes, bounds):
         if _looks_random(text := texts[index][start:end]):
             yield index, Value(start, end, label, text, "guess")
+
+
+def _value(text: str, start: int, end: int, label: str, evidence: Evidence) -> Value:
+    if text[start] == "(" and ")" not in text[start:end]:  # It is around the value, and no part of it.
+        start += 1
+    return Value(start, end, label, text[start:end], evidence)
 
 
 def _scan(

@@ -10,7 +10,8 @@ from spanwatch.recognizers.alphabet import fold_text
 
 MIN_KEY_BYTES = 16
 PSEUDONYM_LETTERS = 12  # 56 bits. Letters alone, so that a pseudonym is one word and never a number.
-PLACEHOLDER = re.compile(rf"<(?:{'|'.join(LABELS)}|masked)(?:_[a-z]{{{PSEUDONYM_LETTERS}}})?>")
+# Text that has been masked before, or is a log template's slot, is no value.
+PLACEHOLDER = re.compile(rf"<(?:{'|'.join(LABELS)}|masked|[*])(?:_[a-z]{{{PSEUDONYM_LETTERS}}})?>")
 
 _LETTER_OF_BYTE = bytes(ord("a") + byte % 26 for byte in range(256))
 _WRITTEN_IN_GROUPS = frozenset(["phone", "card", "iban", "account", "national_id", "mac"])

@@ -105,7 +105,7 @@ def names():
 
 @pytest.mark.parametrize("label", VALUES)
 def test_a_value_is_masked_whole_wherever_it_stands(label):
-    for around in ("{}", "it is {}.", "x=[{}], y", "'{}' 😀", "請用 {}。"):
+    for around in ("{}", "it is {}.", "x=[{}], y", "see ({})", "'{}' 😀", "請用 {}。"):
         texts = [around.format(value) for value in VALUES[label]]
         assert dict(zip(texts, Masker().mask_batch(texts), strict=True)) == dict.fromkeys(
             texts, around.format(f"<{label}>")
