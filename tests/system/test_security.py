@@ -1,5 +1,6 @@
 """TLS, passwords and the least rights that docs/operations/runbook.md lists, on real servers."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -120,7 +121,8 @@ def test_without_the_offsets_topic_a_group_that_may_have_expired_stops_and_asks(
 
 def test_an_oauth_callback_is_named_in_the_settings(site, orders_model):
     grant(site, *CLASSIFIER)
-    site.env |= {"SPANWATCH_LIBRDKAFKA_SASL_MECHANISM": "OAUTHBEARER", "PYTHONPATH": str(ROOT)}
+    path = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
+    site.env |= {"SPANWATCH_LIBRDKAFKA_SASL_MECHANISM": "OAUTHBEARER", "PYTHONPATH": path}
     del site.env["SPANWATCH_LIBRDKAFKA_SASL_PASSWORD"]
     assert "check PYTHONPATH" in site.refusal("topics", "--oauth-callback", "tests.system.oauth:absent")
     site.start("classifier", "--model", orders_model, "--oauth-callback", "tests.system.oauth:token")

@@ -71,10 +71,10 @@ class Guarded:
         def destroy() -> None:
             for call in running:
                 call.join()
-            client, self._client = self._client, None
-            if close and client is not None:
+            if close and self._client is not None:
                 with suppress(KafkaException, SystemError):  # Seen in mid-rebalance; the session times out.
-                    client.close()
+                    self._client.close()  # It runs callbacks, which may use this object.
+            self._client = None
 
         _Call(destroy).join(0 if running else self._seconds)
 

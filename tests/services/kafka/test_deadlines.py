@@ -28,6 +28,14 @@ def test_values_and_errors_come_through_and_so_do_calls_from_a_callback():
     assert not guarded.is_stuck
 
 
+def test_a_callback_can_use_the_client_while_it_closes():
+    client, seen = Client(), []
+    guarded = Guarded(client, 60)
+    client.close = lambda: seen.append(guarded.poll(int))
+    guarded.discard(close=True)
+    assert seen == [0]
+
+
 def test_a_client_that_hangs_is_left_behind_and_closed_only_once_its_call_returns():
     client = Client()
     guarded = Guarded(client, 0.05)
