@@ -68,7 +68,7 @@ def read_header(shape: str, layout: Layout) -> None:
         layout.time, layout.message = Range(*row.span(1)), Range(row.end(), end)
         _add_values(shape, Range(0, row.end()), layout)
         return
-    beginning = _BEGINNING.match(shape, start, limit)
+    beginning = _RFC_5424.match(shape, start, limit) or _BEGINNING.match(shape, start, limit)
     header = _header(beginning[0] if beginning else shape[start:limit])
     if header is None:
         return

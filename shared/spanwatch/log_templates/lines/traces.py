@@ -17,6 +17,7 @@ _AFTER_ENTRY = re.compile(rf"{_EXCEPTION}(?::|\s*$)|Traceback \(most recent call
 # Python's last line may name any class, and Go's frames are not indented.
 _IN_TRACE = re.compile(r"[\w.]*[A-Z]\w*(?:: |\s*$)|[\w./*()-]+\(.*\)\s*$|created by |at \S+\(")
 _CLOCK = re.compile(r"\d:\d\d")
+_PADDED_TIME = re.compile(r" {1,2}\d[\d/.-]* ?\d?\d?:\d\d:")  # Such as " 9:05:01", which starts a header.
 _THROWN = re.compile(rf"\n(?:Caused by: )?({_EXCEPTION})")
 _MAX_LOOKED_AT = 300
 
@@ -45,7 +46,7 @@ def thrown(entry: str) -> dict[str, Any] | None:
 
 def _continues(before: str, line: str) -> bool:
     if _ALWAYS.match(line):
-        return not (line[0] == " " and _CLOCK.search(line, 0, 24) and _CLOCK.search(before, 0, 24))
+        return not _PADDED_TIME.match(line)
     is_in_trace = before[0] in " \t" or before.startswith(("goroutine ", "During handling", "The above exc"))
     if _AFTER_ENTRY.match(line):
         return is_in_trace or bool(_CLOCK.search(before, 0, 60))

@@ -60,8 +60,7 @@ def make_plan(
     """`members` are the template's, as JSON with a comma after each. Slots count from the message."""
     offset = layout.message.start
     values = [(start + offset, end + offset, label, type) for start, end, label, type in slots]
-    if layout.values:
-        values = sorted([*values, *layout.values])
+    values = sorted([*values, *layout.values])
     rows = array("i", [*(layout.time or _NO_RANGE), NO_NUMBER, *(layout.stream or _NO_RANGE), NO_NUMBER])
     level = b'"level":%b,' % _encode(layout.level) if layout.level else b""
     pieces = [b'%b%b"text":"' % (level, members), b"]}\n"]
