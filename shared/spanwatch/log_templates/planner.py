@@ -1,14 +1,15 @@
-"""From a shape to its plan, through two caches: of whole shapes, and of their messages."""
+"""From a shape to its plan, through three caches: of whole shapes, of names, and of messages."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from spanwatch.log_templates.lines.layout import Layout, Value
+from spanwatch.log_templates.lines.layout import Layout, Range, Value
 from spanwatch.log_templates.lines.reading import read_layout
 from spanwatch.log_templates.lines.tokens import Message, tokenize
 from spanwatch.log_templates.mining.miner import Miner
 from spanwatch.log_templates.mining.slots import slot_values
 from spanwatch.log_templates.mining.template import Template
+from spanwatch.log_templates.name_cache import NameCache
 from spanwatch.log_templates.output.plans import Plan, make_plan, template_members
 
 _MAX_CACHED_CHARACTERS = 4_000_000  # With 100 more for each shape. The caches then take about 50 MB.
@@ -30,19 +31,25 @@ class _Match(NamedTuple):
 class Planner:
     def __init__(self, miner: Miner, frozen: bool) -> None:
         self._miner, self._frozen = miner, frozen
-        self._plans: dict[str, Plan] = {}
-        self._matches: dict[_MessageKey, _Match] = {}
-        self._cached_characters = 0
+        self.forget()
 
     def forget(self) -> None:
-        self._plans, self._matches, self._cached_characters = {}, {}, 0
+        self._plans: dict[str, Plan] = {}
+        self._matches: dict[_MessageKey, _Match] = {}
+        self._names = NameCache(self._miner.constants)
+        self._cached_characters = 0
 
     def plans(self, shapes: Sequence[str]) -> list[Plan]:
         """A plan for each of these different shapes. All of them are learned before the first is planned."""
         if self._cached_characters > _MAX_CACHED_CHARACTERS:
             self.forget()
         plans: list[Any] = list(map(self._plans.get, shapes))
-        layouts = {index: read_layout(shapes[index]) for index in _outdated(plans)}
+        layouts = {}
+        for index in _outdated(plans):
+            if plan := self._names.plan(shapes[index]):
+                plans[index] = self._cached(shapes[index], plan)
+            else:
+                layouts[index] = read_layout(shapes[index])
         if not layouts:
             return plans
         if not self._frozen:
@@ -54,9 +61,17 @@ class Planner:
             match = self._cached_match(key) or self._match(key, tokenize(key.shape, key.is_escaped))
             slots = [] if layout.stand_in else match.slots
             plan = make_plan(layout, match.template, match.revision, match.members, slots)
-            plans[index] = self._plans[shape] = plan
-            self._cached_characters += len(shape) + 100
+            plans[index] = self._cached(shape, plan)
+            if match.template.id in self._miner.templates:
+                at = layout.message.start
+                words = (Range(at + each.start, at + each.end) for each in slots if each.type == "word")
+                self._names.add(shape, plan, words)
         return plans
+
+    def _cached(self, shape: str, plan: Plan) -> Plan:
+        self._plans[shape] = plan
+        self._cached_characters += len(shape) + 100
+        return plan
 
     def _learn(self, keys: Iterable[_MessageKey]) -> None:
         learned: dict[_MessageKey, tuple[Message, Template, int]] = {}

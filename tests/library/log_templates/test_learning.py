@@ -8,7 +8,9 @@ import pytest
 from spanwatch import BadModel, BadRecord, LogParser, Span, TrainingRecord
 from spanwatch.log_templates.lines.tokens import tokenize
 from spanwatch.log_templates.mining.template import align
+from spanwatch.log_templates.name_cache import NameCache
 
+STATES = ["started", "paused", "resumed", "stopped", "deleted", "created", "moved", "saved", "up", "down"]
 NAMES = ["ann", "bob", "eve", "joe", "kim", "max", "sue", "tom", "zoe"]
 
 
@@ -59,10 +61,7 @@ def test_lines_of_one_statement_share_a_template(lines, template):
 @pytest.mark.parametrize(
     "lines",
     [
-        [
-            f"VM {state}"
-            for state in "started paused resumed stopped deleted created moved saved up down".split()
-        ],
+        [f"VM {state}" for state in STATES],
         [f"the {name} cache was cleared" for name in NAMES[:4]],
         [f"on{name.title()} count=1" for name in NAMES],
         ["took 5 ms in all", "took 5 s in all"],
@@ -221,3 +220,25 @@ def test_alignment_finds_a_longest_common_subsequence(seed):
     a, b = ([dice.choice("wxyz") for _ in range(dice.randrange(7))] for _ in range(2))
     longest = max(n for n in range(7) if set(combinations(a, n)) & set(combinations(b, n)))
     assert align(tokenize(" ".join(a)).tokens, tokenize(" ".join(b)).tokens).shared == longest
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_cache_of_names_changes_no_record(seed, monkeypatch):
+    dice, words = (
+        random.Random(seed),
+        [*made_up_words(200), *NAMES * 9, *STATES, "user", "the", "true", "ms", "Bob"],
+    )
+    forms = [
+        "2024-03-07 09:05:01 INFO [api] mail 7 for {} was queued in 5 ms",
+        '{{"msg": "moved {} to table {} of 3", "time": 1709802301, "logger": "db"}}',
+        "Mar  7 09:05:01 gate su[7]: {} left for user {} at 10.0.0.1",
+    ]
+    lines = [dice.choice(forms).format(*dice.choices(words, k=2)) for _ in range(1_500)]
+
+    def records():
+        parser = LogParser()
+        return [parser.parse(lines[at : at + 50]) for at in range(0, len(lines), 50)]
+
+    with_cache = records()
+    monkeypatch.setattr(NameCache, "add", lambda *_: None)
+    assert with_cache == records()

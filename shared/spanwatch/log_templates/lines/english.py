@@ -39,6 +39,7 @@ _STATES = _words(
     " end open close enter exit enable disable add remove connect disconnect lock unlock login logout pause"
     " resume crash abort corrupt broken reset shutdown allow deny accept reject high low slow"
 )
+_MEANINGFUL = FUNCTION_WORDS | ROLES | TIME_UNITS | CONSTANTS
 _STATE_ENDING = re.compile(r"^[^\d./]*[a-z]{3}(?:ed|ing)$|(?:exception|error)$")
 _ENUM = re.compile(r"(?:^|\.)[A-Z]+(?:_[A-Z]+)+$")
 
@@ -47,3 +48,8 @@ def tells_state(word: str) -> bool:
     """Whether a word says what happened, so that it can't be a value: "VM started" is not "VM paused"."""
     lower = word.lower()
     return lower in _STATES or bool(_STATE_ENDING.search(lower) or _ENUM.search(word))
+
+
+def has_meaning(word: str) -> bool:
+    """Whether any rule treats this word in lower case differently from a name."""
+    return word in _MEANINGFUL or tells_state(word)

@@ -1,7 +1,7 @@
 """The set of templates, and how it grows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from heapq import nlargest, nsmallest
 
 import xxhash
@@ -32,6 +32,11 @@ class Miner:
         self._words: dict[str, frozenset[str]] = {}  # By id.
         self._with_word: dict[str, dict[str, Template]] = defaultdict(dict)
         self._by_signature: dict[int, Template] = {}
+
+    @property
+    def constants(self) -> Container[str]:
+        """The words of all templates, kept up to date."""
+        return self._with_word
 
     def match(self, message: Message, level: str) -> Template | None:
         """The message's template, with nothing learned."""

@@ -38,6 +38,13 @@ class Plan(NamedTuple):
     pieces: bytes
     sizes: bytes  # int32; of each piece
 
+    def shifted(self, after: int, distance: int) -> "Plan":
+        """A plan whose offsets beyond `after` are greater by `distance`."""
+        rows = np.frombuffer(self.rows, np.int32).reshape(-1, 3).copy()
+        offsets = rows[:, :2]
+        offsets[offsets > after] += distance
+        return Plan(self.template, self.revision, rows.tobytes(), self.pieces, self.sizes)
+
     def with_members(self, members: dict[str, Any]) -> "Plan":
         """A plan that writes these members too."""
         return self._with_insert(HEAD_PIECE, _encode(members)[1:-1] + b",")
