@@ -11,7 +11,7 @@ import msgspec
 
 from benchmarks.bench import Bench, mstream1, take, trained
 from benchmarks.cluster import Deployment, cpu_seconds_of, frozen, total, wait_for
-from benchmarks.data import texts
+from benchmarks.data import logs, texts
 from benchmarks.data.records import LabeledSet, messages, recombined
 from benchmarks.measure import command_cost, cpu_seconds, header, median, peak_bytes, ratios, row, spread
 from benchmarks.peers.crf import Crf
@@ -21,6 +21,7 @@ from spanwatch_services.local.workers import Worker
 RECORDS = "spanwatch_records_total"
 _BACKLOG = 300_000
 _MASKED_BACKLOG = 40_000
+_LOG_BACKLOG = 100_000
 _CRF_BACKLOG = 4_000
 _LEARNED_LENGTH = 3_000_000
 _GRACE_SECONDS = 2
@@ -106,22 +107,32 @@ def classifier(bench: Bench) -> None:
 def masking_classifier(bench: Bench) -> None:
     """A classifier that masks, with no model, beside a bare copy loop."""
     backlog = list(messages(take(texts.logs(), _MASKED_BACKLOG), labeled=False))
+    _beside_bare_loop(bench, backlog, "One masking classifier", "--mask-without-model")
+
+
+def log_classifier(bench: Bench) -> None:
+    """A classifier of raw log lines, which has seen them once, beside a bare copy loop."""
+    backlog = [each.line.encode() for each in logs.generated(_LOG_BACKLOG)]
+    _beside_bare_loop(bench, backlog, "One classifier of logs", "--logs")
+
+
+def _beside_bare_loop(bench: Bench, backlog: list[bytes], name: str, flag: str) -> None:
     with Deployment(bench.servers) as plain, Deployment(bench.servers) as site:
         plain.send("test", backlog)
-        workers = [site.start("classifier", "--mask-without-model").wait_ready()]
+        workers = [site.start("classifier", flag).wait_ready()]
         wait_for(workers, "spanwatch_active", 1)
         measurements = (
-            partial(_loop_rate, plain, _MASKED_BACKLOG, None),
+            partial(_loop_rate, plain, len(backlog), None),
             lambda: _work_off(site, workers, "test", backlog, lambda: None).cpu,
         )
         for warm_up in measurements:
             warm_up()
-        bare, masking = bench.in_turn(*measurements)
+        bare, ours = bench.in_turn(*measurements)
     header(
-        f"A backlog of {_MASKED_BACKLOG:,} log lines.", "", "Records per CPU second", "Share of the bare loop"
+        f"A backlog of {len(backlog):,} log lines.", "", "Records per CPU second", "Share of the bare loop"
     )
     row("Bare copy loop", spread(bare), "")
-    row("One masking classifier", spread(masking), _share(masking, bare))
+    row(name, spread(ours), _share(ours, bare))
 
 
 def _loop_rate(site: Deployment, records: int, peer: Crf | None) -> float:
