@@ -49,6 +49,8 @@ class Position(msgspec.Struct):
     latest: dict[int, list[float]]  # The times of each partition's last documents.
     topic_name: str = ""
     fingerprints: Fingerprints = {}  # They go with `offsets`.
+    reread_until: Offsets = {}  # After the loss of the frames, these offsets are being reached a second time.
+    counted_until: int | None = None  # And the frames before this time had been closed.
 
 
 class Checkpoint(msgspec.Struct):

@@ -23,6 +23,7 @@ from spanwatch_services.detector.alert_metrics import AlertMetrics
 from spanwatch_services.detector.clocks import Clocks
 from spanwatch_services.detector.frame_log import Entry, FrameLog, Position
 from spanwatch_services.detector.framing import Framer, OpenFrame
+from spanwatch_services.detector.rereading import OpenOffsets, rewound, without_handled
 from spanwatch_services.kafka.dead_letters import DeadLetter
 from spanwatch_services.kafka.outputs import Output, Result
 from spanwatch_services.logs import log
@@ -73,11 +74,14 @@ class Detector(Service):
             ) from None
 
     def load(self, frames: FrameLog, takeover: Takeover) -> Offsets:
+        is_lost = frames.found is None or not frames.is_whole
         if self._checkpoint is None or self._checkpoint != frames.last_written or not frames.is_whole:
             self.stand_by()  # The old trees go before new ones are built.
             self._detector = frame_recovery.restore(self._options, frames, takeover)
         self._checkpoint, self._frames = frames.last_written, frames
-        self._saved = position = frame_recovery.position_of(frames, takeover)
+        position = frame_recovery.position_of(frames, takeover)
+        self._saved = position = rewound(position, takeover.offset_metadata) if is_lost else position
+        self._open_offsets = OpenOffsets()
         last, now = self._detector.last_frame, self._clock()
         closed_until = None if last is None else last + self._options.frame
         clocks = Clocks(takeover.topic.ends, self._grace, now, position.latest)
@@ -85,9 +89,13 @@ class Detector(Service):
         for start, entry in frames.read(low=closed_until):
             sources = frame_recovery.sources_of(entry, takeover.topic.name, self._parser.fields)
             self._framer.reopen(start, entry.documents, sources, now)
+            self._open_offsets.add(start, entry)
         frames.finish_reading()
+        self.offset_metadata = self._open_offsets.offset_metadata(position.offsets, closed_until)
         self._closed: list[events.ClosedFrame] = []
         self._saved_at, self._unsaved, self._is_behind = float("-inf"), 0, False
+        if position.reread_until:
+            self._unsaved = SAVE_DOCUMENTS  # So that the first commit records why its offsets have gone back.
         return position.offsets
 
     def stand_by(self) -> None:
@@ -104,6 +112,7 @@ class Detector(Service):
         for messages in batch.slices():
             parse = partial(self._parser.document_batch, fallback_time=partial(_sent_at, messages))
             documents, sources, unreadable = parse_messages(messages, self._input, parse)
+            documents, sources, unreadable = without_handled(self._saved, documents, sources, unreadable)
             result.dead_letters += unreadable + self._framer.add(documents, sources, now)
         self._unsaved += len(batch.messages)
         due, again = tee(self._due_frames(now, batch))
@@ -148,11 +157,15 @@ class Detector(Service):
             documents, sources = frame.documents[frame.saved :], frame.sources[frame.saved :]
             entry = Entry(documents, [s.partition() for s in sources], [s.offset() for s in sources])
             result.outputs += self._frames.append(frame.start, entry)
+            self._open_offsets.add(frame.start, entry)
             frame.saved = len(frame.documents)
+        self.offset_metadata = self._open_offsets.offset_metadata(batch.offsets, self._framer.closed_until)
         latest = self._framer.clocks.latest()
         self._saved = replace(
             self._saved, offsets=batch.offsets, fingerprints=batch.fingerprints, latest=latest
         )
+        if all(batch.offsets.get(p, end) >= end for p, end in self._saved.reread_until.items()):
+            self._saved.reread_until = {}
         oldest = self._detector.oldest_frame
         keep_from = self._framer.closed_until if oldest is None else oldest
         result.checkpoint = self._frames.checkpoint(self._saved, self._detector.state(), keep_from)

@@ -53,6 +53,7 @@ class Offline:
         self.stored = list(stored)  # The frames topic, as keys and values.
         self.frames_topic_id = "frames"
         self.alerts, self.letters = [], []
+        self.committed, self.offset_metadata = {}, []  # The group's.
         self.restart()
 
     def restart(self):
@@ -64,7 +65,8 @@ class Offline:
         frames = FrameLog("spanwatch.frames", self.frames_topic_id, self.max_message_bytes, lambda: messages)
         starts = dict.fromkeys(range(len(self.input)), 0)
         topic = Topic("spanwatch.documents", "documents", starts, self.now)
-        self.offsets = starts | self.service.load(frames, Takeover(None, topic, {}, 0, lambda: None))
+        takeover = Takeover(None, topic, self.committed, 0, lambda: None, self.offset_metadata)
+        self.offsets = starts | self.service.load(frames, takeover)
 
     def send(self, documents, partition=None):
         for index, document in enumerate(documents):
@@ -96,6 +98,7 @@ class Offline:
         for message, error in result.dead_letters:
             place = message.partition(), message.offset()
             self.letters.append(Letter(error.reason, json.loads(message.value()), place))
+        self.committed, self.offset_metadata = result.offsets, [self.service.offset_metadata]
         self.service.finish_batch()
         return result
 

@@ -152,3 +152,21 @@ def test_the_sample_of_every_format_opens_whole_and_its_story_goes_on(number):
     assert [alert["phrases"] for alert in site.alerts] == [alert["phrases"] for alert in last]
     assert (site.alerts[0]["story"], site.alerts[0]["status"]) == (sample.story, "continuing")
     assert site.letters == []
+
+
+@pytest.mark.parametrize("restarts_midway", [False, True])
+def test_the_open_frame_outlives_the_loss_of_the_frames_topic(restarts_midway):
+    offline, stream = Offline(partitions=2), frames(0, 4)
+    offline.send([*stream[:200], {"no": "text"}, *stream[200:]])
+    while offline.closed_hours < 3:
+        offline.turn()
+    waiting = offline.metric("open_documents")
+    assert (waiting, offline.closed_hours) == (60, 3)
+    offline.stored = []
+    offline.restart()
+    if restarts_midway:
+        offline.turn(limit=1)
+        offline.restart()
+    offline.turn()
+    assert (offline.metric("open_documents"), offline.closed_hours) == (waiting, 0)
+    assert offline.reasons == {"missing_text": 1}
