@@ -90,10 +90,10 @@ _HARMLESS = (
 )
 _DIGIT_WORD = "(?i:zero|oh|one|two|three|four|five|six|seven|eight|nine)"
 _GUESSES = (
-    Kind("card", r"\d{4}(?:(?:[-._/]| {1,3}| - |\r?\n)\d{4}){3}"),  # Mistyped, so with no check digit.
+    Kind("card", r"\(?\d{4}(?:(?:[-._/]| {1,3}| - |\r?\n)\d{4}){3}"),  # Mistyped, so with no check digit.
     Kind("iban", r"[A-Z]{2}\d\d(?: [A-Z\d]{4})(?: \d{4}){2,6}(?: [A-Z\d]{1,4})?"),
     Kind("iban", r"IBAN[A-Z]{2}\d\d[A-Z\d]{11,30}"),
-    Kind("ip", r"(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)-){3}\d{1,3}"),  # As host names spell it.
+    Kind("ip", r"\(?(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)-){3}\d{1,3}"),  # As host names spell it.
     Kind("phone", rf"{_DIGIT_WORD}(?:[-, ]{{1,2}}{_DIGIT_WORD}){{6,}}"),
     Kind("digits", rf"\(?\+?\d(?:(?:[-./ ]| ?\(|\)[-. ]?| [-/] )?\d){{6,}}{_EXTENSION}"),
 )
@@ -131,8 +131,8 @@ def find_forms(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> I
 
 
 def _value(text: str, start: int, end: int, label: str, evidence: Evidence) -> Value:
-    if text[start] == "(" and ")" not in text[start:end]:  # It is around the value, and no part of it.
-        start += 1
+    if text[start] == "(" and text.count("(", start, end) > text.count(")", start, end):
+        start += 1  # That parenthesis is around the value, and no part of it.
     return Value(start, end, label, text[start:end], evidence)
 
 
