@@ -157,9 +157,10 @@ def test_the_sample_of_every_format_opens_whole_and_its_story_goes_on(number):
 @pytest.mark.parametrize("restarts_midway", [False, True])
 def test_the_open_frame_outlives_the_loss_of_the_frames_topic(restarts_midway):
     offline, stream = Offline(partitions=2), frames(0, 4)
-    offline.send([*stream[:200], {"no": "text"}, *stream[200:]])
-    while offline.closed_hours < 3:
-        offline.turn()
+    offline.send(stream[:180])
+    offline.fall_silent()
+    offline.send([{"no": "text"}, *stream[180:]], partition=0)
+    offline.turn()
     waiting = offline.metric("open_documents")
     assert (waiting, offline.closed_hours) == (60, 3)
     offline.stored = []
