@@ -18,6 +18,7 @@ from benchmarks.sections import (
     live,
     masks,
     paper,
+    readers,
     scaling,
     services,
     serving,
@@ -44,6 +45,8 @@ GROUPS = {
         scaling.growth,
         scaling.labels,
         scaling.commands,
+        readers.readers,
+        readers.data_frames,
         scaling.first_run,
     ],
     "quality": [

@@ -52,6 +52,6 @@ def test_documents_come_in_time_order():
 
 
 def test_every_format_reads_back(tmp_path):
-    for name, kind, suffix, options, content in in_every_format(list(islice(texts.orders(), 30))):
+    for name, kind, suffix, content, options in in_every_format(list(islice(texts.orders(), 30))):
         (file := tmp_path / f"input{suffix}").write_bytes(content)
         assert sum(len(batch.records) for batch in read_batches([str(file)], kind, **options)) == 30, name

@@ -5,44 +5,86 @@ import gzip
 import io
 import json
 from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import msgspec
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from benchmarks.data import texts
 from benchmarks.data.records import Records, innermost, messages, strings
 from spanwatch.records import TrainingRecord
 
+Columns = dict[str, list[Any]]
 
-def in_every_format(records: Records) -> Iterator[tuple[str, str, str, dict[str, str], bytes]]:
-    """The same texts in each format: its name, the kind of record, the suffix, options, and the content."""
-    labeled, plain = list(messages(records, labeled=True)), "\n".join(map(str, strings(records))).encode()
-    yield "JSON Lines, unlabeled", "unlabeled", ".jsonl", {}, b"\n".join(messages(records, labeled=False))
-    yield "JSON Lines, labeled", "training", ".jsonl", {}, b"\n".join(labeled)
-    yield "JSON Lines, labeled, gzip", "training", ".jsonl.gz", {}, gzip.compress(b"\n".join(labeled), 1)
-    yield (
-        "JSON Lines, documents",
-        "documents",
-        ".jsonl",
-        {},
-        b"\n".join(texts.documents(len(records), 15, 30)),
-    )
-    yield "a JSON array, labeled", "training", ".json", {}, b"[" + b",\n".join(labeled) + b"]"
-    yield "plain lines", "unlabeled", ".txt", {}, plain
-    yield "lines with `--pattern`", "training", ".txt", {"pattern": r"^(?P<first>\S+)"}, plain
-    table = io.StringIO()
-    csv.writer(table).writerows([("id", "text"), *enumerate(strings(records))])
-    yield "CSV, unlabeled", "unlabeled", ".csv", {}, table.getvalue().encode()
+
+class Sample(NamedTuple):
+    name: str
+    kind: str  # Of its records.
+    suffix: str
+    content: bytes
+    options: dict[str, str] = {}  # noqa: RUF012
+
+
+def in_every_format(records: Records) -> Iterator[Sample]:
+    """The same records in each format. JSON Lines comes first for each kind of record."""
+    yield from _labeled(records)
+    yield Sample("JSON Lines", "unlabeled", ".jsonl", b"\n".join(messages(records, labeled=False)))
+    yield Sample("Plain lines", "unlabeled", ".txt", "\n".join(map(str, strings(records))).encode())
+    yield from _tables("unlabeled", {"text": strings(records)})
+    yield from _documents(len(records))
+
+
+def _labeled(records: Records) -> Iterator[Sample]:
+    lines = list(messages(records, labeled=True))
+    yield Sample("JSON Lines", "training", ".jsonl", b"\n".join(lines))
+    yield Sample("JSON Lines, gzip", "training", ".jsonl.gz", gzip.compress(b"\n".join(lines), 1))
+    yield Sample("A JSON array", "training", ".json", b"[" + b",\n".join(lines) + b"]")
+    plain = "\n".join(map(str, strings(records))).encode()
+    yield Sample("Lines with `--pattern`", "training", ".txt", plain, {"pattern": r"^(?P<first>\S+)"})
     writers: list[tuple[str, str, Callable[[TrainingRecord], str], str]] = [
-        ("markers", ".txt", lambda r: _marked(r, "[{0}]({1})"), "{}"),
+        ("Markers", ".txt", lambda r: _marked(r, "[{0}]({1})"), "{}"),
         ("XML", ".xml", lambda r: f"<r>{_marked(r, '<{1}>{0}</{1}>')}</r>", "<all>\n{}\n</all>"),
-        ("CoNLL", ".conll", _conll, "{}"),
+        ("CoNLL", ".conll", lambda r: "".join(f"{word}\t{tag}\n" for word, tag in _tagged(r)), "{}"),
+        ("IOB, a sentence to a line", ".iob", lambda r: " ".join(map("|".join, _tagged(r))), "{}"),
+        ("Tokens and tags", ".jsonl", _tokens_and_tags, "{}"),
         ("FASTA", ".fasta", _fasta, "{}"),
         ("doccano", ".jsonl", _doccano, "{}"),
         ("Prodigy", ".jsonl", _prodigy, "{}"),
         ("Label Studio", ".jsonl", _label_studio, "{}"),
+        ("Presidio", ".jsonl", _presidio, "{}"),
     ]
     for name, suffix, write, whole in writers:
-        yield name, "training", suffix, {}, whole.format("\n".join(map(write, records))).encode()
+        yield Sample(name, "training", suffix, whole.format("\n".join(map(write, records))).encode())
+    spans = [msgspec.json.encode(record.spans).decode() for record in records]
+    yield from _tables("training", {"text": strings(records), "spans": spans})
+
+
+def _documents(count: int) -> Iterator[Sample]:
+    lines = texts.documents(count, 15, 30)
+    yield Sample("JSON Lines", "documents", ".jsonl", b"\n".join(lines))
+    rows = list(map(json.loads, lines))
+    times = [datetime.fromisoformat(row["time"]).replace(tzinfo=None) for row in rows]
+    yield from _tables("documents", {"time": times, "text": [row["text"] for row in rows]})
+    log = "\n".join(f"{time:%b %d %H:%M:%S} {row['text']}" for time, row in zip(times, rows, strict=True))
+    pattern = r"^(?P<time>\w+ \d+ \S+) (?P<text>.*)"
+    yield Sample("syslog with `--pattern`", "documents", ".log", log.encode(), {"pattern": pattern})
+
+
+def _tables(kind: str, columns: Columns) -> Iterator[Sample]:
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    csv.writer(text := io.StringIO()).writerows(rows)
+    yield Sample("CSV", kind, ".csv", text.getvalue().encode())
+    pq.write_table(pa.table(columns), parquet := io.BytesIO())
+    yield Sample("Parquet", kind, ".parquet", parquet.getvalue())
+    workbook = openpyxl.Workbook(write_only=True)
+    sheet = workbook.create_sheet()
+    for row in rows:
+        sheet.append(row)
+    workbook.save(excel := io.BytesIO())
+    yield Sample("Excel", kind, ".xlsx", excel.getvalue())
 
 
 def _pieces(record: TrainingRecord) -> Iterator[tuple[str, str | None]]:
@@ -57,12 +99,30 @@ def _marked(record: TrainingRecord, mark: str) -> str:
     return "".join(mark.format(text, label) if label else text for text, label in _pieces(record))
 
 
-def _conll(record: TrainingRecord) -> str:
-    return "".join(
-        f"{word}\t{'BI'[at > 0] + '-' + label if label else 'O'}\n"
+def _tagged(record: TrainingRecord) -> list[tuple[str, str]]:
+    return [
+        (word, f"{'I' if at else 'B'}-{label}" if label else "O")
         for text, label in _pieces(record)
         for at, word in enumerate(text.split())
-    )
+    ]
+
+
+def _tokens_and_tags(record: TrainingRecord) -> str:
+    tokens, tags = zip(*_tagged(record), strict=True)
+    return json.dumps({"tokens": tokens, "ner_tags": tags})
+
+
+def _presidio(record: TrainingRecord) -> str:
+    spans = [
+        {
+            "entity_type": span.label,
+            "entity_value": record.string[span.start : span.end],
+            "start_position": span.start,
+            "end_position": span.end,
+        }
+        for span in record.spans
+    ]
+    return json.dumps({"full_text": record.string, "spans": spans})
 
 
 def _fasta(record: TrainingRecord) -> str:

@@ -15,7 +15,6 @@ from benchmarks.bench import Bench, scores, take, trained
 from benchmarks.cluster import Deployment
 from benchmarks.data import texts
 from benchmarks.data.dna import Genome
-from benchmarks.data.formats import in_every_format
 from benchmarks.data.records import LabeledSet, Records, messages, recombined, strings
 from benchmarks.measure import (
     command_cost,
@@ -30,7 +29,6 @@ from benchmarks.measure import (
 )
 from benchmarks.sections.live import large_model
 from spanwatch import Model
-from spanwatch.formats import read_batches
 from spanwatch.labeling import Snapshot
 from spanwatch_services.local.workers import SPANWATCH, clean_environment
 
@@ -174,8 +172,8 @@ def _run(*arguments: object, **env: str) -> str:
 
 
 def commands(bench: Bench) -> None:
-    """`evaluate`, `send`, `reuse` and each reader."""
-    header("Other commands and the readers, per CPU second.", "", "Records", "Megabytes")
+    """`evaluate`, `send` and `reuse`."""
+    header("Other commands, per CPU second.", "", "Records", "Megabytes")
 
     def report(name: str, file: Path, records: int, measure: Callable[[], float]) -> None:
         (runs,) = bench.in_turn(measure)
@@ -201,11 +199,3 @@ def commands(bench: Bench) -> None:
     command(
         "`reuse`, documents of 250 words", ["reuse"], bench.file("articles.jsonl", articles), len(articles)
     )
-    for name, kind, suffix, options, content in in_every_format(records):
-        (file := bench.scratch / f"input{suffix}").write_bytes(content)
-        read = partial(_read, file, kind, options)
-        report(f"Reading {name}", file, read(), partial(cpu_seconds, read))
-
-
-def _read(file: Path, kind: Any, options: dict[str, Any]) -> int:
-    return sum(len(batch.records) for batch in read_batches([str(file)], kind, **options))

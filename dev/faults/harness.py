@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import partial
+from typing import Any
 
 from dev import ROOT
 from dev.faults.load import FRAME, INPUTS, TEXT_FIELD, Load
@@ -26,7 +27,7 @@ TICK_SECONDS = 0.4
 PATIENCE_SECONDS = 240  # It covers compiling the kernels.
 SESSION_SECONDS, ANSWER_SECONDS, DELIVERY_SECONDS = 3, 4, 5
 # Trees take over, and frames are deleted, every few dozen frames.
-DETECTOR = {"frame": f"{FRAME}s", "half_life": "8h", "history": "48h"}
+DETECTOR: dict[str, Any] = {"frame": f"{FRAME}s", "half_life": "8h", "history": "48h"}
 SETTINGS = DETECTOR | {
     "grace": "3s",
     "snapshot_interval": 0.5,

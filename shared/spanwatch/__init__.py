@@ -11,11 +11,14 @@ if TYPE_CHECKING:
     from spanwatch.events import detect_events as detect_events
     from spanwatch.events import find_stories as find_stories
     from spanwatch.labeling.model import Model as Model
+    from spanwatch.labeling.validation import cross_validate as cross_validate
+    from spanwatch.labeling.validation import evaluate as evaluate
     from spanwatch.log_templates import LogParser as LogParser
     from spanwatch.masking import Masker as Masker
     from spanwatch.records import Document as Document
     from spanwatch.records import Span as Span
     from spanwatch.records import TrainingRecord as TrainingRecord
+    from spanwatch.reports.notebook import show as show
     from spanwatch.reuse import find_reuse as find_reuse
 
 _HOMES = {
@@ -32,6 +35,9 @@ _HOMES = {
     "detect_events": "events",
     "find_reuse": "reuse",
     "find_stories": "events",
+    "cross_validate": "labeling.validation",
+    "evaluate": "labeling.validation",
+    "show": "reports.notebook",
 }
 __all__ = list(_HOMES)
 

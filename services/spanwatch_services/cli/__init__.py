@@ -51,6 +51,7 @@ COMMANDS: dict[str, list[Command | typer.Typer]] = {
         mask.mask,
         serve.serve,
         evaluate.evaluate,
+        evaluate.cross_validate,
         events.events,
         reuse.reuse,
     ],

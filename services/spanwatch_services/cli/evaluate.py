@@ -1,8 +1,12 @@
-"""`spanwatch evaluate`: a model's score on labeled files that it has not learned."""
+"""`spanwatch evaluate` and `cross-validate`: a model's score on records that it has not learned."""
 
 import json
 import sys
-from typing import TYPE_CHECKING
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch_services.cli.inputs import (
@@ -14,13 +18,16 @@ from spanwatch_services.cli.inputs import (
     reads,
     refuse,
 )
+from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output
+from spanwatch_services.cli.train import choose_tokens
+from spanwatch_services.settings.model import ModelSettings
 from spanwatch_services.terminal import display
 from spanwatch_services.terminal.score import print_score
 
 if TYPE_CHECKING:
     from spanwatch.formats import ReadOptions
-    from spanwatch.records import TrainingRecord
+    from spanwatch.reports.spans import EvaluationPage
 
 
 @reads("training")
@@ -31,25 +38,71 @@ def evaluate(model: ModelFile, files: Files, reading: "ReadOptions", html: HtmlF
     """
     from spanwatch.formats import read_batches
     from spanwatch.labeling.evaluation import Score
+    from spanwatch.labeling.validation import why_unscorable
 
-    page = None
-    if html:
-        from spanwatch.reports.spans import EvaluationPage
-
-        prepare_output(html, PAGE, [model, *files])
-        page = EvaluationPage(f"{model.name} on {file_names(files)}")
+    page = _page(html, [model, *files], f"{model.name} on {file_names(files)}")
     snapshot, score = load_snapshot(model), Score()
     with progress(read_batches(files, "training", **reading), files, "Scoring") as batches:
         for batch in batches:
             founds = snapshot.label_batch([record.string for record in batch.records])
             for index, (record, found) in enumerate(zip(batch.records, founds, strict=True)):
-                if cause := _why_unscorable(record):
+                if cause := why_unscorable(record):
                     refuse(batch, index, cause, reading)
                 elif not score.add(record.spans, found) and page:
                     page.add_error(batch, index, found)
-    if not score.records:
+    _report(score.summary(), page, html)
+
+
+@with_flags(ModelSettings)
+@reads("training")
+def cross_validate(
+    settings: ModelSettings,
+    files: Files,
+    reading: "ReadOptions",
+    folds: Annotated[
+        int, typer.Option(min=2, metavar="N", help="Into how many parts to split the records.")
+    ] = 5,
+    html: HtmlFile = None,
+) -> None:
+    """Score what `train` would learn, with no held-out file: each fold by a model of the others.
+
+    Example: spanwatch cross-validate orders.jsonl --folds 10 --html errors.html
+    """
+    from spanwatch import Model
+    from spanwatch.formats import read_batches
+    from spanwatch.labeling.validation import FoldScores, held_out_spans, why_unscorable
+
+    page = _page(html, files, f"{file_names(files)} in {folds} folds")
+    tokens, batches = choose_tokens(read_batches(files, "training", **reading), settings.tokens)
+    places = []
+    for batch in batches:
+        for index, record in enumerate(batch.records):
+            if cause := why_unscorable(record):
+                refuse(batch, index, cause, reading)
+            else:
+                places.append((batch, index))
+    records, scores = [batch.records[index] for batch, index in places], FoldScores()
+    new_model = partial(Model, **settings.model_options() | {"tokens": tokens})
+    for fold, at, found in held_out_spans(records, new_model, folds) if records else ():
+        if isinstance(found, BadRecord):
+            refuse(*places[at], found, reading)
+        elif not scores.add(fold, records[at].spans, found) and page:
+            page.add_error(*places[at], found)
+    _report(scores.summary(), page, html)
+
+
+def _page(html: Path | None, inputs: list[Any], title: str) -> "EvaluationPage | None":
+    if html is None:
+        return None
+    from spanwatch.reports.spans import EvaluationPage
+
+    prepare_output(html, PAGE, inputs)
+    return EvaluationPage(title)
+
+
+def _report(summary: dict[str, Any], page: "EvaluationPage | None", html: Path | None) -> None:
+    if not summary["records"]:
         raise SpanwatchError("the input holds no labeled record")
-    summary = score.summary()
     if not summary["true_spans"]:
         display.note(
             "no record has a span to find, so precision, recall and F1 are 0 whatever the model does"
@@ -63,14 +116,3 @@ def evaluate(model: ModelFile, files: Files, reading: "ReadOptions", html: HtmlF
         print_score(summary)
     else:
         display.write_output(json.dumps(summary, ensure_ascii=False).encode() + b"\n")
-
-
-def _why_unscorable(record: "TrainingRecord") -> BadRecord | None:
-    if record.retract:
-        return BadRecord("retraction", "a retraction says what is not true, so it can't be scored against")
-    length = len(record.string)
-    for span in record.spans:
-        if not 0 <= span.start < span.end <= length:
-            message = f"the span {span.start}-{span.end} is empty or outside a string of length {length}"
-            return BadRecord("span_out_of_range", message)
-    return None

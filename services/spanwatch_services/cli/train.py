@@ -66,6 +66,7 @@ def train(
 
 def choose_tokens(batches: Iterable["FileBatch"], asked: str | None) -> tuple[Any, Iterable["FileBatch"]]:
     """Unless `tokens` was set, tries words on the first records. Returns `tokens` and all the batches."""
+    from spanwatch.formats.labeled.offsets import look_shifted
     from spanwatch.labeling.structure.gold_spans import fit_words
 
     if asked:
@@ -80,6 +81,11 @@ def choose_tokens(batches: Iterable["FileBatch"], asked: str | None) -> tuple[An
             break
     if fit_words(sample[:_PROBED_RECORDS]):
         return "words", chain(held, batches)
+    if look_shifted(sample[:_PROBED_RECORDS]):
+        raise SpanwatchError(
+            "most spans begin or end inside a word, so their offsets look shifted: they count characters from"
+            " 0, and `end` is the first one after the span; if they are right, give --tokens chars"
+        )
     display.note("most spans begin or end inside a word, so each character is a symbol (--tokens chars)")
     return "chars", chain(held, batches)
 

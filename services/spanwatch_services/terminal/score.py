@@ -21,6 +21,10 @@ def print_score(summary: dict[str, Any]) -> None:
         f"\n{summary['perfect_records']:,} of {summary['records']:,} records are all right. "
         f"The mean overlap of a record is {100 * summary['mean_overlap']:.1f}."
     )
+    if folds := summary.get("folds"):
+        console.print(
+            f"The F1 of the {len(folds)} folds runs from {100 * min(folds):.1f} to {100 * max(folds):.1f}."
+        )
     for each in summary["confusions"][:5]:
         names = display.label_name(each["true"]), "was taken for", display.label_name(each["found"])
         console.print(*names, "once." if each["spans"] == 1 else f"{each['spans']:,} times.")

@@ -23,6 +23,7 @@ from spanwatch.parsing import STANDARD, Fields
 from spanwatch.parsing.parser import Parsed, Parser, accepted
 from spanwatch.parsing.times import TimeReader, UnsettledDate
 from spanwatch.records import Document, TrainingRecord, UnlabeledRecord
+from spanwatch.signatures import lists_options
 
 Paths = FilePath | Iterable[FilePath]
 
@@ -72,16 +73,19 @@ class FileBatch(NamedTuple):
     bytes_read: int
 
 
+@lists_options(ReadOptions)
 def read_training(paths: Paths, **options: Unpack[ReadOptions]) -> Iterator[TrainingRecord]:
     """The labeled records of one file or several, in any format. See `ReadOptions` for the options."""
     return (record for batch in read_batches(paths, "training", **options) for record in batch.records)
 
 
+@lists_options(ReadOptions)
 def read_unlabeled(paths: Paths, **options: Unpack[ReadOptions]) -> Iterator[UnlabeledRecord]:
     """The records to label of one file or several, in any format. See `ReadOptions` for the options."""
     return (record for batch in read_batches(paths, "unlabeled", **options) for record in batch.records)
 
 
+@lists_options(ReadOptions)
 def read_documents(paths: Paths, **options: Unpack[ReadOptions]) -> Iterator[Document]:
     """The documents of one file or several, in any format. See `ReadOptions` for the options."""
     return (record for batch in read_batches(paths, "documents", **options) for record in batch.records)
@@ -89,6 +93,8 @@ def read_documents(paths: Paths, **options: Unpack[ReadOptions]) -> Iterator[Doc
 
 def read_batches(paths: Paths, kind: RecordKind, **options: Unpack[ReadOptions]) -> Iterator[FileBatch]:
     """The records of the files, in order. All those before a bad one are given before it is raised."""
+    if unknown := sorted(options.keys() - ReadOptions.__annotations__.keys()):
+        raise TypeError(f"there is no option {unknown[0]!r}; the names of fields go in `fields=Fields(...)`")
     files = [paths] if isinstance(paths, str | os.PathLike) else paths
     is_labeled = kind == "training" and not options.get("pattern")
     if is_labeled and options.get("format") in (None, "brat"):

@@ -30,6 +30,7 @@ from spanwatch.labeling.training.snapshot_builder import build_snapshot
 from spanwatch.labeling.training.state import LearnerState
 from spanwatch.labeling.training.summary import counts_digest, label_details, running_scores
 from spanwatch.limits import DEFAULT_MAX_COUNTERS
+from spanwatch.parsing.data_frames import is_table, table_rows
 from spanwatch.records import Span, String, TrainingRecord, UnlabeledRecord
 
 _CHUNK_RECORDS = 4_096
@@ -109,13 +110,14 @@ class Model:
     def learn_batch(self, records: Iterable[RecordLike]) -> list[tuple[int, BadRecord]]:
         """Learn records in order, much faster than one by one. Returns those refused, by index.
 
-        Each is a (string, spans) pair, a dict as on the training topic, or a TrainingRecord.
+        Each is a (string, spans) pair, a dict as on the training topic, a TrainingRecord, or a row of a
+        table with the columns `text` and `spans`.
         """
         self._snapshot = None
         refused: list[tuple[int, BadRecord]] = []
         valid: list[TrainingRecord] = []
         indexes = []
-        for index, record in enumerate(records):
+        for index, record in enumerate(table_rows(records) if is_table(records) else records):
             try:
                 valid.append(checked_record(record))
                 indexes.append(index)

@@ -24,6 +24,7 @@ from spanwatch.log_templates.output.plans import Plan, packed
 from spanwatch.log_templates.output.times import LineTimes
 from spanwatch.log_templates.output.writer import write_records
 from spanwatch.log_templates.planner import Planner
+from spanwatch.parsing.data_frames import unpacked_strings
 from spanwatch.parsing.times import check_time_format
 from spanwatch.records import Span, TrainingRecord, plain_label
 
@@ -77,7 +78,7 @@ class LogParser:
         self._miner = Miner(max_templates)
         self._planner = Planner(self._miner, frozen)
         self._shared = shared
-        self._time_format, self._timezone = time_format, timezone
+        self.time_format, self.timezone = time_format, timezone
         self._announced: dict[str, set[str]] = {}  # By template, the ids that a record has said it replaces.
         self.start_log()
 
@@ -115,7 +116,7 @@ class LogParser:
         A time with no year is at most `written_at`, by default the present. Without `in_order`, the entries
         are unrelated: one with no time does not take that of the one before it.
         """
-        self._times = LineTimes(self._time_format, self._timezone, written_at, in_order)
+        self._times = LineTimes(self.time_format, self.timezone, written_at, in_order)
 
     def synchronize(self) -> None:
         """Take the templates of the shared store, if there is one. An empty store takes this parser's."""
@@ -133,7 +134,7 @@ class LogParser:
         """The records of `parse` as JSON Lines, several times faster."""
         if isinstance(entries, str):
             raise TypeError("give a list of entries, not one string")
-        entries = entries if isinstance(entries, list) else list(entries)
+        entries = entries if isinstance(entries, list) else list(unpacked_strings(entries))
         ends = np.cumsum(np.fromiter(map(len, entries), np.int64, len(entries)) + 1)
         cuts = (np.flatnonzero(np.diff(ends // _BATCH_CHARACTERS)) + 1).tolist()
         batches = [entries[start:end] for start, end in zip([0, *cuts], [*cuts, len(entries)], strict=True)]

@@ -14,6 +14,7 @@ from spanwatch.masking.forms import find_forms
 from spanwatch.masking.placeholders import PLACEHOLDER, Placeholders
 from spanwatch.masking.repeats import Repeats, whole_words
 from spanwatch.masking.values import LABELS, Value, merge_overlaps
+from spanwatch.parsing.data_frames import unpacked_strings
 from spanwatch.recognizers.alphabet import join_codes
 from spanwatch.records import Span
 
@@ -53,7 +54,7 @@ class TextMasker:
         return [masked.text for masked in self.mask_with_spans(texts)]
 
     def mask_with_spans(self, texts: Iterable[str]) -> list[MaskedText]:
-        checked, masked = _checked(texts), []
+        checked, masked = _checked(unpacked_strings(texts)), []
         for first in range(0, len(checked), _CHUNK):
             chunk = checked[first : first + _CHUNK]
             found = self.find(chunk)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from spanwatch import Model
+from spanwatch import Model, cross_validate
 from spanwatch.formats import read_training
 from spanwatch.labeling.evaluation import score
 from spanwatch.records import Span
@@ -155,3 +155,15 @@ def test_nothing_is_delivered_out_of_order_or_after_a_failure():
 def test_a_score_against_no_spans_is_explained(run, orders):
     done = run("evaluate", orders / "model", "-", input="text,label\nto Oslo,place\n")
     assert "no record has a span to find" in done.stderr
+
+
+def test_cross_validation_gives_the_figures_of_the_library(run, orders, tmp_path):
+    result = run("cross-validate", orders / "train.jsonl", "--folds", "3", "--html", tmp_path / "errors.html")
+    assert json.loads(result.stdout) == cross_validate(read_training(orders / "train.jsonl"), folds=3)
+    assert "in 3 folds" in (tmp_path / "errors.html").read_text()
+
+
+def test_shifted_offsets_do_not_switch_the_model_to_characters(run, tmp_path):
+    record = {"text": "we are in Bergen now", "label": [[11, 15, "place"]]}
+    (tmp_path / "a.jsonl").write_text(json.dumps(record))
+    assert "look shifted" in run("train", "a.jsonl", "--out", "m", cwd=tmp_path, check=False).stderr

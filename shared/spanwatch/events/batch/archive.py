@@ -1,6 +1,7 @@
 """A whole collection of documents, in any order, run through a detector."""
 
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,13 @@ from spanwatch.events.frames.frame import in_frames, short_id
 from spanwatch.events.options import Options
 from spanwatch.parsing.times import format_time
 from spanwatch.records import Document
+from spanwatch.signatures import takes_options
 
 
-def detect_events(documents: Documents, frame: Any = "5m", **settings: Any) -> list[Alert]:
+@takes_options(Options)
+def detect_events(
+    documents: Documents, frame: str | float | timedelta = "5m", **settings: Any
+) -> list[Alert]:
     """The alerts that a detector would raise, each from the past alone. Settings are those of `Options`."""
     options = Options(frame, **settings)
     return [
@@ -24,7 +29,8 @@ def detect_events(documents: Documents, frame: Any = "5m", **settings: Any) -> l
     ]
 
 
-def find_stories(documents: Documents, frame: Any = "5m", **settings: Any) -> list[Story]:
+@takes_options(Options)
+def find_stories(documents: Documents, frame: str | float | timedelta = "5m", **settings: Any) -> list[Story]:
     """One entry for each story, with hindsight, in order of onset. Settings are those of `Options`."""
     return Archive(documents, Options(frame, **settings)).stories()
 

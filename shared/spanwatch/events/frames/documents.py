@@ -8,26 +8,31 @@ import msgspec
 import numpy as np
 
 from spanwatch.errors import BadRecord
-from spanwatch.parsing.times import parse_time
+from spanwatch.parsing import STANDARD
+from spanwatch.parsing.data_frames import is_table, unpacked_strings
+from spanwatch.parsing.document_details import add_details
+from spanwatch.parsing.table_documents import table_documents
+from spanwatch.parsing.times import TimeReader
 from spanwatch.records import Document
 
 Documents = Iterable[Document | Mapping[str, Any] | str]
 
-_EARLIEST, _LATEST = -4e10, 3e11  # Seconds. They enclose all that `parse_time` gives.
+_EARLIEST, _LATEST = -4e10, 3e11  # Seconds. They enclose all that a TimeReader gives.
 
 
 def as_documents(items: Documents, default_time: float | None = None) -> list[Document]:
-    """From `Document`s, or mappings or a pandas table with `text`, `time` and perhaps `id` and `stream`.
+    """From `Document`s, or mappings or a table with `text`, `time` and perhaps a document's other fields.
 
     With a default time, a plain text will do, and its id is its index.
     """
-    if hasattr(items, "columns") and hasattr(items, "to_dict"):  # Iterating would give the columns' names.
-        items = items.to_dict("records")
+    if is_table(items):
+        return table_documents(items, default_time=default_time)
     if isinstance(items, str | Mapping):
         raise TypeError(f"documents come as a list or a table, not as one {type(items).__name__}")
+    times = TimeReader(settles_order=False)
     return [
-        item if isinstance(item, Document) and _is_plain(item) else _convert(item, index, default_time)
-        for index, item in enumerate(items)
+        item if isinstance(item, Document) and _is_plain(item) else _convert(item, index, default_time, times)
+        for index, item in enumerate(unpacked_strings(items))
     ]
 
 
@@ -36,7 +41,9 @@ def _is_plain(document: Document) -> bool:
     return type(document.text) is str and type(time) in (float, int) and _EARLIEST < time < _LATEST
 
 
-def _convert(item: Document | Mapping[str, Any] | str, index: int, default_time: float | None) -> Document:
+def _convert(
+    item: Document | Mapping[str, Any] | str, index: int, default_time: float | None, times: TimeReader
+) -> Document:
     if isinstance(item, Document):
         item = msgspec.structs.asdict(item)
     fields = item if isinstance(item, Mapping) else {"text": item, "id": index}
@@ -47,10 +54,13 @@ def _convert(item: Document | Mapping[str, Any] | str, index: int, default_time:
             raise BadRecord("missing_text", "it needs a `text` that is a string")
         if not isinstance(time, date | str | int | float):
             raise BadRecord("missing_time", "it needs a `time`: a datetime, ISO 8601, or seconds since 1970")
-        seconds = parse_time(time.isoformat() if isinstance(time, date) else time)
+        seconds = times.read(time)
     except BadRecord as error:
         raise BadRecord(error.reason, f"document {index}: {error}") from None
-    return Document(text, seconds, id, None if stream is None else str(stream).strip() or None)
+    document = Document(text, seconds, id, None if stream is None else str(stream).strip() or None)
+    add_details(document, lambda name: _value(fields.get(name)), STANDARD)
+    document.watched = watched if isinstance(watched := fields.get("watched"), dict) else None
+    return document
 
 
 def _value(value: Any) -> Any:

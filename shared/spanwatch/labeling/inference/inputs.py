@@ -7,6 +7,7 @@ import numpy as np
 
 from spanwatch.errors import BadRecord
 from spanwatch.limits import MAX_LENGTH
+from spanwatch.parsing.data_frames import unpacked_strings
 from spanwatch.records import Span, String, TrainingRecord
 
 SpanLike = Span | Mapping[str, Any] | tuple[int, int, str]
@@ -29,7 +30,7 @@ def checked_strings(strings: Iterable[Any]) -> list[String]:
     """Raises BadRecord, naming the index."""
     if isinstance(strings, str):
         raise TypeError("expected a list of strings; for one string, use label")
-    checked = list(strings)
+    checked = list(unpacked_strings(strings))
     if not {*map(type, checked)} <= {str, list} or max(map(len, checked), default=0) > MAX_LENGTH:
         for index, string in enumerate(checked):
             try:

@@ -1,0 +1,1 @@
+"""spanwatch inside other systems. Each module needs the extra of its name."""

@@ -1,0 +1,72 @@
+"""A table with its personal data and secrets masked."""
+
+from typing import Any
+
+import msgspec
+import narwhals as nw
+
+from spanwatch.masking import Masker
+from spanwatch.parsing import json_object
+from spanwatch.parsing.data_frames import as_frame, column_values, named_column
+from spanwatch.tables.building import build_table
+
+_ROWS_AT_ONCE = 2048
+
+
+def mask(table: Any, masker: Masker | None = None, *, text_field: str = "text") -> Any:
+    """The table with every column masked, as `spanwatch mask` masks every field. pandas' index is kept.
+
+    A column in which nothing is masked keeps its type. Any other becomes one of strings.
+    """
+    frame = as_frame(table, text_field)
+    named_column(frame, text_field, "text_field")
+    columns = {name: column_values(frame[name]) for name in frame.columns}
+    changes = masked_cells(columns, masker or Masker(), text_field)
+    changed = {
+        name: [_as_text(cells.get(index, value)) for index, value in enumerate(columns[name])]
+        for name, cells in changes.items()
+    }
+    if not changed:
+        return frame.to_native()
+    new = nw.from_native(build_table(frame, changed, dict.fromkeys(changed, nw.String()), same_rows=True))
+    return frame.with_columns(*(new[name] for name in changed)).to_native()
+
+
+def masked_cells(columns: dict[Any, list[Any]], masker: Masker, text_field: str) -> dict[Any, dict[int, Any]]:
+    """For each column in which something is masked, the new values by row."""
+    changes: dict[Any, dict[int, Any]] = {}
+    keys = {name: _key(name, text_field) for name in columns}
+    for first in range(0, len(columns[text_field]), _ROWS_AT_ONCE):
+        # JSON's own types, so that a value which is not masked comes back equal.
+        part = {
+            keys[name]: msgspec.json.decode(json_object.encode(values[first : first + _ROWS_AT_ONCE]))
+            for name, values in columns.items()
+        }
+        part[text_field] = ["" if text is None else text for text in part[text_field]]
+        rows = [dict(zip(part, cells, strict=True)) for cells in zip(*part.values(), strict=True)]
+        masked = [list(row.values()) for row in masker.mask_records(rows, text_field)]
+        for position, (name, key) in enumerate(keys.items()):
+            after = [values[position] for values in masked]
+            if after != part[key]:
+                pairs = enumerate(zip(part[key], after, strict=True), first)
+                changes.setdefault(name, {}).update((at, new) for at, (old, new) in pairs if new != old)
+    return changes
+
+
+def _key(name: Any, text_field: str) -> str:
+    """A column's name as a field. One that masking would drop or write itself gets another spelling."""
+    is_reserved = str(name).rpartition("input_")[2] in (
+        "spans",
+        "snapshot",
+        "retract",
+        "fields",
+        "template",
+        "symbols",
+    )
+    return f"{name} " if is_reserved and name != text_field else str(name)
+
+
+def _as_text(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return json_object.encode(value).decode() if isinstance(value, list | dict) else str(value)
