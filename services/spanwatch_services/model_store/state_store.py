@@ -134,6 +134,8 @@ class StateStore:
         head = self.head
         assert head is not None
         assert head.log is not None
+        if model.has_retracted_since_stored:  # A journal would keep the record's words.
+            return self.create(model, progress)
         log, entry = head.log, _framed(model.take_changes())
         journal_bytes = log.size - head.base_bytes + len(entry)
         if journal_bytes > max(head.base_bytes, SMALLEST_FOLD_BYTES) or head.entries >= MOST_ENTRIES:

@@ -12,7 +12,7 @@ import xxhash
 
 from spanwatch.errors import BadModel
 
-VERSION = 3
+VERSION = 4  # What a format adds to the one before has a default, so that the earlier one still reads.
 _FIRST_RELEASED_VERSION = 3
 Content = Literal["model", "changes", "snapshot"]
 Stored = TypeVar("Stored")
@@ -23,7 +23,7 @@ _MAGIC = b"spanwatch"
 class Array(msgspec.Struct, array_like=True):
     """Little-endian numbers. Integers are stored in the narrowest type that holds them."""
 
-    dtype: Literal["|i1", "<i2", "<i4", "<i8", "<u8", "<f4", "<f8"]
+    dtype: Literal["|i1", "<i2", "<i4", "<i8", "<u4", "<u8", "<f4", "<f8"]
     shape: tuple[int, ...]
     data: memoryview
     nonzero: bytes | None = None  # If set, a bit for each number, and `data` leaves out the zeros.
@@ -52,6 +52,10 @@ class Array(msgspec.Struct, array_like=True):
         is_stored = np.unpackbits(np.frombuffer(self.nonzero, np.uint8)).view(np.bool_)
         whole.reshape(-1)[is_stored.nonzero()] = values
         return whole
+
+    def read_into(self, target: np.ndarray, low: float = -math.inf, high: float = math.inf) -> None:
+        """`read`, with the type and shape of `target`."""
+        target[:] = self.read(target.dtype.type, *target.shape, low=low, high=high)
 
 
 def require(condition: object) -> None:

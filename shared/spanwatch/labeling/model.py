@@ -26,6 +26,7 @@ from spanwatch.labeling.training.journal import (
     to_entry,
 )
 from spanwatch.labeling.training.learner import Learner
+from spanwatch.labeling.training.sample import Sample
 from spanwatch.labeling.training.snapshot_builder import build_snapshot
 from spanwatch.labeling.training.state import LearnerState
 from spanwatch.labeling.training.summary import counts_digest, label_details, running_scores
@@ -76,6 +77,8 @@ class Model:
         self._learners = [Learner(LearnerState(self.options, extractor, 0))]  # Oldest first.
         self._bookmarks: dict[int, Bookmark] = {}  # By a learner's first record.
         self._snapshot: Snapshot | None = None
+        self.has_retracted_since_stored = False
+        """If so, stored bytes still hold that record, and `to_bytes` should replace them all."""
 
     def __repr__(self) -> str:
         labels = len(self._state.span_counts())
@@ -100,7 +103,7 @@ class Model:
         self._learn_one({"text": string, "spans": spans})
 
     def retract(self, string: String, spans: Iterable[SpanLike]) -> None:
-        """Subtract the counts of an earlier `learn`. Its corrections stay until others outweigh them."""
+        """Take back an earlier `learn`: subtract its counts, and erase what only that record held."""
         self._learn_one({"text": string, "spans": spans, "retract": True})
 
     def _learn_one(self, record: RecordLike) -> None:
@@ -136,7 +139,9 @@ class Model:
     def _learn_chunk(self, chunk: list[TrainingRecord]) -> dict[int, BadRecord]:
         """The oldest learner decides what is refused. A younger one may lack what is retracted."""
         oldest, *younger = self._learners
+        retracted = oldest.state.records_retracted
         refused = oldest.learn(chunk)
+        self.has_retracted_since_stored |= oldest.state.records_retracted > retracted
         for learner in younger:
             learner.learn([record for index, record in enumerate(chunk) if index not in refused])
         return refused
@@ -182,6 +187,15 @@ class Model:
             **({"details": label_details(state)} if details else {}),
         }
 
+    @property
+    def records_learned(self) -> int:
+        """How many records it has ever been taught, whether or not they still count."""
+        return self._state.first_record + self._state.records_learned
+
+    def sample(self, before: int | None = None) -> Sample:
+        """Training records to score snapshots on: of all that count, or of the first `before` ever taught."""
+        return Sample(self._state, self.records_learned if before is None else before)
+
     def counts_digest(self) -> str:
         """Equal for two models that count the same records, in whatever order, until one has evicted."""
         return counts_digest(self._state)
@@ -201,6 +215,7 @@ class Model:
         return seal("changes", StoredModel(self.options, entries))
 
     def _set_bookmarks(self) -> None:
+        self.has_retracted_since_stored = False
         self._bookmarks = {learner.state.first_record: bookmark(learner.state) for learner in self._learners}
 
     @classmethod

@@ -4,7 +4,10 @@
 without spaces go character by character. `chars` are all characters, spaces too. Neither splits what
 a reader sees as one character. A list of symbols is its own tokens, whatever the unit.
 
-Stored models are keyed by these hashes, so a change here is a change of the model format.
+Stored models are keyed by these hashes, so a model names its tokenizer's version, and a version never
+changes. Version 2 gives the same words and attributes to texts that a reader would call the same: with
+composed or decomposed accents, with invisible characters inside words, and with color codes or HTML between
+them. It also matches words across the letter cases of Turkish and Greek.
 """
 
 import re
@@ -19,15 +22,18 @@ from spanwatch.errors import BadRecord
 from spanwatch.native.hashing import HASH_MULTIPLIER, absorb
 from spanwatch.native.jit import kernel
 from spanwatch.text import String
+from spanwatch.text.markup import blank_markup, may_hold_markup
 from spanwatch.text.packed_symbols import SYMBOL_END, PackedSymbols
 
 Unit = Literal["words", "chars"]
+TOKENIZER_VERSION = 2
 
 LETTER, DIGIT, UNSPACED, OTHER = 1, 2, 3, 4
 _BLANK, _COMBINING, _FLAG_HALF = 5, 6, 7
 _CATEGORY = 7  # The mask of the values above; the bits below are set beside them.
 _UPPER, _PICTOGRAPH, _JOINS_LETTER = 8, 16, 32
 _ZERO_WIDTH_JOINER = 0x200D
+_DOT_ABOVE, _ACUTE, _LETTER_I, _DOTLESS_I, _ALPHA, _OMEGA = map(ord, "\u0307\u0301iıαω")
 
 _SYMBOL_END = chr(SYMBOL_END)
 _ONE, _CODE_BITS, _CODE_MASK = np.uint64(1), np.uint64(21), np.uint64(0x1FFFFF)
@@ -35,15 +41,22 @@ _ONE, _CODE_BITS, _CODE_MASK = np.uint64(1), np.uint64(21), np.uint64(0x1FFFFF)
 # Facts about each code point, filled on first sight: all of Unicode would take seconds.
 _traits = np.zeros(0x110000, np.uint8)
 _folded = np.zeros(0x110000, np.uint64)  # Up to three code points of 21 bits, the first one lowest.
+_INVISIBLE = np.uint64(1 << 63)  # A flag in `_folded`.
+# Soft hyphen, grapheme joiner, zero-width spaces and joiners, marks of direction, variation selectors.
+_INVISIBLES = re.compile(
+    "[\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufe00-\ufe0f\ufeff]"
+)
 
 # The columns of `Tokens.attributes`. A shape is an outline with a length; affixes are three characters.
 SHAPE, OUTLINE, PREFIX, SUFFIX, ATTRIBUTES = range(5)
 
 # The bits of an outline and a shape, above the token's category.
+CATEGORY_BITS, CASE_BITS = 7, 24
 LOWER_CASE, UPPER_CASE, TITLE_CASE, MIXED_CASE = 0, 8, 16, 24
 SINGLE_CHARACTER, SPACE_BEFORE, SPACE_AFTER = 32, 64, 128
-_LENGTH_SHIFT, _DETAIL_SHIFT = 8, 11
+LENGTH_SHIFT, _DETAIL_SHIFT = 8, 11
 
+_BY_CHARACTER, _WITH_ATTRIBUTES, _NORMALIZES = 1, 2, 4  # The flags of `_scan`.
 _DONE, _UNKNOWN_CODE_POINT, _SURROGATE_IN_SYMBOL = range(3)
 
 
@@ -62,22 +75,32 @@ class Tokens(NamedTuple):
     symbolic: np.ndarray  # bool[strings]
 
 
-def tokenize(strings: Sequence[String], unit: Unit = "words", attributes: bool = True) -> Tokens:
+def tokenize(
+    strings: Sequence[String], unit: Unit = "words", attributes: bool = True, version: int = TOKENIZER_VERSION
+) -> Tokens:
     """Tokenize a batch, in time and memory linear in its size. `attributes` take half the time."""
-    codes, lengths, symbols = _code_points(strings)
+    codes, lengths, symbols, joined = _code_points(strings)
+    scanned = codes
+    if version >= 2 and unit == "words" and may_hold_markup(joined):
+        scanned, *_ = _code_points([blank_markup(s) if isinstance(s, str) else s for s in strings])
+    flags = _BY_CHARACTER if unit == "chars" else 0
+    if attributes:
+        flags |= _WITH_ATTRIBUTES
+    if version >= 2 and not (joined and joined.isascii() and scanned is codes):  # ASCII needs none.
+        flags |= _NORMALIZES
     while True:
-        status, tokens = _scan(codes, lengths, symbols, unit == "chars", attributes, _traits, _folded)
+        status, tokens = _scan(scanned, lengths, symbols, flags, _traits, _folded)
         if status == _DONE:
-            return tokens
+            return tokens if scanned is codes else tokens._replace(codes=codes)
         if status == _SURROGATE_IN_SYMBOL:
             raise BadRecord("invalid_text", "a symbol holds a lone surrogate, which is not text")
-        _describe(sorted(set(codes[_traits.take(codes) == 0].tolist())))
+        _describe(sorted(set(scanned[_traits.take(scanned) == 0].tolist())))
 
 
-def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """All of them, how many each string has, and its number of symbols, or -1 for a text."""
+def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.ndarray, str]:
+    """All of them; how many each string has; its symbols, or -1 for a text; and all texts, joined."""
     if type(strings) is PackedSymbols:
-        return strings.codes, strings.lengths, strings.counts
+        return strings.codes, strings.lengths, strings.counts, ""
     try:
         texts: Sequence[str] = strings  # type: ignore[assignment]
         joined = "".join(texts)
@@ -87,7 +110,7 @@ def _code_points(strings: Sequence[String]) -> tuple[np.ndarray, np.ndarray, np.
         joined = "".join(texts)
         symbols = np.array([-1 if isinstance(s, str) else len(s) for s in strings], np.int64)
     codes = np.array([joined]).view(np.uint32)[: len(joined)]
-    return codes, np.fromiter(map(len, texts), np.int64, len(texts)), symbols
+    return codes, np.fromiter(map(len, texts), np.int64, len(texts)), symbols, joined
 
 
 def _describe(codes: list[int]) -> None:
@@ -97,7 +120,9 @@ def _describe(codes: list[int]) -> None:
         for run in pattern.finditer(characters):
             traits[run.start() : run.end()] = [trait] * len(run[0])
     is_folded = unicodedata.normalize("NFD", characters.casefold()) == characters
-    _folded[codes] = codes if is_folded else list(map(_fold, characters))
+    folded = np.array(codes if is_folded else list(map(_fold, characters)), np.uint64)
+    folded[[match.start() for match in _INVISIBLES.finditer(characters)]] |= _INVISIBLE
+    _folded[codes] = folded
     _traits[codes] = traits
 
 
@@ -125,7 +150,11 @@ def _special_traits(is_latin: bool) -> list[tuple[Any, int]]:
     import regex
 
     combining = r"[\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}\p{GCB=V}\p{GCB=T}\p{M}]"
+    # Python's own tables are those of its version. What they lack is classed as a later Python would.
     patterns = {
+        r"\p{L}": LETTER,
+        r"[\p{Lu}\p{Lt}]": LETTER | _UPPER,
+        r"\p{Nd}": DIGIT,
         r"(?=[\p{L}\p{Nl}])[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Lb=SA}ー]": UNSPACED,
         r"\p{Extended_Pictographic}": OTHER | _PICTOGRAPH,
         r"\p{Regional_Indicator}": _FLAG_HALF,
@@ -140,6 +169,7 @@ class _Scanner(NamedTuple):
 
     by_character: bool
     with_attributes: bool
+    normalizes: bool  # As version 2 does.
     traits: np.ndarray  # `_traits`
     folded: np.ndarray  # `_folded`
 
@@ -149,12 +179,14 @@ def _scan(
     codes: np.ndarray,
     lengths: np.ndarray,
     symbols: np.ndarray,
-    by_character: bool,
-    with_attributes: bool,
+    flags: int,
     traits: np.ndarray,
     folded: np.ndarray,
 ) -> tuple[int, Tokens]:
     """Tokenize what `_code_points` gives, in O(code points). The tokens hold only if the status is _DONE."""
+    by_character = flags & _BY_CHARACTER != 0
+    with_attributes = flags & _WITH_ATTRIBUTES != 0
+    normalizes = flags & _NORMALIZES != 0
     room = len(codes)
     first = np.zeros(len(lengths) + 1, np.int64)
     base = np.zeros(len(lengths) + 1, np.int64)
@@ -167,9 +199,11 @@ def _scan(
     symbolic = symbols >= 0
     tokens = Tokens(first, start, end, word, category, attributes, at, codes, base, symbolic)
     if with_attributes or by_character:
-        status = _fill(tokens, lengths, symbols, _Scanner(by_character, with_attributes, traits, folded))
+        status = _fill(
+            tokens, lengths, symbols, _Scanner(by_character, with_attributes, normalizes, traits, folded)
+        )
     else:  # A copy with constant flags, which the compiler folds away, for the detector's bare words.
-        status = _fill(tokens, lengths, symbols, _Scanner(False, False, traits, folded))
+        status = _fill(tokens, lengths, symbols, _Scanner(False, False, normalizes, traits, folded))
     n = first[-1]
     return status, Tokens(
         first, start[:n], end[:n], word[:n], category[:n], attributes[:n], at[:n], codes, base, symbolic
@@ -233,19 +267,29 @@ def _read_token(
     run_category = category if category <= DIGIT and not scanner.by_character else -1
     digest = prefix = HASH_MULTIPLIER
     tail = np.uint64(0)  # The last three code points.
-    capitals = 0
+    size = capitals = 0
+    is_exact = symbolic and not scanner.by_character
     while not (symbolic and codes[j] == SYMBOL_END):
-        parts = np.uint64(codes[j]) if symbolic and not scanner.by_character else scanner.folded[codes[j]]
-        tail = (tail << _CODE_BITS) | (parts & _CODE_MASK)
-        digest = absorb(digest, parts & _CODE_MASK)
-        while parts := parts >> _CODE_BITS:
+        parts = np.uint64(codes[j]) if is_exact else scanner.folded[codes[j]]
+        if scanner.normalizes and not is_exact and codes[j] >= 0x80:
+            digest, tail = _absorb_normalized(digest, tail, parts)
+            if trait & _CATEGORY != _COMBINING or size == 0:
+                size += 1
+        else:
+            tail = (tail << _CODE_BITS) | (parts & _CODE_MASK)
             digest = absorb(digest, parts & _CODE_MASK)
-        if np.int64(j - i) < 3:
+            parts &= ~_INVISIBLE
+            while parts := parts >> _CODE_BITS:
+                digest = absorb(digest, parts & _CODE_MASK)
+            size += 1
+        if size <= 3:
             prefix = digest
         capitals += (trait & _UPPER) // _UPPER
         j += _ONE
         if j == stop:
             break
+        if scanner.normalizes and codes[j] >= 0x80 and not symbolic:
+            j = _past_invisibles(codes, j, stop, run_category, scanner)
         previous_trait, trait = trait, scanner.traits[codes[j]]
         if symbolic or trait & _CATEGORY == run_category:
             continue
@@ -258,15 +302,49 @@ def _read_token(
         if not continues_grapheme:
             break
 
-    size, category = int(np.int64(j - i)), min(category, OTHER)
+    category = min(category, OTHER)
     tokens.word[n], tokens.at[n], tokens.category[n] = digest, i, category
     if scanner.with_attributes:
         outline = _outline(category, size, capitals, first_trait, codes[i])
         tokens.attributes[n, OUTLINE] = outline
-        tokens.attributes[n, SHAPE] = outline | (min(size, 7) if category == LETTER else 0) << _LENGTH_SHIFT
+        tokens.attributes[n, SHAPE] = outline | (min(size, 7) if category == LETTER else 0) << LENGTH_SHIFT
         tokens.attributes[n, PREFIX] = prefix >> np.uint64(32)
         tokens.attributes[n, SUFFIX] = ((tail << _ONE >> _ONE) * HASH_MULTIPLIER) >> np.uint64(32)
     return j
+
+
+@kernel(inline=True)
+def _absorb_normalized(digest: np.uint64, tail: np.uint64, parts: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The hash and the tail after one character's folded parts, less those that a change of case can drop.
+
+    Turkish pairs I with ı and İ with i, so all four match. Greek capitals have no accent.
+    """
+    if parts & _INVISIBLE:
+        return digest, tail
+    while parts:
+        part, previous = np.int64(parts & _CODE_MASK), np.int64(tail & _CODE_MASK)
+        parts >>= _CODE_BITS
+        if (part == _DOT_ABOVE and previous == _LETTER_I) or (
+            part == _ACUTE and _ALPHA <= previous <= _OMEGA
+        ):
+            continue
+        code = np.uint64(_LETTER_I if part == _DOTLESS_I else part)
+        digest = absorb(digest, code)
+        tail = (tail << _CODE_BITS) | code
+    return digest, tail
+
+
+@kernel(inline=True)
+def _past_invisibles(
+    codes: np.ndarray, j: np.uint64, stop: np.uint64, run_category: int, scanner: _Scanner
+) -> np.uint64:
+    """The first code point from `j` on that is no invisible blank, if the run goes on there, and else `j`."""
+    after = j
+    while (
+        after < stop and scanner.folded[codes[after]] & _INVISIBLE and scanner.traits[codes[after]] == _BLANK
+    ):
+        after += _ONE
+    return after if after < stop and scanner.traits[codes[after]] & _CATEGORY == run_category else j
 
 
 @kernel(inline=True)

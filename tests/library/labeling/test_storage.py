@@ -6,17 +6,15 @@ import pickle
 import random
 import subprocess
 import sys
-from pathlib import Path
 
-import numpy as np
 import pytest
 import xxhash
 
 from spanwatch import BadModel, Model, Span, TrainingRecord
 from spanwatch.labeling import Snapshot, envelope
-from tests.library.labeling.examples import marks, orders, retractions, trained
+from tests.library.labeling.examples import orders, retractions, trained
+from tests.library.labeling.stored_samples import SAMPLES, sample_facts
 
-SAMPLES = Path(__file__).parent / "samples"
 RECORDS = orders(400)
 OPTIONS = [{}, {"tokens": "chars"}, {"window": 150}, {"max_counters": 8000}]
 
@@ -110,6 +108,7 @@ def test_what_is_wrong_with_a_file_is_named(tmp_path):
             Model.load(tmp_path / "file")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paper", [False, True])
 @pytest.mark.parametrize("kind", [Model, Snapshot])
 def test_damage_behind_a_valid_checksum_is_refused_or_harmless(kind, paper):
@@ -130,16 +129,6 @@ def test_damage_behind_a_valid_checksum_is_refused_or_harmless(kind, paper):
         except BadModel:
             refused += 1
     assert 0 < refused < 400
-
-
-def sample_facts(model):
-    """The spans are those of the exact search, so that they test the model and not the beam."""
-    summary, snapshot = model.summary(), Snapshot.from_bytes(model.snapshot().to_bytes())
-    snapshot._compiled = snapshot._compiled._replace(
-        beam=snapshot._compiled.beam._replace(width=np.inf, kinds=256)
-    )
-    spans = marks(snapshot.label("Please ship 2 lamps to 12 Oak St, Dayton by Friday"))
-    return json.loads(json.dumps([model.counts_digest(), summary["records"], summary["labels"], spans]))
 
 
 @pytest.mark.parametrize("version", range(3, envelope.VERSION + 1))

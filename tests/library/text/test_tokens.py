@@ -1,11 +1,14 @@
+import unicodedata
+
 import numpy as np
 import pytest
 import regex
+import xxhash
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spanwatch.errors import BadRecord
-from spanwatch.text.tokens import _fold, _folded, tokenize
+from spanwatch.text.tokens import _INVISIBLE, _fold, _folded, tokenize
 
 PIECES = [
     "a",
@@ -92,4 +95,47 @@ def test_a_symbol_with_a_lone_surrogate_is_refused():
 def test_characters_fold_together_as_they_do_one_by_one():
     characters = "".join(map(chr, range(0x30000)))
     tokenize([characters], attributes=False)
-    assert _folded[: len(characters)].tolist() == list(map(_fold, characters))
+    assert (_folded[: len(characters)] & ~_INVISIBLE).tolist() == list(map(_fold, characters))
+
+
+def described(text, **options):
+    tokens = tokenize([text], **options)
+    return tokens.word.tolist(), tokens.attributes.tolist()
+
+
+@given(st.text("aeEiZ éÉňŽệåÅ한글がぱйΆά-.7"), st.sampled_from(["words", "chars"]))
+def test_composed_and_decomposed_text_have_the_same_tokens(text, unit):
+    assert described(unicodedata.normalize("NFD", text), unit=unit) == described(text, unit=unit)
+
+
+@pytest.mark.parametrize(
+    "invisible", ["\xad", "\u200b", "\u200c", "\u200d", "\u2060", "\ufeff", "\u200e\xad"]
+)
+def test_an_invisible_character_does_not_change_a_word(invisible):
+    text = f"in Ber{invisible}gen 20{invisible}24"
+    assert described(text) == described("in Bergen 2024")
+    assert pieces(text) == text.split(" ")
+
+
+@pytest.mark.parametrize("text", ["İstanbul istanbul I\u0307STANBUL", "ılık ILIK", "οδός ΟΔΟΣ Οδός", "ǆ ǅ Ǆ"])
+def test_a_word_matches_in_every_letter_case(text):
+    assert len(set(tokenize([text]).word)) == 1
+
+
+def test_color_codes_are_not_words_but_stay_in_the_text():
+    text = "by \x1b[1mana\x1b[0m now"
+    assert pieces(text) == ["by", "ana", "now"]
+    assert "".join(map(chr, tokenize([text]).codes)) == text
+
+
+def test_letters_newer_than_python_s_tables_make_one_word():
+    assert len(pieces("\U0001e4d0\U0001e4d1\U0001e4d2")) == 1
+
+
+def test_version_1_never_changes():
+    text = "Ber\xadgen Plzeň Plzen\u030c İı οδός \x1b[1ma &amp; 👍🏽 中 한 x\u200dy Straße 42"
+    digests = [
+        xxhash.xxh3_64_hexdigest(repr(described(text, unit=unit, version=1)).encode())
+        for unit in ("words", "chars")
+    ]
+    assert digests == ["09a5dc4adabc3b51", "df59872c80ebd0d8"]

@@ -83,6 +83,21 @@ def _edge_probability(graph: Graph, search: Search, posterior: np.ndarray, t: in
 
 
 @kernel()
+def missed_span_probability(
+    graph: Graph, search: Search, posteriors: ForwardBackward, path: np.ndarray
+) -> float:
+    """The highest posterior of a span's start, at any token that `path` leaves outside all spans.
+
+    `describe_path` has filled `path`. Costs O(tokens * beam.kinds).
+    """
+    highest = np.float32(0)
+    for t in range(len(path)):
+        if path[t].column == OUTSIDE and path[t].posterior < 1 - highest:
+            highest = max(highest, _edge_probability(graph, search, posteriors.posterior, t, FIRST))
+    return min(float(highest), 1.0)
+
+
+@kernel()
 def write_confidence_features(path: np.ndarray, spans: np.ndarray, features: np.ndarray) -> None:
     """Write `features` (float32[at least the spans, CONFIDENCE_FEATURES]) for one string.
 

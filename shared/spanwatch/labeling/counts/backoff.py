@@ -121,22 +121,23 @@ def add_row_score(cells: np.ndarray, row: Record, f: int, scorer: Scorer, scores
 def score_tokens(table: Table, scorer: Scorer, block: FeatureBlock, scores: np.ndarray) -> None:
     """Write `scores` (float32[block.size, columns, ROLES]) from the counters. The block is not empty.
 
-    The features that all its tokens share, whose rows are the longest, are scored once, into the last token's
-    scores. Costs O(size * (columns + cells in a token's rows)).
+    A feature with no count adds nothing, so a rehearsed record is not helped by the corrections that it alone
+    has made. The features that all its tokens share, whose rows are the longest, are scored once, into the
+    last token's scores. Costs O(size * (columns + cells in a token's rows)).
     """
     no_unrolling()
     templates, slots, shared = scorer.templates, block.slots, scores[-1]
     for column in range(len(shared)):
         store4(shared, column, 0)
     for f in range(len(templates)):
-        if templates[f].scope == STRING:
+        if templates[f].scope == STRING and table.rows[slots[f, 0]].total:
             add_row_score(table.cells, table.rows[slots[f, 0]], f, scorer, shared)
     for i in range(len(scores)):
         for column in range(len(shared)):
             store4(scores[i], column, load4(shared, column))
         for f in range(len(templates)):
             row = table.rows[slots[f, i]]
-            if row.size and templates[f].scope != STRING:
+            if row.total and templates[f].scope != STRING:
                 add_row_score(table.cells, row, f, scorer, scores[i])
 
 

@@ -9,6 +9,7 @@ from spanwatch.labeling.counts.table import (
     Table,
     claim_cell,
     claim_row,
+    erase_if_uncounted,
     find_row,
     prefetch_ahead,
 )
@@ -52,6 +53,7 @@ class Counting(NamedTuple):
     by_nesting: bool  # Leaving nesting out of flat records halves a flat model.
     by_state: bool  # Also count each word by state, for the paper's estimator.
     has_evicted: bool  # If so, a count of zero may have been evicted, and has nothing left to subtract.
+    erases: bool  # Erase the features that are left with no count, with their corrections.
 
 
 @kernel()
@@ -96,9 +98,9 @@ def count_tokens(
 ) -> bool:
     """Count each feature of a block under its token's gold tag. Returns whether a count fell below zero.
 
-    `gold` (GOLD_TAG[]) and `repeated_words` (uint64[]) begin at the record's first token. The latter gets a
-    word's key where the word is counted for the second time. Needs room for (templates + 1) * size rows, with
-    two new cells each. Costs O(templates * size).
+    `gold` (GOLD_TAG[]) and `repeated_words` (uint64[]) begin at the record's first token. The latter, unless
+    it is empty, gets a word's key where the word is counted for the second time. Needs room for (templates +
+    1) * size rows, with two new cells each. Costs O(templates * size).
     """
     no_unrolling()
     templates, keys, word = features.templates, block.keys, features.word_template
@@ -109,15 +111,21 @@ def count_tokens(
         tag = gold[block.start + i]
         for f in range(len(templates)):
             slot = claim_row(table, keys[f, i], keys[templates[f].parent, i])
-            if f == word and amount > 0 and 0 < table.rows[slot].total <= 2:  # A nested token counts twice.
+            if (
+                f == word and len(repeated_words) and 0 < table.rows[slot].total <= 2
+            ):  # A nested token counts twice.
                 repeated_words[block.start + i] = keys[f, i]
             went_negative |= _add(table, slot, tag.label, tag.role, amount, has_evicted)
             if counting.by_nesting:
                 went_negative |= _add(table, slot, tag.nesting, tag.role, amount, has_evicted)
+            if counting.erases and not went_negative:
+                erase_if_uncounted(table, slot)
     if counting.by_state:
         for i in range(block.size):
             slot = claim_row(table, child_key(keys[word, i], STATES, NO_KEY), keys[word, i])
             went_negative |= _add(table, slot, gold[block.start + i].state, 0, amount, has_evicted)
+            if counting.erases and not went_negative:
+                erase_if_uncounted(table, slot)
     return went_negative
 
 
@@ -182,3 +190,4 @@ def count_copy(
     _add(table, slot, 0, 0, copies - table.rows[slot].total, False)
     if amount > 0:
         table.cells[table.rows[slot].start][LAST_COPY] = records_learned
+    erase_if_uncounted(table, slot)

@@ -173,6 +173,15 @@ def clear_cell(cell: Record, column: int) -> None:
     cell.column = column
 
 
+@kernel(inline=True)
+def erase_if_uncounted(table: Table, slot: int) -> None:
+    """Drop the cells of a row that counts nothing. Its key is then neither stored nor put in a snapshot."""
+    row = table.rows[slot]
+    if row.total == 0:
+        table.used[CELLS] -= row.size
+        row.size = 0
+
+
 @kernel()
 def _insert_cell(cells: np.ndarray, used: np.ndarray, row: Record, at: int, column: int) -> int:
     """Insert an empty cell before cell `at` of a row, and return its index. Costs O(row.size)."""
@@ -232,8 +241,8 @@ def _move_rows(old: Table, new: Table) -> None:
 
 
 def slots_by_key(table: Table, only_changed: bool = False) -> np.ndarray:
-    """The slots in use, in an order that does not depend on the table's history."""
-    slots = np.flatnonzero(table.changed if only_changed else table.rows["key"] != 0)
+    """The slots of rows that have cells, in an order that does not depend on the table's history."""
+    slots = np.flatnonzero(table.changed if only_changed else table.rows["size"] > 0)
     return slots[np.argsort(table.rows["key"][slots], kind="stable")]  # Nearly sorted, so nearly linear.
 
 

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from spanwatch.errors import BadModel
+from spanwatch.labeling.envelope import require
 from spanwatch.labeling.features.annotator import Annotator
 from spanwatch.labeling.features.feature_templates import (
     TOKEN_ATTRIBUTES,
@@ -15,7 +16,7 @@ from spanwatch.labeling.features.feature_templates import (
     compile_features,
 )
 from spanwatch.text import String
-from spanwatch.text.tokens import ATTRIBUTES, Tokens, Unit, tokenize
+from spanwatch.text.tokens import ATTRIBUTES, TOKENIZER_VERSION, Tokens, Unit, tokenize
 
 ANNOTATOR_TYPES: dict[str, type[Annotator]] = {}
 """By `type_name`: the annotators that a stored model can name."""
@@ -33,8 +34,16 @@ _in_use: WeakValueDictionary[StoredAnnotator, Annotator] = WeakValueDictionary()
 class FeatureExtractor:
     """A model's tokenizer, annotators and feature templates, none of which change once it has learned."""
 
-    def __init__(self, unit: Unit, specs: TemplateSpecs, annotators: Sequence[Annotator] = ()) -> None:
+    def __init__(
+        self,
+        unit: Unit,
+        specs: TemplateSpecs,
+        annotators: Sequence[Annotator] = (),
+        tokenizer: int = TOKENIZER_VERSION,
+    ) -> None:
+        require(1 <= tokenizer <= TOKENIZER_VERSION)
         self.unit = unit
+        self.tokenizer = tokenizer  # Its version.
         self.specs = specs
         self.annotators = tuple(annotators)
         attributes = dict(TOKEN_ATTRIBUTES)
@@ -44,11 +53,12 @@ class FeatureExtractor:
                 raise ValueError(f"two token attributes are named {name!r}")
             attributes[name] = Attribute(column, scope, is_coarse)
         self.attributes = attributes
+        self.attribute_columns = ATTRIBUTES + len(added)
         self.features = compile_features(specs, attributes)
 
     def tokenize(self, strings: Sequence[String]) -> Tokens:
         """Tokens whose `attributes` have the annotators' columns after the tokenizer's."""
-        tokens = tokenize(strings, self.unit)
+        tokens = tokenize(strings, self.unit, version=self.tokenizer)
         if not self.annotators:
             return tokens
         added = [annotator.annotate(strings, tokens) for annotator in self.annotators]

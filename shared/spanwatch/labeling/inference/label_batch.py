@@ -9,6 +9,7 @@ from spanwatch.labeling.confidence.features import (
     CONFIDENCE_FEATURES,
     PATH_TOKEN,
     describe_path,
+    missed_span_probability,
     write_confidence_features,
 )
 from spanwatch.labeling.confidence.word_counts import WordLabelCounts, read_counts_from_snapshot
@@ -47,6 +48,7 @@ class PredictedSpans(NamedTuple):
     spans: np.ndarray  # int32[spans, 3]; START and END in the string's own offsets, and LABEL
     confidence: np.ndarray  # float32[spans], or empty
     confidence_features: np.ndarray  # float32[spans, CONFIDENCE_FEATURES], or empty
+    missed: np.ndarray  # float32[strings], or empty; the probability of the likeliest span that was not found
     unseen_tokens: int  # Those whose word the model has not seen.
     max_depth: int  # No token lies in more spans than this.
 
@@ -60,6 +62,7 @@ class _Workspace(NamedTuple):
     first: np.ndarray
     spans: np.ndarray
     confidence_features: np.ndarray
+    missed: np.ndarray
 
 
 @kernel(allocates=True)
@@ -68,7 +71,7 @@ def label_tokens(
 ) -> PredictedSpans:
     """Decode each string. `emissions` are empty, or have a row number for each token of the batch.
 
-    Time is linear in the tokens. Confidence adds a forward-backward pass over each string that has a span.
+    Time is linear in the tokens. Confidence adds a forward-backward pass.
     """
     graph, strings = model.graph, len(tokens.first) - 1
     longest = 0
@@ -85,13 +88,16 @@ def label_tokens(
         first=np.zeros(strings + 1, np.int64),
         spans=np.empty((room, 3), np.int32),
         confidence_features=np.empty((room if with_confidence else 0, CONFIDENCE_FEATURES), np.float32),
+        missed=np.zeros(strings if with_confidence else 0, np.float32),
     )
     unseen = _label_strings(model, tokens, emissions, work)
     features = work.confidence_features[: work.first[-1]]
     confidence = np.empty(len(features), np.float32)
     for n in range(len(features)):
         confidence[n] = confidence_of(model.confidence_weights, features[n])
-    return PredictedSpans(work.first, work.spans[: work.first[-1]], confidence, features, unseen, max_depth)
+    return PredictedSpans(
+        work.first, work.spans[: work.first[-1]], confidence, features, work.missed, unseen, max_depth
+    )
 
 
 @kernel(inline=True)
@@ -121,10 +127,13 @@ def _label_strings(model: CompiledModel, tokens: Tokens, emissions: Emissions, w
         spans = spans[: write_spans(graph, search, segments, spans)]
         spans = spans[: drop_repeats(spans)]
         work.first[s + 1] = work.first[s] + len(spans)
-        if len(work.path) and len(spans):
+        if len(work.path) and length:
             path = work.path[origin:stop]
             forward_backward(graph, model.transitions, search, work.posteriors, length, own_emissions)
             describe_path(graph, search, work.posteriors, segments, path)
+            work.missed[s] = missed_span_probability(graph, search, work.posteriors, path)
+        if len(work.path) and len(spans):
+            path = work.path[origin:stop]
             read_counts_from_snapshot(model.word_counts, path)
             write_confidence_features(path, spans, work.confidence_features[work.first[s] :])
         for n in range(len(spans)):

@@ -47,9 +47,12 @@ class Prediction:
 
     @property
     def lowest_confidence(self) -> np.ndarray:
-        """Of each string's spans, rounded as they are; 1 for a string with none."""
+        """For each string, the least of its spans' confidences and the probability that it has no other span.
+
+        It needs a prediction with confidence.
+        """
         arrays = self.arrays
-        lowest = np.ones(len(arrays.first) - 1)
+        lowest = 1 - arrays.missed.astype(np.float64)
         np.minimum.at(lowest, np.repeat(np.arange(len(lowest)), np.diff(arrays.first)), arrays.confidence)
         return lowest.round(4)
 

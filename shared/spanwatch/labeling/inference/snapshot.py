@@ -20,6 +20,7 @@ from spanwatch.labeling.inference.label_batch import CompiledModel, PredictedSpa
 from spanwatch.labeling.inference.labeled import Labeled
 from spanwatch.labeling.inference.prediction import Prediction
 from spanwatch.labeling.inference.score_index import index_scores
+from spanwatch.labeling.inference.sentences import SentenceRule, SentenceSplitter, join_sentences
 from spanwatch.labeling.options import Options
 from spanwatch.labeling.structure.roles import ROLES
 from spanwatch.labeling.structure.segments import Kind, checked_catalog
@@ -47,7 +48,10 @@ class StoredSnapshot(msgspec.Struct, omit_defaults=True):
     size: Array
     column: Array
     scores: Array = msgspec.field(name="weight")
+    # Format 3 has none of these.
     annotators: list[StoredAnnotator] = []
+    tokenizer: int = 1
+    sentence_rule: SentenceRule | None = None
 
 
 class Snapshot:
@@ -61,7 +65,10 @@ class Snapshot:
         self.options = stored.options
         self.records = stored.records
         self.labels = stored.labels
-        self.extractor = FeatureExtractor(stored.options.tokens, stored.templates, annotators)
+        self.extractor = FeatureExtractor(
+            stored.options.tokens, stored.templates, annotators, stored.tokenizer
+        )
+        self._splitter = SentenceSplitter(stored.sentence_rule) if stored.sentence_rule else None
         self._syntax = syntax_of(self.id, self.labels)
 
         estimator = estimator_for(stored.options)
@@ -138,4 +145,6 @@ class Snapshot:
 
     def label_tokens(self, tokens: Tokens, confidence: bool) -> PredictedSpans:
         """The spans of what `extractor.tokenize` gave, as arrays."""
-        return self._label_tokens(self._compiled, tokens, self._emissions(tokens), bool(confidence))
+        sentences = self._splitter.split(tokens) if self._splitter else tokens
+        predicted = self._label_tokens(self._compiled, sentences, self._emissions(tokens), bool(confidence))
+        return predicted if sentences is tokens else join_sentences(predicted, sentences, tokens)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.errors import BadRecord
+from spanwatch.errors import BadRecord, setting
 from spanwatch.limits import MAX_DEPTH
 from spanwatch.native.jit import kernel
 from spanwatch.records import TrainingRecord, plain_label
@@ -14,6 +14,7 @@ from spanwatch.text.tokens import Tokens, tokenize
 _OK, _RANGE, _EMPTY, _BLANK, _CROSSING, _SHARED, _DEEP, _FAR = range(8)
 _PROBLEM = np.dtype([("code", "i8"), ("other_span", "i8"), ("span", "i8")])
 _FARTHEST_MOVE = 64  # Characters by which an edge may move out to its token's.
+_USE_CHARS = f"set {setting('tokens')} to chars"
 _REFUSALS = {
     _RANGE: ("span_out_of_range", "span {0} lies outside the string of length {length}; `end` is exclusive"),
     _EMPTY: ("empty_span", "span {0} is empty; `end` is exclusive and must be greater than `start`"),
@@ -21,11 +22,11 @@ _REFUSALS = {
     _CROSSING: ("crossing_spans", "spans {0} and {1} cross; spans may nest or follow one another"),
     _SHARED: (
         "spans_share_token",
-        "spans {0} and {1} meet inside one token; to split words, use tokens=chars",
+        "spans {0} and {1} meet inside one token; to split words, " + _USE_CHARS,
     ),
     _FAR: (
         "edge_inside_word",
-        "span {0} has an edge deep inside a long word; for proteins and DNA, use tokens=chars",
+        "span {0} has an edge deep inside a long word; for proteins and DNA, " + _USE_CHARS,
     ),
     _DEEP: ("nested_too_deep", f"span {{0}} is nested deeper than the limit of {MAX_DEPTH}"),
 }

@@ -1,10 +1,10 @@
-"""Keeping the counter table under its cap, by dropping the rarest features."""
+"""Keeping the counter table under its cap, by dropping the rarest features and what was retracted."""
 
 import numpy as np
 
 from spanwatch.labeling.counts.counting import LAST_COPY
 from spanwatch.labeling.counts.packing import pack, unpack
-from spanwatch.labeling.counts.table import Table, find_slots, new_table, slots_by_key, templates_of
+from spanwatch.labeling.counts.table import POOL_END, Table, find_slots, new_table, slots_by_key, templates_of
 from spanwatch.labeling.features.keys import FINGERPRINTS
 from spanwatch.labeling.training.state import LearnerState
 
@@ -21,6 +21,19 @@ def retractable_records(state: LearnerState) -> float:
     if state.cells_evicted and state.options.window:
         return _RETRACTABLE * state.options.max_counters
     return np.inf
+
+
+def erase_retracted(state: LearnerState) -> None:
+    """Drop the spellings of words that no record holds any more. Costs O(spellings).
+
+    The learning step has erased their features. The room that those took is freed once there is much of it.
+    """
+    table = state.table
+    keys = np.fromiter(state.spellings, np.uint64, len(state.spellings))
+    for key in keys[table.rows["total"][find_slots(table, keys)] == 0].tolist():
+        del state.spellings[key]
+    if table.used[POOL_END] > 8 * state.cells + 100_000:
+        state.table = unpack(new_table(), pack(table, slots_by_key(table)))
 
 
 def evict(state: LearnerState) -> None:

@@ -63,11 +63,6 @@ _FULL_STEP_ERRORS_TIMES_RUN = 200.0  # The same, times the mean length of a run 
 _FULL_STEP_REPEATS = 30.0  # Times that a feature comes up in a typical segment.
 _NEGLIGIBLE_STEP = 0.005  # Of a full one. It would only cost time and counters.
 
-# The bias feature's corrections never settle, and count only in the gradient. They absorb shifts in the mix
-# of labels, as in input sorted by label, which would otherwise be blamed on whatever words were there.
-_BIAS_GAIN = 3.0
-_BIAS_DECAY = 0.998
-
 # How wrong the model was on one record.
 ERRORS = np.dtype(
     [
@@ -107,6 +102,7 @@ class Gradient(NamedTuple):
     by_column: np.ndarray  # float32[columns, ROLES]; g of one token
     active_columns: np.ndarray  # uint32[columns]; those where g is worth a step
     by_template_weight: np.ndarray  # Shaped as the template weights; summed over a record.
+    column_sums: np.ndarray  # float64[columns]; g summed over a record's tokens and roles
     errors: np.ndarray  # ERRORS[1]
 
 
@@ -115,30 +111,36 @@ def new_gradient(weights: TemplateWeights, columns: int) -> Gradient:
         by_column=np.empty((columns, ROLES), np.float32),
         active_columns=np.empty(columns, np.uint32),
         by_template_weight=np.zeros_like(weights.current),
+        column_sums=np.zeros(columns),
         errors=np.zeros(1, ERRORS),
     )
 
 
 @kernel()
-def apply_margin(table: Table, decoded: Decoded, gradient: Gradient, tokens: int, segments: int) -> bool:
-    """Begin the gradient of a record of so many `tokens` and gold `segments`.
+def start_gradient(gradient: Gradient, segment_length: float) -> None:
+    """Clear the sums for a record whose gold segments have this mean length. Costs O(columns).
 
-    In `search.entry_scores` it lowers the right answers, so that learning goes on until they win by a margin,
-    and adds the bias feature's corrections. Returns False if the graph lacks one of the gold labels: a
-    mistake that can't be avoided teaches nothing. Costs O(columns + entries).
+    `by_template_weight` is cleared too, in O(weights), if the record before has left anything there.
     """
-    graph, search = decoded.graph, decoded.search
     errors = gradient.errors[0]
+    if errors.active_columns:
+        for v in range(gradient.by_template_weight.size >> 2):
+            store4(gradient.by_template_weight, v, 0)
+    for c in range(len(gradient.column_sums)):
+        gradient.column_sums[c] = 0
     errors.active_columns = 0
     errors.wrong_tokens = errors.runs = errors.latest = 0.0
-    errors.segment_length = tokens / segments
+    errors.segment_length = segment_length
 
-    bias, row = gradient.by_column, find_row(table, bias_key())
-    for c in range(len(bias)):
-        store4(bias, c, 0)
-    for at in range(row.start, row.start + row.size):
-        store4(bias, table.cells[at].column, load4(table.cells[at].correction, 0))
 
+@kernel()
+def apply_margin(decoded: Decoded, tokens: int) -> bool:
+    """Lower the right answers in `search.entry_scores`, so that learning goes on until they win by a margin.
+
+    Returns False if the graph lacks one of the gold labels: a mistake that can't be avoided teaches nothing.
+    Costs O(entries).
+    """
+    graph, search = decoded.graph, decoded.search
     for t in range(tokens):
         gold = decoded.gold[t]
         if gold.label >= len(graph.has_column) or not graph.has_column[gold.label]:
@@ -147,10 +149,8 @@ def apply_margin(table: Table, decoded: Decoded, gradient: Gradient, tokens: int
         if gold.role == MIDDLE:
             margin = min(_MIDDLE_MARGIN, _MAX_MIDDLE_MARGINS / gold.segment_length)
         for e in range(search.first[t], search.first[t + 1]):
-            kind, scores = graph.kinds[search.entries[e].kind], search.entry_scores[e]
-            store4(scores, 0, load4(scores, 0) + load4(bias, kind.label) + load4(bias, kind.nesting))
-            if kind.label == gold.label:
-                scores[gold.role] -= margin
+            if graph.kinds[search.entries[e].kind].label == gold.label:
+                search.entry_scores[e, gold.role] -= margin
     return True
 
 
@@ -199,8 +199,8 @@ def accumulate_gradient(
 ) -> None:
     """Add a block's share to `gradient.by_template_weight` and `gradient.errors`.
 
-    Blocks come in order, after `apply_margin` and forward-backward, and before the table changes.
-    Costs O(entries + wrong tokens * (columns + templates * active columns)).
+    Blocks come in order, after `apply_margin`, `start_gradient` and forward-backward, and before the table
+    changes. Costs O(entries + wrong tokens * (columns + templates * active columns)).
     """
     no_unrolling()
     cells, templates, errors = table.cells, scorer.templates, gradient.errors[0]
@@ -214,9 +214,11 @@ def accumulate_gradient(
         errors.latest = error
         if not active:
             continue
+        for c in gradient.active_columns[:active]:
+            gradient.column_sums[c] += reduce_sum(load4(gradient.by_column, c))
         for f in range(len(templates)):
             row, template = table.rows[block.slots[f, i]], templates[f]
-            if not row.size:
+            if not row.total:
                 continue
             by_nesting, by_label = tokens_counted(cells, row)
             for c in gradient.active_columns[:active]:
@@ -238,13 +240,18 @@ def accumulate_gradient(
 
 @kernel()
 def update_corrections(
-    table: Table, templates: np.ndarray, block: FeatureBlock, decoded: Decoded, gradient: Gradient
+    table: Table,
+    templates: np.ndarray,
+    block: FeatureBlock,
+    decoded: Decoded,
+    gradient: Gradient,
+    step_share: float,
 ) -> None:
     """Take an AdaGrad step on the corrections of a block's features, once `gradient.errors` is complete.
 
-    A record with many wrong tokens shares out its step. Where they also come in long runs, as in proteins and
-    DNA, the step is smaller still, and so is that of a feature that comes up many times in a typical segment:
-    a small change to every token of a run would swamp their faint evidence.
+    `step_share` scales it. A record with many wrong tokens shares out its step. Where they also come in long
+    runs, as in proteins and DNA, the step is smaller still, and so is that of a feature that comes up many
+    times in a typical segment: a small change to every token of a run would swamp their faint evidence.
 
     Needs room for templates * size rows, with a new cell for each active column. Costs as
     `accumulate_gradient`.
@@ -257,7 +264,7 @@ def update_corrections(
     run_damping = min(1.0, _FULL_STEP_ERRORS_TIMES_RUN / (wrong_tokens * run_length)) ** 2
     if run_damping < _NEGLIGIBLE_STEP:
         return
-    rate = damping * _CORRECTION_RATE * run_damping
+    rate = damping * _CORRECTION_RATE * run_damping * step_share
     all_tokens = find_row(table, bias_key()).total
     frequent = np.float32(_FULL_STEP_REPEATS * all_tokens / errors.segment_length)  # As a feature's count.
 
@@ -267,24 +274,26 @@ def update_corrections(
             g = load4(gradient.by_column, c)
             if c != gold.label and c != gold.nesting and -reduce_sum(g) < _MIN_CORRECTED_POSTERIOR:
                 continue
-            squares = reduce_sum(g * g) * damping
+            squares = reduce_sum(g * g) * damping * np.float32(step_share)
             full_step = (g + reduce_sum(g)) * rate  # As if the roles also shared a correction for the column.
-            for f in range(len(templates)):
+            for f in range(1, len(templates)):
                 slot = claim_row(table, keys[f, i], keys[templates[f].parent, i])
                 cell = table.cells[claim_cell(table, slot, c)]
                 count = np.float32(table.rows[slot].total)
                 step = full_step * (frequent / count) ** 2 if count > frequent else full_step
                 cell.squares += squares
-                correction = load4(cell.correction, 0)
-                if f == 0:
-                    store4(cell.correction, 0, correction * _BIAS_DECAY + step * _BIAS_GAIN)
-                else:
-                    store4(cell.correction, 0, correction + step / np.sqrt(cell.squares + np.float32(0.1)))
+                store4(
+                    cell.correction,
+                    0,
+                    load4(cell.correction, 0) + step / np.sqrt(cell.squares + np.float32(0.1)),
+                )
 
 
 @kernel()
-def update_template_weights(weights: TemplateWeights, gradient: Gradient, is_nested: bool) -> None:
-    """Take an AdaGrad step along `gradient.by_template_weight`, and clear that. Costs O(weights).
+def update_template_weights(
+    weights: TemplateWeights, gradient: Gradient, is_nested: bool, step_share: float
+) -> None:
+    """Take an AdaGrad step along `gradient.by_template_weight`, times `step_share`. Costs O(weights).
 
     Each frequency band takes its own step, and one that all bands share. The weights of nesting columns move
     only in a graph that `is_nested`. The bias feature's stay 0: the transitions hold that prior already.
@@ -296,6 +305,7 @@ def update_template_weights(weights: TemplateWeights, gradient: Gradient, is_nes
                 rate = np.float32(_CORRECTION_WEIGHT_RATE if term == CORRECTION_TERM else _COUNT_WEIGHT_RATE)
                 shared = np.float32(0)
                 for band in range(FREQUENCY_BANDS):
+                    g[f, band, is_label, term] *= step_share
                     shared += g[f, band, is_label, term]
                 squares[f, FREQUENCY_BANDS, is_label, term] += shared * shared
                 shared_step = shared / np.sqrt(squares[f, FREQUENCY_BANDS, is_label, term] + one)
@@ -304,7 +314,6 @@ def update_template_weights(weights: TemplateWeights, gradient: Gradient, is_nes
                     squares[at] += g[at] * g[at]
                     weight = weights.current[at] + rate * (shared_step + g[at] / np.sqrt(squares[at] + one))
                     weights.current[at] = max(weight, np.float32(0)) if term == CORRECTION_TERM else weight
-                    g[at] = 0
 
 
 @kernel()

@@ -18,6 +18,13 @@ from spanwatch.labeling.options import Options
 from spanwatch.labeling.structure.roles import ROLES
 from spanwatch.labeling.structure.segments import Kind, checked_catalog
 from spanwatch.labeling.structure.topology import POSITIONS, StoredTopology
+from spanwatch.labeling.training.rehearsal import StoredRehearsal, load_rehearsal, store_rehearsal
+from spanwatch.labeling.training.reservoir import (
+    StoredReservoir,
+    load_reservoir,
+    sampled_records,
+    store_reservoir,
+)
 from spanwatch.labeling.training.state import LearnerState
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]
@@ -67,16 +74,23 @@ class JournalEntry(msgspec.Struct):
     weights: StoredWeights = msgspec.field(name="trust")
     stats: StoredStats = msgspec.field(name="running")
     cells: StoredCells
+    # Format 3 has none of these.
+    tokenizer: int = 1
+    reservoir: StoredReservoir | None = None
+    rehearsal: StoredRehearsal | None = None
 
 
 class Bookmark(NamedTuple):
     """How much of a state has been stored."""
 
     cells_evicted: int = 0
+    records_retracted: int = 0
     graph_built_at: int = -1
     labels: int = 0
     kinds: int = 0
     spellings: int = 0
+    sampled_records: int = 0
+    sample_removals: int = 0
 
 
 def bookmark(state: LearnerState) -> Bookmark:
@@ -86,6 +100,9 @@ def bookmark(state: LearnerState) -> Bookmark:
         labels=len(state.catalog.labels),
         kinds=len(state.catalog.kinds),
         spellings=len(state.spellings),
+        records_retracted=state.records_retracted,
+        sampled_records=len(sampled_records(state.reservoir)),
+        sample_removals=state.reservoir.status["removals"].item(),
     )
 
 
@@ -97,10 +114,13 @@ def to_entry(state: LearnerState) -> JournalEntry:
 def take_changes_entry(state: LearnerState, since: Bookmark | None) -> JournalEntry:
     """What changed since the bookmark, which then counts as unchanged.
 
-    An entry can't take cells away, so the first after an eviction is whole.
+    An entry can't take cells away, so the first after an eviction or a retraction is whole.
     """
     changed = take_changed_cells(state.table)
-    if since is None or since.cells_evicted != state.cells_evicted:
+    if since is None or (since.cells_evicted, since.records_retracted) != (
+        state.cells_evicted,
+        state.records_retracted,
+    ):
         return to_entry(state)
     return _entry(state, since, changed)
 
@@ -109,6 +129,7 @@ def _entry(state: LearnerState, since: Bookmark | None, cells: PackedRows) -> Jo
     stored, catalog, stats = since or Bookmark(), state.catalog, state.stats
     new_spellings = list(islice(reversed(state.spellings.items()), len(state.spellings) - stored.spellings))
     has_new_graph = stored.graph_built_at != state.graph_built_at
+    has_only_grown = stored.sample_removals == state.reservoir.status["removals"].item()
     return JournalEntry(
         first_record=state.first_record,
         is_whole=since is None,
@@ -143,6 +164,9 @@ def _entry(state: LearnerState, since: Bookmark | None, cells: PackedRows) -> Jo
             corrections=Array.of(cells.corrections, sparse=True),
             squares=Array.of(cells.squares, sparse=True),
         ),
+        tokenizer=state.extractor.tokenizer,
+        reservoir=store_reservoir(state.reservoir, stored.sampled_records if has_only_grown else 0),
+        rehearsal=store_rehearsal(state.rehearsal, state.columns),
     )
 
 
@@ -152,7 +176,7 @@ def from_entry(
     """The state after `entry`, which takes over `earlier`. Raises ValueError or LookupError for damage."""
     labels, kinds = entry.labels, entry.kinds
     if entry.is_whole:
-        extractor = FeatureExtractor(options.tokens, entry.templates, annotators)
+        extractor = FeatureExtractor(options.tokens, entry.templates, annotators, entry.tokenizer)
         state = LearnerState(options, extractor, entry.first_record)
     elif earlier is None:
         raise ValueError("an earlier change is missing")
@@ -171,19 +195,19 @@ def from_entry(
     state.spellings |= entry.spellings
     if entry.graph_topology:
         state.graph_topology = entry.graph_topology.read(len(kinds))
-    _read_into(state.weights.current, entry.weights.current, -1e5, 1e5)
-    _read_into(state.weights.average, entry.weights.average, -1e5, 1e5)
-    _read_into(state.weights.squares, entry.weights.squares, 0, np.inf)
-    _read_into(state.stats.span_counts[: len(labels)], entry.stats.span_counts, 0, 1e18)
-    _read_into(state.stats.calibration, entry.stats.calibration, -1e6, 1e6)
-    _read_into(state.stats.span_bonus, entry.stats.span_bonus, -100, 100)
+    entry.weights.current.read_into(state.weights.current, low=-1e5, high=1e5)
+    entry.weights.average.read_into(state.weights.average, low=-1e5, high=1e5)
+    entry.weights.squares.read_into(state.weights.squares, low=0, high=np.inf)
+    entry.stats.span_counts.read_into(state.stats.span_counts[: len(labels)], low=0, high=1e18)
+    entry.stats.calibration.read_into(state.stats.calibration, low=-1e6, high=1e6)
+    entry.stats.span_bonus.read_into(state.stats.span_bonus, low=-100, high=100)
+    if entry.reservoir:
+        load_reservoir(state.reservoir, entry.reservoir, len(kinds))
+    if entry.rehearsal:
+        load_rehearsal(state.rehearsal, entry.rehearsal, state.columns)
     state.table = unpack(state.table, _checked_cells(state, entry.cells))
     StoredTopology.of(state.topology()).read(len(kinds))  # The cells must make a sound graph too.
     return state
-
-
-def _read_into(target: np.ndarray, stored: Array, low: float, high: float) -> None:
-    target[:] = stored.read(target.dtype.type, *target.shape, low=low, high=high)
 
 
 def _checked_cells(state: LearnerState, cells: StoredCells) -> PackedRows:

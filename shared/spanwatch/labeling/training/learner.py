@@ -10,9 +10,11 @@ from spanwatch.labeling.decoding.forward_backward import transitions_of
 from spanwatch.labeling.inference.snapshot import Snapshot
 from spanwatch.labeling.structure.segments import cannot_retract
 from spanwatch.labeling.structure.topology import columns_of, estimate_graph
-from spanwatch.labeling.training.eviction import evict, retractable_records
+from spanwatch.labeling.training.eviction import erase_retracted, evict, retractable_records
 from spanwatch.labeling.training.one_pass import Outcome, Run, TrainingDecoder, learn_run, new_workspace
 from spanwatch.labeling.training.prequential import score_predictions
+from spanwatch.labeling.training.recasing import recased
+from spanwatch.labeling.training.reservoir import as_batch, remove, sampled_records, shrink
 from spanwatch.labeling.training.snapshot_builder import build_snapshot
 from spanwatch.labeling.training.state import LearnerState
 from spanwatch.limits import MAX_LABELS
@@ -31,6 +33,10 @@ class Learner:
 
     def __init__(self, state: LearnerState) -> None:
         self.state = state
+        extractor = state.extractor
+        self._recases = (
+            extractor.tokenizer >= 2 and extractor.unit == "words" and not state.estimator.is_generative
+        )
         self._decoder: TrainingDecoder | None = None  # Of `state.graph_topology`.
         self._graph_has_label = np.zeros(MAX_LABELS, np.bool_)
         self._generative_snapshot: Snapshot | None = None
@@ -38,7 +44,8 @@ class Learner:
     def learn(self, records: Sequence[TrainingRecord]) -> dict[int, BadRecord]:
         """Learn or retract each record in turn. Returns the refusals, by index."""
         state = self.state
-        tokens = state.extractor.tokenize([record.string for record in records])
+        strings = [record.string for record in records]
+        tokens = state.extractor.tokenize(list(map(recased, strings)) if self._recases else strings)
         alignment, segments = state.catalog.cut(records, tokens)
         direction = np.array([-1 if record.retract else 1 for record in records], np.int8)
         direction[list(alignment.refused)] = 0
@@ -63,7 +70,9 @@ class Learner:
             start = stop
 
         applied = np.where(outcome.refused, 0, direction)
-        state.records_retracted += int((applied < 0).sum())
+        if (applied < 0).any():
+            state.records_retracted += int((applied < 0).sum())
+            erase_retracted(state)
         state.moved_edges += int(alignment.moved_edges @ applied)
         return alignment.refused | {r: cannot_retract() for r in np.flatnonzero(outcome.refused).tolist()}
 
@@ -75,7 +84,7 @@ class Learner:
         indexes: range,
         outcome: Outcome,
     ) -> int:
-        """Returns the next record, which comes early if the table has passed its cap."""
+        """Returns the next record, which comes early if the table or the reservoir has needed work."""
         state = self.state
         if state.estimator.is_generative and not self._generative_snapshot:
             self._generative_snapshot = build_snapshot(state)
@@ -89,8 +98,13 @@ class Learner:
             is_generative=state.estimator.is_generative,
         )
         longest = int(np.diff(batch.tokens.first[run.start : run.stop + 1]).max())
-        work = new_workspace(decoder, state.columns, longest)
-        state.table, stop = learn_run(state.table, decoder, work, batch, run, outcome)
+        sampled_lengths = np.diff(state.reservoir.first_token[: len(sampled_records(state.reservoir)) + 1])
+        longest = max(longest, int(sampled_lengths.max(initial=0)))
+        work = new_workspace(decoder, as_batch(state.reservoir, batch.columns), state.columns, longest)
+        state.table, stop, retracted_sample = learn_run(state.table, decoder, work, batch, run, outcome)
+        if retracted_sample >= 0:
+            remove(state.reservoir, retracted_sample)
+        shrink(state.reservoir)
         if self._generative_snapshot:  # No step depends on its predictions, so a whole run is scored at once.
             strings = [record.string for record in records[run.start : stop]]
             predicted = self._generative_snapshot.predict(strings, confidence=True).arrays
@@ -119,6 +133,8 @@ class Learner:
                 beam=state.estimator.beam(graph, 0.0),
                 weights=state.weights,
                 stats=state.stats,
+                rehearsal=state.rehearsal,
+                reservoir=state.reservoir,
             )
         return self._decoder
 

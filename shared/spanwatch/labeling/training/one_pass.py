@@ -1,4 +1,7 @@
-"""The learning step. Each record is predicted, then corrected for, and then counted."""
+"""The learning step. Each record is predicted, then corrected for, and then counted.
+
+Between new records, sampled ones are rehearsed: taken out of the counts, and then learned again.
+"""
 
 from typing import NamedTuple
 
@@ -55,29 +58,44 @@ from spanwatch.labeling.training.gradient import (
     apply_margin,
     average_template_weights,
     new_gradient,
+    start_gradient,
     update_corrections,
     update_template_weights,
 )
 from spanwatch.labeling.training.prequential import PrequentialStats, adjust_span_bonus, score_prediction
+from spanwatch.labeling.training.rehearsal import (
+    Rehearsal,
+    measure_shift,
+    next_rehearsed,
+    schedule_rehearsals,
+)
+from spanwatch.labeling.training.reservoir import Reservoir, find_sampled, is_full, longest_record, offer
 from spanwatch.limits import MAX_LABELS
-from spanwatch.native.jit import Record, kernel
+from spanwatch.native.jit import Record, kernel, typed_once
 from spanwatch.text.tokens import Tokens
 
 _CACHED_BLOCKS = 16  # A longer record has its keys and slots found anew in each pass over it.
 
-# The phases of one record, in order. A retraction that takes a count below zero is undone.
-_PREDICTING, _CORRECTING, _COUNTING, _UNDOING = range(4)
+# A record's phases. Each but _PREDICTING is one pass over its blocks.
+#   A new record:        _PREDICTING, _CORRECTING if it was wrong, _COUNTING
+#   A rehearsed record:  _UNCOUNTING, and then the same
+#   A retraction:        _RETRACTING, and _UNDOING if that took a count below zero
+_STARTING, _UNCOUNTING, _PREDICTING, _CORRECTING, _COUNTING, _RETRACTING, _UNDOING, _FINISHED = range(8)
 
 # Where learning stands. A kernel can't grow the table, so it returns for that, and then goes on from here.
 _CURSOR = np.dtype(
     [
-        ("record", "i8"),
+        ("next_record", "i8"),  # In the batch.
         ("records_learned", "i8"),
+        ("record", "i8"),  # The one in hand: in the reservoir if `is_rehearsed`, and else in the batch.
+        ("is_rehearsed", "?"),
         ("phase", "i8"),
         ("token", "i8"),  # The next one in this phase.
+        ("step_share", "f8"),  # How much of a full gradient step it takes.
         ("went_negative", "?"),
         ("rows_needed", "i8"),
         ("cells_needed", "i8"),
+        ("retracted_sample", "i8"),  # The reservoir's copy of the record just retracted, or -1.
     ],
     align=True,
 )
@@ -92,6 +110,8 @@ class TrainingDecoder(NamedTuple):
     beam: Beam  # Its span bonus is taken from `stats`.
     weights: TemplateWeights
     stats: PrequentialStats
+    rehearsal: Rehearsal
+    reservoir: Reservoir
 
 
 class Run(NamedTuple):
@@ -114,6 +134,7 @@ class Outcome(NamedTuple):
 
 
 class Workspace(NamedTuple):
+    sampled: TrainingBatch  # A view of the reservoir.
     block_start: np.ndarray  # int64[_CACHED_BLOCKS]; the batch's token at which each cached block starts
     keys: np.ndarray  # uint64[_CACHED_BLOCKS, templates, BLOCK]
     slots: np.ndarray  # uint32[_CACHED_BLOCKS, templates, BLOCK]
@@ -128,13 +149,14 @@ class Workspace(NamedTuple):
     gradient: Gradient
 
 
-def new_workspace(decoder: TrainingDecoder, columns: int, tokens: int) -> Workspace:
+def new_workspace(decoder: TrainingDecoder, sampled: TrainingBatch, columns: int, tokens: int) -> Workspace:
     """Scratch for records of up to so many tokens."""
     templates, graph = decoder.features.templates, decoder.graph
     spans = tokens * graph.stacks.shape[1]
     search = new_search(graph, tokens, decoder.beam, True)
     posteriors = new_forward_backward(decoder.transitions, search)
     return Workspace(
+        sampled=sampled,
         block_start=np.empty(_CACHED_BLOCKS, np.int64),
         keys=np.empty((_CACHED_BLOCKS, len(templates), BLOCK), np.uint64),
         slots=np.empty((_CACHED_BLOCKS, len(templates), BLOCK), np.uint32),
@@ -150,15 +172,29 @@ def new_workspace(decoder: TrainingDecoder, columns: int, tokens: int) -> Worksp
     )
 
 
+class RunEnd(NamedTuple):
+    table: Table  # Perhaps grown.
+    next_record: int
+    retracted_sample: int  # A record that the caller must remove from the reservoir, or -1.
+
+
 def learn_run(
     table: Table, decoder: TrainingDecoder, work: Workspace, batch: TrainingBatch, run: Run, outcome: Outcome
-) -> tuple[Table, int]:
-    """Learn a run and fill in its `outcome`. Returns the table, perhaps grown, and the next record."""
+) -> RunEnd:
+    """Learn a run, and fill in its `outcome`.
+
+    It ends early where the caller has work to do: the table is past its cap, the reservoir is full, or a
+    sampled record has been retracted.
+    """
     cursor = np.zeros(1, _CURSOR)
-    cursor["record"], cursor["records_learned"] = run.start, run.records_learned
-    while not _learn_records(table, decoder, work, batch, run, outcome, cursor):
+    cursor["next_record"], cursor["records_learned"], cursor["retracted_sample"] = (
+        run.start,
+        run.records_learned,
+        -1,
+    )
+    while not _learn_records_typed(table, decoder, work, batch, run, outcome, cursor):
         table = with_room(table, cursor["rows_needed"].item(), cursor["cells_needed"].item())
-    return table, cursor["record"].item()
+    return RunEnd(table, cursor["next_record"].item(), cursor["retracted_sample"].item())
 
 
 @kernel()
@@ -171,79 +207,191 @@ def _learn_records(
     outcome: Outcome,
     cursors: np.ndarray,
 ) -> bool:
-    """Learn or retract the run's records from the cursor on (`cursors` is _CURSOR[1]).
+    """Learn or retract the run's records from the cursor on (`cursors` is _CURSOR[1]), and rehearse.
 
     Returns False if the table first needs the room that the cursor then names. A call with a larger table and
-    the same workspace goes on where this one stopped. `work` must hold the run's longest record.
-    Time is linear in the tokens.
+    the same workspace goes on where this one stopped. `work` must hold the longest record of the run and of
+    the reservoir. Time is linear in the tokens that are learned and rehearsed.
     """
-    cursor, features, tokens = cursors[0], decoder.features, batch.tokens
-    for block_number in range(_CACHED_BLOCKS):
-        work.block_start[block_number] = -1
-    while cursor.record < run.stop:
-        r = cursor.record
-        direction = np.int64(batch.direction[r])
-        if direction == 0:
-            cursor.record += 1
+    cursor, schedule = cursors[0], decoder.rehearsal.schedule[0]
+    while True:
+        if cursor.phase == _STARTING and not _start_next_record(table, decoder, batch, run, outcome, cursor):
+            return True
+        source = work.sampled if cursor.is_rehearsed else batch
+        if not _run_phases(table, decoder, work, source, run, outcome, cursor):
+            return False
+        if cursor.is_rehearsed:
+            schedule.due -= 1
+            schedule.done += 1
+        elif not _finish_record(table, decoder, batch, run, outcome, cursor):
+            return False
+        cursor.phase, cursor.went_negative = _STARTING, False
+
+
+_learn_records_typed = typed_once(_learn_records)
+
+
+@kernel(inline=True)
+def _start_next_record(
+    table: Table, decoder: TrainingDecoder, batch: TrainingBatch, run: Run, outcome: Outcome, cursor: Record
+) -> bool:
+    """Point the cursor at a rehearsal that is due, or else at the batch's next record. False ends the run."""
+    schedule, sampled = decoder.rehearsal.schedule[0], decoder.reservoir.status[0].size
+    if cursor.retracted_sample >= 0:
+        return False
+    if schedule.due >= 1 and sampled:
+        cursor.record, cursor.is_rehearsed = next_rehearsed(decoder.rehearsal, sampled), True
+        cursor.phase = _UNCOUNTING
+        return True
+    schedule.due -= np.floor(schedule.due)
+    if cursor.next_record > run.start and (table.used[CELLS] > run.max_cells or is_full(decoder.reservoir)):
+        return False
+    while cursor.next_record < run.stop:
+        r = cursor.next_record
+        cursor.record, cursor.is_rehearsed = r, False
+        cursor.next_record += 1
+        if batch.direction[r] > 0:
+            cursor.phase = _PREDICTING
+            return True
+        if batch.direction[r] < 0:
+            if retractable_copies(
+                table, fingerprint(batch, r), cursor.records_learned - run.retractable_records
+            ):
+                cursor.phase = _RETRACTING
+                return True
+            outcome.refused[r] = True
+    return False
+
+
+@kernel(inline=True)
+def _run_phases(
+    table: Table,
+    decoder: TrainingDecoder,
+    work: Workspace,
+    source: TrainingBatch,
+    run: Run,
+    outcome: Outcome,
+    cursor: Record,
+) -> bool:
+    """Take the record in hand on to _FINISHED. Returns False if the table needs room first."""
+    features, tokens, r = decoder.features, source.tokens, cursor.record
+    length = tokens.first[r + 1] - tokens.first[r]
+    is_nested = fill_gold_tags(source, r, work.decoded.gold)
+    _forget_blocks(work)
+    while cursor.phase != _FINISHED:
+        phase = cursor.phase
+        if phase == _PREDICTING:
+            can_predict = length > 0 and not run.is_generative and len(decoder.graph.kinds) > 1
+            needs_correction = can_predict and _predict_and_step(table, decoder, work, source, cursor)
+            cursor.phase = _CORRECTING if needs_correction else _COUNTING
             continue
-        length = tokens.first[r + 1] - tokens.first[r]
-        record_key = fingerprint(batch, r)
-        earliest = cursor.records_learned - run.retractable_records
-        is_nested = fill_gold_tags(batch, r, work.decoded.gold)
 
-        if cursor.phase == _PREDICTING:
-            if direction < 0 and not retractable_copies(table, record_key, earliest):
-                outcome.refused[r] = True
-                cursor.record += 1
-                continue
-            cursor.phase = _COUNTING
-            if direction > 0 and length and not run.is_generative and len(decoder.graph.kinds) > 1:
-                _predict_before_learning(table, decoder, work, batch, r, cursor.records_learned)
-                if _find_gradient(table, decoder, work, batch, r):
-                    update_template_weights(decoder.weights, work.gradient, decoder.graph.stacks.shape[1] > 1)
-                    cursor.phase = _CORRECTING
-                average_template_weights(decoder.weights, cursor.records_learned)
-
-        # Each later phase is one pass over the record's blocks.
         while cursor.token < length:
             block = _feature_block(table, features, work, tokens, r, cursor.token)
             rows = (len(features.templates) + 1) * block.size
-            columns = len(batch.columns) * POSITIONS if run.is_generative else len(work.gradient.by_column)
+            columns = len(source.columns) * POSITIONS if run.is_generative else len(work.gradient.by_column)
             if not _reserve(table, cursor, rows, pool_needed(table, rows, columns, 32 * rows)):
                 return False
-            if cursor.phase == _CORRECTING:
-                update_corrections(table, features.templates, block, work.decoded, work.gradient)
+            if phase == _CORRECTING:
+                update_corrections(
+                    table, features.templates, block, work.decoded, work.gradient, cursor.step_share
+                )
             else:
-                amount = direction if cursor.phase == _COUNTING else -direction
-                counting = Counting(int(amount), is_nested, run.is_generative, run.has_evicted)
-                repeated_words = outcome.repeated_words[tokens.first[r] :]
+                counting = Counting(
+                    amount=-1 if phase == _UNCOUNTING or phase == _RETRACTING else 1,  # noqa: SIM109
+                    by_nesting=is_nested,
+                    by_state=run.is_generative,
+                    has_evicted=run.has_evicted or cursor.is_rehearsed,
+                    erases=phase == _RETRACTING,
+                )
+                is_new = phase == _COUNTING and not cursor.is_rehearsed
+                words = outcome.repeated_words[tokens.first[r] :] if is_new else outcome.repeated_words[:0]
                 cursor.went_negative |= count_tokens(
-                    table, features, block, work.decoded.gold, counting, repeated_words
+                    table, features, block, work.decoded.gold, counting, words
                 )
             cursor.token += block.size
-            if cursor.token == length and cursor.phase == _CORRECTING:
-                cursor.phase, cursor.token = _COUNTING, 0
-            elif cursor.token == length and cursor.phase == _COUNTING and cursor.went_negative:
-                cursor.phase, cursor.token = _UNDOING, 0  # It only had the fingerprint of a learned record.
 
-        if cursor.phase == _UNDOING:
-            outcome.refused[r] = True
+        cursor.token = 0
+        if phase == _UNCOUNTING:
+            cursor.phase = _PREDICTING
+            if run.has_evicted:  # Rows may have been added, which leaves the blocks' slots stale.
+                _forget_blocks(work)
+        elif phase == _CORRECTING:
+            cursor.phase = _COUNTING
+        elif (
+            phase == _RETRACTING and cursor.went_negative
+        ):  # It only had the fingerprint of a learned record.
+            cursor.phase = _UNDOING
         else:
-            segments, kinds = batch.segments.first[r + 1] - batch.segments.first[r], len(batch.columns)
-            rows = 2 * min(segments, kinds) + 3
-            cells = pool_needed(table, rows, kinds + POSITIONS + MAX_LABELS, 2 * segments + MAX_LABELS)
-            if not _reserve(table, cursor, rows, cells):
-                return False
-            count_structure(table, batch, r, direction)
-            count_copy(table, record_key, direction, cursor.records_learned, earliest)
-
-        if direction > 0:
-            cursor.records_learned += 1
-        cursor.record += 1
-        cursor.phase, cursor.token, cursor.went_negative = _PREDICTING, 0, False
-        if table.used[CELLS] > run.max_cells:
-            break
+            cursor.phase = _FINISHED
     return True
+
+
+@kernel(inline=True)
+def _finish_record(
+    table: Table, decoder: TrainingDecoder, batch: TrainingBatch, run: Run, outcome: Outcome, cursor: Record
+) -> bool:
+    """Count a new or retracted record as a whole. Returns False if the table needs room first."""
+    r = cursor.record
+    if cursor.went_negative:
+        outcome.refused[r] = True
+        return True
+    segments, kinds = batch.segments.first[r + 1] - batch.segments.first[r], len(batch.columns)
+    rows = 2 * min(segments, kinds) + 3
+    cells = pool_needed(table, rows, kinds + POSITIONS + MAX_LABELS, 2 * segments + MAX_LABELS)
+    if not _reserve(table, cursor, rows, cells):
+        return False
+    direction, key = np.int64(batch.direction[r]), fingerprint(batch, r)
+    count_structure(table, batch, r, direction)
+    count_copy(
+        table, key, direction, cursor.records_learned, cursor.records_learned - run.retractable_records
+    )
+    if not run.is_generative:
+        if direction > 0:
+            offer(decoder.reservoir, batch, r, cursor.records_learned, key)
+        else:
+            cursor.retracted_sample = find_sampled(decoder.reservoir, key)
+        schedule_rehearsals(decoder.rehearsal, direction, cursor.records_learned)
+    if direction > 0:
+        cursor.records_learned += 1
+    return True
+
+
+@kernel(inline=True)
+def _predict_and_step(
+    table: Table, decoder: TrainingDecoder, work: Workspace, source: TrainingBatch, cursor: Record
+) -> bool:
+    """Predict the record in hand, and step the span bonus and the template weights.
+
+    Returns whether its corrections need a step too, for which `work.gradient` is then ready.
+    """
+    r = cursor.record
+    predicted = _predict_before_learning(table, decoder, work, source, cursor)
+    has_gradient = _find_gradient(table, decoder, work, source, r)
+    cursor.step_share = 1.0
+    if cursor.is_rehearsed:
+        gold = decoder.reservoir.records[r].spans
+    else:
+        gold = source.spans.first[r + 1] - source.spans.first[r]
+        length = source.tokens.first[r + 1] - source.tokens.first[r]
+        # A record that is too long to be sampled has no rehearsal to leave its step to.
+        if has_gradient and length <= longest_record(decoder.reservoir):
+            measure_shift(decoder.rehearsal, work.gradient, cursor.records_learned)
+            cursor.step_share = 1 - decoder.rehearsal.schedule[0].shift
+
+    adjust_span_bonus(decoder.stats, gold, predicted, cursor.records_learned, cursor.step_share)
+    needs_step = has_gradient and work.gradient.errors[0].active_columns > 0 and cursor.step_share > 0
+    if needs_step:
+        is_nested = decoder.graph.stacks.shape[1] > 1
+        update_template_weights(decoder.weights, work.gradient, is_nested, cursor.step_share)
+    average_template_weights(decoder.weights, cursor.records_learned)
+    return needs_step
+
+
+@kernel(inline=True)
+def _forget_blocks(work: Workspace) -> None:
+    for cached in range(_CACHED_BLOCKS):
+        work.block_start[cached] = -1
 
 
 @kernel(inline=True)
@@ -270,14 +418,13 @@ def _feature_block(
 
 @kernel(inline=True)
 def _predict_before_learning(
-    table: Table,
-    decoder: TrainingDecoder,
-    work: Workspace,
-    batch: TrainingBatch,
-    r: int,
-    records_learned: int,
-) -> None:
-    """Decode record `r` into `work.decoded`, and add the result to the prequential statistics."""
+    table: Table, decoder: TrainingDecoder, work: Workspace, batch: TrainingBatch, cursor: Record
+) -> int:
+    """Decode the record in hand into `work.decoded`, and return how many spans were found.
+
+    A new record's result is added to the prequential statistics.
+    """
+    r, records_learned = cursor.record, cursor.records_learned
     graph, search, stats = decoder.graph, work.decoded.search, decoder.stats
     length = batch.tokens.first[r + 1] - batch.tokens.first[r]
     beam = beam_for(length, Beam(decoder.beam.width, decoder.beam.kinds, stats.span_bonus[0]))
@@ -291,6 +438,8 @@ def _predict_before_learning(
     segments = backtrace(graph, search, length)
     predicted = work.spans[: write_spans(graph, search, segments, work.spans)]
     predicted = predicted[: drop_repeats(predicted)]
+    if cursor.is_rehearsed:
+        return len(predicted)
 
     confidence_features = work.confidence_features[:0]
     if len(predicted) and records_learned % _calibration_interval(table) == 0:
@@ -301,7 +450,7 @@ def _predict_before_learning(
         read_counts_from_table(table, path)
         write_confidence_features(path, predicted, confidence_features)
     score_prediction(stats, batch.spans, r, records_learned, predicted, confidence_features)
-    adjust_span_bonus(stats, batch.spans.first[r + 1] - batch.spans.first[r], len(predicted), records_learned)
+    return len(predicted)
 
 
 @kernel(inline=True)
@@ -315,14 +464,15 @@ def _calibration_interval(table: Table) -> int:
 def _find_gradient(
     table: Table, decoder: TrainingDecoder, work: Workspace, batch: TrainingBatch, r: int
 ) -> bool:
-    """Fill `work.gradient` for the decoded record `r`. Returns whether it is worth a step."""
+    """Fill `work.gradient` for the decoded record `r`. Returns False if the graph lacks one of its labels."""
     length = batch.tokens.first[r + 1] - batch.tokens.first[r]
     segments = batch.segments.first[r + 1] - batch.segments.first[r]
-    if not apply_margin(table, work.decoded, work.gradient, length, segments):
+    if not apply_margin(work.decoded, length):
         return False
+    start_gradient(work.gradient, length / segments)
     search = work.decoded.search
     forward_backward(decoder.graph, decoder.transitions, search, work.posteriors, length, work.no_emissions)
     for start in range(0, length, BLOCK):
         block = _feature_block(table, decoder.features, work, batch.tokens, r, start)
         accumulate_gradient(table, work.scorer, block, work.decoded, work.gradient)
-    return work.gradient.errors[0].active_columns > 0
+    return True

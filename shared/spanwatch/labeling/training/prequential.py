@@ -67,13 +67,15 @@ def score_prediction(
 
 
 @kernel()
-def adjust_span_bonus(stats: PrequentialStats, gold: int, predicted: int, records_learned: int) -> None:
+def adjust_span_bonus(
+    stats: PrequentialStats, gold: int, predicted: int, records_learned: int, step_share: float
+) -> None:
     """Move the bonus against one record's surplus of predicted spans, by a step that shrinks with age. O(1).
 
     Viterbi misses spans whose edges are unsure. Finding as many as there are is close to the best F1.
     """
     surplus = (predicted - gold) / np.sqrt(max(predicted + gold, 1))
-    bonus = stats.span_bonus[0] - 0.6 * surplus / np.sqrt(min(records_learned, 10_000) + 30)
+    bonus = stats.span_bonus[0] - 0.6 * step_share * surplus / np.sqrt(min(records_learned, 10_000) + 30)
     stats.span_bonus[0] = min(max(bonus, _MIN_SPAN_BONUS), _MAX_SPAN_BONUS)
 
 

@@ -6,8 +6,10 @@ from spanwatch.labeling.counts.packing import pack
 from spanwatch.labeling.counts.table import slots_by_key, templates_of
 from spanwatch.labeling.envelope import Array
 from spanwatch.labeling.estimators.estimator import Counters
+from spanwatch.labeling.inference.sentences import learn_sentence_rule
 from spanwatch.labeling.inference.snapshot import Snapshot, StoredSnapshot
 from spanwatch.labeling.structure.topology import StoredTopology, estimate_graph
+from spanwatch.labeling.training.reservoir import sampled_records
 from spanwatch.labeling.training.state import LearnerState
 
 
@@ -35,6 +37,14 @@ def build_snapshot(state: LearnerState) -> Snapshot:
         size=Array.of(rows.size),
         column=Array.of(rows.column),
         scores=Array.of(rows.scores),
+        tokenizer=state.extractor.tokenizer,
+        sentence_rule=learn_sentence_rule(
+            state.reservoir.first_token[: len(sampled_records(state.reservoir)) + 1],
+            state.reservoir.word,
+            state.reservoir.attributes,
+        )
+        if state.extractor.unit == "words"
+        else None,
         annotators=state.extractor.stored_annotators(),
     )
     return Snapshot(stored, state.extractor.annotators)

@@ -10,6 +10,8 @@ from spanwatch.labeling.structure.segments import KindCatalog
 from spanwatch.labeling.structure.topology import Topology
 from spanwatch.labeling.training.gradient import TemplateWeights
 from spanwatch.labeling.training.prequential import new_prequential_stats
+from spanwatch.labeling.training.rehearsal import new_rehearsal
+from spanwatch.labeling.training.reservoir import new_reservoir
 
 
 class LearnerState:
@@ -25,6 +27,8 @@ class LearnerState:
         self.table = new_table()
         self.weights = TemplateWeights.initial(extractor.features.templates)
         self.stats = new_prequential_stats()
+        self.reservoir = new_reservoir(options.max_counters, extractor.attribute_columns)
+        self.rehearsal = new_rehearsal()
         self.spellings: dict[int, str] = {}  # Of words seen more than once, by key, for people to read.
 
         self.records_learned = 0

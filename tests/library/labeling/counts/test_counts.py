@@ -23,6 +23,7 @@ from spanwatch.labeling.features.keys import TEMPLATE_MASK
 from spanwatch.labeling.inference.token_scores import new_score_block, score_block
 from spanwatch.labeling.structure.graph import OUTSIDE, packed_states
 from spanwatch.labeling.structure.topology import columns_of
+from spanwatch.labeling.training.recasing import recased
 from spanwatch.text.tokens import tokenize
 from tests.library.labeling.examples import dna, f1, orders, proteins, retractions, rotated, trained
 from tests.library.labeling.graphs import cut, roles
@@ -47,7 +48,7 @@ def plain_features(templates, tokens):
 def plain_counts(state, records):
     counts = Counter()
     for record in records:
-        tokens = tokenize([record.string])
+        tokens = tokenize([recased(record.string)])
         starts, ends = tokens.start.tolist(), tokens.end.tolist()
         spans = [
             (starts.index(s.start), ends.index(s.end) + 1, state.catalog.labels[s.label])
