@@ -42,10 +42,10 @@ _DETAILS = (
 _LOGGERS = ("shop.api", "shop.orders", "shop.storage", "shop.auth")
 
 
-def generated(count: int, long: bool = False, as_json: bool = False) -> list[Line]:
-    """An application's log, with 2,000 plain words as names. Long lines have about 500 characters."""
+def generated(count: int, long: bool = False, as_json: bool = False, name_count: int = 20) -> list[Line]:
+    """An application's log, whose names are plain words. Long lines have about 500 characters."""
     dice = random.Random(1)
-    names = ["".join(dice.choices(string.ascii_lowercase, k=dice.randint(4, 8))) for _ in range(2_000)]
+    names = ["".join(dice.choices(string.ascii_lowercase, k=dice.randint(4, 8))) for _ in range(name_count)]
     draw: dict[str, Callable[[], object]] = {
         "number": lambda: round(dice.lognormvariate(4, 1.5)),
         "status": lambda: dice.choice((200, 200, 200, 404, 503)),

@@ -17,7 +17,7 @@ from spanwatch import LogParser
 Record = dict[str, Any]
 
 _DRAIN_SIMILARITIES = (0.4, 0.6, 0.8, 0.9)
-_TIMED_CHARACTERS = 25_000_000
+_TIMED_CHARACTERS = 20_000_000
 _PEER_LINES = 5_000
 
 
@@ -50,8 +50,10 @@ def log_speed(bench: Bench) -> None:
     count = _TIMED_CHARACTERS // 100
     sets = {
         "generated": _raw(logs.generated(count)),
+        "generated, 2,000 names": _raw(logs.generated(count, name_count=2_000)),
         "generated, JSON": _raw(logs.generated(count, as_json=True)),
         "generated, long": _raw(logs.generated(count // 2, long=True)),
+        "generated, long, 2,000 names": _raw(logs.generated(count // 2, long=True, name_count=2_000)),
     }
     if samples := _samples(bench):
         everything = [line for lines in samples.values() for line in lines]

@@ -12,7 +12,7 @@ from spanwatch.log_templates.lines.english import has_meaning
 from spanwatch.log_templates.lines.layout import Range
 from spanwatch.log_templates.output.plans import Plan
 
-_MAX_PER_SKELETON = 8
+_MAX_PER_SKELETON = 32  # The least recently used makes way.
 _MAX_NAME_LENGTH = 40
 _LETTERS = ascii_lowercase.encode()
 
@@ -39,10 +39,12 @@ class NameCache:
                 del entries[_MAX_PER_SKELETON:]
 
     def plan(self, shape: str) -> Plan | None:
-        for before, after, length, plan in self._by_skeleton.get(_skeleton(shape), ()):
+        entries = self._by_skeleton.get(_skeleton(shape), [])
+        for index, (before, after, length, plan) in enumerate(entries):
             if shape.startswith(before) and shape.endswith(after) and plan.revision == plan.template.revision:
                 name = shape[len(before) : len(shape) - len(after)]
                 if self._is_name(name):
+                    entries.insert(0, entries.pop(index))
                     return plan.shifted(len(before), len(name) - length)
         return None
 

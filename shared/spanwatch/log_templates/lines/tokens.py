@@ -19,10 +19,9 @@ CUT = " …"  # The trailer of a message that has more.
 _MAX_WORD_LENGTH = 200
 _MAX_SEPARATOR_LENGTH = 60
 
-_TOKEN = re.compile(
-    rf"([^\w{ANY_PLACEHOLDER}]*+)([{ANY_PLACEHOLDER}]|\w++(?:(?:[-+]{{1,3}}|[./\\@$~]|'(?=t\b))\w++)*+)"
-)
+_TOKEN = re.compile(rf"([{ANY_PLACEHOLDER}]|\w++(?:(?:[-+]{{1,3}}|[./\\@$~]|'(?=t\b))\w++)*+)")
 _PACKAGE = re.compile(r"(?:com|org|net|io)\.\w+\.")
+_COMMON_SEPARATORS = frozenset([" ", "=", ":", ", ", ": ", " ("])
 _BLANKS = re.compile(r"\s+")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 # In a string with one character for each token: a value five times, or a run with a value in it twice.
@@ -62,18 +61,20 @@ def tokenize(shape: str, is_escaped: bool = False) -> Message:
         shape = _ESCAPE.sub(_unescaped, shape).partition("\n")[0]
     tokens: list[Token] = []
     end = 0
-    while match := _TOKEN.match(shape, end):
-        separator, word = match.groups()
-        start, end = match.span(2)
-        if separator != " ":
+    *pieces, trailer = _TOKEN.split(shape)
+    for separator, word in zip(pieces[::2], pieces[1::2], strict=True):
+        start = end + len(separator)
+        end = start + len(word)
+        if separator not in _COMMON_SEPARATORS:
             separator = _tidied(separator)
         type = TYPE_OF.get(word) or ("word" if _is_value(word, separator, tokens) else "")
-        tokens.append(Token(separator, "" if type else word, type, start=start, end=end))
+        tokens.append(Token(separator, "" if type else word, type, "", 0, start, end))
 
+    trailer = _tidied(trailer).rstrip()
     kept = _without_repeats(tokens)
     if len(kept) == len(tokens) <= MAX_TOKENS:
-        return Message(tokens, _tidied(shape[end:]).rstrip(), [])
-    trailer = CUT if len(kept) > MAX_TOKENS else _tidied(shape[end:]).rstrip()
+        return Message(tokens, trailer, [])
+    trailer = CUT if len(kept) > MAX_TOKENS else trailer
     starts = {token.start for token in kept[:MAX_TOKENS]}
     return Message(
         kept[:MAX_TOKENS], trailer, [each for each in tokens if each.type and each.start not in starts]

@@ -14,6 +14,7 @@ _ALWAYS = re.compile(
     r"|During handling of the above exception|The above exception was the direct cause"
 )
 _AFTER_ENTRY = re.compile(rf"{_EXCEPTION}(?::|\s*$)|Traceback \(most recent call last\)")
+_LIKELY = re.compile(rf"(?![\d{{]|[A-Z][a-z][a-z] [ \d]|\[\d)(?:{_ALWAYS.pattern}|{_AFTER_ENTRY.pattern})")
 # Python's last line may name any class, and Go's frames are not indented.
 _IN_TRACE = re.compile(r"[\w.]*[A-Z]\w*(?:: |\s*$)|[\w./*()-]+\(.*\)\s*$|created by |at \S+\(")
 _CLOCK = re.compile(r"\d:\d\d")
@@ -24,13 +25,12 @@ _MAX_LOOKED_AT = 300
 
 def continuations(previous: str | None, lines: Sequence[str]) -> list[int]:
     """The indexes of the lines that continue an entry. `previous` is the line before them, if any."""
+    # Few lines can continue an entry: those that look it, and the line after each of those.
+    likely = list(compress(range(len(lines)), map(_LIKELY.match, lines)))
     found = []
-    # Most lines start with a digit or a bracket, and are passed over with no call.
-    for index in compress(
-        range(len(lines)), [line[:1] not in "0123456789[{<" or line[:2] == "[s" for line in lines]
-    ):
+    for index in sorted({0, *likely, *(index + 1 for index in likely)} - {len(lines)}):
         before = lines[index - 1] if index else previous
-        if before is not None and _continues(before[:_MAX_LOOKED_AT], lines[index][:_MAX_LOOKED_AT]):
+        if before and _continues(before[:_MAX_LOOKED_AT], lines[index][:_MAX_LOOKED_AT]):
             found.append(index)
     return found
 

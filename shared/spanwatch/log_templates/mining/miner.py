@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from heapq import nlargest, nsmallest
+from itertools import islice
 
 import xxhash
 
@@ -143,10 +144,7 @@ class Miner:
         postings = [self._with_word[word] for word in sorted(words) if word in self._with_word]
         visited: dict[str, Template] = {}
         for posting in sorted(postings, key=len):
-            for id in posting:
-                if len(visited) >= _MAX_VISITED:
-                    break
-                visited[id] = posting[id]
+            visited.update(islice(posting.items(), _MAX_VISITED - len(visited)))
         scored = []
         for id, template in visited.items():
             own = self._words[id]
