@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks.measure import Cost, output_of, peak_bytes
 from spanwatch_services.cli import app
+from spanwatch_services.memory import tune_for_batches
 
 
 def _seconds(arguments: list[str], file: str) -> tuple[float, float]:
@@ -22,6 +23,7 @@ def _seconds(arguments: list[str], file: str) -> tuple[float, float]:
 
 
 def main(file: str, sample: str, *arguments: str) -> None:
+    tune_for_batches()  # As the command's own `main` does.
     if arguments[0] == "events":  # A few documents raise no alert, so half the kernels would load later.
         from spanwatch.events import warm_up
 
