@@ -1,11 +1,12 @@
-"""Phrases that surge or stop in a stream of documents."""
+"""Alerts on what surges, stops, shifts or is new in a stream of documents."""
 
 from spanwatch.events.alerts import Alert, Example, Phrase
 from spanwatch.events.batch.archive import Archive, Scan, detect_events, find_stories
-from spanwatch.events.batch.retrospective import Story
 from spanwatch.events.batch.spool import spooled_frames
-from spanwatch.events.detector import ClosedFrame, Detector, oldest_frame_of, warm_up
+from spanwatch.events.batch.story import Story
+from spanwatch.events.detector import ClosedFrame, Detector, warm_up
 from spanwatch.events.options import Options
+from spanwatch.events.state import oldest_frame_of
 
 __all__ = [
     "Alert",

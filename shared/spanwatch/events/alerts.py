@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import msgspec
 
+Kind = Literal["event", "change", "value", "novel", "number", "volume"]
+
 _SMALLEST_P = 1e-300
 _SMALLEST_LOG_P, _LOG_10 = math.log(_SMALLEST_P), math.log(10)
 
@@ -29,10 +31,10 @@ class Example(msgspec.Struct, omit_defaults=True):
 
 class Alert(msgspec.Struct, kw_only=True):
     id: str
-    kind: Literal["event", "change"]
+    kind: Kind
     start: datetime
     end: datetime
-    since: datetime  # Counts run from here: before `start` for a gradual rise and for a change.
+    since: datetime  # Counts run from here: before `start` if one frame was not enough to show it.
     p_value: float  # Corrected for the number of phrases tested.
     log10_p: float
     documents: int  # Copies included.

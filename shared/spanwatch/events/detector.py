@@ -1,60 +1,46 @@
 """The detector: closed frames in, alerts out. It reads no clock and does no input or output."""
 
-import logging
 import math
-from collections.abc import Iterable, Iterator
-from itertools import compress
-from operator import attrgetter
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
 
-from spanwatch.errors import BadModel, SpanwatchError
-from spanwatch.events.alerts import Alert, Phrase, log10_p, moment, p_value
+from spanwatch.errors import BadModel
+from spanwatch.events.alerts import Alert, Phrase
 from spanwatch.events.baselines.history import History
-from spanwatch.events.baselines.volumes import WARM_UP_FRAMES
+from spanwatch.events.baselines.tandem import Tandem
+from spanwatch.events.frames.fields import FieldValues, fields_of
 from spanwatch.events.frames.frame import Frame, Refusal, apply_limits, framed
-from spanwatch.events.grouping.muting import Muted
-from spanwatch.events.grouping.stories import LiveStory, Stories, make_id
+from spanwatch.events.grouping.independence import independent_memes
+from spanwatch.events.grouping.muting import Muted, Mutes
+from spanwatch.events.grouping.stories import EMPTY_FRAME, Stories
 from spanwatch.events.grouping.surges import Surges
-from spanwatch.events.options import Options
+from spanwatch.events.long_term.novelty import Known
+from spanwatch.events.long_term.routines import Routines
+from spanwatch.events.long_term.traffic import Excursion, StoredTraffic, Traffic
+from spanwatch.events.options import MAX_LATENESS, Options
+from spanwatch.events.reporting import fields, volume
 from spanwatch.events.reporting.changes import find_changes
-from spanwatch.events.reporting.findings import AlertBody, Finding
+from spanwatch.events.reporting.findings import Finding, Subject
+from spanwatch.events.reporting.paging import Raised, raise_alerts
 from spanwatch.events.reporting.redaction import Redactor
 from spanwatch.events.reporting.surges import Describer
+from spanwatch.events.state import STATE_VERSION, State, load_state
 from spanwatch.records import Document
-
-STATE_VERSION = 1
-
-log = logging.getLogger(__name__)
-_log_p, _story = attrgetter("log_p"), attrgetter("story")
-
-# Shares of the memory budget: the elder tree's size when a younger one starts and when that takes over, and
-# the most for both. The rest is for the copy that an array makes as it grows, and for work on the frame.
-_SECOND_TREE, _TAKEOVER, _TREES = 0.35, 0.45, 0.8
 
 
 class ClosedFrame(NamedTuple):
-    alerts: list[Alert]  # The most significant first.
+    alerts: list[Alert]  # Any of the empty frames before it; then its own, the most significant first.
     documents: list[Document]  # Those that were counted, in order: what `restore` must be given.
     refused: list[Refusal]  # Those past a limit, each with a `BadRecord` that names it.
-    words: list[list[list[int]]]  # For each alert, `AlertBody.words`.
-
-
-class _Version(msgspec.Struct):
-    version: int
-
-
-class _State(_Version):
-    frame: int
-    last_frame: int | None
-    trees: list[tuple[int, int]]  # When each began, and its number of frames.
-    stories: list[LiveStory]
-    stops: list[int]
+    subjects: list[Subject]  # One for each alert.
 
 
 class Detector:
-    """Finds the phrases that surge or stop in a stream, each from the past alone.
+    """Finds what surges, stops, shifts or is new in a stream, each from the past alone.
 
     The same frames always give the same alerts, ids included. Takes `Options`, or their arguments.
     """
@@ -62,98 +48,91 @@ class Detector:
     def __init__(self, options: Options | None = None, **settings: Any) -> None:
         if options and settings:
             raise TypeError("give either Options or their arguments, not both")
-        self.options = options or Options(**settings)
+        self.options = options = options or Options(**settings)
         self.last_frame: int | None = None  # The start of the last one that was closed.
         self.tested_frames = 0  # Those closed by this object that were past warm-up.
         self.untested_documents = 0  # In those frames, but from a stream that was not.
-        self._histories: list[History] = []  # The elder, which raises the alerts, and perhaps a younger.
-        self._stories = Stories([], [])
-        self._muted = Muted(self.options.mute)
-        self._surges: Surges | None = None
+        self._tandem = Tandem(options)
+        self._traffic = Traffic(options, StoredTraffic())
+        self._known = Known()
+        self._routines = Routines(options, {})
+        self._stories = Stories(options, [], [])
+        self._mutes = Mutes(options.mute)
 
     def close_frame(self, start: int, documents: Iterable[Document]) -> ClosedFrame:
-        """Count the frame that begins at `start`. Frames come in order; empty ones may be left out."""
+        """Count the frame that begins at `start`. Frames come in order, and one that is left out was empty.
+
+        It may also hold documents that came too late for their own frame, up to a day before `start`.
+        """
         return next(self.close_frames([(start, documents)]))
 
     def close_frames(self, frames: Iterable[tuple[int, Iterable[Document]]]) -> Iterator[ClosedFrame]:
         """`close_frame` for each in turn. It reads a little ahead, which makes small frames quicker."""
         return map(self._close, framed(frames))
 
-    def _close(self, frame: Frame) -> ClosedFrame:
-        start, documents = frame.start, frame.received
-        if start % self.options.frame or (self.last_frame is not None and start <= self.last_frame):
-            raise ValueError(f"{start} is not the start of a frame after the last one")
-        if documents and not start <= documents[0].time <= documents[-1].time < start + self.options.frame:
-            raise ValueError(f"a document's time is outside the frame that starts at {start}")
-        known = self._histories[0].streams.names if self._histories else ()
-        frame, refused = apply_limits(frame, known, self.options)
-        self.last_frame, self._surges = start, None
-        while self._histories and start - self._histories[0].start >= self.options.history:
-            del self._histories[0]
-        if not frame.documents:
-            return ClosedFrame([], frame.received, refused, [])
-        self._rotate(frame)
-        for history in self._histories:
-            history.add(frame)
-        elder = self._histories[0]
-        if elder.volumes.is_tested:
-            self.tested_frames += 1
-            self.untested_documents += elder.volumes.untested_documents
-        alerts, bodies = self._alerts(start)
-        return ClosedFrame(alerts, frame.received, refused, [body.words for body in bodies])
+    def mute(self, phrase: str, until: datetime | float | None = None) -> None:
+        """Raise no alert about this phrase in frames that start before `until`. `state` omits mutes."""
+        self._mutes.add(phrase, until.timestamp() if isinstance(until, datetime) else until)
+
+    def unmute(self, phrase: str) -> None:
+        self._mutes.remove(phrase)
+
+    def excuse(self, start: float, end: float) -> None:
+        """Documents could not be received in this period, so that a lack of them is no news."""
+        self._traffic.excuse(start, end)
 
     @property
     def oldest_frame(self) -> int | None:
         """The start of the oldest frame that `restore` needs; less than `history` before the last one."""
-        return self._histories[0].start if self._histories else None
+        return elder.start if (elder := self._tandem.elder) else None
 
     @property
     def warming_up(self) -> bool:
         """Whether the next frame can raise no alert, because no stream has a baseline yet."""
-        return not self._histories or len(self.warming_streams) == len(self._histories[0].streams)
+        return not (elder := self._tandem.elder) or len(elder.warming_streams) == len(elder.streams)
 
     @property
     def warming_streams(self) -> list[str | None]:
         """The streams that have been seen, but in too few frames to have a baseline."""
-        return self._histories[0].warming_streams if self._histories else []
+        return elder.warming_streams if (elder := self._tandem.elder) else []
 
     @property
     def memory(self) -> int:
-        """The bytes that the trees hold."""
-        return sum(history.nbytes for history in self._histories)
+        """The bytes that the histories hold."""
+        return sum(history.nbytes for history in self._tandem.histories)
 
     def top_phrases(self, limit: int = 10) -> list[Phrase]:
         """The most surprising phrases of the last frame, whether or not they raised an alert."""
-        if self._surges is None:
+        elder = self._tandem.elder
+        if not elder or not elder.frames or elder.frame.start != self.last_frame:
             return []
-        elder = self._histories[0]
-        describer = Describer(elder, self._surges.corrections.overall, self._muted)
+        muted = self._mutes.in_frame(elder.frame.start, elder)
+        surges = Surges(elder, muted)
+        describer = Describer(elder, surges.corrections.overall, muted)
         phrases: dict[str, Phrase] = {}
         for threshold in (math.log(self.options.false_alerts), math.inf):
-            if memes := self._surges.memes(threshold):
-                silenced = self._muted.silences(memes, elder.frame)
-                for meme in compress(memes.each(), ~silenced):
-                    if len(phrases) < limit and meme.observed > meme.expected:
-                        phrase = describer.phrase(meme, meme.gradual)
-                        phrases.setdefault(phrase.text.casefold(), phrase)
+            for meme in memes.each() if (memes := surges.memes(threshold)) else ():
+                if len(phrases) < limit and meme.observed > meme.expected:
+                    phrase = describer.phrase(meme, meme.gradual)
+                    phrases.setdefault(phrase.text.casefold(), phrase)
         if self.options.redact:
-            return list(map(self._redactor().phrase, phrases.values()))
+            return list(map(_redactor(elder).phrase, phrases.values()))
         return list(phrases.values())
 
     def state(self) -> bytes:
-        """All that `restore` needs beside the frames. It holds no text."""
-        trees = [(history.start, history.frames) for history in self._histories]
-        stories = list(self._stories.live.values())
-        return msgspec.json.encode(
-            _State(
-                STATE_VERSION,
-                self.options.frame,
-                self.last_frame,
-                trees,
-                stories,
-                self._stories.disappearances,
-            )
+        """All that `restore` needs beside the frames. It holds the names of streams, and no other text."""
+        state = State(
+            version=STATE_VERSION,
+            frame=self.options.frame,
+            last_frame=self.last_frame,
+            trees=[(history.start, history.frames) for history in self._tandem.histories],
+            stories=list(self._stories.live.values()),
+            disappearances=self._stories.disappearances,
+            traffic=self._traffic.stored(),
+            known=self._known,
+            routines=self._routines.episodes,
         )
+        return msgspec.json.encode(state)
 
     @classmethod
     def restore(
@@ -163,118 +142,109 @@ class Detector:
 
         Frames that it doesn't need are skipped. If any that it needs are missing, it raises `BadModel`.
         """
-        saved = _load(state, options)
-        detector = cls(options)
-        detector.last_frame, detector._stories = saved.last_frame, Stories(saved.stories, saved.stops)
-        detector._histories = histories = [History(start, options) for start, _ in saved.trees]
-        first, last = histories[0].start if histories else math.inf, saved.last_frame or 0
+        saved, detector = load_state(state, options), cls(options)
+        try:
+            detector._traffic = Traffic(options, saved.traffic)
+        except (zlib.error, ValueError) as error:
+            raise BadModel(f"the detector's state is damaged: {error}") from None
+        detector._known, detector._routines = saved.known, Routines(options, saved.routines)
+        detector._tandem = tandem = Tandem(options, [start for start, _ in saved.trees])
+        first, last = tandem.elder.start if tandem.elder else math.inf, saved.last_frame or 0
         for frame in framed(each for each in frames if first <= each[0] <= last):
-            for history in histories:
-                if frame.documents and history.start <= frame.start:
-                    history.add(frame)
-        for history, (_, wanted) in zip(histories, saved.trees, strict=True):
+            values = fields_of(frame)
+            if frame.documents:
+                tandem.replay(frame, values)
+            if saved.version == 1:  # It has no long-term memory, so that is learned from its frames.
+                detector._close_gap(frame.start)
+                detector._traffic.add_frame(frame)
+                detector._known.add_frame(frame, values)
+                detector.last_frame = frame.start
+        for history, (_, wanted) in zip(tandem.histories, saved.trees, strict=True):
             if history.frames != wanted:
                 raise BadModel(
                     f"the detector's state rests on {wanted} frames, but {history.frames} were found"
                 )
+        detector.last_frame = saved.last_frame
+        detector._stories = Stories(options, saved.stories, saved.disappearances)
         return detector
 
-    def _rotate(self, frame: Frame) -> None:
-        """Tandem trees: a younger one starts when the elder grows large or old, and takes over in time."""
-        memory, history, trees = self.options.memory, self.options.history, self._histories
-        cost = frame.cost(2 if len({*frame.streams, *(trees[0].streams.names if trees else ())}) > 1 else 1)
-
-        def fit(new_tree: int = 0) -> bool:
-            return sum([tree.nbytes_with(frame) for tree in trees], new_tree) <= _TREES * memory
-
-        if len(trees) == 2:
-            is_due = frame.start - trees[1].start >= history / 8 or trees[0].nbytes > _TAKEOVER * memory
-            if trees[1].frames >= WARM_UP_FRAMES and (is_due or not fit()):
-                del trees[0]
-            elif not fit():  # A burst must not cost the only baseline.
-                del trees[1]
-        if len(trees) == 1 and not fit():
-            log.warning(
-                "Frames this large leave no room for a baseline, so warm-up starts again; raise memory."
+    def _close(self, frame: Frame) -> ClosedFrame:
+        start, documents, elder = frame.start, frame.received, self._tandem.elder
+        end = start + self.options.frame
+        if start % self.options.frame or (self.last_frame is not None and start <= self.last_frame):
+            raise ValueError(f"{start} is not the start of a frame after the last one")
+        if documents and not start - MAX_LATENESS <= documents[0].time <= documents[-1].time < end:
+            raise ValueError(
+                f"a document's time is after the frame that starts at {start}, or over a day before"
             )
-            del trees[0]
-        if len(trees) == 1:
-            # In time to see a few frames like this one before it must take over.
-            is_large = trees[0].nbytes > min(_SECOND_TREE * memory, _TAKEOVER * memory - 3 * cost)
-            if (is_large or frame.start - trees[0].start >= history * 2 / 3) and fit(new_tree=cost):
-                trees.append(History(frame.start, self.options))
-        if not trees:
-            trees.append(History(frame.start, self.options))
-
-    def _alerts(self, start: int) -> tuple[list[Alert], list[AlertBody]]:
-        elder = self._histories[0]
-        self._surges = surges = Surges(elder)
-        memes = surges.memes(math.log(self.options.false_alerts))
-        findings = find_changes(elder, self._muted, self._stories)
-        if memes:
-            findings += Describer(elder, surges.corrections.overall, self._muted).findings(memes)
-        self._stories.expire(before=start - self.options.story_gap)
-        alerts: list[Alert] = []
-        bodies: list[AlertBody] = []
-        for finding in sorted(findings, key=_log_p):
-            if finding.kind == "change":
-                story, is_new = make_id(*finding.keys.keys), True
-            elif assigned := self._stories.assign(finding.keys, start):
-                story, is_new = assigned
-            else:
-                continue
-            # A story's further alerts in one frame must have something particular to say.
-            if is_new or finding.keys.is_rare or story not in map(_story, alerts):
-                bodies.append(body := finding.describe())
-                alerts.append(self._alert(finding, body, make_id(start, story, len(alerts)), story, is_new))
+        frame, refused = apply_limits(frame, elder.streams.names if elder else (), self.options)
+        raised = self._close_gap(start)
+        self.last_frame = start
+        self._tandem.expire(start)
+        self._routines.expire(start)
+        excursions, values = self._traffic.add_frame(frame), fields_of(frame)
+        history = self._tandem.add(frame, values) if frame.documents else None
+        if history and history.volumes.is_tested:
+            self.tested_frames += 1
+            self.untested_documents += history.volumes.untested_documents
+        raised += self._raise_alerts(start, history, values, excursions)
+        alerts = [alert for alert, _ in raised]
         if alerts and self.options.redact:
-            alerts = list(map(self._redactor().alert, alerts))
-        return alerts, bodies
+            alerts = list(map(_redactor(self._tandem.elder).alert, alerts))
+        return ClosedFrame(alerts, frame.received, refused, [subject for _, subject in raised])
 
-    def _redactor(self) -> Redactor:
-        store = self._histories[0].store
-        first, end = store.frame_starts.used[-2:].tolist()
-        return Redactor(map(store.document, range(first, end)), map(store.document, reversed(range(first))))
+    def _close_gap(self, end: int) -> list[Raised]:
+        """The empty frames since the last one."""
+        raised: list[Raised] = []
+        if self.last_frame is not None and (first := self.last_frame + self.options.frame) < end:
+            for start, frames, excursions in self._traffic.add_gap(first, end):
+                self._stories.pass_time(frames - 1)
+                raised += self._raise_alerts(start, None, (), excursions)
+        return raised
 
-    def _alert(self, finding: Finding, body: AlertBody, alert_id: str, story: str, is_new: bool) -> Alert:
-        start = self._histories[0].frame.start
-        return Alert(
-            id=alert_id,
-            kind=finding.kind,
-            start=moment(start),
-            end=moment(start + self.options.frame),
-            since=moment(body.since),
-            p_value=p_value(finding.log_p),
-            log10_p=log10_p(finding.log_p),
-            documents=body.documents,
-            story=story,
-            status="new" if is_new else "continuing",
-            scope=body.scope.extent,
-            streams=body.scope.streams,
-            phrases=body.phrases,
-            examples=body.examples,
+    def _raise_alerts(
+        self, start: int, history: History | None, values: Sequence[FieldValues], excursions: list[Excursion]
+    ) -> list[Raised]:
+        """`history` has just taken in the frame, or is None if the frame has no words."""
+        muted, stories, unusual = (
+            self._mutes.in_frame(start, history),
+            self._stories,
+            list(map(volume.key_of, excursions)),
+        )
+        if history:
+            unusual += [fields.key_of(field, value) for field, value in history.fields.unusual]
+            stories.advance(start, history.frame, history.volumes.clock.activity, unusual)
+            findings = self._find_in_text(history, muted) + self._find_in_fields(history, values, muted)
+        else:
+            stories.advance(start, None, EMPTY_FRAME, unusual)
+            findings = []
+        if excursions:
+            findings += volume.find_volume_changes(excursions, start, history, muted, stories, self._routines)
+        return (
+            raise_alerts(findings, excursions, stories, start, start + self.options.frame) if findings else []
         )
 
+    def _find_in_text(self, history: History, muted: Muted) -> list[Finding]:
+        findings, surges = find_changes(history, muted, self._stories, self._routines), Surges(history, muted)
+        if memes := surges.memes(math.log(self.options.false_alerts), self._routines):
+            memes = independent_memes(memes, history, muted)
+            if len(memes.table):
+                findings += Describer(history, surges.corrections.overall, muted).findings(memes)
+        return findings
 
-def oldest_frame_of(state: bytes, options: Options) -> int | None:
-    """`Detector.oldest_frame` of the detector that gave this state."""
-    return next((start for start, _ in _load(state, options).trees), None)
+    def _find_in_fields(self, history: History, values: Sequence[FieldValues], muted: Muted) -> list[Finding]:
+        novelties = self._known.add_frame(history.frame, values)
+        if novelties or history.fields.surges or history.fields.shifts:
+            return fields.FieldReporter(history, muted, self._routines).findings(novelties)
+        return []
 
 
-def _load(state: bytes, options: Options) -> _State:
-    try:
-        version = msgspec.json.decode(state, type=_Version).version
-        if version != STATE_VERSION:
-            raise BadModel(f"the detector's state has format {version}; this release reads {STATE_VERSION}")
-        saved = msgspec.json.decode(state, type=_State)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise BadModel(f"the detector's state is damaged: {error}") from None
-    if saved.frame != options.frame:
-        raise SpanwatchError(
-            f"the detector's state has frames of {saved.frame} s, not {options.frame} s; "
-            "set the frame back, or start afresh under another name"
-        )
-    return saved
+def _redactor(history: History | None) -> Redactor:
+    if not history:
+        return Redactor(())
+    store = history.store
+    first, end = store.frame_starts.used[-2:].tolist()
+    return Redactor(map(store.document, range(first, end)), map(store.document, reversed(range(first))))
 
 
 def warm_up() -> None:
@@ -283,6 +253,6 @@ def warm_up() -> None:
     detector = Detector(frame=1, mute="muted", half_life=16, memory="1MB")
     for second in range(40):
         texts = [f"{'steady' if second < 20 else 'sudden news'} {n}" for n in range(40)] + ["“copy”"] * 3
-        detector.close_frame(
-            second, [Document(text, second, None, "ab"[n % 2]) for n, text in enumerate(texts)]
-        )
+        documents = [Document(text, second, None, "ab"[n % 2]) for n, text in enumerate(texts)]
+        documents[0].watched = {"field": [second // 30] * 9}
+        detector.close_frame(second, documents)

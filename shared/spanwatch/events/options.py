@@ -1,5 +1,6 @@
 """What can be set on a detector, and what follows from it."""
 
+import math
 import re
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,10 +9,11 @@ from pathlib import Path
 
 from spanwatch.errors import SpanwatchError
 
-HOUR, DAY = 3600, 86400
+MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
+MAX_LATENESS = DAY  # A document may be counted in a frame that starts this long after its time.
 MAX_STREAM_NAME = 200  # Characters.
 
-_SECONDS = {"s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_SECONDS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}
 _BYTES = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _MIN_MEMORY, _MAX_MEMORY = 1 << 20, 64 << 30  # Beyond that, positions would not fit in 32 bits.
 
@@ -133,6 +135,16 @@ class Options:
     def story_gap(self) -> int:
         """A story that has raised no alert for this long is over."""
         return max(3 * self.frame, DAY)
+
+    @cached_property
+    def recovery_time(self) -> int:
+        """A story is over sooner if all has been normal for this long."""
+        return max(3 * self.frame, min(30 * self.frame, HOUR))
+
+    @cached_property
+    def gradual_frames(self) -> int:
+        """A gradual rise is counted over so many frames: two short half-lives."""
+        return math.ceil(2 * self.short_frames)
 
     @cached_property
     def max_frame_bytes(self) -> int:

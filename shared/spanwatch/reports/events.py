@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from spanwatch.events import Archive, Story
 from spanwatch.events.alerts import moment
-from spanwatch.events.batch.retrospective import Curve
+from spanwatch.events.batch.story import Curve
 from spanwatch.events.options import DAY
 from spanwatch.reports.page import render
 

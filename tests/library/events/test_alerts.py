@@ -39,7 +39,9 @@ def test_a_surge_is_one_alert_with_the_phrase_as_written():
 def test_chance_and_swings_in_volume_raise_few_alerts():
     rng = random.Random(1)
     documents = [d for n in range(600) for d in background([n], each=rng.choice([5, 20, 150]), seed=n)]
-    assert len(detect_events(documents, "1d")) <= 0.015 * 600
+    kinds = [alert.kind for alert in detect_events(documents, "1d")]
+    assert kinds.count("event") <= 0.015 * 600
+    assert kinds.count("volume") <= 0.04 * 600
 
 
 def test_an_alert_rests_on_the_past_alone_whatever_the_order():
@@ -135,7 +137,7 @@ def test_a_late_source_and_a_new_mix_of_sources_are_no_event():
     late = [
         d for n in range(10, 21) for d in planted(n, "dear American", 400 if n == 19 else 60, stream="late")
     ]
-    assert detect_events(three_streams() + late, "1d") == []
+    assert {alert.kind for alert in detect_events(three_streams() + late, "1d")} == {"volume"}
 
 
 def heartbeats(frames, text="heartbeat ok from db1", each=3):

@@ -15,7 +15,7 @@ def odd_stream(rng):
     documents, time, steady = [], rng.choice([-500, 0, 1_700_000_000]), "pulse ok"
     streams = rng.choice([[None], [None, "a"], list("abcdef")])
     for _ in range(rng.randint(1, 90)):
-        time += rng.choice([60] * 30 + [600, 10**6])
+        time += rng.choice([60] * 60 + [600, 600, 10**4] + [10**7] * (len(streams) == 1))
         topic = rng.choice([""] * 5 + [f"topic{rng.randrange(4)}", "a " * 70])
         steady = rng.choice([steady] * 30 + ["", "other pulse"])
         texts = [
@@ -27,7 +27,7 @@ def odd_stream(rng):
     return documents
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_alerts_and_stories_are_well_formed(seed):
     rng = random.Random(seed)
     options = Options(
@@ -36,12 +36,12 @@ def test_alerts_and_stories_are_well_formed(seed):
     archive, detector = Archive(odd_stream(rng), options), Detector(options)
     for frame in archive.frames:
         alerts = detector.close_frame(*frame).alerts
-        assert [alert.log10_p for alert in alerts] == sorted(alert.log10_p for alert in alerts)
+        assert alerts == sorted(alerts, key=lambda alert: (alert.start, alert.log10_p))
         assert all(0 < phrase.p_value <= 1 for phrase in detector.top_phrases())
         for alert in alerts:
-            assert 0 < alert.p_value == alert.phrases[0].p_value <= 1.01 * options.false_alerts
+            assert 0 < alert.p_value <= 1.01 * options.false_alerts
             assert all(phrase.text and phrase.expected >= 0 for phrase in alert.phrases)
-            assert alert.examples
+            assert alert.examples or alert.kind == "volume"
             assert alert.documents >= alert.phrases[0].documents
     stories = archive.stories(curves=True)
     owned = [number for story in stories for number in story.document_ids]

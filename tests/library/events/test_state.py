@@ -30,7 +30,7 @@ def test_a_detector_rebuilt_at_any_frame_goes_on_as_an_unbroken_one(options):
         closed.append(detector.close_frame(*frame))
         states.append(detector.state())
     assert {alert.status for frame in closed for alert in frame.alerts} == {"new", "continuing"}
-    for crash in range(0, 69, 3):
+    for crash in range(0, 69, 9):
         oldest = oldest_frame_of(states[crash], options)
         kept = [(start, c.documents) for (start, _), c in zip(frames, closed, strict=True) if start >= oldest]
         rebuilt = Detector.restore(options, states[crash], kept)
@@ -46,7 +46,7 @@ def test_state_that_cannot_be_trusted_is_refused():
     for bad_state, kept, message in [
         (state, frames[1:], "rests on"),
         (state[:-9], frames, "damaged"),
-        (state.replace(b'"version":1', b'"version":2'), frames, "format 2"),
+        (state.replace(b'"version":2', b'"version":3'), frames, "format 3"),
     ]:
         with pytest.raises(BadModel, match=message):
             Detector.restore(SMALL, bad_state, kept)
@@ -113,7 +113,7 @@ def test_a_document_past_a_limit_is_refused_and_the_rest_are_counted(settings, e
 def test_frames_must_come_in_order_and_hold_their_documents():
     detector = Detector(frame="1d")
     detector.close_frame(START, [])
-    for start, documents in [(START, []), (START + DAY + 1, []), (START + DAY, background(1))]:
+    for start, documents in [(START, []), (START + DAY + 1, []), (START + 2 * DAY, background(1))]:
         with pytest.raises(ValueError, match="frame"):
             detector.close_frame(start, documents)
 

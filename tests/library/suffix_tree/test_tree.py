@@ -118,7 +118,7 @@ def test_after_a_takeover_the_averages_are_those_of_the_frames_since_its_birth()
         texts = sorted({*random_texts(rng, 4, longest=5), "a"} - {""})
         frames.append(frequencies(texts))
         detector.close_frame(number, [Document(text, number) for text in texts])
-    elder = detector._histories[0]
+    elder = detector._tandem.elder
     assert 44 <= elder.start == detector.oldest_frame
     for gram in {gram for frame in frames for gram in frame}:
         sums = elder.all_streams.sums(

@@ -1,13 +1,16 @@
-"""All that is known of phrases since one frame. It follows from those frames alone, so it is never stored."""
+"""All that is known since one frame. It follows from those frames alone, so it is never stored."""
 
 import copy
+from collections.abc import Sequence
 
 import numpy as np
 
 from spanwatch.events.baselines.document_store import DocumentStore
+from spanwatch.events.baselines.field_index import FieldIndex
 from spanwatch.events.baselines.index import IndexKind, PhraseIndex
 from spanwatch.events.baselines.streams import Streams
-from spanwatch.events.baselines.volumes import Volumes
+from spanwatch.events.baselines.volumes import ALL_STREAMS, Volumes
+from spanwatch.events.frames.fields import FieldValues
 from spanwatch.events.frames.frame import Frame, Terms
 from spanwatch.events.options import Options
 from spanwatch.native.growable import nbytes_of
@@ -17,7 +20,7 @@ _MAX_INITIAL_BYTES = 4 << 20  # Enough for a quarter of a million words.
 
 
 class History:
-    """An index of each `IndexKind`, and the documents. The pooled index begins with a second stream."""
+    """An index of each `IndexKind`, one of fields, and the documents. Pooling begins with a second stream."""
 
     frame: Frame  # The last one.
     stream: np.ndarray  # For each of that frame's documents, the number of its stream in `streams`.
@@ -28,6 +31,7 @@ class History:
         self.streams = Streams()
         self.volumes = Volumes(options)
         self.store = DocumentStore(options.directory)
+        self.fields = FieldIndex(options)
         initial_bytes = min(options.memory // 512, _MAX_INITIAL_BYTES)
         self.by_stream = PhraseIndex(IndexKind.BY_STREAM, options.directory, initial_bytes)
         self.whole_texts = PhraseIndex(IndexKind.WHOLE_TEXTS, options.directory, initial_bytes // 8)
@@ -51,6 +55,11 @@ class History:
         """The streams whose next documents can raise no alert."""
         return [name for number, name in enumerate(self.streams.names) if self.volumes.is_warming_up(number)]
 
+    @property
+    def window(self) -> range:
+        """The frames before the last over which a gradual rise is counted."""
+        return range(max(self.frames - self.options.gradual_frames, 0), self.frames - 1)
+
     def nbytes_with(self, frame: Frame) -> int:
         """About the most that `nbytes` can be once this frame is added."""
         if len({*self.streams.names, *frame.streams}) == 1:
@@ -60,17 +69,17 @@ class History:
     def words_at(self, position: int, length: int) -> np.ndarray:
         return self.all_streams.tree.text.data[position : position + length]
 
-    def find(self, position: int, length: int, frames: range, in_its_stream: bool) -> Occurrences:
-        """The stored documents of these frames that hold the words at a position, by a scan."""
-        text = (self.by_stream if in_its_stream else self.all_streams).tree.text.data
+    def find(self, phrase: np.ndarray, frames: range, stream: int = ALL_STREAMS) -> Occurrences:
+        """The stored documents of these frames that hold the words, by a scan."""
         first, last = self.store.first_of_frame(frames.start), self.store.first_of_frame(frames.stop)
-        found = occurrences(
-            text, self.store.starts.data[first : last + 1], text[position : position + length]
-        )
+        text, starts = self.all_streams.tree.text.data, self.store.starts.data[first : last + 1]
+        if stream != ALL_STREAMS:
+            text, phrase = self.by_stream.tree.text.data, phrase ^ self.streams.tags[stream]
+        found = occurrences(text, starts, phrase)
         return Occurrences(found.texts + first, found.positions)
 
-    def add(self, frame: Frame) -> None:
-        """Take in a frame that has at least one document."""
+    def add(self, frame: Frame, fields: Sequence[FieldValues] = ()) -> None:
+        """Take in a frame that has at least one document, and the values of its fields."""
         numbers, whole_texts = self.streams.add(frame.streams), frame.whole_texts
         self.frame, self.stream = frame, frame.stream
         if len(self.streams) > 1:
@@ -84,8 +93,9 @@ class History:
         self.by_stream.add_frame(self.streams.tagged(phrases), volumes.ratios[:-1], volumes.clock)
         self.whole_texts.add_frame(self.streams.tagged(whole_texts), volumes.copy_ratios[:-1], volumes.clock)
         self.store.add(frame, self.stream)
+        self.fields.add_frame(fields, volumes.clock)
         self.frames += 1
-        self.nbytes = nbytes_of(self._storage)
+        self.nbytes = nbytes_of(self._storage) + self.fields.nbytes
 
     def _start_pooling(self) -> PhraseIndex:
         """The first stream's words are not changed by its tag, so its past is that of all streams."""

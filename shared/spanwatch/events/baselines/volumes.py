@@ -18,8 +18,8 @@ WARM_UP_FRAMES = 2
 ALL_STREAMS = -1  # The row for all streams together.
 DECAY = np.dtype([("long", np.float64), ("short", np.float64)])  # What is left of each sum.
 
-# The further columns of `Volumes.sums`: all copies now, their long sum, and the frames that had any.
-_COPIES, _LONG_COPIES, _FRAMES, _COLUMNS = range(LONG + 1, LONG + 5)
+# The further columns of `Volumes.sums`: the same three for all copies, and the frames that had any.
+_COPIES, _SHORT_COPIES, _LONG_COPIES, _FRAMES, _COLUMNS = range(LONG + 1, LONG + 6)
 
 
 class Clock(NamedTuple):
@@ -27,7 +27,13 @@ class Clock(NamedTuple):
     decay: np.ndarray  # DECAY, by age, up to `now + 1`
     exposure: np.ndarray  # float64[now + 1]; the sum of `activity` up to each frame
     frames: float  # The decayed number of frames, this one included.
+    short_frames: float  # The same by the short half-life.
     activity: float  # This frame's documents over the usual number, at most 1.
+
+    def steady_ratio(self, test: int) -> float:
+        """A test's present over its past, for something that comes by the clock, whatever the volume."""
+        present = self.short_frames if test == GRADUAL else 1.0
+        return present / max(self.frames - present, 1e-9)
 
 
 class Volumes:
@@ -43,7 +49,7 @@ class Volumes:
         self.copy_ratios = np.zeros((1, 3))  # The same for whole texts.
         self.exposure = GrowableArray(np.float64)
         self._decay = GrowableArray(DECAY)
-        self._decayed_frames = 0.0
+        self._decayed_frames = self._short_frames = 0.0
         self._long_rate = math.log(2) / options.long_frames
         self._short_rate = math.log(2) / options.short_frames
 
@@ -62,9 +68,10 @@ class Volumes:
         self.untested_documents = _add_frame(self.sums, self.ratios, self.copy_ratios, stream, copies, decay)
         self.is_tested = self.untested_documents < self.sums.item(ALL_STREAMS, _COPIES)
         self._decayed_frames = self._decayed_frames * math.exp(-self._long_rate) + 1
+        self._short_frames = self._short_frames * math.exp(-self._short_rate) + 1
         activity = min(1.0, len(stream) * self._decayed_frames / self.sums.item(ALL_STREAMS, LONG))
         exposure[now] = exposure.item(max(now - 1, 0)) + activity
-        self.clock = Clock(now, decay, exposure, self._decayed_frames, activity)
+        self.clock = Clock(now, decay, exposure, self._decayed_frames, self._short_frames, activity)
 
 
 @typed_once
@@ -92,6 +99,7 @@ def _add_frame(
     for row, volume in enumerate(sums):
         past, past_copies = volume[LONG] * decay[1].long, volume[_LONG_COPIES] * decay[1].long
         volume[SHORT] = volume[SHORT] * decay[1].short + volume[COUNT]
+        volume[_SHORT_COPIES] = volume[_SHORT_COPIES] * decay[1].short + volume[_COPIES]
         volume[LONG], volume[_LONG_COPIES] = past + volume[COUNT], past_copies + volume[_COPIES]
         for column in range(3):
             ratios[row, column] = copy_ratios[row, column] = 0
@@ -103,6 +111,10 @@ def _add_frame(
             if volume[LONG] >= 2 * volume[SHORT]:
                 ratios[row, GRADUAL] = volume[SHORT] / (volume[LONG] - volume[SHORT])
                 ratios[row, FRAME_OVER_SHORT] = volume[COUNT] / max(volume[SHORT], 1)
+                if volume[_LONG_COPIES] >= 2 * volume[_SHORT_COPIES]:
+                    of_copies = volume[_SHORT_COPIES] / (volume[_LONG_COPIES] - volume[_SHORT_COPIES])
+                    copy_ratios[row, GRADUAL] = max(ratios[row, GRADUAL], of_copies)
+                    copy_ratios[row, FRAME_OVER_SHORT] = ratios[row, FRAME_OVER_SHORT]
         elif row < len(sums) - 1:
             untested += int(volume[_COPIES])
         if volume[COUNT] > 0:

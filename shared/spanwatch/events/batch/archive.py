@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
+from msgspec.structs import replace
 
 from spanwatch.errors import BadRecord
 from spanwatch.events.alerts import Alert
-from spanwatch.events.batch.retrospective import Detection, Story, look_back
+from spanwatch.events.batch.retrospective import look_back
+from spanwatch.events.batch.story import Detection, Story
 from spanwatch.events.detector import ClosedFrame, Detector
 from spanwatch.events.frames.documents import Documents, as_documents
 from spanwatch.events.frames.frame import in_frames, short_id
@@ -89,10 +90,11 @@ class Archive(Scan):
         frames = self.frames[: round(self.options.long_frames)]
         for start, documents in reversed(frames):
             start = frames[0][0] + frames[-1][0] - start
-            mirrored.append((start, [Document(d.text, start, d.id, d.stream) for d in documents]))
+            mirrored.append((start, [replace(d, time=start) for d in documents]))
         for back, closed in enumerate(_close_whole(detector, mirrored), 1):
             detections += _detections_of(len(frames) - back, closed)
-        return [detection for detection in detections if detection.alert.kind == "event"]
+        events = {d.alert.story for d in detections if d.alert.kind == "event" and d.alert.status == "new"}
+        return [detection for detection in detections if detection.alert.story in events]
 
 
 def _close_whole(detector: Detector, frames: Iterable[tuple[int, list[Document]]]) -> Iterator[ClosedFrame]:
@@ -106,6 +108,6 @@ def _close_whole(detector: Detector, frames: Iterable[tuple[int, list[Document]]
 
 def _detections_of(frame: int, closed: ClosedFrame) -> list[Detection]:
     return [
-        Detection(frame, alert, [np.array(words, np.uint64) for words in phrases])
-        for alert, phrases in zip(closed.alerts, closed.words, strict=True)
+        Detection(frame, alert, subject)
+        for alert, subject in zip(closed.alerts, closed.subjects, strict=True)
     ]

@@ -1,63 +1,28 @@
 """Stories with hindsight: when each began, peaked and ended, and which documents are its own."""
 
 import math
-from datetime import datetime
-from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
-from spanwatch.events.alerts import Alert, Example, Phrase, moment
+from spanwatch.events.alerts import Alert, Phrase, moment
 from spanwatch.events.baselines.volumes import WARM_UP_FRAMES
+from spanwatch.events.batch.story import Curve, Detection, Story
 from spanwatch.events.frames.frame import ordered
-from spanwatch.events.grouping.stories import make_id
+from spanwatch.events.frames.wording import phrase_texts
+from spanwatch.events.keys import make_id
 from spanwatch.events.options import Options
-from spanwatch.events.reporting.findings import MAX_PHRASES, ShownWords
+from spanwatch.events.reporting.findings import MAX_PHRASES, ShownWords, Subject
 from spanwatch.events.reporting.redaction import REDACTED
+from spanwatch.events.reporting.titles import is_weak_title, without_handles
+from spanwatch.events.reporting.volume import volume_title
 from spanwatch.records import Document
 from spanwatch.text.words import occurrences, split
 
 _CURVES = 3
+_RARE = 0.01  # Documents a frame, expected of something that was never seen.
+_MIN_MARGIN = 48
 _MAX_MARGIN = 300  # Frames on each side of a story's alerts that give its baseline.
-
-
-class Curve(msgspec.Struct):
-    """A phrase's documents in each non-empty frame around its story, and what its rate outside would give."""
-
-    phrase: str
-    starts: list[int]
-    documents: list[int]
-    baseline: list[float]
-
-
-class Story(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """The p-value, scope, streams and examples are those of its most significant alert."""
-
-    id: str
-    story: str  # The same, under the name that it has in alerts.
-    kind: Literal["event", "change"]
-    start: datetime  # The same as `onset`, under the name that it has in alerts.
-    onset: datetime
-    peak: datetime  # The start of the frame with most of its documents.
-    end: datetime
-    p_value: float
-    log10_p: float
-    documents: int
-    scope: Literal["global", "local"]
-    streams: list[str]
-    phrases: list[Phrase]  # Counted from onset to end, copies included.
-    examples: list[Example]
-    document_ids: list[Any]
-    curves: list[Curve] = []
-
-    def without_curves(self) -> "Story":
-        return msgspec.structs.replace(self, curves=[])
-
-
-class Detection(NamedTuple):
-    frame: int  # Among the non-empty ones.
-    alert: Alert
-    words: list[np.ndarray]  # Of its first phrases: those that are not context.
 
 
 class _Corpus:
@@ -68,9 +33,14 @@ class _Corpus:
         self.starts = np.array([start for start, _ in frames])
         self.first = np.cumsum([0, *(len(documents) for _, documents in frames)])
         self.frame = np.repeat(np.arange(len(frames)), np.diff(self.first))
-        self.words = split([document.text for document in self.documents])
+        self.words = split(phrase_texts(self.documents))
         self.streams: dict[str | None, int] = {}
         self.stream = np.array([self.streams.setdefault(d.stream, len(self.streams)) for d in self.documents])
+
+    def matching(self, subject: Subject, first: int, last: int) -> np.ndarray:
+        """The documents that an alert is about, in the frames from one start to another."""
+        low, high = self.first[self.starts.searchsorted([first, last + 1])].tolist()
+        return low + np.flatnonzero(np.fromiter(map(subject.matches, self.documents[low:high]), bool))
 
 
 class _View:
@@ -118,20 +88,79 @@ def look_back(
     for is_backward, detections in ((False, forward), (True, backward)):
         for detection in detections:
             groups.setdefault((is_backward, detection.alert.story), []).append(detection)
-    for detections in groups.values():
-        detections.sort(key=lambda detection: detection.alert.log10_p)
+    for detections in groups.values():  # The kind that paged tells the story.
+        kind = next(each.alert.kind for each in detections if each.alert.status == "new")
+        detections[:] = sorted((d for d in detections if d.alert.kind == kind), key=lambda d: d.alert.log10_p)
+
+    def precedence(group: tuple[bool, str]) -> tuple[bool, bool, bool, float]:
+        best = groups[group][0].alert
+        return group[0], best.kind == "volume", best.kind == "event", best.log10_p
+
     corpus = _Corpus(frames)
     claimed = np.zeros(len(corpus.documents), bool)
     stories = []
-    for (is_backward, _), detections in sorted(
-        groups.items(), key=lambda g: (g[0][0], g[1][0].alert.log10_p)
-    ):
-        if story := _make_story(corpus, detections, is_backward, claimed, options, curves):
+    for group in sorted(groups, key=precedence):
+        if groups[group][0].subject.words:
+            story = _story_of_phrases(corpus, groups[group], group[0], claimed, options, curves)
+        else:
+            story = _story_of_subject(corpus, groups[group], claimed, options, curves)
+        if story:
             stories.append(story)
     return sorted(stories, key=lambda story: (story.onset, story.log10_p))
 
 
-def _make_story(
+def _story_of_subject(
+    corpus: _Corpus, detections: list[Detection], claimed: np.ndarray, options: Options, curves: bool
+) -> Story:
+    """For a value, a number, something new or a volume. Empty frames count here."""
+    _, best, subject = detections[0]
+    first = min(int(each.alert.since.timestamp()) for each in detections)
+    last = max(int(each.alert.start.timestamp()) for each in detections)
+    length, title = options.frame, best.phrases[0]
+    low = max(first - _MIN_MARGIN * length, int(corpus.starts[0]))
+    starts = np.arange(low, min(last + _MAX_MARGIN * length, int(corpus.starts[-1])) + 1, length)
+    own = corpus.matching(subject, low, int(starts[-1]))
+    own_frames = (corpus.starts[corpus.frame[own]] - low) // length
+    counts = np.bincount(own_frames, minlength=len(starts))
+    inside = slice((first - low) // length, (last - low) // length + 1)
+    usual = title.expected * length / (best.end - best.since).total_seconds()
+    is_drop = title.documents < title.expected
+    if is_drop:  # It lasts until half the usual number is back.
+        back = np.flatnonzero(2 * counts[inside.stop :] > max(usual, 1))
+        inside = slice(inside.start, inside.stop + int(back[0]) if len(back) else len(starts))
+    else:
+        inside = _widen(
+            inside, counts, np.full(len(starts), max(usual, _RARE)), starts, options.recovery_time
+        )
+    own = own[(inside.start <= own_frames) & (own_frames < inside.stop) & ~claimed[own]]
+    claimed[own] = True
+    onset = moment(starts[inside.start])
+    total = msgspec.structs.replace(
+        title, documents=int(counts[inside].sum()), expected=round(usual * (inside.stop - inside.start), 2)
+    )
+    if best.kind == "volume":
+        total.text = volume_title(title.text.rpartition(": ")[0], total.documents, total.expected)
+    return Story(
+        id=best.story,
+        story=best.story,
+        kind=best.kind,
+        start=onset,
+        onset=onset,
+        peak=onset if is_drop else moment(starts[inside][counts[inside].argmax()]),
+        end=moment(starts[inside.stop - 1] + length),
+        p_value=best.p_value,
+        log10_p=best.log10_p,
+        documents=len(own),
+        scope=best.scope,
+        streams=best.streams,
+        phrases=[total, *best.phrases[1:]],
+        examples=best.examples,
+        document_ids=[corpus.documents[number].id for number in own.tolist()],
+        curves=[Curve(total.text, starts.tolist(), counts.tolist(), [usual] * len(starts))] if curves else [],
+    )
+
+
+def _story_of_phrases(
     corpus: _Corpus,
     detections: list[Detection],
     is_backward: bool,
@@ -148,7 +177,10 @@ def _make_story(
     )
     view = _View(corpus, max(first - margin, 0), min(last + 1 + margin, len(corpus.starts)), best)
 
-    used, named = ShownWords(), (zip(s.alert.phrases, s.words, strict=False) for s in detections)
+    used, named = (
+        ShownWords(),
+        (zip(d.alert.phrases, map(_as_array, d.subject.words), strict=False) for d in detections),
+    )
     ranked = sorted((pair for pairs in named for pair in pairs), key=lambda pair: pair[0].p_value)
     shown = [
         (phrase, words)
@@ -199,7 +231,7 @@ def _make_story(
         documents=len(free),
         scope=best.scope,
         streams=best.streams,
-        phrases=[p for p in phrases if not p.context or p.documents >= 2 * p.expected],
+        phrases=_with_title([p for p in phrases if not p.context or p.documents >= 2 * p.expected], best),
         examples=best.examples,
         document_ids=[corpus.documents[number].id for number in free.tolist()],
         curves=[
@@ -209,6 +241,19 @@ def _make_story(
             )
         ],
     )
+
+
+def _with_title(phrases: list[Phrase], best: Alert) -> list[Phrase]:
+    """Its best alert's title comes first, if the most significant phrase can't stand as one."""
+    first, title = phrases[0].text, best.phrases[0]
+    if first == without_handles(first) and not is_weak_title(first):
+        return phrases
+    counted = next((phrase for phrase in phrases if phrase.text == title.text), title)
+    return [counted, *(phrase for phrase in phrases if phrase is not counted)][:MAX_PHRASES]
+
+
+def _as_array(words: list[int]) -> np.ndarray:
+    return np.array(words, np.uint64)
 
 
 def _widen(

@@ -1,7 +1,7 @@
 """A frame's documents, reduced to the distinct texts of each stream."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, compress, count, pairwise
 from operator import attrgetter, eq
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from spanwatch.errors import BadRecord
+from spanwatch.events.frames.wording import phrase_texts
 from spanwatch.events.options import MAX_STREAM_NAME, Options
 from spanwatch.native.jit import kernel
 from spanwatch.records import Document
@@ -38,8 +39,10 @@ class Frame(msgspec.Struct):
 
     start: int
     received: list[Document]  # All, `ordered`.
+    distinct_of: np.ndarray  # int64[received]; the one in `documents` with the same words, or -1
     documents: list[Document]  # One for each distinct text of each stream.
-    words: Words  # Of `documents`.
+    texts: Sequence[str]  # The `phrase_texts` of `documents`.
+    words: Words  # Of `texts`.
     copies: np.ndarray  # int64[documents]; how many each stands for
     streams: list[str | None]  # In order of appearance.
     stream: np.ndarray  # int64[documents]; an index into `streams`
@@ -52,12 +55,19 @@ class Frame(msgspec.Struct):
         documents = len(self.documents) * _DOCUMENT_BYTES + len(self.whole_texts.stream) * _COPY_BYTES
         return len(self.words.word) * _WORD_BYTES * trees + documents + len(self.stored)
 
+    def copies_of(self, documents: np.ndarray) -> list[Document]:
+        """All that were received with the words of these distinct documents."""
+        wanted = np.zeros(len(self.documents) + 1, bool)  # The last is for those that have no words.
+        wanted[documents] = True
+        return list(compress(self.received, wanted[self.distinct_of].tolist()))
+
 
 class _Distinct(NamedTuple):
     """The distinct texts of a run of frames."""
 
     documents: np.ndarray  # int64[distinct]; the first document with each text in each stream of each frame
     copies: np.ndarray  # int64[distinct]
+    distinct_of: np.ndarray  # int64[documents]; as in `Frame`
     bounds: np.ndarray  # int64[frames + 1]; each frame's part of those
     copy_bounds: np.ndarray  # int64[frames + 1]; each frame's part of all the copies
 
@@ -96,20 +106,21 @@ def framed(frames: Iterable[tuple[int, Iterable[Document]]]) -> Iterator[Frame]:
     size = 0
     for start, documents in frames:
         run.append((start, own := ordered(documents)))
-        texts += (more := list(map(_text, own)))
+        texts += (more := phrase_texts(own))
         size += len(more) + sum(map(len, more))
         if size > CHUNK_CHARACTERS // 2:
-            yield from _make_frames(run, split(texts))
+            yield from _make_frames(run, texts)
             run, texts, size = [], [], 0
     if run:
-        yield from _make_frames(run, split(texts))
+        yield from _make_frames(run, texts)
 
 
 def make_frame(start: int, documents: Iterable[Document]) -> Frame:
     return next(framed([(start, documents)]))
 
 
-def _make_frames(run: list[tuple[int, list[Document]]], words: Words) -> list[Frame]:
+def _make_frames(run: list[tuple[int, list[Document]]], texts: list[str]) -> list[Frame]:
+    words = split(texts)
     documents = list(chain.from_iterable(own for _, own in run))
     bounds, stream = [0, *accumulate(len(own) for _, own in run)], np.zeros(len(documents), np.int64)
     streams = [list(dict.fromkeys(map(_stream, own))) for _, own in run]
@@ -118,7 +129,8 @@ def _make_frames(run: list[tuple[int, list[Document]]], words: Words) -> list[Fr
             stream[at : at + len(own)] = list(map(dict(zip(names, count())).__getitem__, map(_stream, own)))
     distinct = _find_distinct(words.digest, stream, np.array(bounds))
     if len(distinct.documents) < len(documents):
-        documents = list(map(documents.__getitem__, distinct.documents.tolist()))
+        kept = distinct.documents.tolist()
+        documents, texts = list(map(documents.__getitem__, kept)), list(map(texts.__getitem__, kept))
         words, stream = words.select(distinct.documents), stream[distinct.documents]
     stored = np.frombuffer(_store(documents), np.uint8)
     lines = np.concatenate(([0], (stored == ord("\n")).nonzero()[0] + 1))
@@ -126,12 +138,14 @@ def _make_frames(run: list[tuple[int, list[Document]]], words: Words) -> list[Fr
     copy_first = np.arange(0, 2 * len(copy_stream) + 1, 2)
     copy_word = np.zeros(2 * len(copy_stream), np.uint64)
     copy_word[::2] = (words.digest | 1).repeat(distinct.copies)
-    parts = pairwise(distinct.bounds.tolist()), pairwise(distinct.copy_bounds.tolist())
+    parts = bounds[:-1], pairwise(distinct.bounds.tolist()), pairwise(distinct.copy_bounds.tolist())
     return [
         Frame(
             start=start,
             received=received,
+            distinct_of=distinct.distinct_of[at : at + len(received)],
             documents=documents[low:high],
+            texts=texts[low:high],
             words=words.part(low, high),
             copies=distinct.copies[low:high],
             streams=names,
@@ -142,7 +156,7 @@ def _make_frames(run: list[tuple[int, list[Document]]], words: Words) -> list[Fr
                 copy_word[2 * first : 2 * last], copy_first[: last - first + 1], copy_stream[first:last]
             ),
         )
-        for (start, received), names, (low, high), (first, last) in zip(run, streams, *parts, strict=True)
+        for (start, received), names, at, (low, high), (first, last) in zip(run, streams, *parts, strict=True)
     ]
 
 
@@ -154,11 +168,12 @@ def _find_distinct(digest: np.ndarray, stream: np.ndarray, bounds: np.ndarray) -
     """
     kept, copies = np.empty(len(digest), np.int64), np.zeros(len(digest), np.int64)
     kept_bounds, copy_bounds = np.zeros(len(bounds), np.int64), np.zeros(len(bounds), np.int64)
-    n = all_copies = 0
+    distinct_of, n, all_copies = np.empty(len(digest), np.int64), 0, 0
     for frame in range(1, len(bounds)):
         table = np.zeros(2 * (bounds[frame] - bounds[frame - 1]), np.int64)  # 1 + an index into `kept`.
         for document in range(bounds[frame - 1], bounds[frame]):
             if digest[document] == 0:
+                distinct_of[document] = -1
                 continue
             slot = (np.int64(digest[document] >> np.uint64(2)) + stream[document]) % len(table)
             while table[slot]:
@@ -170,9 +185,10 @@ def _find_distinct(digest: np.ndarray, stream: np.ndarray, bounds: np.ndarray) -
                 kept[n], table[slot] = document, n + 1
                 n += 1
             copies[table[slot] - 1] += 1
+            distinct_of[document] = table[slot] - 1 - kept_bounds[frame - 1]
             all_copies += 1
         kept_bounds[frame], copy_bounds[frame] = n, all_copies
-    return _Distinct(kept[:n], copies[:n], kept_bounds, copy_bounds)
+    return _Distinct(kept[:n], copies[:n], distinct_of, kept_bounds, copy_bounds)
 
 
 def _store(documents: list[Document]) -> bytes:
@@ -221,7 +237,7 @@ def apply_limits(
         order = np.argsort(costs, kind="stable")
         excess = order[np.cumsum(costs[order]) > options.max_frame_bytes].tolist()
         too_much = {(frame.documents[i].stream, int(frame.words.digest[i])) for i in excess}
-        digests = split(list(map(_text, documents))).digest.tolist()
+        digests = split(phrase_texts(documents)).digest.tolist()
         fits = [(d.stream, digest) not in too_much for d, digest in zip(documents, digests, strict=True)]
         message = "its frame needs over a quarter of the memory budget; use a shorter frame or raise memory"
         error = BadRecord("frame_too_large", message)

@@ -7,32 +7,47 @@ import numpy as np
 from spanwatch.events.baselines.history import History
 from spanwatch.events.baselines.index import IndexKind, PhraseIndex
 from spanwatch.events.baselines.volumes import ALL_STREAMS
+from spanwatch.events.grouping.explaining import unexplained_phrases, unexplained_texts
 from spanwatch.events.grouping.memes import Memes, make_memes, merge_memes
-from spanwatch.events.statistics.correction import multiple_test_corrections
+from spanwatch.events.grouping.muting import Muted
+from spanwatch.events.long_term.routines import Routines
+from spanwatch.events.statistics.correction import GRADUAL, SUDDEN, multiple_test_corrections
 from spanwatch.events.statistics.significance import Criteria, ranked, retest_across_streams
 from spanwatch.native.jit import typed_once
 
 MAX_NODES = 50_000  # Of one index in one frame; the most significant are kept.
 _POOLED_AT_ONCE = 200_000  # Phrases times streams.
 _POOLING_SLACK = math.log(100)  # Streams' own rates can make a phrase this much more surprising.
+_ROUTINE_SLACK = math.log(20)  # A routine is learned even from the days on which it falls a little short.
+_MIN_LIFT, _MIN_RISE = 2.0, 1.5  # Over what its share predicts, and over its usual count in a frame.
 _make_memes = typed_once(make_memes)
 
 
 class Surges:
-    def __init__(self, history: History) -> None:
-        self._history, options = history, history.options
+    def __init__(self, history: History, muted: Muted) -> None:
+        self._history, self._muted, options = history, muted, history.options
         tests = history.by_stream.selection.tests + history.whole_texts.selection.tests
         if history.pooled:
             tests += history.pooled.selection.tests
         self.corrections = multiple_test_corrections(tests, options.false_alerts, options.gradual_share)
 
-    def memes(self, log_threshold: float) -> Memes | None:
-        """Those whose corrected log p is at most the threshold, if there are any."""
-        parts = [
-            self._memes_of(index, found)
-            for index in self._history.indexes
-            if len(found := self._significant(index, log_threshold))
-        ]
+    def memes(self, log_threshold: float, routines: Routines | None = None) -> Memes | None:
+        """Those that are not muted and whose corrected log p is at most the threshold, if there are any.
+
+        With `routines`, those that a routine or a date explains are left out too, and the routines learn.
+        """
+        parts = []
+        for index in self._history.indexes:
+            found = self._significant(index, log_threshold + (_ROUTINE_SLACK if routines else 0))
+            if len(found) and index.kind is IndexKind.WHOLE_TEXTS:
+                found = self._in_words(found)
+            if len(found) and routines:
+                found = self._unexplained(index, found, routines)
+                found = found[: found["log_p"].searchsorted(log_threshold, "right")]
+            if len(found) and self._muted:
+                found = self._muted.unmuted(found, index)
+            if len(found):
+                parts.append(self._memes_of(index, found))
         return merge_memes(parts) if parts else None
 
     def _criteria(self, index: PhraseIndex, log_threshold: float) -> Criteria:
@@ -59,14 +74,33 @@ class Surges:
             kept.append(retest_across_streams(part, sums, ratios, volumes, criteria))
         return ranked(kept[0] if len(kept) == 1 else np.concatenate(kept, dtype=found.dtype))
 
+    def _in_words(self, found: np.ndarray) -> np.ndarray:
+        """Whole texts, as phrases in the frame's words. In their index a copy is a word and an end."""
+        frame, found = self._history.frame, found.copy()
+        documents = frame.copies.cumsum().searchsorted(found["position"] // 2, "right")
+        found["position"] = frame.words.first[documents]
+        found["length"] = found["shortest"] = frame.words.first[documents + 1] - found["position"] - 1
+        return found
+
+    def _unexplained(self, index: PhraseIndex, found: np.ndarray, routines: Routines) -> np.ndarray:
+        """A phrase must also be up by the clock: a heartbeat's share rises whenever all else is quiet."""
+        averages, clock = index.averages.data.take(found["node"]), index.clock
+        sizes = np.empty((len(found), 2))
+        sizes[:, SUDDEN], sizes[:, GRADUAL] = averages["count"], averages["short"]
+        counts = np.where(found["gradual"], averages["short"], averages["count"])
+        ratios = np.where(found["gradual"], clock.steady_ratio(GRADUAL), clock.steady_ratio(SUDDEN))
+        is_up = counts >= _MIN_RISE * (averages["long"] - counts) * ratios
+        is_up &= found["observed"] >= _MIN_LIFT * found["expected"]
+        if not len(found := found.compress(is_up)):
+            return found
+        unexplained = unexplained_texts if index.kind is IndexKind.WHOLE_TEXTS else unexplained_phrases
+        return unexplained(found, sizes.compress(is_up, axis=0), self._history.frame, routines)
+
     def _memes_of(self, index: PhraseIndex, found: np.ndarray) -> Memes:
         history, frame = self._history, self._history.frame
         document_of = np.arange(len(frame.documents))
-        if index.kind is IndexKind.WHOLE_TEXTS:  # Its documents are copies, each of a word and an end.
+        if index.kind is IndexKind.WHOLE_TEXTS:
             document_of = document_of.repeat(frame.copies)
-            documents, found = document_of[found["position"] // 2], found.copy()
-            found["position"] = frame.words.first[documents]
-            found["length"] = found["shortest"] = frame.words.first[documents + 1] - found["position"] - 1
         memes = _make_memes(index.tree.nodes.data, index.counts, found, frame.words.word, document_of)
         memes.table["copies"] = index.kind is IndexKind.WHOLE_TEXTS
         if index.kind is IndexKind.POOLED:

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-import xxhash
 
 from spanwatch.events.alerts import Phrase, p_value
 from spanwatch.events.baselines.history import History
@@ -14,7 +14,9 @@ from spanwatch.events.baselines.index import IndexKind, PhraseIndex
 from spanwatch.events.grouping.memes import cluster_phrases
 from spanwatch.events.grouping.muting import Muted
 from spanwatch.events.grouping.stories import Stories, StoryKeys
-from spanwatch.events.reporting.findings import MAX_PHRASES, AlertBody, Finding, ShownWords, scope_of
+from spanwatch.events.keys import make_key
+from spanwatch.events.long_term.routines import Routines, Size
+from spanwatch.events.reporting.findings import MAX_PHRASES, AlertBody, Finding, ShownWords, Subject, scope_of
 from spanwatch.events.reporting.quoting import quote_stored
 from spanwatch.events.statistics.significance import ranked
 
@@ -38,21 +40,35 @@ class _Disappearance(NamedTuple):
     copies: bool
 
 
-def find_changes(history: History, muted: Muted, stories: Stories) -> list[Finding]:
-    """One finding for each `_Origin` that has not been reported."""
+def find_changes(history: History, muted: Muted, stories: Stories, routines: Routines) -> list[Finding]:
+    """One finding for each `_Origin` that has not been reported, unless it is muted, a date or a routine."""
     groups: dict[_Origin, list[_Disappearance]] = {}
     for index in (history.by_stream, history.whole_texts):
         if len(index.stopped):
             for origin, gone in _disappearances(history, index, stories):
-                if not muted.within(history.words_at(gone.position, gone.length)):
-                    groups.setdefault(origin, []).append(gone)
+                groups.setdefault(origin, []).append(gone)
     findings = []
     for origin, group in groups.items():
-        key = _key_of(history, origin)
+        key, since, stream = (
+            _key_of(history, origin),
+            _since(history, origin),
+            history.streams.names[origin.stream],
+        )
         stories.note_disappearance(key)
-        group.sort(key=lambda gone: (gone.log_p, not gone.copies, -gone.length))
-        keys = StoryKeys(lead=[key], keys=[key], is_rare=True, is_faint=False, mentions=[])
-        findings.append(Finding("change", group[0].log_p, keys, partial(_describe, history, group, origin)))
+        is_muted = [muted.within(history.words_at(gone.position, gone.length)) for gone in group]
+        muted_counts = {gone.usual for gone in compress(group, is_muted)}  # The rest of those documents too.
+        group = [
+            gone
+            for gone in group
+            if gone.usual not in muted_counts
+            and not quote_stored(history, gone.position, gone.length).has_date
+        ]
+        if group and not routines.explains(make_key("change", stream), since, Size(1, 1)):
+            group.sort(key=lambda gone: (gone.log_p, not gone.copies, -gone.length))
+            keys = StoryKeys([key], [key], since, symptom="drop", streams=[make_key(stream)])
+            findings.append(
+                Finding("change", group[0].log_p, keys, partial(_describe, history, group, origin))
+            )
     return findings
 
 
@@ -92,12 +108,7 @@ def _since(history: History, origin: _Origin) -> int:
 
 
 def _key_of(history: History, origin: _Origin) -> int:
-    return _key(_since(history, origin), history.streams.names[origin.stream])
-
-
-@lru_cache(1024)
-def _key(since: int, stream: str | None) -> int:
-    return xxhash.xxh3_64_intdigest(repr((since, stream)).encode())
+    return make_key(_since(history, origin), history.streams.names[origin.stream])
 
 
 def _measure(history: History, index: PhraseIndex, node: int, log_p: float) -> _Disappearance:
@@ -109,7 +120,10 @@ def _measure(history: History, index: PhraseIndex, node: int, log_p: float) -> _
         length = end - position - 1
     averages = index.averages.data[node]
     last_seen, updated = int(averages["last_seen"]), int(averages["updated"])
-    last = history.find(position, length, range(last_seen, last_seen + 1), in_its_stream=True).positions[-1]
+    stream = history.store.streams.data.item(_documents(history, index, np.array([node])).item())
+    last = history.find(
+        history.words_at(position, length), range(last_seen, last_seen + 1), stream
+    ).positions[-1]
     count = int(averages["count"]) if updated == index.clock.now else 0
     long_then = averages["long"] / index.clock.decay[updated - last_seen]["long"]
     usual = float(long_then / (averages["present"] + averages["missed"]))
@@ -121,7 +135,7 @@ def _describe(history: History, group: list[_Disappearance], origin: _Origin) ->
     for gone in group:
         own = history.words_at(gone.position, gone.length).tolist()
         if shown.accepts(own):
-            text, example = quote_stored(history, gone.position, gone.length)
+            text, example, _ = quote_stored(history, gone.position, gone.length)
             usual = round(gone.usual, 2)
             phrases.append(Phrase(text, gone.observed, usual, p_value(gone.log_p), copies=gone.copies))
             examples.append(example)
@@ -130,4 +144,6 @@ def _describe(history: History, group: list[_Disappearance], origin: _Origin) ->
                 break
     streams = history.streams
     scope = scope_of([streams.names[origin.stream]], len(streams), len(streams))
-    return AlertBody(_since(history, origin), phrases[0].documents, scope, phrases, examples[:1], words)
+    return AlertBody(
+        _since(history, origin), phrases[0].documents, scope, phrases, examples[:1], Subject(words)
+    )

@@ -1,13 +1,17 @@
 """What a test has found, before it is known whether that raises an alert."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
+import numpy as np
 
-from spanwatch.events.alerts import Example, Phrase
+from spanwatch.events.alerts import Example, Kind, Phrase
+from spanwatch.events.frames.fields import template_name, values_of
 from spanwatch.events.grouping.memes import MAX_PHRASE_WORDS
 from spanwatch.events.grouping.stories import StoryKeys
+from spanwatch.records import Document
 
 MAX_PHRASES = 10
 _COMPARED_WORDS = 10 * MAX_PHRASE_WORDS  # The rest of a phrase is not compared.
@@ -18,6 +22,34 @@ class Scope(NamedTuple):
     streams: list[str]
 
 
+class Subject(msgspec.Struct, gc=False):
+    """Which documents an alert is about, so that they can be found in other frames too."""
+
+    words: list[list[int]] = []  # The hashes of each phrase's words, for an event or a change.
+    streams: list[str | None] | None = None  # None: any.
+    text: str | None = None
+    template: str | None = None  # As `template_name` gives it.
+    label: str | None = None
+    value: str | None = None
+    low: float = -math.inf  # The bounds of a number.
+    high: float = math.inf
+
+    def matches(self, document: Document) -> bool:
+        """For the kinds that have no `words`."""
+        if self.streams is not None and document.stream not in self.streams:
+            return False
+        if self.text is not None:
+            return document.text == self.text
+        if self.label is None:
+            return self.template is None or template_name(document) == self.template
+        return template_name(document) == self.template and any(
+            text == self.value
+            or (self.value is None and number is not None and self.low <= number <= self.high)
+            for label, text, number in values_of(document)
+            if label == self.label
+        )
+
+
 class AlertBody(msgspec.Struct, gc=False):
     """What an alert tells its reader."""
 
@@ -26,16 +58,17 @@ class AlertBody(msgspec.Struct, gc=False):
     scope: Scope
     phrases: list[Phrase]
     examples: list[Example]
-    words: list[list[int]]  # The hashes of the words of each phrase that is not context.
+    subject: Subject
 
 
 class Finding(msgspec.Struct, gc=False):
     """Enough to tell whether it raises an alert. Only one that does is put into words."""
 
-    kind: Literal["event", "change"]
+    kind: Kind
     log_p: float
     keys: StoryKeys
     describe: Callable[[], AlertBody]
+    documents: np.ndarray | None = None  # The distinct documents of this frame that show it.
 
 
 class ShownWords(set[int]):

@@ -8,9 +8,12 @@ import numpy as np
 
 from spanwatch.events.alerts import Example
 from spanwatch.events.baselines.history import History
+from spanwatch.events.frames.dates import touches_date
 from spanwatch.events.frames.frame import short_id
+from spanwatch.events.frames.wording import phrase_texts
 from spanwatch.events.grouping.memes import MAX_PHRASE_WORDS
 from spanwatch.records import Document
+from spanwatch.text.markup import blank_markup
 from spanwatch.text.words import split
 
 MAX_PHRASE_CHARACTERS = 200
@@ -29,6 +32,7 @@ _BRACKET = re.compile(f"[{re.escape(''.join({*_CLOSERS, *_OPENERS}))}]")
 class Quotation(NamedTuple):
     phrase: str
     example: Example
+    has_date: bool
 
 
 def quote(text: str, start: int, end: int, cut: bool = False) -> str:
@@ -65,7 +69,9 @@ def _balanced(text: str, start: int, end: int) -> str:
 
 def example(document: Document, at: int) -> Example:
     """The document, or the part of a long one around offset `at`."""
-    text = document.text
+    text = blank_markup(document.text)
+    if text != document.text:
+        text, at = " ".join(text.split()), len(" ".join(text[:at].split()))
     if len(text) <= MAX_EXAMPLE_CHARACTERS:
         return Example(short_id(document), text)
     start = max(0, min(at - MAX_EXAMPLE_CHARACTERS // 3, len(text) - MAX_EXAMPLE_CHARACTERS))
@@ -78,7 +84,19 @@ def quote_stored(history: History, position: int, length: int) -> Quotation:
     """A phrase of any frame, and its document as an example."""
     number = int(history.store.holding(np.array(position)))
     document, at = history.store.document(number), position - history.store.starts.data[number]
-    words = split([document.text])
+    (text,) = phrase_texts([document])
+    words = split([text])
     start, end = int(words.start[at]), int(words.end[at + min(length, MAX_PHRASE_WORDS) - 1])
-    phrase = quote(document.text, start, end, length > MAX_PHRASE_WORDS)
-    return Quotation(phrase, example(document, start))
+    phrase = quote(text, start, end, length > MAX_PHRASE_WORDS)
+    return Quotation(phrase, example(document, start), touches_date(text, start, end))
+
+
+def one_line(text: str) -> str:
+    """A template or a value, as part of a title."""
+    line = " ".join(blank_markup(text[: 4 * MAX_PHRASE_CHARACTERS]).split())
+    return line if len(line) <= MAX_PHRASE_CHARACTERS else line[:MAX_PHRASE_CHARACTERS] + "…"
+
+
+def rounded(number: float) -> str:
+    """To two digits, or to a whole number if that has more: "0.25", "36", "3,312"."""
+    return f"{number:,.0f}" if abs(number) >= 10 else f"{number:.2g}"

@@ -36,7 +36,10 @@ class Redactor:
     def alert(self, alert: Alert) -> Alert:
         """The alert with no text but what may be shown. A hidden phrase keeps its position and counts."""
         examples = [replace(example, text=None) for example in alert.examples]
-        return replace(alert, phrases=list(map(self.phrase, alert.phrases)), examples=examples)
+        phrases = list(map(self.phrase, alert.phrases))
+        if alert.kind == "volume":  # Its title has only a stream's name and counts.
+            phrases[0] = alert.phrases[0]
+        return replace(alert, phrases=phrases, examples=examples)
 
     def phrase(self, phrase: Phrase) -> Phrase:
         return replace(phrase, text=self.text(phrase.text))

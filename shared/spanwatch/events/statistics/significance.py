@@ -10,7 +10,8 @@ from spanwatch.events.statistics.p_values import expected_count, log_p_value
 from spanwatch.native.jit import kernel, prefetch
 from spanwatch.suffix_tree.document_counts import PREFETCH_STEPS, Counts
 
-MIN_DOCUMENTS = 3
+MIN_DOCUMENTS = 3  # For a phrase to be tested.
+MIN_AUTHORS = 5  # For a surge to raise an alert. A document with no author counts as one.
 MAX_RAW_LOG_P = math.log(0.01)  # Before correction. Nothing less surprising is looked at again.
 # The words that a phrase is looked up by. In full, all the phrases of a long passage take quadratic time.
 MAX_LOOKUP_WORDS = 48

@@ -10,10 +10,13 @@ import pytest
 
 from spanwatch.events import Detector, Options
 from spanwatch.events.baselines.history import History
+from spanwatch.events.baselines.volumes import ALL_STREAMS
 from spanwatch.events.frames.frame import make_frame
 from spanwatch.events.grouping.clustering import event_documents, link_memes
 from spanwatch.events.grouping.context import find_context
 from spanwatch.events.grouping.memes import MEME, Memes
+from spanwatch.events.grouping.muting import Muted
+from spanwatch.events.grouping.surges import Surges
 from spanwatch.events.reporting.surges import corpus_of
 from spanwatch.records import Document
 from spanwatch.text.words import split
@@ -68,7 +71,7 @@ def phrase_at(frame, position, length):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_meme_has_the_documents_that_hold_its_phrase_and_the_keys_of_its_parts(seed):
     detector, _ = after_news(seed)
-    memes, frame = detector._surges.memes(math.inf), detector._histories[0].frame
+    memes, frame = Surges(detector._tandem.elder, Muted([])).memes(math.inf), detector._tandem.elder.frame
     assert {f"bridge {seed} fell down", "bags lost"} <= {
         phrase_at(frame, m.position, m.length) for m in memes.each()
     }
@@ -83,7 +86,7 @@ def test_a_meme_has_the_documents_that_hold_its_phrase_and_the_keys_of_its_parts
 @pytest.mark.parametrize("seed", range(10))
 def test_an_event_has_its_documents_examples_and_context(seed):
     rng, (detector, frames) = random.Random(seed), after_news(seed)
-    history = detector._histories[0]
+    history = detector._tandem.elder
     frame, corpus, long = history.frame, corpus_of(history), Counter()
     for age, documents in enumerate(frames[::-1]):
         for text in {document.text for document in documents}:
@@ -119,12 +122,12 @@ def test_a_history_finds_the_earlier_documents_of_a_window_and_a_stream(seed):
         for age, frame in enumerate(frames[:-1])
         for document, copies in zip(frame.documents, frame.copies, strict=True)
     ]
-    position, document = history.store.starts.data[len(before)], frames[-1].documents[0]
-    for in_its_stream, names in ((False, "xy"), (True, document.stream)):
+    phrase, document = frames[-1].words.word[:2], frames[-1].documents[0]
+    for stream, names in ((ALL_STREAMS, "xy"), (history.stream[0], document.stream)):
         wanted = {
             n: copies
             for n, (age, d, copies) in enumerate(before)
             if age >= 2 and d.stream in names and document.text[:3] in d.text
         }
-        found = history.find(position, 2, range(2, 5), in_its_stream).texts
+        found = history.find(phrase, range(2, 5), stream).texts
         assert (found.tolist(), history.store.count_copies(found)) == (list(wanted), sum(wanted.values()))

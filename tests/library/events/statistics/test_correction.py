@@ -10,6 +10,7 @@ from scipy.special import betainc
 from spanwatch.events import Options
 from spanwatch.events.baselines.history import History
 from spanwatch.events.frames.frame import make_frame
+from spanwatch.events.grouping.muting import Muted
 from spanwatch.events.grouping.surges import Surges
 from spanwatch.events.statistics.correction import SUDDEN
 from spanwatch.events.statistics.significance import Criteria
@@ -75,7 +76,7 @@ def test_a_phrase_s_p_value_is_its_tail_times_its_stratum_s_share_of_the_tests(s
             tests.append((strata[phrase], surprise(total), 1 / math.sqrt(min(4 * total * ratio, 1))))
     totals = [total for text in frames[-1] if (total := past_texts[text] + 1) >= 3]
     tests += [(4, surprise(total), 1 / -math.expm1(-total * ratio)) for total in totals]
-    wanted, corrections = plain_corrections(tests), Surges(history).corrections.by_stratum
+    wanted, corrections = plain_corrections(tests), Surges(history, Muted([])).corrections.by_stratum
     assert corrections[:, SUDDEN] == pytest.approx(wanted, rel=1e-4)
 
     plain = [

@@ -1,0 +1,101 @@
+"""The past of each field, and which of the last frame's values and numbers stand out from it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from spanwatch.events.baselines.numbers import NumberHistogram, Shift
+from spanwatch.events.baselines.values import ValueCounts, ValueSurge
+from spanwatch.events.baselines.volumes import Clock
+from spanwatch.events.frames.fields import Field, FieldValues
+from spanwatch.events.options import Options
+
+MAX_FIELDS = 10_000  # Past that, the one that has been away longest is forgotten.
+_VALUE_BYTES, _FIELD_BYTES = 250, 4000
+_SHARE_OF_MEMORY = 1 / 16
+_MIN_TESTS = 100  # Stands for the values that might have come in a frame and did not.
+_SURGES_REMEMBERED, _USUAL_SURGES = 20, 4
+
+
+class FieldSurge(NamedTuple):
+    values: FieldValues
+    surge: ValueSurge
+
+
+class FieldShift(NamedTuple):
+    values: FieldValues
+    shift: Shift
+
+
+class _FieldPast:
+    __slots__ = ("counts", "histogram", "surges")
+
+    def __init__(self) -> None:
+        self.counts, self.histogram = ValueCounts(), NumberHistogram()
+        self.surges: dict[str, float] = {}  # The largest short sum of each value that has lately surged.
+
+    def is_usual_size(self, surge: ValueSurge) -> bool:
+        """Whether several other values have surged about as far, as the ids of sessions and jobs all do."""
+        others = sorted((size for value, size in self.surges.items() if value != surge.value), reverse=True)
+        return len(others) >= _USUAL_SURGES and surge.short < 3 * others[_USUAL_SURGES - 1]
+
+    def note(self, surge: ValueSurge) -> None:
+        self.surges[surge.value] = max(self.surges.pop(surge.value, 0.0), surge.short)
+        if len(self.surges) > _SURGES_REMEMBERED:
+            del self.surges[next(iter(self.surges))]
+
+
+class FieldIndex:
+    def __init__(self, options: Options) -> None:
+        self.surges: list[FieldSurge] = []  # Those of the last frame that are significant, corrected.
+        self.shifts: list[FieldShift] = []  # Likewise.
+        self.unusual: list[tuple[Field, str | None]] = []  # Values that are up, and None for shifted numbers.
+        self.nbytes = 0
+        self._options = options
+        self._fields: dict[Field, _FieldPast] = {}  # The least recently seen first.
+        self._values = 0
+        self._decay: list[tuple[float, float]] = []  # `Clock.decay`, which is slow to read from Python.
+
+    def add_frame(self, fields: Sequence[FieldValues], clock: Clock) -> None:
+        self.surges, self.shifts, self.unusual = [], [], []
+        if not fields:
+            return
+        self._decay += clock.decay[len(self._decay) : clock.now + 1].tolist()
+        correction = math.log(_MIN_TESTS + 2 * sum(len(values.texts) for values in fields))
+        for values in fields:
+            past = self._fields.pop(values.field) if values.field in self._fields else _FieldPast()
+            self._fields[values.field] = past
+            self._add_values(past, values, clock, correction)
+            if None not in values.numbers:
+                self._add_numbers(past, values, clock, correction)
+        self._bound_memory(clock)
+
+    def _add_values(self, past: _FieldPast, values: FieldValues, clock: Clock, correction: float) -> None:
+        self._values -= len(past.counts.sums)
+        surges = past.counts.add_frame(values.texts, clock, self._decay)
+        self._values += len(past.counts.sums)
+        significant: dict[str, ValueSurge] = {}
+        for surge in surges:  # Of one value, the sudden test comes first.
+            self.unusual.append((values.field, surge.value))
+            if surge.log_p + correction <= math.log(self._options.false_alerts):
+                significant.setdefault(surge.value, surge._replace(log_p=surge.log_p + correction))
+        self.surges += [FieldSurge(values, s) for s in significant.values() if not past.is_usual_size(s)]
+        for surge in significant.values():
+            past.note(surge)
+
+    def _add_numbers(self, past: _FieldPast, values: FieldValues, clock: Clock, correction: float) -> None:
+        if shift := past.histogram.add_frame(values.numbers, clock, self._decay):  # type: ignore[arg-type]
+            self.unusual.append((values.field, None))
+            if shift.log_p + correction <= math.log(self._options.false_alerts):
+                self.shifts.append(FieldShift(values, shift._replace(log_p=shift.log_p + correction)))
+
+    def _bound_memory(self, clock: Clock) -> None:
+        budget = _SHARE_OF_MEMORY * self._options.memory
+        while len(self._fields) > min(MAX_FIELDS, budget / 2 / _FIELD_BYTES):
+            self._values -= len(self._fields.pop(next(iter(self._fields))).counts.sums)
+        if self._values * _VALUE_BYTES > budget / 2:
+            keep = int(budget / 4 / _VALUE_BYTES / len(self._fields))
+            for past in self._fields.values():
+                past.counts.forget(keep, clock.now, self._decay)
+            self._values = sum(len(past.counts.sums) for past in self._fields.values())
+        self.nbytes = self._values * _VALUE_BYTES + len(self._fields) * _FIELD_BYTES

@@ -1,0 +1,44 @@
+"""Which text of a document its phrases come from, and how severe a log entry is."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from functools import lru_cache
+
+from spanwatch.records import Document
+from spanwatch.text.markup import blank_markup_in
+
+
+class Severity(IntEnum):
+    NORMAL = 0
+    UNKNOWN = 1
+    WARNING = 2
+    ERROR = 3  # Or worse.
+
+
+_LEVELS = {
+    Severity.NORMAL: "trace debug verbose fine finer finest config info information notice t d v i",
+    Severity.WARNING: "warn warning wrn w",
+    Severity.ERROR: "error err severe critical crit alert emergency emerg panic fatal failure ftl e f",
+}
+_SEVERITIES = {name: severity for severity, names in _LEVELS.items() for name in names.split()}
+
+
+@lru_cache(256)
+def severity_of(level: str | None) -> Severity:
+    """Programs disagree on what the numbers 30 and 40 mean, so only 50 and 60 count as errors."""
+    if level in ("50", "60"):
+        return Severity.ERROR
+    return _SEVERITIES.get((level or "").strip().lower(), Severity.UNKNOWN)
+
+
+def template_of(document: Document) -> str | None:
+    """Its template, if that is its text with parts masked, and not a name such as that of a mail's layout."""
+    template = document.template
+    if template and (document.template_id or "<" in template or "{" in template or template in document.text):
+        return template
+    return None
+
+
+def phrase_texts(documents: Sequence[Document]) -> Sequence[str]:
+    """Each one's template, or else its text, with markup blanked. What is masked is watched as values."""
+    return blank_markup_in([(d.template and template_of(d)) or d.text for d in documents])

@@ -1,0 +1,201 @@
+"""The number of documents to expect at each time of day and week, and how far a count is from it.
+
+The expectation has three levels, each shrunk towards the one before: a moving average, a rate for each time
+of day, and a factor for each hour of the week. A count is judged by the Anscombe transform, which is nearly
+a z-score for a Poisson count, both alone and summed over a CUSUM run (Page 1954). Real counts have heavier
+tails than Poisson's, so the threshold rises with the excursions that the series has had.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from spanwatch.events.options import DAY, WEEK
+from spanwatch.native.jit import Record, kernel
+
+UP, DOWN = 0, 1
+MIN_Z = 5.0
+WARM_UP_FRAMES = 12
+
+_DAY_SLOTS, _WEEK_SLOTS = 288, 168
+_DAYS, _WEEKS = 7, 4  # How long a slot remembers.
+_PRIOR_DAYS, _PRIOR_DOCUMENTS = 0.5, 10  # The weights with which the two profiles are shrunk.
+_DRIFT = 1.25  # A run lasts while its count is this many times over or under its expectation.
+_RUN_FRAMES, _RUN_DOCUMENTS = 12, 30  # Past both, a run forgets its start.
+_MIN_FACTOR = (2.0, 1.7)  # By direction.
+_MIN_FACTOR_IN_FIRST_WEEK = (4.0, 10.0)  # Nights and weekends are still unknown.
+_MAX_FLOOR = 3.0  # Times the moving average.
+EXCURSION_Z = 3.0
+_PEAKS = 8
+_PEAK_HALF_LIFE, _PEAK_HALF_LIFE_FRAMES = 30 * DAY, 500  # Whichever is longer.
+_OVER_LARGEST, _OVER_SMALLEST = 1.35, 4.5  # The threshold, as multiples of the peaks kept.
+_CALM_VARIANCE = 1.3  # Of z. Up to here a series is as good as Poisson, and its peaks were real incidents.
+_CALM_LEVEL = 0.75  # Documents a frame. With fewer, the variance says little of the tails.
+_SILENT_FRAMES = 3
+
+SERIES = np.dtype(
+    [
+        ("first", np.int64),  # The start of its first frame.
+        ("last", np.int64),  # The start of its last frame with documents.
+        ("frames", np.int64),
+        ("expected", np.float64),  # In the last frame.
+        ("floor", np.float64),  # The cautious expectation that a drop was judged by.
+        ("level_sum", np.float64),
+        ("level_weight", np.float64),
+        ("variance", np.float64),
+        ("day_sum", np.float32, _DAY_SLOTS),
+        ("day_weight", np.float32, _DAY_SLOTS),
+        ("week_observed", np.float32, _WEEK_SLOTS),
+        ("week_expected", np.float32, _WEEK_SLOTS),  # By the time of day alone.
+    ]
+)
+RUN = np.dtype(
+    [
+        ("since", np.int64),
+        ("frames", np.float64),
+        ("observed", np.float64),  # These two are tested, and forget the start of a long run.
+        ("expected", np.float64),
+        ("total_observed", np.float64),  # These two are reported.
+        ("total_expected", np.float64),
+        ("z", np.float64),  # In the last frame.
+        ("is_sudden", np.int64),  # Whether that is the frame's own, and not the run's.
+        ("threshold", np.float64),
+        ("peak", np.float64),  # The largest z of the excursion under way, or 0.
+        ("peak_until", np.int64),  # The last frame of that excursion.
+        ("peaks", np.float64, _PEAKS),  # Those of past excursions, decayed, the largest first.
+    ]
+)
+
+
+class Step(NamedTuple):
+    """One frame."""
+
+    start: int
+    length: int
+    covered: float  # The share of it that is known to be complete; 0 if none may be.
+    level_decay: float
+    recovery_time: int
+
+
+class Progress(NamedTuple):
+    frames: int
+    has_excursion: bool  # In the last of them.
+
+
+@kernel(inline=True)
+def _z_score(observed: float, expected: float, direction: int, factor: float) -> float:
+    """0 unless the count is off by at least this factor, in this direction."""
+    high, low = (observed, expected) if direction == UP else (expected, observed)
+    return 2 * (math.sqrt(high + 0.375) - math.sqrt(low + 0.375)) if high >= factor * low else 0.0
+
+
+@kernel(inline=True)
+def _extend_run(run: Record, direction: int, count: float, expected: float, start: int) -> None:
+    if run.frames == 0:
+        run.since = start
+    run.frames += 1
+    run.observed += count
+    run.expected += expected
+    run.total_observed += count
+    if run.frames > _RUN_FRAMES and run.expected > _RUN_DOCUMENTS:
+        left = 1 - 1 / run.frames
+        run.frames, run.observed, run.expected = run.frames - 1, run.observed * left, run.expected * left
+    high, low = (run.observed, run.expected) if direction == UP else (run.expected, run.observed)
+    if high <= _DRIFT * low:
+        run.frames = run.observed = run.expected = run.total_observed = run.total_expected = 0
+
+
+@kernel(inline=True)
+def _track_peaks(run: Record, step: Step) -> None:
+    if run.z >= EXCURSION_Z:
+        run.peak, run.peak_until = max(run.peak, run.z), step.start
+    elif run.peak > 0 and step.start - run.peak_until > step.recovery_time:
+        for rank in range(_PEAKS):
+            if run.peak > run.peaks[rank]:
+                run.peak, run.peaks[rank] = run.peaks[rank], run.peak
+        run.peak = 0
+
+
+@kernel(inline=True)
+def _test(series: Record, run: Record, direction: int, count: float, step: Step) -> None:
+    is_young = step.start - series.first < WEEK
+    factor = _MIN_FACTOR_IN_FIRST_WEEK[direction] if is_young else _MIN_FACTOR[direction]
+    expected = series.expected if direction == UP else series.floor
+    _extend_run(run, direction, count, expected, step.start)
+    run.total_expected += series.expected if run.frames else 0.0
+    unsure = (1 - step.covered) * expected if direction == DOWN else 0.0
+    of_frame = _z_score(count, expected - unsure, direction, factor)
+    of_run = _z_score(run.observed, max(run.expected - unsure, 0.0), direction, factor)
+    run.z, run.is_sudden = max(of_frame, of_run), of_frame > of_run
+    threshold = min(_OVER_LARGEST * run.peaks[0], _OVER_SMALLEST * max(run.peaks[_PEAKS - 1], EXCURSION_Z))
+    is_silent = direction == DOWN and run.frames >= _SILENT_FRAMES and run.observed < 0.05 * run.expected
+    is_calm = series.variance <= _CALM_VARIANCE and series.level_sum >= _CALM_LEVEL * series.level_weight
+    if is_silent or is_calm:  # Only what happens again and again raises it.
+        threshold = min(threshold, 1.2 * run.peaks[3])
+    run.threshold = max(threshold, MIN_Z)
+    _track_peaks(run, step)
+
+
+@kernel(inline=True)
+def _advance_one(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, step: Step) -> int:
+    """Returns the number of runs that are in an excursion."""
+    day_slots = min(max(DAY // step.length, 1), _DAY_SLOTS)
+    week_slots = min(max(WEEK // step.length, 1), _WEEK_SLOTS)
+    day, week = step.start % DAY * day_slots // DAY, step.start % WEEK * week_slots // WEEK
+    day_share = min(step.length * day_slots / DAY, 1.0)  # Of a slot, that one frame takes up.
+    week_share = min(step.length * week_slots / WEEK, 1.0)
+    peak_decay, excursions = 0.5 ** (min(step.length / _PEAK_HALF_LIFE, 1 / _PEAK_HALF_LIFE_FRAMES)), 0
+    for row, series in enumerate(table):
+        count = counts[row]
+        level = series.level_sum / max(series.level_weight, 1e-9)
+        daily = (series.day_sum[day] + _PRIOR_DAYS * level) / (series.day_weight[day] + _PRIOR_DAYS)
+        prior = _PRIOR_DOCUMENTS + 0.5 * daily / week_share
+        expected = daily * (series.week_observed[week] + prior) / (series.week_expected[week] + prior)
+        # One quiet weekend is believed, and a job that runs late is not missed.
+        last_weeks = daily * (series.week_observed[week] + 1) / (series.week_expected[week] + 1)
+        series.expected, series.floor = expected, min(expected, last_weeks, _MAX_FLOOR * level)
+        if count < 0:
+            continue
+        if count > 0:
+            series.last = step.start
+
+        learned = count
+        if series.frames >= WARM_UP_FRAMES:
+            is_abnormal = False
+            for direction in (UP, DOWN):
+                run = runs[row, direction]
+                for rank in range(_PEAKS):
+                    run.peaks[rank] *= peak_decay
+                _test(series, run, direction, count, step)
+                is_abnormal |= run.z > run.threshold
+                excursions += run.z >= EXCURSION_Z
+            surprise = min((count - expected) ** 2 / (expected + 0.5), 9.0)
+            series.variance += (surprise - series.variance) / min(series.frames - WARM_UP_FRAMES + 1, 500)
+            if step.start - series.first >= DAY:  # An incident must not become what is expected next time.
+                learned = min(max(count, expected / 2 if is_abnormal else 0.0), 2 * expected + 10)
+
+        series.frames += 1
+        series.level_sum = series.level_sum * step.level_decay + learned
+        series.level_weight = series.level_weight * step.level_decay + 1
+        series.day_sum[day] = series.day_sum[day] * (1 - day_share / _DAYS) + day_share * learned
+        series.day_weight[day] = series.day_weight[day] * (1 - day_share / _DAYS) + day_share
+        if step.start - series.first >= DAY:
+            series.week_observed[week] = series.week_observed[week] * (1 - week_share / _WEEKS) + learned
+            series.week_expected[week] = series.week_expected[week] * (1 - week_share / _WEEKS) + daily
+    return excursions
+
+
+@kernel()
+def advance(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, first: Step, frames: int) -> Progress:
+    """Test and learn so many frames that have the same counts, or stop after one with an excursion.
+
+    `table` is SERIES[n], `runs` is RUN[n, 2] by direction, and `counts` is float64[n]; a negative count skips
+    its series. Each frame takes constant time for each series.
+    """
+    for done in range(frames):
+        start = first.start + done * first.length
+        step = Step(start, first.length, first.covered, first.level_decay, first.recovery_time)
+        if _advance_one(table, runs, counts, step):
+            return Progress(done + 1, True)
+    return Progress(frames, False)
