@@ -18,7 +18,6 @@ from spanwatch.events.options import parse_duration, parse_memory
 from spanwatch.native.jit import kernel
 from spanwatch.records import Document
 from spanwatch.suffix_tree.tree import RemovableTree, SuffixTree, edge_bytes
-from spanwatch.text.markup import blank_markup_in
 from spanwatch.text.words import Words, split
 
 log = logging.getLogger(__name__)
@@ -70,7 +69,7 @@ def find_reuse(
     if min_words < 2:
         raise SpanwatchError("a passage must have at least 2 words")
     ordered = sorted(as_documents(documents, default_time=0.0), key=attrgetter("time"))
-    words = split(blank_markup_in([document.text for document in ordered]))
+    words = split([document.text for document in ordered])
     times = np.array([document.time for document in ordered])
     seconds = np.inf if window is None else parse_duration(window)
     room, folder = parse_memory(memory) // _POSITION_BYTES, None if directory is None else Path(directory)

@@ -10,7 +10,7 @@ from spanwatch_services.local.workers import SPANWATCH
 from tests.library.events.streams import background, planted
 from tests.terminal import STYLE, run_on_terminal
 
-HOSTILE = "<script>alert(1)</script> [red]x\x1bc"
+HOSTILE = "<script>alert(1)</script> [red]x\x1bM"
 STREAM = "<img src=x>\x1b[2J"
 DOCUMENTS = [
     *background(20, stream=STREAM),
@@ -79,7 +79,7 @@ def test_a_bad_frame_is_one_line(run, file):
 def test_a_terminal_gets_text_that_it_will_not_obey(file, arguments, wanted):
     shown = STYLE.sub("", run_on_terminal([*SPANWATCH, *arguments, str(file)]).stdout)
     assert wanted in shown
-    assert r"[red]x\x1bc" in shown
+    assert r"[red]x\x1bM" in shown
     assert "\x1b" not in shown
 
 

@@ -5,7 +5,6 @@ from enum import IntEnum
 from functools import lru_cache
 
 from spanwatch.records import Document
-from spanwatch.text.markup import blank_markup_in
 
 
 class Severity(IntEnum):
@@ -39,6 +38,6 @@ def template_of(document: Document) -> str | None:
     return None
 
 
-def phrase_texts(documents: Sequence[Document]) -> Sequence[str]:
-    """Each one's template, or else its text, with markup blanked. What is masked is watched as values."""
-    return blank_markup_in([(d.template and template_of(d)) or d.text for d in documents])
+def phrase_texts(documents: Sequence[Document]) -> list[str]:
+    """Each one's template, or else its text. What a template masks is watched as values."""
+    return [template_of(each) or each.text if each.template else each.text for each in documents]

@@ -37,6 +37,7 @@ class Quotation(NamedTuple):
 
 def quote(text: str, start: int, end: int, cut: bool = False) -> str:
     """The words at `text[start:end]`, whole ("#tag", "l'avion", "e-mail"), on one line, brackets balanced."""
+    text = blank_markup(text)
     reach = _JOINS.get(text[start - 1 : start])
     if reach and (before := _BEFORE.search(text, start - reach, start)):
         start = before.start()
