@@ -1,5 +1,6 @@
 """Each file reader and table interface beside JSON Lines."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -19,12 +20,13 @@ from benchmarks.measure import cpu_seconds, header, median, ratios, row, spread
 from spanwatch import LogParser, Masker, Model, tables
 from spanwatch.formats import read_batches
 
-_RECORDS = 30_000
+_RECORDS = 15_000
 
 
 def readers(bench: Bench) -> None:
     """Each file reader beside that of JSON Lines, on the same records."""
     header("Reading, per CPU second.", "Records", "Format", "Records/s", "Share of JSON Lines' rate")
+    logging.getLogger("spanwatch").setLevel(logging.ERROR)
     yardsticks: dict[str, Callable[[], int]] = {}
     for number, sample in enumerate(in_every_format(list(islice(texts.orders(), _RECORDS)))):
         (file := bench.scratch / f"input-{number}{sample.suffix}").write_bytes(sample.content)
@@ -40,18 +42,19 @@ def data_frames(bench: Bench) -> None:
     libraries = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "Arrow": pa.table}
     header("Tables, as a share of JSON Lines' rate.", "Function", "JSON Lines: records/s", *libraries)
     orders = list(islice(texts.orders(), _RECORDS))
-    model, masker = Model(), Masker()
+    model, masker, parser = Model(), Masker(), LogParser()
     model.learn_batch(orders[:3000])
     snapshot = model.snapshot()
     plain = {"text": strings(orders)}
     spans = plain | {"spans": [msgspec.to_builtins(record.spans) for record in orders]}
-    logs = {"text": strings(list(islice(texts.logs(), _RECORDS)))}
+    logs = {"text": strings(list(islice(texts.logs(), _RECORDS // 30))) * 30}
     documents = pd.DataFrame(map(msgspec.json.decode, texts.documents(_RECORDS, 15, 30)))
     timed = {"text": list(documents.text), "time": list(pd.to_datetime(documents.time, format="ISO8601"))}
+    parse_logs = partial(tables.parse_logs, parser=parser)
     jobs: list[tuple[str, dict[str, Any], str, Callable[[Any], Any], Callable[[Any], Any]]] = [
         ("label", plain, "unlabeled", snapshot.label_records, partial(tables.label, model=snapshot)),
         ("mask", plain, "unlabeled", masker.mask_parsed, partial(tables.mask, masker=masker)),
-        ("parse_logs", logs, "unlabeled", _log_parsing(), tables.parse_logs),
+        ("parse_logs", logs, "unlabeled", lambda records: parser.parse_json(records.strings), parse_logs),
         ("training_records", spans, "training", len, tables.training_records),
         ("documents", timed, "documents", len, tables.documents),
     ]
@@ -64,11 +67,6 @@ def data_frames(bench: Bench) -> None:
         theirs, *ours = bench.in_turn(*(partial(cpu_seconds, run) for run in runs))
         shares = [spread(ratios(theirs, seconds)) for seconds in ours]
         row(f"`{name}`", median(_RECORDS / seconds for seconds in theirs), *shares)
-
-
-def _log_parsing() -> Callable[[Any], bytes]:
-    parser = LogParser()
-    return lambda records: parser.parse_json(records.strings)
 
 
 def _count(file: Path, kind: Any, options: dict[str, Any]) -> int:

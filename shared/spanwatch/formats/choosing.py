@@ -81,8 +81,9 @@ def _is_table(lines: list[str], request: Request) -> bool:
     separator = csv_table.header_separator(lines[0], request._replace(kind="unlabeled"))
     if separator is not None:
         return separator in lines[0]
-    columns = token_columns(csv_table.header_cells(lines[0], "\t")) if request.kind == "training" else None
-    return columns is not None and columns.sentence is not None
+    separator = csv_table.header_separator(lines[0], request)
+    columns = token_columns(csv_table.header_cells(lines[0], separator)) if separator else None
+    return columns is not None and (separator != "\t" or columns.sentence is not None)
 
 
 def _iob_layout(head: str, lines: list[str]) -> str | None:

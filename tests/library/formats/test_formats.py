@@ -83,6 +83,8 @@ LABELED_FILES = {
     "atis.iob": f"BOS {TEXT} EOS\tO B-person O O B-place I-place move\nBOS no names EOS\tO O O none\n",
     "token rows.csv": "Sentence #,Word,Tag\n1,Zoë,B-person\n,moved,O\n,to,O\n,New,B-place\n"
     ",York,I-place\n2,no,O\n,names,O\n",
+    "padded tokens.csv": "Word, Tag\nZoë, B-person\nmoved, O\nto, O\nNew, B-place\nYork, I-place\n"
+    ",\nno, O\nnames, O\n",
     "tokens.jsonl": json_lines(
         {
             "tokens": TEXT.split(),
@@ -112,7 +114,7 @@ LABELED_FILES = {
         ]
     ),
     "pandas.csv": f'text,entities\n{TEXT},"{SPANS}"\nno names,[]\n',
-    "studio.csv": f'annotation_id,ner,text\n1,"{json.dumps(REGIONS).replace(chr(34), 2 * chr(34))}",{TEXT}\n'
+    "studio.csv": f'Annotation ID,ner,text\n1,"{json.dumps(REGIONS).replace(chr(34), 2 * chr(34))}",{TEXT}\n'
     "2,,no names\n,,not annotated\n",
     "studio-min.json": json.dumps(
         [{"text": TEXT, "ner": REGIONS, "annotation_id": 1}, {"text": "no names", "annotation_id": 2}]

@@ -12,11 +12,15 @@ from spanwatch.errors import BadRecord
 from spanwatch.formats.items import LeftOut, each_or_reason, malformed
 from spanwatch.formats.labeled import exports, token_tags
 from spanwatch.formats.labeled.markers import unmark
+from spanwatch.formats.labeled.offsets import ordered
 from spanwatch.parsing import Fields
 from spanwatch.parsing.codecs import Row
 from spanwatch.parsing.parser import MAX_RECORD_BYTES, Parsed, Parser, missing_text
 from spanwatch.records import Span, TrainingRecord
 
+_SPANS = list[Span]
+_decode_spans = msgspec.json.Decoder(_SPANS).decode
+_SPECIAL_COLUMNS = frozenset(["answer", "retract", "symbols"])
 _LIST_CELL = re.compile(r"""\s*\[\s*[\]\[({'"\d]""")
 _NUMPY_STRINGS = re.compile(r"""\[(['"]).*?\1\s+['"]""")  # With no commas, Python would join them.
 _MAX_LITERAL_LENGTH = 200_000  # Python's parser takes a kilobyte of memory for each item.
@@ -92,9 +96,24 @@ class Annotations:
             raise BadRecord("wrong_type", "`retract` must be true or false")
         return TrainingRecord(text, spans, record.get(self._fields.id), retract)
 
+    def _plain_row(self, cells: Row) -> TrainingRecord | None:
+        """A row with our own `spans` and nothing to realign, which this reads twice as fast."""
+        text, cell = cells.get(self._fields.text), cells.get("spans")
+        if self._tool or cell is None or type(text) is not str or not _SPECIAL_COLUMNS.isdisjoint(cells):
+            return None
+        try:
+            spans = _decode_spans(cell) if type(cell) is str else msgspec.convert(cell, _SPANS)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
+        if not text.isascii() or "\n" in text or any(span.text for span in spans):
+            return None
+        return TrainingRecord(text, ordered(spans), cells.get(self._fields.id))
+
     def _from_row(self, cells: Row) -> TrainingRecord | Row:
         """Annotations are in a column, as in JSON, or else marked in the text."""
         fields = self._fields
+        if record := self._plain_row(cells):
+            return record
         row = {name: cell if name == fields.text else _decoded(cell) for name, cell in cells.items()}
         if "retract" in row:
             row["retract"] = _flag(row["retract"])

@@ -5,6 +5,7 @@ these it does changes with its version. So each record shows its own way of coun
 the spans hold their recorded text or, if none is recorded, begin and end with words.
 """
 
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
@@ -108,7 +109,7 @@ def _matching_quotes(text: str, plain: list[Span], annotations: list[Annotation]
 
 def _letters(text: str) -> str:
     """Tools trim a quote, and Label Studio writes a line break in one as a backslash and an `n`."""
-    return "".join(text.replace("\\n", "").casefold().split())
+    return "".join(unicodedata.normalize("NFC", text).replace("\\n", "").casefold().split())
 
 
 def _recounted(text: str, spans: list[Span], countings: list[_Counting]) -> Iterator[list[Span]]:

@@ -86,7 +86,9 @@ def _wanted(request: Request) -> dict[str, str | None]:
     if request.kind == "documents":
         wanted |= {"template": None, "template_id": None} | dict.fromkeys(request.fields.watch, "watch")
     elif request.kind == "training":
-        wanted |= dict.fromkeys(["spans", "retract"])
+        wanted |= dict.fromkeys(
+            ["spans", "retract", "annotation_id", "answer", "full_text", "entities", *TOKEN_KEYS, "ner_tags"]
+        )
     return wanted
 
 

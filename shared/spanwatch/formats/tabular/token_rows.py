@@ -1,4 +1,4 @@
-"""A table with a token and its tag in each row. A sentence ends at an empty row or a new number."""
+"""A token and its tag in each row. A sentence ends at a new number, or else an empty row."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -50,7 +50,7 @@ def _sentences(items: Iterable[Item], columns: TokenColumns, request: Request) -
             continue
         sentence = row[columns.sentence] if columns.sentence else None
         is_named = sentence not in (None, "")
-        if lines and (sentence != current if is_named else line > lines[-1] + 1):
+        if lines and ((is_named and sentence != current) if columns.sentence else line > lines[-1] + 1):
             yield _sentence(lines, tokens, tags, request)
             lines, tokens, tags = [], [], []
         current = sentence if is_named else current
