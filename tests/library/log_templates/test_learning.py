@@ -44,6 +44,7 @@ def made_up_words(count):
 @pytest.mark.parametrize(
     ("lines", "template"),
     [
+        (["café 1 is closed", "cafe\u0301 2 is closed"], "café <*> is closed"),
         (["link up on eth0", "link up on wlan1"], "link up on <*>"),
         (['table "orders" is missing', 'table "order items" is missing'], 'table "<*>" is missing'),
         ([f"Invalid user {name} from 10.0.0.1" for name in NAMES[:3]], "Invalid user <*> from <*>"),

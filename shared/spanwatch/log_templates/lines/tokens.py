@@ -1,6 +1,7 @@
 """A message as tokens: words and values. Punctuation is kept for display, and plays no part in matching."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 import msgspec
@@ -19,7 +20,10 @@ CUT = " …"  # The trailer of a message that has more.
 _MAX_WORD_LENGTH = 200
 _MAX_SEPARATOR_LENGTH = 60
 
-_TOKEN = re.compile(rf"([{ANY_PLACEHOLDER}]|\w++(?:(?:[-+]{{1,3}}|[./\\@$~]|'(?=t\b))\w++)*+)")
+_LETTER = r"[\w\u0300-\u036f]"  # With combining accents.
+_TOKEN = re.compile(
+    rf"([{ANY_PLACEHOLDER}]|\w{_LETTER}*+(?:(?:[-+]{{1,3}}|[./\\@$~]|'(?=t\b)){_LETTER}++)*+)"
+)
 _PACKAGE = re.compile(r"(?:com|org|net|io)\.\w+\.")
 _COMMON_SEPARATORS = frozenset([" ", "=", ":", ", ", ": ", " ("])
 _BLANKS = re.compile(r"\s+")
@@ -67,6 +71,8 @@ def tokenize(shape: str, is_escaped: bool = False) -> Message:
         end = start + len(word)
         if separator not in _COMMON_SEPARATORS:
             separator = _tidied(separator)
+        if not word.isascii():
+            word = unicodedata.normalize("NFC", word)
         type = TYPE_OF.get(word) or ("word" if _is_value(word, separator, tokens) else "")
         tokens.append(Token(separator, "" if type else word, type, "", 0, start, end))
 
