@@ -42,8 +42,15 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 
+def __dir__() -> list[str]:
+    """For `help()` and completion, which would not see the names that are not imported yet."""
+    return [*__all__, "tables"]
+
+
 def __getattr__(name: str) -> Any:
     """Import on first use, so that a command that needs no kernel does not load numba."""
+    if name == "tables":
+        return import_module(f"{__name__}.tables")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

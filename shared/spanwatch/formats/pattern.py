@@ -1,6 +1,7 @@
 """A regular expression's named groups, as a text's first labels or as the parts of a document."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import regex
 
@@ -50,43 +51,10 @@ class Pattern:
 
     def split(self, value: Value) -> Row:
         """A document whose fields are the groups of the first match. With no `text` group, it is all text."""
-        groups = self._groups(self._text(value))
+        groups = self.groups(self._text(value))
         if groups is None:
             raise malformed(f"{_PATTERN} does not match this line")
         return self._parser.members(value) | groups
-
-    def log_entries(self, source: Source) -> Iterator[Items]:
-        """The documents of a plain log. A line that does not match continues the text of the one before."""
-        groups_of: dict[
-            str, Row | BadRecord | None
-        ] = {}  # Of the lines at hand, so that each is matched once.
-
-        def continuations(previous: str | None, lines: list[str]) -> list[int]:
-            found = each_or_reason(self._groups, lines)
-            groups_of.clear()
-            groups_of.update(zip(lines, found, strict=True))
-            return [index for index, groups in enumerate(found) if groups is None]
-
-        def document(entry: str) -> Row | BadRecord:
-            first, newline, rest = entry.partition("\n")
-            groups = groups_of.get(first) or self._groups(first)
-            if not isinstance(groups, dict):
-                return groups or malformed(f"{_PATTERN} does not match this line, and no entry is open")
-            row = {name: first} | groups
-            if newline:
-                row[name] += newline + rest
-            return row
-
-        name, entries, lines = self._fields.text, 0, 0
-        for numbers, texts in join_entries(source.text_blocks(), continuations, source.has_paused):
-            values = each_or_reason(document, texts)
-            entries += len(texts)
-            lines += "\n".join(texts).count("\n") + bool(texts)
-            yield Items(numbers, values)
-        if lines > entries:
-            source.warn(
-                f"{lines - entries:,} lines that {_PATTERN} does not match were joined to the entry above"
-            )
 
     def _text(self, value: Value) -> str:
         text = value.get(self._fields.text) if type(value) is dict else None
@@ -95,8 +63,8 @@ class Pattern:
             raise BadRecord("wrong_type", f"{_PATTERN} needs a text, and the record has symbols")
         return string
 
-    def _groups(self, text: str) -> Row | None:
-        """A pattern is written for a line as a terminal shows it, unless it matches the color codes too."""
+    def groups(self, text: str) -> Row | None:
+        """Those that took part in the first match. Color codes are passed over, unless only they match."""
         try:
             match = self._regex.search(text, timeout=_TIMEOUT_SECONDS)
             if "\x1b" in text:
@@ -111,6 +79,44 @@ class Pattern:
             if None in groups.values()
             else groups
         )
+
+
+class LogEntries:
+    """The documents of a plain log. A line that does not match continues the text of the one before."""
+
+    def __init__(self, pattern: Pattern, text_field: str) -> None:
+        self._pattern, self._text_field = pattern, text_field
+        self._groups_by_line: dict[str, Any] = {}  # Of the lines at hand, so that each is matched once.
+        self._last_groups: Row | None = None
+        self._joined = 0
+
+    def read(self, source: Source) -> Iterator[Items]:
+        for numbers, entries in join_entries(source.text_blocks(), self._continuations, source.has_paused):
+            yield Items(numbers, each_or_reason(self._document, entries))
+        if self._joined:
+            source.warn(
+                f"{self._joined:,} lines that {_PATTERN} does not match were joined to the entry above"
+            )
+
+    def _continuations(self, previous: str | None, lines: list[str]) -> list[int]:
+        found = each_or_reason(self._pattern.groups, lines)
+        self._groups_by_line = dict(zip(lines, found, strict=True))
+        return [index for index, groups in enumerate(found) if groups is None]
+
+    def _document(self, entry: str) -> Row:
+        first, newline, rest = entry.partition("\n")
+        groups = self._groups_by_line.get(first) or self._pattern.groups(first)
+        if isinstance(groups, BadRecord):
+            raise groups
+        if groups is None:  # The rest of an entry that a pause or its length has cut in two.
+            if self._last_groups is None:
+                raise malformed(f"{_PATTERN} does not match this line, nor one above it")
+            return self._last_groups | {self._text_field: entry}
+        self._last_groups = groups
+        if not newline and self._text_field in groups:
+            return groups
+        self._joined += entry.count("\n")
+        return groups | {self._text_field: groups.get(self._text_field, first) + newline + rest}
 
 
 def _too_slow() -> BadRecord:

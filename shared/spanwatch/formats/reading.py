@@ -14,7 +14,7 @@ from spanwatch.formats.choosing import choose
 from spanwatch.formats.items import BadLine, Items, LeftOut, RecordKind, Request, each_or_reason
 from spanwatch.formats.labeled import brat, conll, exports, fasta, inline_xml, iob_lines, markers
 from spanwatch.formats.labeled.annotations import Annotations
-from spanwatch.formats.pattern import Pattern
+from spanwatch.formats.pattern import LogEntries, Pattern
 from spanwatch.formats.stream import FilePath, Source, log, opened
 from spanwatch.formats.tabular import csv_table, excel, parquet
 from spanwatch.formats.tabular.token_rows import as_sentences
@@ -163,7 +163,7 @@ class _FileReader:
         is_studio_table = self._format == "label-studio" and source.suffix in (".csv", ".tsv")
         name = choose(source, request, "csv" if is_studio_table else asked)
         if self._pattern and self._kind == "documents" and name == "lines":
-            return self._pattern.log_entries(source)
+            return LogEntries(self._pattern, self._fields.text).read(source)
         batches = _READERS[name](source, request)
         if self._pattern:
             convert = self._pattern.label if self._kind == "training" else self._pattern.split

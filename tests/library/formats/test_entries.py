@@ -63,4 +63,8 @@ def test_the_last_entry_comes_when_a_pipe_pauses(monkeypatch):
     with open(reading, "rb") as stream, open(writing, "wb", buffering=0) as producer:
         monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=stream))
         producer.write(f"Dec 31 23:59:00 FATAL {TRACE}\n".encode())
-        assert next(read_documents("-", pattern=SYSLOG)).text == TRACE
+        documents = read_documents("-", pattern=SYSLOG)
+        assert next(documents).text == TRACE
+        producer.write(b"\tat last\n")
+        rest = next(documents)
+        assert (rest.text, rest.level) == ("\tat last", "FATAL")

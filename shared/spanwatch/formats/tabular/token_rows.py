@@ -59,7 +59,7 @@ def _sentences(items: Iterable[Item], columns: TokenColumns, request: Request) -
         tags.append(str(row[columns.tag]).strip())
         if len(lines) > MAX_LENGTH // 2:
             yield lines[0], too_long()
-            return
+            lines, tokens, tags = [], [], []
     if lines:
         yield _sentence(lines, tokens, tags, request)
 
