@@ -1,7 +1,9 @@
 """`spanwatch serve` beside the same server echoing its requests."""
 
+import ctypes
 import socket
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -94,7 +96,7 @@ def _read_answer(receiver: BinaryIO) -> None:
 
 
 def _cpu_seconds(pid: int) -> float:
-    """Of all threads, to the nanosecond."""
-    return (
-        sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
-    )
+    """Of all threads, past ones too. /proc would round it to hundredths."""
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+    return time.clock_gettime(clock.value)

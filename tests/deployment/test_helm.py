@@ -44,7 +44,6 @@ EVERY_VALUE = {
     "podLabels": {"team": 7},
     "nodeSelector": {"pool": "streams"},
     "tolerations": [{"key": "streams", "operator": "Exists"}],
-    "serve": {"needsModel": False},
 }
 OPERATORS = {
     "monitoring": {"podMonitor": True, "rules": True, "labels": {"release": "prometheus"}},

@@ -74,7 +74,6 @@ serve:
   args: []
   secrets:
     SPANWATCH_TOKEN: {name: spanwatch-token, key: token}
-  needsModel: true  # False makes it ready with no model, for those who only mask or parse logs.
   resources:
     requests: {cpu: 1, memory: 1536Mi}
     limits: {memory: 1536Mi}

@@ -11,6 +11,8 @@ from spanwatch_services.settings.settings import Settings
 @with_settings(
     HttpSettings,
     "model",
+    "mask_without_model",
+    "logs",
     LabelingSettings,
     MaskingSettings,
     LogTemplateSettings,

@@ -15,6 +15,7 @@ from spanwatch.parsing.parser import Parsed, Parser, accepted
 from spanwatch.records import UnlabeledRecord
 from spanwatch_services.log_parsers import make_parser
 from spanwatch_services.model_store.live_model import LiveModel
+from spanwatch_services.model_store.template_store import live_parser
 from spanwatch_services.serve.batches import Batcher, Job
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.web.responses import Refusal, json_response, unavailable
@@ -55,13 +56,14 @@ class Masks:
 
     def __init__(self, settings: Settings, model: LiveModel) -> None:
         self._model = model
+        self._uses_model = not settings.mask_without_model
         self._masker = lru_cache(2)(settings.masker)
         self._masker(None).mask("warm up")
         parse = Parser(settings.input_fields()).unlabeled_batch
         self._batchers = {flag: Batcher(Job(parse, partial(self._mask, flag))) for flag in (False, True)}
 
     async def post(self, request: Request) -> Response:
-        batcher = self._batchers[flags_of(request, model=True)["model"]]
+        batcher = self._batchers[flags_of(request, model=self._uses_model)["model"]]
         return json_response(await batcher.answer(await request.body()))
 
     def _mask(self, with_model: bool, records: Sequence[UnlabeledRecord]) -> Parsed[bytes]:
@@ -75,7 +77,9 @@ class Logs:
 
     def __init__(self, settings: Settings) -> None:
         LogParser().parse(["warm up"])
-        self._parser = make_parser(settings, settings.templates)
+        self._settings = settings
+        # Shared templates are fetched on first use, so that the server starts while Redis is away.
+        self._parser = None if settings.logs else make_parser(settings, settings.templates)
         self._lock = threading.Lock()
         parse = partial(_parse_texts, Parser(settings.input_fields()))
         self._batcher = Batcher(Job(parse, self._parse_entries, can_wait=True))
@@ -86,6 +90,7 @@ class Logs:
 
     def _parse_entries(self, records: Sequence[UnlabeledRecord]) -> Parsed[bytes]:
         with self._lock:
+            self._parser = self._parser or live_parser(self._settings)
             self._parser.start_log(in_order=False)  # A time with no year is judged by the present.
             lines = self._parser.parse_json([str(record.string) for record in records])
         return Parsed(lines.splitlines(), {})
@@ -104,9 +109,10 @@ def _parse_texts(parser: Parser, values: Sequence[bytes]) -> Parsed[UnlabeledRec
 
 
 def current_snapshot(model: LiveModel, advice: str = "") -> Snapshot:
-    if model.snapshot is None:
+    snapshot = model.snapshot
+    if snapshot is None:
         raise unavailable("no_model", f"there is no model yet: teach one, or serve a model file{advice}")
-    return model.snapshot
+    return snapshot
 
 
 def flags_of(request: Request, **defaults: bool) -> dict[str, bool]:

@@ -27,7 +27,7 @@ def description(settings: Settings) -> Json:
         _flag(key, KEYS[key].description, getattr(settings, key)) for key in ("confidence", "fields")
     ]
     mask = _operation("mask", "Mask personal data, secrets, and what the model labels.", "MaskedRecord")
-    mask["parameters"] = [_flag("model", "Mask the model's spans too. Without it, no model is needed.", True)]
+    mask["parameters"] = [_flag("model", "Mask the model's spans too.", not settings.mask_without_model)]
     logs = _operation("logs", "Parse each text as a log entry, and learn its template.", "LogEntry")
     return {
         "openapi": "3.1.0",
@@ -38,7 +38,10 @@ def description(settings: Settings) -> Json:
             "/v1/mask": {"post": mask},
             "/v1/logs": {"post": logs},
             "/livez": {"get": _plain("live", "Succeeds while the server answers.") | {"security": []}},
-            "/readyz": {"get": _plain("ready", "Succeeds once there is a model.") | {"security": []}},
+            "/readyz": {
+                "get": _plain("ready", "Succeeds once the server has the model that it needs.")
+                | {"security": []}
+            },
             "/metrics": {"get": _plain("metrics", "Metrics, for Prometheus.")},
         },
         "components": {

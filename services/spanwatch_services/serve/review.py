@@ -4,15 +4,16 @@ Kafka holds all of the state. A record counts as reviewed when the training topi
 this page, so a restart loses nothing, and replicas agree.
 """
 
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
 
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch.labeling import Snapshot
 from spanwatch.parsing.parser import Parser
 from spanwatch.picking.sampling import MAX_STRING_LENGTH, key_of
+from spanwatch.records import TrainingRecord
 from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.kafka.delivery import Sender
 from spanwatch_services.model_store.live_model import LiveModel
@@ -28,11 +29,13 @@ _FROM_PAGE = b"review:"  # How the keys of our training messages begin.
 
 
 class ReviewSource:
-    def __init__(self, settings: Settings, model: LiveModel) -> None:
+    def __init__(self, settings: Settings, model: LiveModel, connect: Callable[[], Cluster]) -> None:
         self.reads, self.writes = settings.topic("review"), settings.topic("training")
         self.records: dict[str, Record] = {}
         self.examples: dict[str, Example] = {}
-        self._settings = settings
+        self._connect = connect
+        self._review = TopicTail(connect, self.reads, MAX_RECORDS)
+        self._training = TopicTail(connect, self.writes, TRAINING_OFFSETS)
         self._model = model
         self._parser = Parser(settings.input_fields())
         self._sender: Sender | None = None
@@ -54,7 +57,7 @@ class ReviewSource:
         changes = [example] if example else []
         if old := self.examples.get(key):
             changes.insert(0, old._replace(retract=True))
-        sender = self._sender = self._sender or Sender(self._cluster, [self.writes])
+        sender = self._sender = self._sender or Sender(self._connect(), [self.writes])
         try:
             for change in changes:  # On one partition, since a retraction must follow its record.
                 sender.produce(self.writes, change.encode(), _FROM_PAGE + key.encode(), partition=0)
@@ -79,21 +82,12 @@ class ReviewSource:
         for message in self._review.new_messages():
             with suppress(BadRecord):  # Anyone can write to a topic.
                 record = self._parser.training(message.value())
-                if len(record.string) <= MAX_STRING_LENGTH:
+                if len(record.string) <= MAX_STRING_LENGTH and not _is_masked(record):
                     new[key_of(record.string)] = Record(record.string, record.id)
         if new:
             self.records = dict(list((self.records | new).items())[-MAX_RECORDS:])
 
-    # Kafka is not contacted until someone opens the page.
 
-    @cached_property
-    def _cluster(self) -> Cluster:
-        return Cluster(self._settings)
-
-    @cached_property
-    def _review(self) -> TopicTail:
-        return TopicTail(self._cluster, self.reads, MAX_RECORDS)
-
-    @cached_property
-    def _training(self) -> TopicTail:
-        return TopicTail(self._cluster, self.writes, TRAINING_OFFSETS)
+def _is_masked(record: TrainingRecord) -> bool:
+    """Teaching what a masking classifier wrote would teach the model its own placeholders."""
+    return any(re.fullmatch(f"<{re.escape(span.label)}(_[a-z]+)?>", span.text or "") for span in record.spans)

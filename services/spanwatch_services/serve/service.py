@@ -1,7 +1,7 @@
 """Puts `spanwatch serve` together."""
 
 import threading
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -10,12 +10,14 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from spanwatch_services.errors import RedisOutage
+from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.logs import log
 from spanwatch_services.model_store.live_model import LiveModel
 from spanwatch_services.serve import openapi
 from spanwatch_services.serve.batches import ROLE
 from spanwatch_services.serve.endpoints import Labels, Logs, Masks
 from spanwatch_services.serve.review import ReviewSource
+from spanwatch_services.serve.story_routes import story_routes
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.teaching.routes import teaching_routes
 from spanwatch_services.teaching.session import Session
@@ -31,9 +33,12 @@ RETRY_REDIS_SECONDS = 2
 def run(settings: Settings) -> None:
     bound = server.bind(settings.host, settings.port, settings.token)
     model, listening = LiveModel(settings, ROLE), threading.Event()
+    needs_model = not (settings.logs or settings.mask_without_model)
 
     def problem() -> str | None:
-        return model.problem() if listening.is_set() else "starting"
+        if not listening.is_set():
+            return "starting"
+        return model.problem() if needs_model else None
 
     def on_listening() -> None:
         listening.set()
@@ -45,11 +50,12 @@ def run(settings: Settings) -> None:
     if settings.metrics_port:  # As the workers do, so that Prometheus needs no token.
         probes: dict[str, health.Probe] = {"/livez": lambda: None, "/readyz": problem}
         health.serve(settings.metrics_host, settings.metrics_port, probes)
-    _start(model)
-    server.run(application(settings, model), bound, on_listening)
+    if needs_model:
+        _start(model)
+    server.run(_application(settings, model, problem), bound, on_listening)
 
 
-def application(settings: Settings, model: LiveModel) -> App:
+def _application(settings: Settings, model: LiveModel, problem: health.Probe) -> App:
     description = openapi.description(settings)
 
     async def describe(request: Request) -> Response:
@@ -57,7 +63,7 @@ def application(settings: Settings, model: LiveModel) -> App:
 
     public = [
         Route("/livez", partial(_probe, lambda: None)),
-        Route("/readyz", partial(_probe, model.problem)),
+        Route("/readyz", partial(_probe, problem)),
         Route("/openapi.json", describe),
     ]
     private = [
@@ -67,8 +73,10 @@ def application(settings: Settings, model: LiveModel) -> App:
         Route("/metrics", _metrics),
     ]
     if settings.pages:
-        public += page_routes({"/review": "teach.html"})
-        private += teaching_routes(Session(ReviewSource(settings, model)))
+        connect = cache(partial(Cluster, settings))  # Kafka is not contacted until someone opens a page.
+        public += page_routes({"/review": "teach.html", "/stories": "stories.html"})
+        private += teaching_routes(Session(ReviewSource(settings, model, connect)))
+        private += story_routes(settings, connect)
     return App(public, private, settings.token, Limits(settings.max_request_bytes, settings.max_requests))
 
 

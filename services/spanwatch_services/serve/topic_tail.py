@@ -1,6 +1,6 @@
 """The latest messages of a topic, read when a page asks for them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from confluent_kafka import Message
@@ -14,25 +14,26 @@ from spanwatch_services.serve.batches import ROLE
 class TopicTail:
     """Joins no group and commits nothing, so every replica of `serve` sees all of the topic."""
 
-    def __init__(self, cluster: Cluster, name: str, latest: int) -> None:
+    def __init__(self, connect: Callable[[], Cluster], name: str, latest: int) -> None:
         """It never goes back further than the `latest` offsets of each partition."""
-        self._cluster = cluster
-        self._name = name
+        self._connect = connect
+        self.name = name
         self._latest = latest
         self._topic_id = ""
         self._positions: Offsets = {}
 
     def new_messages(self) -> Iterator[Message]:
         """Those committed since the last call that ran to its end."""
-        topic = self._cluster.describe(self._name)
+        cluster = self._connect()
+        topic = cluster.describe(self.name)
         positions = self._positions if topic.id == self._topic_id else {}
         if positions != topic.ends:
-            beginnings = self._cluster.beginnings(topic)
+            beginnings = cluster.beginnings(topic)
             starts = {
                 partition: max(positions.get(partition, 0), beginnings[partition], end - self._latest)
                 for partition, end in topic.ends.items()
             }
-            with closing(Reader(self._cluster, ROLE, self._name)) as reader:
+            with closing(Reader(cluster, ROLE, self.name)) as reader:
                 reader.seek(starts)
                 for messages in reader.read_to(topic.ends):
                     yield from messages

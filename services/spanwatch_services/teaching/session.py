@@ -41,9 +41,10 @@ class Session:
     def open(self, key: str, reason: str | None = None) -> views.RecordView:
         record, example = self._record(key), self.source.examples.get(key)
         self._shown.add(key)
-        tokens = views.tokens_of(record.string, self._unit())
+        tokens = views.tokens_of(record.string, self.source.snapshot())
+        tail = views.as_text(record.string[tokens[-1].end if tokens else 0 :])
         saved = example.spans if example else None
-        return views.RecordView(key, record.id, tokens, self._guess(record), saved, reason)
+        return views.RecordView(key, record.id, tokens, tail, self._guess(record), saved, reason)
 
     def save(
         self, key: str, spans: list[SpanTuple] | None, previous: list[SpanTuple] | None

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from spanwatch.labeling import Snapshot
 from spanwatch.records import Span, SpanTuple, String
-from spanwatch.text.tokens import Unit, tokenize
+from spanwatch.text.tokens import tokenize
 from spanwatch_services.teaching.examples import Example
 
 EXCERPT_LENGTH = 140
@@ -24,6 +25,7 @@ class RecordView(msgspec.Struct):
     key: str
     id: Any
     tokens: list[Token]
+    tail: str  # What follows the last token, such as markup.
     guess: list[Span]
     saved: list[SpanTuple] | None
     reason: str | None  # Why it was picked.
@@ -44,10 +46,11 @@ class Progress(msgspec.Struct):
     recent: list[Excerpt]
 
 
-def tokens_of(string: String, unit: Unit) -> list[Token]:
+def tokens_of(string: String, snapshot: Snapshot | None) -> list[Token]:
+    """As this model cuts it, since a span can only begin and end where a token does."""
     if not isinstance(string, str):
         return [Token(at, at + 1, symbol, " " if at else "") for at, symbol in enumerate(string)]
-    tokens = tokenize([string], unit)
+    tokens = snapshot.extractor.tokenize([string]) if snapshot else tokenize([string])
     starts, ends = tokens.start.tolist(), tokens.end.tolist()
     return [
         Token(start, end, string[start:end], string[previous_end:start])

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from spanwatch.records import Span, String
+from spanwatch.native.hashing import HASH_MULTIPLIER
+from spanwatch.records import String
 from spanwatch.text.tokens import DIGIT, Unit, tokenize
 
 if TYPE_CHECKING:
@@ -24,12 +25,11 @@ SHORTLIST = 1_000
 BASE_DOUBT = 0.5  # The model can be sure and wrong.
 NEAR_COPY = 0.7  # The Jaccard similarity of two strings' n-grams.
 RANDOM_EVERY = 4
-NO_SPANS_EVERY = 7  # Confidence says nothing of missed spans, so these picks are of a string with none found.
+NO_SPANS_EVERY = 7  # These picks have no span found. The model can't doubt a label that it has never seen.
 MAX_TAUGHT = 2_000
 
 _NGRAM_SIZES = {"words": (1, 2), "chars": (4, 8)}
 _ANY_NUMBER = np.uint64(1)
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Pick(NamedTuple):
@@ -65,8 +65,9 @@ class Picker:
         self._cost = np.maximum(lengths[: len(strings)], 1) ** LENGTH_POWER
         self._is_open = np.ones(len(strings), bool)
         self._is_near_copy = np.zeros(len(strings), bool)
-        self._found: dict[int, list[Span]] = {}
-        self._found_by: str | None = None  # The id of the snapshot that found them.
+        self._mistakes = np.full(len(strings), np.nan)  # The wrong and missed spans that the model expects.
+        self._is_empty = np.zeros(len(strings), bool)  # The model finds no span.
+        self._labeled_by: str | None = None  # The id of the snapshot that those two are from.
         self._picks = len(taught)
         self._random = np.random.default_rng(len(taught))
         for position in range(len(strings), len(every)):
@@ -98,23 +99,26 @@ class Picker:
             self._cover(position)
 
     def _most_doubtful(self, shortlist: np.ndarray, novelty: np.ndarray, snapshot: "Snapshot") -> Pick:
-        found = self._label(shortlist.tolist(), snapshot)
-        is_empty = np.array([not spans for spans in found])
+        self._label(shortlist, snapshot)
+        mistakes, is_empty = self._mistakes[shortlist], self._is_empty[shortlist]
+        worth = novelty * (BASE_DOUBT + mistakes)
         if self._picks % NO_SPANS_EVERY == 0 and is_empty.any():
-            return Pick(int(shortlist[is_empty][0]), "no spans")
-        wrong_spans = np.array([sum(1 - (span.confidence or 0) for span in spans) for spans in found])
-        best = np.argmax(novelty * (BASE_DOUBT + np.where(is_empty, BASE_DOUBT, wrong_spans)))
+            worth[~is_empty] = -1
+        best = np.argmax(worth)
         if is_empty[best]:
             return Pick(int(shortlist[best]), "no spans")
-        return Pick(int(shortlist[best]), "doubtful" if wrong_spans[best] > BASE_DOUBT else "unfamiliar")
+        return Pick(int(shortlist[best]), "doubtful" if mistakes[best] > BASE_DOUBT else "unfamiliar")
 
-    def _label(self, positions: list[int], snapshot: "Snapshot") -> list[list[Span]]:
-        if self._found_by != snapshot.id:
-            self._found, self._found_by = {}, snapshot.id
-        new = [position for position in positions if position not in self._found]
-        spans = snapshot.label_batch([self._strings[position] for position in new], confidence=True)
-        self._found.update(zip(new, spans, strict=True))
-        return [self._found[position] for position in positions]
+    def _label(self, positions: np.ndarray, snapshot: "Snapshot") -> None:
+        """Fill in `_mistakes` and `_is_empty` for these strings, unless this snapshot has done so."""
+        if self._labeled_by != snapshot.id:
+            self._mistakes[:], self._labeled_by = np.nan, snapshot.id
+        new = positions[np.isnan(self._mistakes[positions])]
+        strings = [self._strings[position] for position in new.tolist()]
+        found = snapshot.predict(strings, confidence=True).arrays
+        counts = np.diff(found.first)
+        wrong = np.bincount(np.repeat(np.arange(len(new)), counts), 1 - found.confidence, len(new))
+        self._mistakes[new], self._is_empty[new] = wrong + found.missed, counts == 0
 
     def _cover(self, position: int) -> None:
         """Lower the weights of this string's n-grams, and mark its near-copies."""
@@ -159,7 +163,7 @@ def _ngrams(strings: Sequence[String], unit: Unit) -> tuple[np.ndarray, np.ndarr
     sizes = _NGRAM_SIZES[unit]
     hashes, of_size = np.zeros_like(words), []
     for offset in range(max(sizes)):
-        hashes = np.where(offset < remaining, hashes * _MULTIPLIER + np.roll(words, -offset), hashes)
+        hashes = np.where(offset < remaining, hashes * HASH_MULTIPLIER + np.roll(words, -offset), hashes)
         if offset + 1 in sizes:
             of_size.append(hashes)
     distinct, ngram = np.unique(np.concatenate(of_size), return_inverse=True)

@@ -13,7 +13,7 @@ from tests.teaching_page import TeachingPage
 
 pytestmark = pytest.mark.slow
 
-HOSTILE = '<img src=x onerror="alert(1)"><script>alert(2)</script> &amp; stays text'
+HOSTILE = '<img src=x onerror="alert(1)"><script>alert(2)</script> &amp; <b>stays text</b>'
 TEXTS = {
     "oslo": "ship to 12 Oak St in Oslo today",
     "bergen": "ship to 7 Elm St in Bergen today",

@@ -40,7 +40,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: {{ dig "needsModel" true $own | ternary "/readyz" "/livez" }}, port: {{ $port }}}
+            httpGet: {path: /readyz, port: {{ $port }}}
             periodSeconds: 5
             timeoutSeconds: 5
 ---

@@ -8,6 +8,7 @@ const TAG_LENGTH = 26;
 
 export class Editor {
   tokens = [];
+  tail = "";
   spans = [];
   #earlier = []; // The spans before each edit.
   #anchor = null; // Where the selection began, and where it ends: token numbers, or null.
@@ -25,8 +26,8 @@ export class Editor {
     addEventListener("mouseup", () => (this.#isDragging = false));
   }
 
-  show(tokens, spans) {
-    Object.assign(this, { tokens, spans });
+  show({ tokens, tail }, spans) {
+    Object.assign(this, { tokens, tail, spans });
     this.#earlier = [];
     this.#draw();
     this.select(null);
@@ -138,7 +139,7 @@ export class Editor {
     const open = [{ node: fragment, span: { last: Infinity } }];
     const waiting = this.spans.toReversed();
     this.#tokenNodes = this.tokens.map((token) => element("span", { className: "token" }, token.text));
-    this.#gapNodes = this.tokens.map((token) => element("span", {}, token.gap));
+    this.#gapNodes = this.tokens.map((token) => element("span", { className: "gap" }, token.gap));
     this.#tokenNodes.forEach((node, at) => {
       open.at(-1).node.append(this.#gapNodes[at]);
       while (waiting.at(-1)?.first === at) {
@@ -154,7 +155,7 @@ export class Editor {
         mark.append(this.#tag(span));
       }
     });
-    this.root.replaceChildren(fragment);
+    this.root.replaceChildren(fragment, element("span", { className: "gap" }, this.tail));
   }
 
   #tag(span) {

@@ -145,7 +145,7 @@ function show(view, tuples) {
   byId("reason").textContent = view.saved ? "An example that is already saved" : (REASONS[view.reason] ?? "");
   byId("record-id").textContent = typeof view.id === "object" ? "" : view.id;
   byId("forget").hidden = !view.saved;
-  editor.show(view.tokens, fromTuples(view.tokens, tuples ?? view.saved ?? guess));
+  editor.show(view, fromTuples(view.tokens, tuples ?? view.saved ?? guess));
   byId("text").focus({ preventScroll: true });
   scrollTo(0, 0);
 }
@@ -154,7 +154,7 @@ function showDone() {
   const left = progress.left;
   byId("done-title").textContent = left ? "You have seen every record" : "Nothing is left to teach";
   byId("done-text").textContent = isReview
-    ? `Classifiers that run with --review-below copy the records that they doubt to ${progress.reads}.`
+    ? `Classifiers that run with --review-below copy the records that they doubt to ${progress.reads}. Masked ones are left out.`
     : `Make a model of the examples with: spanwatch train ${progress.writes} --out my.model`;
   byId("again").textContent = left ? `Go through the ${count(left)} skipped` : "Look again";
   byId("again").hidden = !left && !isReview;

@@ -1,0 +1,115 @@
+"""The latest stories, put together from the alerts on the events topic."""
+
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from spanwatch_services.serve.topic_tail import TopicTail
+
+MAX_ALERTS = 5_000
+MAX_STORIES = 50
+_QUIET_FRAMES, _GRACE_SECONDS = 2, 60  # A story with no alert for this long is shown as over.
+
+
+class _Phrase(msgspec.Struct):
+    text: str
+    documents: int
+    expected: float
+
+
+class _Example(msgspec.Struct):
+    id: Any = None
+    text: str | None = None
+
+
+class _Alert(msgspec.Struct):
+    """What we use of an alert. It takes any `kind`, since the detector may be of a later release."""
+
+    story: str
+    kind: str
+    start: datetime
+    end: datetime
+    since: datetime
+    streams: list[str]
+    phrases: Annotated[list[_Phrase], msgspec.Meta(min_length=1)]
+    examples: list[_Example]
+
+
+class Frame(NamedTuple):
+    start: float
+    end: float
+    documents: float
+    expected: float
+
+
+class Curve(msgspec.Struct):
+    """The frames in which a story had an alert of one kind."""
+
+    kind: str
+    title: str
+    frames: list[Frame]
+
+
+class Story(msgspec.Struct):
+    id: str
+    start: float
+    end: float
+    is_ongoing: bool
+    streams: list[str]
+    phrases: list[str]  # The first is the title.
+    examples: list[_Example]
+    curves: list[Curve]
+
+
+class Stories:
+    def __init__(self, events: TopicTail) -> None:
+        self._events = events
+        self._alerts: deque[_Alert] = deque(maxlen=MAX_ALERTS)
+
+    def latest(self, now: float) -> list[Story]:
+        for message in self._events.new_messages():
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):  # Anyone can write to a topic.
+                self._alerts.append(msgspec.json.decode(message.value() or b"", type=_Alert))
+        return _stories(self._alerts, now)
+
+
+def _stories(alerts: Iterable[_Alert], now: float) -> list[Story]:
+    """Ongoing stories first, and then the latest to begin."""
+    by_story: dict[str, list[_Alert]] = {}
+    for alert in sorted(alerts, key=lambda alert: alert.start.timestamp()):
+        by_story.setdefault(alert.story, []).append(alert)
+    stories = [_story(alerts, now) for alerts in by_story.values()]
+    return sorted(stories, key=lambda story: (story.is_ongoing, story.start), reverse=True)[:MAX_STORIES]
+
+
+def _story(alerts: list[_Alert], now: float) -> Story:
+    first, last = alerts[0], alerts[-1]
+    end = last.end.timestamp()
+    frame_seconds = end - last.start.timestamp()
+    kinds = dict.fromkeys(alert.kind for alert in alerts)
+    return Story(
+        id=first.story,
+        start=first.start.timestamp(),
+        end=end,
+        is_ongoing=now < end + _QUIET_FRAMES * frame_seconds + _GRACE_SECONDS,
+        streams=list(dict.fromkeys(stream for alert in alerts for stream in alert.streams)),
+        phrases=list(dict.fromkeys(phrase.text for alert in (first, last) for phrase in alert.phrases)),
+        examples=next((alert.examples for alert in reversed(alerts) if alert.examples), []),
+        curves=[_curve([alert for alert in alerts if alert.kind == kind]) for kind in kinds],
+    )
+
+
+def _curve(alerts: list[_Alert]) -> Curve:
+    """It follows the first alert's leading phrase, wherever later alerts have that too."""
+    title = alerts[0].phrases[0].text
+    frames: dict[float, Frame] = {}
+    for alert in alerts:
+        phrase = next((each for each in alert.phrases if each.text == title), alert.phrases[0])
+        start, end, since = (moment.timestamp() for moment in (alert.start, alert.end, alert.since))
+        share = (end - start) / (end - since) if since < start < end else 1  # Counts run from `since`.
+        frames.setdefault(start, Frame(start, end, phrase.documents * share, phrase.expected * share))
+    return Curve(alerts[0].kind, title, list(frames.values()))
