@@ -30,6 +30,7 @@ from spanwatch.events.reporting.redaction import Redactor
 from spanwatch.events.reporting.surges import Describer
 from spanwatch.events.state import STATE_VERSION, State, load_state
 from spanwatch.records import Document
+from spanwatch.signatures import lists_options
 
 
 class ClosedFrame(NamedTuple):
@@ -45,6 +46,7 @@ class Detector:
     The same frames always give the same alerts, ids included. Takes `Options`, or their arguments.
     """
 
+    @lists_options(Options)
     def __init__(self, options: Options | None = None, **settings: Any) -> None:
         if options and settings:
             raise TypeError("give either Options or their arguments, not both")

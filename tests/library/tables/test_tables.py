@@ -127,6 +127,7 @@ def test_pandas_keeps_an_index_with_repeated_labels():
     ("function", "option"),
     [
         (spanwatch.detect_events, "half_life"),
+        (spanwatch.Detector, "history"),
         (spanwatch.find_stories, "mute"),
         (spanwatch.cross_validate, "tokens"),
         (tables.find_stories, "timezone"),
