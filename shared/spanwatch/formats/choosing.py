@@ -73,6 +73,8 @@ def _by_content(head: str, lines: list[str], request: Request) -> str | None:
         return "csv"
     if request.kind != "training":
         return "lines"
+    if 2 * sum(bool(markers.MARKER.search(line)) for line in lines) > len(lines):
+        return "markers"
     return _iob_layout(head, lines) or ("markers" if markers.MARKER.search(head) else None)
 
 

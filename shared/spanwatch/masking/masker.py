@@ -9,6 +9,7 @@ from spanwatch.errors import BadRecord
 from spanwatch.masking.records import MaskedRecords, mask_records
 from spanwatch.masking.texts import TextMasker
 from spanwatch.parsing import Fields
+from spanwatch.parsing.data_frames import is_table, table_rows
 from spanwatch.parsing.parser import Parser
 from spanwatch.records import UnlabeledRecord
 
@@ -27,6 +28,7 @@ class Masker(TextMasker):
         self, records: Iterable[Mapping[str, Any]], text_field: str = "text"
     ) -> list[dict[str, Any]]:
         """Each record as `spanwatch mask` would write it. Raises BadRecord, naming the index."""
+        records = table_rows(records) if is_table(records) else records
         messages = [msgspec.json.encode(dict(record), enc_hook=str) for record in records]
         parsed, refused = Parser(Fields(text=text_field)).unlabeled_batch(messages)
         masked = self.mask_parsed(() if refused else parsed)

@@ -35,6 +35,10 @@ def as_frame(table: Any, text_field: str = "text") -> "nw.DataFrame[Any]":
         import pyarrow
 
         table = pyarrow.table({text_field: table} if is_column(table) else table)
+    elif library == "pandas" and type(table).__name__.endswith("Array"):  # As `Series.unique` gives.
+        import pandas
+
+        table = pandas.Series(table)
     frame = nw.from_native(table, allow_series=True)
     if isinstance(frame, nw.Series):
         return frame.alias(text_field).to_frame()
@@ -42,7 +46,12 @@ def as_frame(table: Any, text_field: str = "text") -> "nw.DataFrame[Any]":
 
 
 def named_column(frame: "nw.DataFrame[Any]", name: str, setting_name: str) -> "nw.Series[Any]":
+    """In pandas it may also be the index, or a level of it."""
+    import narwhals as nw
+
     if name not in frame.columns:
+        if frame.implementation.is_pandas_like() and name in (index := frame.to_native().index).names:
+            return nw.from_native(index.get_level_values(name).to_series(), series_only=True)
         columns = ", ".join(map(repr, frame.columns[:30]))
         raise SpanwatchError(
             f"no column is named {name!r}; choose one of {columns} with {setting(setting_name)}"

@@ -19,8 +19,9 @@ def mask(table: Any, masker: Masker | None = None, *, text_field: str = "text") 
     A column in which nothing is masked keeps its type. Any other becomes one of strings.
     """
     frame = as_frame(table, text_field)
-    named_column(frame, text_field, "text_field")
-    columns = {name: column_values(frame[name]) for name in frame.columns}
+    if text_field != "text" or masker:  # A model labels the text alone, so it must have one.
+        named_column(frame, text_field, "text_field")
+    columns = {name: column_values(frame.get_column(name)) for name in frame.columns}
     changes = masked_cells(columns, masker or Masker(), text_field)
     changed = {
         name: [_as_text(cells.get(index, value)) for index, value in enumerate(columns[name])]
@@ -29,20 +30,22 @@ def mask(table: Any, masker: Masker | None = None, *, text_field: str = "text") 
     if not changed:
         return frame.to_native()
     new = nw.from_native(build_table(frame, changed, dict.fromkeys(changed, nw.String()), same_rows=True))
-    return frame.with_columns(*(new[name] for name in changed)).to_native()
+    return frame.with_columns(*(new.get_column(name) for name in changed)).to_native()
 
 
 def masked_cells(columns: dict[Any, list[Any]], masker: Masker, text_field: str) -> dict[Any, dict[int, Any]]:
     """For each column in which something is masked, the new values by row."""
     changes: dict[Any, dict[int, Any]] = {}
     keys = {name: _key(name, text_field) for name in columns}
-    for first in range(0, len(columns[text_field]), _ROWS_AT_ONCE):
+    length = max(map(len, columns.values()), default=0)
+    for first in range(0, length, _ROWS_AT_ONCE):
         # JSON's own types, so that a value which is not masked comes back equal.
         part = {
             keys[name]: msgspec.json.decode(json_object.encode(values[first : first + _ROWS_AT_ONCE]))
             for name, values in columns.items()
         }
-        part[text_field] = ["" if text is None else text for text in part[text_field]]
+        texts = part.get(text_field) or [None] * min(length - first, _ROWS_AT_ONCE)
+        part[text_field] = ["" if text is None else text for text in texts]
         rows = [dict(zip(part, cells, strict=True)) for cells in zip(*part.values(), strict=True)]
         masked = [list(row.values()) for row in masker.mask_records(rows, text_field)]
         for position, (name, key) in enumerate(keys.items()):

@@ -101,6 +101,10 @@ def test_conll_with_a_header_and_with_a_column_for_nested_spans(file):
     assert labeled(path) == [("Real Madrid won", [("Real Madrid", "org"), ("Madrid", "place")])]
 
 
+def test_markers_whose_lines_end_like_tags_are_no_conll(file):
+    assert labeled(file("a.txt", "[Ann](who) has O\n[Bo](who) has O\n"))[0] == ("Ann has O", [("Ann", "who")])
+
+
 def test_brat_by_either_file_or_by_folder(file, tmp_path, caplog):
     text = "Ann\r\nsaw north and south Oslo"
     notes = (

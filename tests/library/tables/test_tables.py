@@ -2,6 +2,7 @@ import inspect
 from datetime import UTC, datetime
 
 import narwhals as nw
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -121,6 +122,18 @@ def test_pandas_keeps_an_index_with_repeated_labels():
     table = pd.DataFrame({"text": ["a@example.com", "up 1"]}, index=["x", "x"])
     assert tables.mask(table).to_dict("split")["data"] == [["<email>"], ["up 1"]]
     assert list(tables.parse_logs(table).index) == list(tables.mask(table).index) == ["x", "x"]
+
+
+def test_the_other_shapes_that_pandas_gives(model):
+    texts = pd.Series(["ship to Lima now"])
+    assert model.label_batch(texts.unique()) == model.label_batch(texts)
+    timed = pd.DataFrame({"text": ["a"]}, index=pd.DatetimeIndex(["2024-03-07 09:05"], name="time"))
+    assert tables.documents(timed)[0].time == 1709802300
+    [record] = tables.training_records(pd.DataFrame({"text": ["ab"], "spans": [[(*np.arange(2), "x")]]}))
+    assert record.spans == [spanwatch.Span(0, 1, "x")]
+    unnamed = pd.DataFrame([[1, "ann@example.com", ["bob@example.com"]]])
+    assert tables.mask(unnamed).to_numpy().tolist() == [[1, "<email>", '["<email>"]']]
+    assert Masker().mask_records(pd.DataFrame({"text": ["ann@example.com"]}))[0]["text"] == "<email>"
 
 
 @pytest.mark.parametrize(

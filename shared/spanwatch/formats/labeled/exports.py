@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from operator import itemgetter
+from operator import index, itemgetter
 from typing import Any
 
 import msgspec
@@ -15,6 +15,7 @@ from spanwatch.parsing.codecs import Row
 from spanwatch.parsing.parser import missing_text
 from spanwatch.records import Span
 
+_ANNOTATIONS = list[Annotation]
 _LIST_KEYS = ("label", "labels", "entities", "annotations", "analyzer_results", "privacy_mask")
 _EDGE_KEYS = {
     "start": "end",
@@ -46,18 +47,26 @@ def recognize(record: Row) -> str | None:
 
 
 def text_and_spans(record: Row, fields: Fields, tool: str) -> tuple[str, list[Span]]:
+    which = "this record" if tool == "presidio" else f"this {tool} record"  # Many others write `spans` too.
     try:
         text, spans = TOOLS[tool](record, fields)
-        annotations = msgspec.convert(spans, list[Annotation], strict=False)
+        annotations = _checked(spans)
     except KeyError as error:
-        raise malformed(f"this {tool} record lacks the field `{error.args[0]}`") from None
+        raise malformed(f"{which} lacks the field `{error.args[0]}`") from None
     except (TypeError, AttributeError, msgspec.ValidationError):
-        raise malformed(f"a span of this {tool} record is not two whole numbers and a label's name") from None
+        raise malformed(f"a span of {which} is not two whole numbers and a label's name") from None
     if not isinstance(text, str):
         raise missing_text(fields.text)
     if not annotations and "spans" not in record:
         check_no_annotations(record)
     return text, in_code_points(text, annotations, usually_utf16=tool == "doccano")
+
+
+def _checked(spans: list[Any]) -> list[Annotation]:
+    try:
+        return msgspec.convert(spans, _ANNOTATIONS, strict=False)
+    except msgspec.ValidationError:  # A table's offsets may be numpy's integers.
+        return msgspec.convert(msgspec.to_builtins(spans, enc_hook=index), _ANNOTATIONS, strict=False)
 
 
 def check_no_annotations(record: Row) -> None:
