@@ -21,12 +21,7 @@ class Span(msgspec.Struct, omit_defaults=True, gc=False):
     text: str | None = None
     symbols: list[str] | None = None
     confidence: float | None = None
-
-
-class ValueSpan(Span, omit_defaults=True, gc=False):
-    """A span of a document. `value` may give its text as a number, in the same unit for the whole label."""
-
-    value: Any = None
+    value: Any = None  # What the text means: its canonical value in a word list, or a number in a log entry.
 
 
 def plain_label(label: str) -> str:
@@ -89,5 +84,5 @@ class Document(msgspec.Struct, omit_defaults=True, gc=False):
     template: str | None = None  # The text with its variable parts masked.
     template_id: str | None = None
     replaces: list[str] | None = None  # The ids of earlier templates that were merged into this one.
-    spans: list[ValueSpan] | None = None
+    spans: list[Span] | None = None
     watched: dict[str, Any] | None = None  # The values of other fields that the detector is to watch.

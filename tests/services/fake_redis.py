@@ -23,6 +23,9 @@ class FakeRedis:
     def unlink(self, key):
         self.data.pop(key, None)
 
+    def rename(self, key, new):
+        self.data[new] = self.data.pop(key)
+
     def hset(self, key, field, value):
         self.data.setdefault(key, {})[field] = bytes(value)
         return self

@@ -21,7 +21,9 @@ from spanwatch_services.cli.inputs import (
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output
 from spanwatch_services.cli.train import choose_tokens
+from spanwatch_services.settings.knowledge import KnowledgeSettings
 from spanwatch_services.settings.model import ModelSettings
+from spanwatch_services.settings.settings import Settings
 from spanwatch_services.terminal import display
 from spanwatch_services.terminal.score import print_score
 
@@ -53,10 +55,10 @@ def evaluate(model: ModelFile, files: Files, reading: "ReadOptions", html: HtmlF
     _report(score.summary(), page, html)
 
 
-@with_flags(ModelSettings)
+@with_flags(ModelSettings, KnowledgeSettings)
 @reads("training")
 def cross_validate(
-    settings: ModelSettings,
+    settings: Settings,
     files: Files,
     reading: "ReadOptions",
     folds: Annotated[
@@ -82,7 +84,9 @@ def cross_validate(
             else:
                 places.append((batch, index))
     records, scores = [batch.records[index] for batch, index in places], FoldScores()
-    new_model = partial(Model, **settings.model_options() | {"tokens": tokens})
+    options = settings.model_options() | {"tokens": tokens}
+    annotators = Model(**options, **settings.model_resources()).annotators  # Read once for all folds.
+    new_model = partial(Model, **options, annotators=list(annotators.values()))
     for fold, at, found in held_out_spans(records, new_model, folds) if records else ():
         if isinstance(found, BadRecord):
             refuse(*places[at], found, reading)

@@ -109,7 +109,7 @@ def import_(
 
     Example: spanwatch model import addresses.model
     """
-    from msgspec.structs import asdict, replace
+    from msgspec.structs import replace
 
     from spanwatch_services.model_store.model_files import load_model
     from spanwatch_services.model_store.state_store import Progress
@@ -129,7 +129,7 @@ def import_(
         replayable=False,
         replaced=_now_after(head),
     )
-    state.overwrite(model, progress, asdict(model.options))
+    state.overwrite(model, progress)
     _snapshots(settings).publish(model.snapshot(), settings.keep_snapshots, verify_owner=lambda: None)
     note(f"imported a model of {counted(model.records, 'record')}")
     _note_pin(settings)
@@ -220,7 +220,7 @@ def rebuild(
         raise SpanwatchError(
             f"a rebuild would lose part of the model, as {loss}; export it, then use --force"
         )
-    state.overwrite(None, Progress(replaced=_now_after(head)), head.options if head else {})
+    state.overwrite(None, Progress(replaced=_now_after(head)), like=head)
     note(f"the trainer will relearn {topic.name}; start one if none is running")
 
 

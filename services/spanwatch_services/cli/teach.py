@@ -12,6 +12,7 @@ from spanwatch_services.cli.inputs import Files, file_names, reads
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import FileKind, prepare_output
 from spanwatch_services.cli.pool import read_sample
+from spanwatch_services.settings.knowledge import KnowledgeSettings
 from spanwatch_services.settings.settings import Settings
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _SUFFIXES = (".jsonl", ".ndjson", ".json", ".txt", "")  # Under others, `train` 
 _MAX_RECORDS, _MAX_LENGTH = 200_000, 30_000_000  # What is held in memory, and so what a search covers.
 
 
-@with_flags("host", "port", "token", "tokens")
+@with_flags("host", "port", "token", "tokens", KnowledgeSettings)
 @reads("unlabeled")
 def teach(
     settings: Settings,
@@ -75,7 +76,9 @@ def _base_model(path: Path | None, settings: Settings) -> "Model":
     from spanwatch.labeling import Model, warm_up
     from spanwatch_services.model_store.model_files import load_model
 
-    model = load_model(path) if path else Model(**settings.model_options())
+    if path and settings.model_resources():
+        raise SpanwatchError(f"{path} has its own knowledge, lists and rules; give them to `train` instead")
+    model = load_model(path) if path else Model(**settings.model_options(), **settings.model_resources())
     if settings.tokens not in (None, model.options.tokens):
         raise SpanwatchError(f"{path} cuts texts into {model.options.tokens}; leave out --tokens")
     warm_up(training=True)

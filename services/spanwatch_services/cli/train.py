@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli.inputs import Files, Skipped, progress, reads, refuse
+from spanwatch_services.cli.inputs import Skipped, progress, reads, refuse
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import MODEL, prepare_output
 from spanwatch_services.memory import freeze_loaded_objects
+from spanwatch_services.settings.knowledge import KnowledgeSettings
 from spanwatch_services.settings.model import ModelSettings
+from spanwatch_services.settings.settings import Settings
 from spanwatch_services.terminal import display
 from spanwatch_services.terminal.training_summary import print_training_summary
 
@@ -25,15 +27,18 @@ if TYPE_CHECKING:
 _PROBED_RECORDS = 200
 
 
-@with_flags(ModelSettings)
+@with_flags(ModelSettings, KnowledgeSettings)
 @reads("training")
 def train(
-    settings: ModelSettings,
-    files: Files,
+    settings: Settings,
     reading: "ReadOptions",
     out: Annotated[Path, typer.Option("--out", "-o", metavar="MODEL", help="The model file to write.")],
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="FILE...", help="Labeled files, plain or .gz; - is standard input."),
+    ] = None,
 ) -> None:
-    """Learn a model from labeled files, in one pass.
+    """Learn a model from labeled files, in one pass. With --list or --rule it needs no file.
 
     Example: spanwatch train orders.jsonl --out orders.model
     """
@@ -41,11 +46,14 @@ def train(
     from spanwatch.formats import read_batches
     from spanwatch_services.model_store.model_files import save_model
 
-    prepare_output(out, MODEL, files)
+    files, resources = files or [], settings.model_resources()
+    if not (files or resources.get("lists") or resources.get("rules")):
+        raise typer.BadParameter("give labeled files, or --list or --rule", param_hint="FILE...")
+    prepare_output(out, MODEL, [*files, *(path for _, path in resources.get("lists", ()))])
     skipped = Skipped(reading)
     with progress(read_batches(files, "training", **reading), files, "Learning") as batches:
         tokens, batches = choose_tokens(batches, settings.tokens)
-        model = Model(**settings.model_options() | {"tokens": tokens})
+        model = Model(**settings.model_options() | {"tokens": tokens}, **resources)
         freeze_loaded_objects()
         records = 0
         for batch in batches:
@@ -54,7 +62,8 @@ def train(
                 refuse(batch, index, cause, reading)
             records += len(batch.records) - len(refused)
     summary = model.summary()
-    if reason := _reason_to_refuse(summary, records, skipped.count, chosen=settings.tokens is not None):
+    chosen = settings.tokens is not None
+    if files and (reason := _reason_to_refuse(summary, records, skipped.count, chosen)):
         raise SpanwatchError(f"{reason}; {out} was not written")
     save_model(model, out)
     summary = {"model": str(out), **summary, "skipped": skipped.count}

@@ -2,6 +2,7 @@
 
 from spanwatch_services.cli.options import with_settings
 from spanwatch_services.settings.input import InputSettings, input_keys
+from spanwatch_services.settings.knowledge import KnowledgeSettings
 from spanwatch_services.settings.model import ModelSettings
 from spanwatch_services.settings.privacy import PrivacySettings
 from spanwatch_services.settings.settings import Settings
@@ -13,6 +14,7 @@ from spanwatch_services.settings.worker import WorkerSettings
     WorkerSettings,
     PrivacySettings,
     ModelSettings,
+    KnowledgeSettings,
     TrainerSettings,
     *input_keys(InputSettings, "training"),
     "training_topic",

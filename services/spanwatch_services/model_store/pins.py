@@ -41,6 +41,7 @@ class PinKeeper:
         self.pin = Pin()
         self._store = store
         self._copy: tuple[Entry, bytes] | None = None
+        self._resources: dict[str, bytes] = {}  # Those of the copy.
 
     def remember(self, pin: Pin) -> None:
         if pin.decided > self.pin.decided:
@@ -54,7 +55,10 @@ class PinKeeper:
         entry = next((entry for entry in catalog.entries if entry.id == self.pin.id), None)
         if entry and self._copy is None:
             with suppress(Damaged):
+                self._resources = {digest: self._store.resources[digest] for digest in entry.resources}
                 self._copy = entry, self._store.read(entry)
+        if self._copy:
+            self._store.resources.write(self._store.resources.missing(self._resources))
         copy = None if entry else self._copy
         if catalog.decided < self.pin.decided or copy:
             log.error("Redis has lost the last `model pin` or `model unpin`; writing it back")

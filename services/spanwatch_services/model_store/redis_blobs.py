@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import reduce
 from typing import Any, TypeVar
 
 import msgspec
@@ -163,15 +164,16 @@ class Storage:
                 raise Conflict("the model in Redis changed while we wrote to it") from None
 
     def read(self, blob: Blob) -> bytes:
-        chunks: list[bytes] = []
-        found = Blob(blob.key)
-        for first in range(0, blob.chunks, CHUNKS_PER_READ):
-            with self.attempt():
-                indexes = list(range(first, min(first + CHUNKS_PER_READ, blob.chunks)))
-                answers = self.client.hmget(self.key(blob.key), indexes)
-            for chunk in filter(None, answers):
-                chunks.append(chunk)
-                found = found.extended(chunk)
-        if found != blob:
+        chunks = self.read_chunks(blob.key, blob.chunks)
+        if reduce(Blob.extended, chunks, Blob(blob.key)) != blob:
             raise self.damaged(blob.key)
         return b"".join(chunks)
+
+    def read_chunks(self, suffix: str, count: int) -> list[bytes]:
+        """Those that are there of a hash's first chunks, unchecked."""
+        chunks: list[bytes] = []
+        for first in range(0, count, CHUNKS_PER_READ):
+            with self.attempt():
+                indexes = list(range(first, min(first + CHUNKS_PER_READ, count)))
+                chunks += filter(None, self.client.hmget(self.key(suffix), indexes))
+        return chunks

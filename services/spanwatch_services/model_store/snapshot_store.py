@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from spanwatch.errors import SpanwatchError
 from spanwatch.labeling import Snapshot
 from spanwatch_services.model_store.redis_blobs import FORMAT, Blob, Storage, retry_races
+from spanwatch_services.model_store.resource_store import ResourceStore, resource_key
 from spanwatch_services.model_store.state_store import HEAD
 from spanwatch_services.stored_json import Damaged
 
@@ -30,6 +31,7 @@ class Entry(msgspec.Struct, frozen=True):
     blob: Blob
     since: float | None = None  # Its first publication, if a restarted trainer has repeated that.
     superseded: float | None = None  # When the next one was published.
+    resources: tuple[str, ...] = ()  # Digests. A resource is deleted with the last entry that names it.
 
 
 class Pin(NamedTuple):
@@ -87,6 +89,10 @@ def extended(entries: list[Entry], new: Entry, keep: int, pinned: str | None) ->
     return [*entries, new]
 
 
+def _resources_in(catalog: Catalog) -> set[str]:
+    return {digest for entry in catalog.entries for digest in entry.resources}
+
+
 def _with_pin(catalog: Catalog, pinned: str | None) -> Catalog:
     return replace(catalog, pinned=pinned, decided=max(time.time(), catalog.decided + 0.001))
 
@@ -94,13 +100,14 @@ def _with_pin(catalog: Catalog, pinned: str | None) -> Catalog:
 class SnapshotStore:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
+        self.resources = ResourceStore(storage)
 
     def catalog(self) -> Catalog:
         raw = self._storage.get(CATALOG)
         return Catalog() if raw is None else self._storage.decode(CATALOG, raw, Catalog)
 
     def load(self, entry: Entry) -> Snapshot:
-        return Snapshot.from_bytes(self.read(entry))
+        return Snapshot.from_bytes(self.read(entry), self.resources)
 
     def read(self, entry: Entry) -> bytes:
         return self._storage.read(entry.blob)
@@ -111,12 +118,14 @@ class SnapshotStore:
 
     def publish(self, snapshot: Snapshot, keep: int, verify_owner: Callable[[], None]) -> Entry:
         """Add a snapshot, unless `verify_owner` raises because the head is no longer ours."""
+        resources = snapshot.extractor.resources()
+        self.resources.write(self.resources.missing(resources))
         with self._storage.staged("snapshot", snapshot.to_bytes()) as blob:
 
             def add(catalog: Catalog) -> Catalog:
                 verify_owner()
                 now = max([time.time(), *(entry.time + 0.001 for entry in catalog.entries)])
-                entry = Entry(snapshot.id, now, snapshot.records, blob)
+                entry = Entry(snapshot.id, now, snapshot.records, blob, resources=tuple(resources))
                 return replace(catalog, entries=extended(catalog.entries, entry, keep, catalog.pinned))
 
             return self._update(add, HEAD, adopt=blob).entries[-1]
@@ -172,6 +181,8 @@ class SnapshotStore:
                 transaction.set(self._storage.key(CATALOG), msgspec.json.encode(new))
                 for blob in {e.blob for e in old.entries} - {e.blob for e in new.entries}:
                     transaction.unlink(self._storage.key(blob.key))
+                for digest in _resources_in(old) - _resources_in(new):
+                    transaction.unlink(self._storage.key(resource_key(digest)))
             return new
 
         return retry_races(update)

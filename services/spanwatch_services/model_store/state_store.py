@@ -3,6 +3,8 @@
 NAME:state      a small JSON head: the offsets, the owner, and the length and checksum of the log
 NAME:log:<id>   the log, in chunks: the whole model, then each commit's changed counters
 
+The model's knowledge, lists and rules are kept apart, by `ResourceStore`.
+
 Only the head commits anything: chunks past the length that it gives don't count. It is replaced only if
 it is exactly what the writer last saw, so a batch can't be added twice and a stale trainer can't write.
 """
@@ -17,6 +19,7 @@ from msgspec.structs import asdict, replace
 from spanwatch.labeling import Model
 from spanwatch_services.errors import Conflict
 from spanwatch_services.model_store.redis_blobs import FORMAT, Blob, Storage, retry_races, split
+from spanwatch_services.model_store.resource_store import ResourceStore
 from spanwatch_services.offsets import Fingerprints, Offsets
 from spanwatch_services.stored_json import Damaged
 
@@ -68,11 +71,13 @@ class Head(msgspec.Struct, frozen=True):
     log: Blob | None  # None asks the trainer for a rebuild.
     base_bytes: int = 0
     entries: int = 0
+    resources: dict[str, str] = {}  # The digests of the model's knowledge, lists and rules, by those names.
 
 
 class StateStore:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
+        self.resources = ResourceStore(storage)
         self._append = storage.client.register_script(_APPEND)
         self._seen: bytes | None = None
         self._owner = uuid.uuid4().hex
@@ -113,7 +118,7 @@ class StateStore:
             start = at + LENGTH_BYTES
             at = start + int.from_bytes(log[at:start])
             entries.append(log[start:at])
-        return Model.from_bytes(entries[0], entries[1:])
+        return Model.from_bytes(entries[0], entries[1:], self.resources)
 
     def read(self) -> Model | None:
         """The current model, for a process that is not the trainer."""
@@ -156,15 +161,23 @@ class StateStore:
     def create(self, model: Model, progress: Progress) -> None:
         """Commit a whole model in place of `head`."""
         model.take_changes()  # They are all in the base.
+        self.resources.write(model.resources())
         self._write_base(model, progress)
 
-    def overwrite(self, model: Model | None, progress: Progress, options: dict[str, Any]) -> None:
-        """Replace the state whatever it is, even under a running trainer. No model asks for a rebuild."""
+    def overwrite(self, model: Model | None, progress: Progress, like: Head | None = None) -> None:
+        """Replace the state whatever it is, even under a running trainer.
+
+        No model asks for a rebuild, with the options and resources of `like`.
+        """
         with ExitStack() as stack:
             log = None
+            head = Head(FORMAT, self._owner, progress, {}, None)
             if model is not None:
-                log = stack.enter_context(self._storage.staged("log", _framed(model.to_bytes())))
-            head = Head(FORMAT, self._owner, progress, options, log, log.size if log else 0)
+                self.resources.write(model.resources())
+                log = stack.enter_context(self._storage.staged("log", _base(model)))
+                head = self._head_of(model, progress, log)
+            elif like is not None:
+                head = replace(head, options=like.options, resources=like.resources)
 
             def swap() -> None:
                 self._seen = self._storage.get(HEAD)
@@ -174,8 +187,12 @@ class StateStore:
         self._storage.wait_for_replicas()
 
     def _write_base(self, model: Model, progress: Progress) -> None:
-        with self._storage.staged("log", _framed(model.to_bytes())) as log:
-            self._swap(Head(FORMAT, self._owner, progress, asdict(model.options), log, log.size), adopt=log)
+        with self._storage.staged("log", _base(model)) as log:
+            self._swap(self._head_of(model, progress, log), adopt=log)
+
+    def _head_of(self, model: Model, progress: Progress, base: Blob) -> Head:
+        options, resources = asdict(model.options), resource_digests(model)
+        return Head(FORMAT, self._owner, progress, options, base, base.size, resources=resources)
 
     def _swap(self, head: Head, adopt: Blob | None = None) -> None:
         raw = msgspec.json.encode(head)
@@ -186,6 +203,14 @@ class StateStore:
                 if (old := self.head) and old.log and not (head.log and head.log.key == old.log.key):
                     transaction.unlink(self._storage.key(old.log.key))
         self._seen = raw
+
+
+def resource_digests(model: Model) -> dict[str, str]:
+    return {type_name: annotator.digest for type_name, annotator in model.annotators.items()}
+
+
+def _base(model: Model) -> bytes:
+    return _framed(model.to_bytes(with_resources=False))
 
 
 def _framed(entry: bytes) -> bytes:

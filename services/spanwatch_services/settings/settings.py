@@ -9,6 +9,7 @@ from spanwatch_services.settings.detection import DetectionSettings
 from spanwatch_services.settings.detector import DetectorSettings
 from spanwatch_services.settings.http import HttpSettings
 from spanwatch_services.settings.input import InputSettings
+from spanwatch_services.settings.knowledge import KnowledgeSettings
 from spanwatch_services.settings.labeling import LabelingSettings
 from spanwatch_services.settings.log_templates import LogTemplateSettings
 from spanwatch_services.settings.masking import MaskingSettings
@@ -26,6 +27,7 @@ class Settings(
     WorkerSettings,
     InputSettings,
     ModelSettings,
+    KnowledgeSettings,
     TrainerSettings,
     LabelingSettings,
     LogTemplateSettings,

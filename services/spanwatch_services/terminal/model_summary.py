@@ -7,6 +7,16 @@ from spanwatch_services.terminal.display import console, counted, harmless, labe
 SHOWN = 5
 
 
+def print_resources(summary: dict[str, Any]) -> None:
+    """The model's knowledge, lists and rules, if it has any."""
+    lines = [f"Knowledge: {summary['knowledge']}"] if "knowledge" in summary else []
+    for label, size in summary.get("lists", {}).items():
+        lines.append(f"List for {label}: {counted(size, 'entry', 'entries')}")
+    lines += [f"Rule: {rule}" for rule in summary.get("rules", ())]
+    for line in lines:
+        console().print(harmless(line))
+
+
 def print_summary(summary: dict[str, Any]) -> None:
     out, running = console(), summary["running"]
     options = [f"tokens: {summary['tokens']}"]
@@ -19,6 +29,7 @@ def print_summary(summary: dict[str, Any]) -> None:
     out.print(
         f"{summary['counters']:,} of {summary['max_counters']:,} counters, {summary['evicted']:,} evicted"
     )
+    print_resources(summary)
     if running["labels"]:
         out.print(f"F1 on recent records, before they were learned: {100 * running['f1']:.1f}")
     if not summary["labels"]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from spanwatch_services.terminal import display
+from spanwatch_services.terminal.model_summary import print_resources
 
 
 def print_training_summary(summary: dict[str, Any]) -> None:
@@ -13,8 +14,10 @@ def print_training_summary(summary: dict[str, Any]) -> None:
             display.label_name(label), f"{spans:,}", f"{100 * running['f1']:.1f}" if running else ""
         )
     console = display.console()
-    console.print(table)
-    console.print("\nRunning F1 scores each record just before it is learned.", style="dim")
+    if summary["labels"]:
+        console.print(table)
+        console.print("\nRunning F1 scores each record just before it is learned.", style="dim")
+    print_resources(summary)
     if summary["moved_edges"]:
         console.print(f"{summary['moved_edges']:,} span edges were moved out to a token's edge.", style="dim")
     skipped = f", skipped {summary['skipped']:,}" if summary["skipped"] else ""

@@ -53,7 +53,7 @@ class Publisher(Collector):
         began = time.monotonic()
         if began >= self._next_check:
             self._next_check = began + CHECK_SECONDS
-            self._check()
+            self._check(model)
         if self._changed_at is None or (began < self._due and not hurry):
             return
         self._summary = model.summary()
@@ -87,17 +87,20 @@ class Publisher(Collector):
         entries = self._catalog().entries
         return entries[-1] if entries else None
 
-    def _check(self) -> None:
+    def _check(self, model: Model) -> None:
         """Notice, even while no record arrives, that Redis has lost something."""
         self._state.verify()
+        if lost := self._state.resources.missing(model.resources()):
+            log.error("Redis has lost the model's knowledge, lists or rules; writing them back")
+            self._state.resources.write(lost)
         self.pins.check(self._catalog())
         if (ours := self._published) and not (self._newest() == ours and self._snapshots.is_whole(ours)):
             self._published = None
             self.note_change()
 
     def _publish(self, model: Model) -> None:
-        if not model.records and self._newest() is None:
-            return  # Classifiers wait for a model that has learned something.
+        if model.is_blank and self._newest() is None:
+            return  # Classifiers wait for a model that can mark something.
         snapshot = model.snapshot()
         if self._published is None or self._published.id != snapshot.id:
             report = log.debug if self._published else log.info

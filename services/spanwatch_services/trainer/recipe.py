@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from spanwatch.labeling import Model
 from spanwatch_services.model_store.snapshot_store import Pin
-from spanwatch_services.model_store.state_store import Progress
+from spanwatch_services.model_store.state_store import Progress, resource_digests
 from spanwatch_services.offsets import Offsets
 
 FOREIGN, TOO_LONG = "not-replayable", "start-unknown"
@@ -22,12 +22,19 @@ class Recipe(msgspec.Struct, frozen=True):
     replaced: float = 0  # As in `Progress`.
     pin: Pin = Pin()
     topic_id: str = ""
+    resources: dict[str, str] = {}  # As in `Head`.
 
 
 def encode(model: Model, progress: Progress, pin: Pin) -> str:
     obstacle = FOREIGN if progress.is_foreign else ""
     recipe = Recipe(
-        asdict(model.options), progress.skipped, obstacle, progress.replaced, pin, progress.topic_id
+        asdict(model.options),
+        progress.skipped,
+        obstacle,
+        progress.replaced,
+        pin,
+        progress.topic_id,
+        resource_digests(model),
     )
     if len(msgspec.json.encode(recipe)) > _LONGEST_BYTES:
         recipe = replace(recipe, options={}, skipped={}, obstacle=obstacle or TOO_LONG)

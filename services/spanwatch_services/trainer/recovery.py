@@ -14,7 +14,7 @@ from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.model_store.state_store import Head, Progress, StateStore
 from spanwatch_services.offsets import Offsets, ids_differ, stored_offsets
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.trainer import recipe
+from spanwatch_services.trainer import recipe, resources
 from spanwatch_services.worker.service import Takeover
 
 
@@ -68,6 +68,9 @@ def recover(
     settings = takeover.cluster.settings
     check_options(settings, head)
     if head is not None and (model := state.load()) is not None:
+        if resources.apply_settings(settings, model):
+            log.info("the rules have changed")
+            state.create(model, head.progress)
         return Learned(model, _on_this_topic(head.progress, takeover))
 
     if head is not None:  # `model rebuild` asks for this.
@@ -78,7 +81,8 @@ def recover(
         options, progress = remembered.options, _after_loss(takeover, remembered)
     else:
         options, progress = {}, _first_start(takeover)
-    model = Model(**options | settings.model_options())
+    digests = head.resources if head else remembered.resources
+    model = resources.new_model(settings, options, digests, state.resources)
     state.create(model, progress)
     return Learned(model, progress)
 

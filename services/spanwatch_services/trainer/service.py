@@ -20,7 +20,7 @@ from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.model_store.state_store import HEAD, Progress, StateStore
 from spanwatch_services.offsets import Fingerprints, Offsets
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.trainer import recipe
+from spanwatch_services.trainer import recipe, resources
 from spanwatch_services.trainer.publisher import Publisher
 from spanwatch_services.trainer.recovery import Learned, check_options, recover
 from spanwatch_services.trainer.replays import LearnedOffsets
@@ -54,7 +54,7 @@ class Trainer(Service):
         check_options(self.settings, self._state.refresh())
         for finding in durability(self._storage):
             log.warning("%s", finding.text)
-        Model(**self.settings.model_options())  # A standby, too, refuses bad options now.
+        resources.prepare(self.settings, self._state.head)  # A standby, too, refuses bad options now.
         warm_up(training=True)
         REGISTRY.register(self._publisher)
         DEPENDENCY_UP.labels(self.role, "redis").set_function(lambda: self._redis_trouble is None)

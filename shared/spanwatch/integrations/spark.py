@@ -31,14 +31,19 @@ _LOG_TYPES = {
 def label(
     table: "DataFrame", model: Model | Snapshot, *, text_field: str = "text", confidence: bool = False
 ) -> "DataFrame":
-    """The table with an array `spans` of `start`, `end`, `label`, `text` and perhaps `confidence`."""
+    """The table with an array `spans`: `start`, `end`, `label`, `text`, perhaps `confidence` and `value`."""
 
     snapshot = model.snapshot() if isinstance(model, Model) else model
 
     def spans(texts: list[str]) -> dict[str, list[Any]]:
         return {"spans": msgspec.to_builtins(snapshot.label_batch(texts, confidence))}
 
-    types = {"spans": pa.list_(pa.struct(_SPAN | ({"confidence": pa.float64()} if confidence else {})))}
+    members = dict(_SPAN)
+    if confidence:
+        members["confidence"] = pa.float64()
+    if snapshot.has_lists:
+        members["value"] = pa.string()
+    types = {"spans": pa.list_(pa.struct(members))}
     return _with_columns(table, text_field, types, spans)
 
 

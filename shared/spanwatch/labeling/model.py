@@ -1,18 +1,19 @@
 """The model that users hold: learn, label, save, load."""
 
 import os
-import secrets
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
+from spanwatch.atomic_files import write_atomically
 from spanwatch.errors import BadModel, BadRecord
 from spanwatch.labeling.envelope import Content, require, seal, unsealed
 from spanwatch.labeling.estimators.choice import estimator_for
 from spanwatch.labeling.features.annotator import Annotator
+from spanwatch.labeling.features.choice import Lists, RuleSet, choose_annotators, rules_annotator
 from spanwatch.labeling.features.extractor import FeatureExtractor, StoredAnnotator, load_annotators
 from spanwatch.labeling.inference.inputs import RecordLike, SpanLike, checked_record, chunk_size
 from spanwatch.labeling.inference.snapshot import Snapshot
@@ -58,6 +59,10 @@ class Model:
     many. Past `max_counters`, the rarest features are dropped. On one type of processor, the same records in
     the same order give the same model, however they are batched. Not for use from several threads: share a
     `snapshot()`.
+
+    `knowledge` adds pretrained knowledge of words: "en", "multilingual", or the path of a model's folder or
+    of a built table. `lists` has a word list by label: a file, its entries, or each entry's aliases. `rules`
+    has a regular expression by label, whose matches are always marked. All three are stored with the model.
     """
 
     def __init__(
@@ -67,9 +72,13 @@ class Model:
         window: int | None = None,
         max_counters: int = DEFAULT_MAX_COUNTERS,
         *,
+        knowledge: str | os.PathLike[str] | None = None,
+        lists: Lists = (),
+        rules: RuleSet = (),
         annotators: Sequence[Annotator] = (),
     ) -> None:
         self.options = checked_options(tokens=tokens, paper=paper, window=window, max_counters=max_counters)
+        annotators = choose_annotators(self.options, knowledge, lists, rules, annotators)
         specs = dict(estimator_for(self.options).default_templates())
         for annotator in annotators:
             specs |= annotator.templates
@@ -97,6 +106,32 @@ class Model:
     @property
     def counters(self) -> int:
         return self._state.cells
+
+    @property
+    def annotators(self) -> dict[str, Annotator]:
+        """Its "knowledge", "lists" and "rules", if it has them. Another model can take them as they are."""
+        return {each.type_name: each for each in self._state.extractor.annotators if not each.is_inline}
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has no record, list or rule, and so marks nothing."""
+        return not (self.records or self.has_lists or self._state.extractor.rules)
+
+    @property
+    def has_lists(self) -> bool:
+        """Whether its spans can have a `value`."""
+        return self._state.extractor.lists is not None
+
+    def resources(self) -> dict[str, bytes]:
+        """Those of its `annotators`, by digest."""
+        return self._state.extractor.resources()
+
+    def set_rules(self, rules: RuleSet) -> None:
+        """Replace all its rules. Nothing that it has learned depends on them."""
+        extractor = self._state.extractor.with_rules(rules_annotator(rules))
+        for learner in self._learners:
+            learner.state.extractor = extractor
+        self._snapshot = None
 
     def learn(self, string: String, spans: Iterable[SpanLike]) -> None:
         """Teach a text or a list of symbols with all of its spans, or raise BadRecord."""
@@ -180,6 +215,7 @@ class Model:
             "records": self.records,
             "labels": state.span_counts(),
             **msgspec.structs.asdict(self.options),
+            **{type_name: annotator.describe() for type_name, annotator in self.annotators.items()},
             "counters": self.counters,
             "evicted": state.cells_evicted,
             "moved_edges": state.moved_edges,
@@ -200,12 +236,12 @@ class Model:
         """Equal for two models that count the same records, in whatever order, until one has evicted."""
         return counts_digest(self._state)
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, with_resources: bool = True) -> bytes:
+        """Without the resources of its `annotators`, it opens only if `from_bytes` is given them."""
         entries = [to_entry(learner.state) for learner in self._learners]
         extractor = self._state.extractor
-        return seal(
-            "model", StoredModel(self.options, entries, extractor.stored_annotators(), extractor.resources())
-        )
+        resources = extractor.resources() if with_resources else {}
+        return seal("model", StoredModel(self.options, entries, extractor.stored_annotators(), resources))
 
     def take_changes(self) -> bytes:
         """The counters that have changed since the last call, or since `from_bytes`."""
@@ -219,22 +255,27 @@ class Model:
         self._bookmarks = {learner.state.first_record: bookmark(learner.state) for learner in self._learners}
 
     @classmethod
-    def from_bytes(cls, state: bytes, changes: Iterable[bytes] = ()) -> "Model":
+    def from_bytes(
+        cls, state: bytes, changes: Iterable[bytes] = (), resources: Mapping[str, bytes] | None = None
+    ) -> "Model":
         """The model from `to_bytes` and every later `take_changes`, in order."""
-        model = cls()
-        model._apply("model", state)
+        model = cls.__new__(cls)
+        model._snapshot = None
+        model._apply("model", state, resources)
         for change in changes:
             model._apply("changes", change)
         model._set_bookmarks()
         return model
 
-    def _apply(self, content: Content, data: bytes) -> None:
+    def _apply(self, content: Content, data: bytes, resources: Mapping[str, bytes] | None = None) -> None:
         with unsealed(content, data, StoredModel) as stored:
             require(stored.learners)
             annotators: Sequence[Annotator]
             if content == "model":
                 self.options = stored.options
-                annotators = load_annotators(stored.annotators, stored.resources)
+                annotators = load_annotators(
+                    stored.annotators, stored.resources if resources is None else resources
+                )
                 earlier = {}
             else:
                 require(stored.options == self.options)
@@ -248,20 +289,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model atomically: a crash or a full disk leaves any earlier file as it was."""
-        path = Path(path).resolve()
-        partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-        try:
-            with partial.open("xb") as file:
-                if path.exists():
-                    partial.chmod(path.stat().st_mode)
-                file.write(self.to_bytes())
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        finally:
-            partial.unlink(missing_ok=True)
+        write_atomically(path, self.to_bytes())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":

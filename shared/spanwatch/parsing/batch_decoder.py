@@ -18,7 +18,7 @@ from spanwatch.errors import BadRecord
 from spanwatch.limits import MAX_LENGTH
 from spanwatch.parsing import Fields, json_object
 from spanwatch.parsing.times import TimeReader
-from spanwatch.records import Document, Span, TrainingRecord, ValueSpan
+from spanwatch.records import Document, Span, TrainingRecord
 
 _PLAIN_TIMES = 1e8, 1e10  # 1973 to 2286. Any other number needs a TimeReader to judge it.
 _NULL = Raw(b"null")
@@ -74,7 +74,7 @@ class BatchDecoder:
             template=("template", str | None, None),
             template_id=("template_id", str | None, None),
             replaces=("replaces", list[str] | None, None),
-            spans=("spans", list[ValueSpan] | None, None),
+            spans=("spans", list[Span] | None, None),
             **{attribute: (name, Any, None) for attribute, name in self._watched.items()},
         )
         self._document = document(time=(fields.time, Any))

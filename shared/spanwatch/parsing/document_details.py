@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from spanwatch.parsing import Fields
-from spanwatch.records import Document, ValueSpan
+from spanwatch.records import Document, Span
 
 
 def add_details(document: Document, value_of: Callable[[str], Any], fields: Fields) -> Document:
@@ -22,7 +22,7 @@ def add_details(document: Document, value_of: Callable[[str], Any], fields: Fiel
     document.template = _name(value_of("template"))
     document.template_id = _name(value_of("template_id"))
     document.replaces = [str(old) for old in _shaped(value_of("replaces"), list[str | int])] or None
-    document.spans = _shaped(value_of("spans"), list[ValueSpan]) or None
+    document.spans = _shaped(value_of("spans"), list[Span]) or None
     watched = {name: value for name in fields.watch if (value := value_of(name)) is not None}
     document.watched = watched or None
     return document

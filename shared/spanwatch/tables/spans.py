@@ -40,7 +40,8 @@ def label(
 ) -> Any:
     """A row for each span, with `row`, `start`, `end`, `label` and `text`. A null text has no spans.
 
-    `id_field` names a column of the input to copy to its spans. `confidence` adds that column.
+    `id_field` names a column of the input to copy to its spans. `confidence` adds that column, and a model
+    with word lists adds `value`.
     """
     frame = as_frame(table, text_field)
     found = model.label_batch(table_strings(frame, text_field), confidence)
@@ -53,6 +54,8 @@ def label(
         types["text"] = nw.String()
     if confidence:
         types["confidence"] = nw.Float64()
+    if model.has_lists:
+        types["value"] = nw.String()
     if id_field:
         ids = column_values(named_column(frame, id_field, "id_field"))
         name = f"input_{id_field}" if id_field in types else id_field

@@ -5,7 +5,7 @@ import pytest
 from spanwatch.parsing import Fields
 from spanwatch.parsing.json_object import MAX_JSON_DEPTH
 from spanwatch.parsing.parser import Parser, encode
-from spanwatch.records import Document, ValueSpan
+from spanwatch.records import Document, Span
 from tests.library.parsing.test_batches import assert_same
 
 PLAIN = b'{"text":"a","time":1700000000%b}'
@@ -40,7 +40,7 @@ def test_a_message_among_ordinary_documents_is_judged_as_it_is_alone(value):
         (b',"author":7,"level":50,"template_id":3', {"author": "7", "level": "50", "template_id": "3"}),
         (b',"author":{"id":7},"template":""', {"author": '{"id":7}'}),
         (b',"template":"<*>","replaces":["x"]', {"template": "<*>", "replaces": ["x"]}),
-        (b',"spans":[{"start":0,"end":1,"label":"ip"}]', {"spans": [ValueSpan(0, 1, "ip")]}),
+        (b',"spans":[{"start":0,"end":1,"label":"ip"}]', {"spans": [Span(0, 1, "ip")]}),
         (b',"spans":[{"trace":1}],"level":[],"author":1e999,"replaces":4', {}),
         (b',"status":503,"other":1', {"watched": {"status": 503}}),
     ],

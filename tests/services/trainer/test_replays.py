@@ -26,7 +26,7 @@ def test_records_that_a_wrong_setting_refused_count_once(fake_redis, steps):
     site.start(text_field="body")
     for step in steps.split():
         if step == "rebuild":
-            site.state.overwrite(None, Progress(), {})
+            site.state.overwrite(None, Progress())
             site.start(text_field="body")
         else:
             for offset, record in enumerate(RECORDS):

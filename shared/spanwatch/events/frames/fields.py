@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from spanwatch.events.frames.frame import Frame
 from spanwatch.events.frames.wording import template_of
-from spanwatch.records import Document, ValueSpan
+from spanwatch.records import Document
 
 MAX_VALUE_CHARACTERS = 100  # A longer value is known by its start.
 _MAX_VALUES = 100  # Of one document.
@@ -51,10 +51,9 @@ def values_of(document: Document) -> list[tuple[str, str, float | None]]:
     values = []
     for span in document.spans or ():
         if span.label not in _PROCESS_LABELS:
-            text = (span.text or document.text[span.start : span.end])[:MAX_VALUE_CHARACTERS]
-            values.append(
-                (span.label, text, _number(span.value if isinstance(span, ValueSpan) else None, text))
-            )
+            canonical = span.value if type(span.value) is str else None  # Aliases count as one value.
+            text = (canonical or span.text or document.text[span.start : span.end])[:MAX_VALUE_CHARACTERS]
+            values.append((span.label, text, _number(span.value, text)))
     if document.watched:
         for name, given in document.watched.items():
             for value in given if isinstance(given, list) else [given]:

@@ -19,6 +19,10 @@ class AttributeSpec(NamedTuple):
     is_coarse: bool = False  # Whether it has at most some dozens of common values.
 
 
+def digest_of(resource: bytes) -> str:
+    return xxhash.xxh3_128_hexdigest(resource)
+
+
 class Annotator(ABC):
     """Immutable, and safe to share between threads.
 
@@ -28,6 +32,9 @@ class Annotator(ABC):
 
     type_name: ClassVar[str]
     """Names the class in stored models."""
+
+    is_inline: ClassVar[bool] = False
+    """Whether its resource is stored beside its digest, so that a snapshot needs nothing else."""
 
     attributes: Sequence[AttributeSpec]
     """The columns that `annotate` writes."""
@@ -41,7 +48,11 @@ class Annotator(ABC):
 
     @cached_property
     def digest(self) -> str:
-        return xxhash.xxh3_128_hexdigest(self.resource)
+        return digest_of(self.resource)
+
+    @abstractmethod
+    def describe(self) -> object:
+        """What a model's summary says of it, as JSON values."""
 
     @abstractmethod
     def annotate(self, strings: Sequence[String], tokens: Tokens) -> np.ndarray:

@@ -1,6 +1,8 @@
 """From strings to what feature templates read. Training and labeling both come through here."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -8,23 +10,33 @@ import numpy as np
 
 from spanwatch.errors import BadModel
 from spanwatch.labeling.envelope import require
-from spanwatch.labeling.features.annotator import Annotator
+from spanwatch.labeling.features.annotator import Annotator, digest_of
 from spanwatch.labeling.features.feature_templates import (
     TOKEN_ATTRIBUTES,
     Attribute,
     TemplateSpecs,
     compile_features,
 )
+from spanwatch.labeling.features.knowledge import ENTRY, Knowledge
+from spanwatch.labeling.features.recognized import RecognizedValues
+from spanwatch.labeling.features.rules import Rules
+from spanwatch.labeling.features.word_lists import WordLists
+from spanwatch.labeling.features.word_vectors import NO_VECTORS, WordVectors
 from spanwatch.text import String
 from spanwatch.text.tokens import ATTRIBUTES, TOKENIZER_VERSION, Tokens, Unit, tokenize
 
-ANNOTATOR_TYPES: dict[str, type[Annotator]] = {}
+ANNOTATOR_TYPES: dict[str, type[Annotator]] = {
+    each.type_name: each for each in (Knowledge, RecognizedValues, Rules, WordLists)
+}
 """By `type_name`: the annotators that a stored model can name."""
 
+_Annotator = TypeVar("_Annotator", bound=Annotator)
 
-class StoredAnnotator(msgspec.Struct, frozen=True):
+
+class StoredAnnotator(msgspec.Struct, frozen=True, omit_defaults=True):
     type_name: str
     digest: str  # Of its resource.
+    resource: bytes | None = None  # If it is inline.
 
 
 # A classifier loads a snapshot every few seconds, and reads each resource only once.
@@ -55,6 +67,23 @@ class FeatureExtractor:
         self.attributes = attributes
         self.attribute_columns = ATTRIBUTES + len(added)
         self.features = compile_features(specs, attributes)
+        self.lists = self._annotator_of(WordLists)
+        self.rules = self._annotator_of(Rules)
+        knowledge = self._annotator_of(Knowledge)
+        self.vectors = WordVectors(knowledge.vectors, attributes[ENTRY].column) if knowledge else NO_VECTORS
+
+    def _annotator_of(self, kind: type[_Annotator]) -> _Annotator | None:
+        return next((annotator for annotator in self.annotators if isinstance(annotator, kind)), None)
+
+    def with_rules(self, rules: Rules | None) -> "FeatureExtractor":
+        """A copy with other rules. They add no attribute, so all else stays."""
+        changed = copy(self)
+        others = [annotator for annotator in self.annotators if annotator is not self.rules]
+        changed.annotators, changed.rules = tuple([*others, rules] if rules else others), rules
+        return changed
+
+    def template_number(self, name: str) -> int:
+        return 1 + list(self.specs).index(name)
 
     def tokenize(self, strings: Sequence[String]) -> Tokens:
         """Tokens whose `attributes` have the annotators' columns after the tokenizer's."""
@@ -65,11 +94,14 @@ class FeatureExtractor:
         return tokens._replace(attributes=np.hstack([tokens.attributes, *added], dtype=np.uint32))
 
     def stored_annotators(self) -> list[StoredAnnotator]:
-        return [StoredAnnotator(annotator.type_name, annotator.digest) for annotator in self.annotators]
+        return [
+            StoredAnnotator(each.type_name, each.digest, each.resource if each.is_inline else None)
+            for each in self.annotators
+        ]
 
     def resources(self) -> dict[str, bytes]:
-        """By digest."""
-        return {annotator.digest: annotator.resource for annotator in self.annotators}
+        """By digest, those that are not inline."""
+        return {each.digest: each.resource for each in self.annotators if not each.is_inline}
 
 
 def load_annotators(stored: Sequence[StoredAnnotator], resources: Mapping[str, bytes]) -> list[Annotator]:
@@ -80,11 +112,10 @@ def load_annotators(stored: Sequence[StoredAnnotator], resources: Mapping[str, b
 def _load_annotator(stored: StoredAnnotator, resources: Mapping[str, bytes]) -> Annotator:
     if stored.type_name not in ANNOTATOR_TYPES:
         raise BadModel(f"the model uses {stored.type_name!r}, which this release lacks; upgrade spanwatch")
-    resource = resources.get(stored.digest)
+    resource = stored.resource or resources.get(stored.digest)
     if resource is None:
-        raise BadModel(f"the model's {stored.type_name} ({stored.digest}) is missing")
-    annotator = ANNOTATOR_TYPES[stored.type_name](resource)
-    if annotator.digest != stored.digest:
-        raise BadModel(f"the model's {stored.type_name} is not the one that it was trained with")
-    _in_use[stored] = annotator
+        raise BadModel(f"the model lacks its {stored.type_name} ({stored.digest})")
+    if digest_of(resource) != stored.digest:
+        raise BadModel(f"the model was trained with other {stored.type_name} than it was given")
+    annotator = _in_use[stored] = ANNOTATOR_TYPES[stored.type_name](resource)
     return annotator

@@ -52,24 +52,31 @@ def syntax_of(snapshot: str, labels: Sequence[str]) -> Pieces:
     return pieces_of([*_FIXED, opening, *(b',"label":' + msgspec.json.encode(label) for label in labels)])
 
 
+def value_members(values: Sequence[str | None]) -> Pieces:
+    """For each span, its `value` as a member of its object, or nothing."""
+    members = {value: b',"value":' + msgspec.json.encode(value) if value else b"" for value in set(values)}
+    return pieces_of(list(map(members.__getitem__, values)))
+
+
 @kernel(allocates=True)
 def write_lines(
-    syntax: Pieces, bodies: Pieces, tokens: Tokens, predicted: PredictedSpans, with_text: bool
+    syntax: Pieces, bodies: Pieces, values: Pieces, tokens: Tokens, predicted: PredictedSpans, with_text: bool
 ) -> np.ndarray:
     """uint8[]: each body, which is a JSON object, with `snapshot` and `spans` added, on a line of its own.
 
+    `values` has a piece for each span, or none at all.
     Costs O(output). The buffer is sized for the worst case, and only the pages that are written take memory.
     """
     longest_piece = np.int64(0)  # Bounds a record's opening, and a span's label.
     for piece in range(len(syntax.first) - 1):
         longest_piece = max(longest_piece, np.int64(syntax.first[piece + 1] - syntax.first[piece]))
-    room = np.int64(len(bodies.data))
+    room = np.int64(len(bodies.data) + len(values.data))
     room += len(predicted.first) * (longest_piece + _RECORD_SYNTAX_BYTES)
     room += len(predicted.spans) * (longest_piece + _SPAN_SYNTAX_BYTES)
     if with_text:
         room += len(tokens.codes) * predicted.max_depth * _MAX_BYTES_PER_CODE
     out = np.empty(room, np.uint8)
-    return out[: _write_records(out, syntax, bodies, tokens, predicted, with_text)]
+    return out[: _write_records(out, syntax, bodies, values, tokens, predicted, with_text)]
 
 
 @kernel()
@@ -77,6 +84,7 @@ def _write_records(
     out: np.ndarray,
     syntax: Pieces,
     bodies: Pieces,
+    values: Pieces,
     tokens: Tokens,
     predicted: PredictedSpans,
     with_text: bool,
@@ -106,6 +114,8 @@ def _write_records(
                 n = put_piece(out, n, syntax, _TEXT)
                 n = put_text(out, n, tokens.codes[tokens.base[r] + start : tokens.base[r] + end])
                 n = put_piece(out, n, syntax, _TEXT_END)
+            if len(values.first) > 1:
+                n = put_piece(out, n, values, span)
             if len(predicted.confidence):
                 parts = round(np.float64(predicted.confidence[span]) * 10_000)
                 n = put_piece(out, n, syntax, _CONFIDENCE)

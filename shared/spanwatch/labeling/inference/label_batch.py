@@ -24,6 +24,12 @@ from spanwatch.labeling.decoding.viterbi import Beam, Emissions, Search, advance
 from spanwatch.labeling.features.feature_templates import BLOCK, Features, fill_keys
 from spanwatch.labeling.inference.score_index import ScoreIndex
 from spanwatch.labeling.inference.token_scores import ScoreBlock, new_score_block, score_block
+from spanwatch.labeling.inference.vectors.scoring import (
+    ProductCache,
+    VectorTerm,
+    add_vector_scores,
+    new_product_cache,
+)
 from spanwatch.labeling.structure.graph import Graph
 from spanwatch.native.jit import kernel
 from spanwatch.text.tokens import Tokens
@@ -34,6 +40,7 @@ class CompiledModel(NamedTuple):
 
     features: Features
     scores: ScoreIndex
+    vector_term: VectorTerm
     graph: Graph
     transitions: Transitions
     confidence_weights: np.ndarray  # float64[CONFIDENCE_FEATURES]
@@ -57,6 +64,7 @@ class _Workspace(NamedTuple):
     search: Search
     posteriors: ForwardBackward
     block: ScoreBlock
+    products: ProductCache
     path: np.ndarray  # PATH_TOKEN[the batch's tokens], or empty if no confidence is wanted
     # As in `PredictedSpans`, with room for a span of each depth at each token.
     first: np.ndarray
@@ -84,6 +92,7 @@ def label_tokens(
         search=search,
         posteriors=new_forward_backward(model.transitions, search),
         block=new_score_block(model.scores, len(model.features.templates), len(tokens.word)),
+        products=new_product_cache(model.vector_term, len(tokens.word)),
         path=np.empty(len(tokens.word) if with_confidence else 0, PATH_TOKEN),
         first=np.zeros(strings + 1, np.int64),
         spans=np.empty((room, 3), np.int32),
@@ -115,6 +124,8 @@ def _label_strings(model: CompiledModel, tokens: Tokens, emissions: Emissions, w
                 count = min(len(tokens.word) - t, BLOCK)  # Short strings share a block.
                 fill_keys(features.templates, tokens, s, t, count, block.keys)
                 unseen += score_block(model.scores, features, block, count)
+                attributes = tokens.attributes[t : t + count]
+                add_vector_scores(model.vector_term, work.products, attributes, block.scores)
                 if len(work.path):
                     for i in range(count):
                         work.path[t + i].word = block.keys[features.word_template, i]

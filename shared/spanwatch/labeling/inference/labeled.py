@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from spanwatch.labeling.inference.json_writer import write_lines
+from spanwatch.labeling.inference.json_writer import value_members, write_lines
 from spanwatch.labeling.inference.prediction import Prediction
 from spanwatch.records import UnlabeledBatch
 from spanwatch.span_fields import fields_and_template
@@ -25,14 +25,18 @@ class Labeled(Prediction):
         fields: bool,
         text: bool,
     ) -> None:
-        super().__init__(prediction.strings, prediction.arrays, prediction.labels, prediction.tokens)
+        super().__init__(
+            prediction.strings, prediction.arrays, prediction.labels, prediction.tokens, prediction.values
+        )
         bodies = records.bodies
         if fields and text:
             added = map(msgspec.json.encode, map(fields_and_template, self.strings, self.spans()))
             bodies = [
                 b"%b,%b" % (body[:-1], members[1:]) for body, members in zip(bodies, added, strict=True)
             ]
-        self.lines: bytes = write_lines(syntax, pieces_of(bodies), tokens, self.arrays, bool(text)).tobytes()
+        values = value_members(self.values if text else ())
+        lines = write_lines(syntax, pieces_of(bodies), values, tokens, self.arrays, bool(text))
+        self.lines: bytes = lines.tobytes()
 
     def __iter__(self) -> Iterator[bytes]:
         """Each line, cut out only as it is asked for, so that it is then in the processor's cache."""

@@ -15,12 +15,18 @@ class Prediction:
     """The spans of a batch of strings. They stay in arrays until `spans` makes objects of them."""
 
     def __init__(
-        self, strings: Sequence[String], arrays: PredictedSpans, labels: Sequence[str], tokens: int
+        self,
+        strings: Sequence[String],
+        arrays: PredictedSpans,
+        labels: Sequence[str],
+        tokens: int,
+        values: Sequence[str | None] = (),
     ) -> None:
         self.strings = strings
         self.arrays = arrays
         self.labels = labels  # What the arrays' label numbers stand for.
         self.tokens = tokens
+        self.values = values  # Each span's canonical value, or empty if the model has no word lists.
         self.unseen_tokens = arrays.unseen_tokens
 
     def spans(self, start: int = 0, stop: int | None = None) -> list[list[Span]]:
@@ -40,8 +46,9 @@ class Prediction:
         confidence: Iterable = repeat(None)
         if len(arrays.confidence):
             confidence = arrays.confidence[own].astype(np.float64).round(4).tolist()
+        values = self.values[own] if self.values else repeat(None)
         spans = list(
-            map(Span, starts, ends, map(self.labels.__getitem__, numbers), texts, symbols, confidence)
+            map(Span, starts, ends, map(self.labels.__getitem__, numbers), texts, symbols, confidence, values)
         )
         return [spans[a - own.start : b - own.start] for a, b in pairwise(first)]
 

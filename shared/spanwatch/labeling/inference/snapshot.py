@@ -18,9 +18,12 @@ from spanwatch.labeling.inference.inputs import checked_string, checked_strings,
 from spanwatch.labeling.inference.json_writer import syntax_of
 from spanwatch.labeling.inference.label_batch import CompiledModel, PredictedSpans, label_tokens
 from spanwatch.labeling.inference.labeled import Labeled
+from spanwatch.labeling.inference.marks.list_trust import ListTrust
+from spanwatch.labeling.inference.marks.overlay import Overlay
 from spanwatch.labeling.inference.prediction import Prediction
 from spanwatch.labeling.inference.score_index import index_scores
 from spanwatch.labeling.inference.sentences import SentenceRule, SentenceSplitter, join_sentences
+from spanwatch.labeling.inference.vectors.stored import read_term
 from spanwatch.labeling.options import Options
 from spanwatch.labeling.structure.roles import ROLES
 from spanwatch.labeling.structure.segments import Kind, checked_catalog
@@ -52,6 +55,8 @@ class StoredSnapshot(msgspec.Struct, omit_defaults=True):
     annotators: list[StoredAnnotator] = []
     tokenizer: int = 1
     sentence_rule: SentenceRule | None = None
+    vector_weights: Array | None = None
+    trusted_lists: dict[str, ListTrust] = {}
 
 
 class Snapshot:
@@ -64,11 +69,13 @@ class Snapshot:
         self.id = checksum(self._sealed)[:16]
         self.options = stored.options
         self.records = stored.records
-        self.labels = stored.labels
         self.extractor = FeatureExtractor(
             stored.options.tokens, stored.templates, annotators, stored.tokenizer
         )
         self._splitter = SentenceSplitter(stored.sentence_rule) if stored.sentence_rule else None
+        self._overlay = Overlay(self.extractor, stored.labels, stored.trusted_lists)
+        self.labels = self._overlay.labels
+        self.has_lists = self.extractor.lists is not None  # Whether its spans can have a `value`.
         self._syntax = syntax_of(self.id, self.labels)
 
         estimator = estimator_for(stored.options)
@@ -79,10 +86,12 @@ class Snapshot:
         word_keys = stored.word_keys.read(np.uint64, -1, low=1)
         word_counts = stored.word_counts.read(np.int64, len(word_keys), ROLES, low=0)
         require((word_keys[1:] > word_keys[:-1]).all() and abs(stored.span_bonus) < 100)
+        score_index = index_scores(scores, len(graph.has_column))
         self._label_tokens = typed_once(label_tokens)
         self._compiled = CompiledModel(
             features=self.extractor.features,
-            scores=index_scores(scores, len(graph.has_column)),
+            scores=score_index,
+            vector_term=read_term(self.extractor.vectors, stored.vector_weights, score_index),
             graph=graph,
             transitions=transitions_of(graph),
             confidence_weights=stored.confidence_weights.read(
@@ -141,10 +150,13 @@ class Snapshot:
         )
 
     def _predict(self, strings: Sequence[String], tokens: Tokens, confidence: bool) -> Prediction:
-        return Prediction(strings, self.label_tokens(tokens, confidence), self.labels, len(tokens.word))
+        arrays = self._overlay.apply(strings, tokens, self.label_tokens(tokens, confidence), confidence)
+        return Prediction(
+            strings, arrays, self.labels, len(tokens.word), self._overlay.values(tokens, arrays)
+        )
 
     def label_tokens(self, tokens: Tokens, confidence: bool) -> PredictedSpans:
-        """The spans of what `extractor.tokenize` gave, as arrays."""
+        """The spans of what `extractor.tokenize` gave, as arrays, without those of rules and lists."""
         sentences = self._splitter.split(tokens) if self._splitter else tokens
         predicted = self._label_tokens(self._compiled, sentences, self._emissions(tokens), bool(confidence))
         return predicted if sentences is tokens else join_sentences(predicted, sentences, tokens)

@@ -26,6 +26,7 @@ from spanwatch.labeling.training.reservoir import (
     store_reservoir,
 )
 from spanwatch.labeling.training.state import LearnerState
+from spanwatch.labeling.training.vectors.weights import StoredVectorWeights
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]
 
@@ -78,6 +79,7 @@ class JournalEntry(msgspec.Struct):
     tokenizer: int = 1
     reservoir: StoredReservoir | None = None
     rehearsal: StoredRehearsal | None = None
+    vector_weights: StoredVectorWeights | None = None
 
 
 class Bookmark(NamedTuple):
@@ -150,6 +152,7 @@ def _entry(state: LearnerState, since: Bookmark | None, cells: PackedRows) -> Jo
             average=Array.of(state.weights.average),
             squares=Array.of(state.weights.squares),
         ),
+        vector_weights=state.vector_weights.stored(state.columns),
         stats=StoredStats(
             span_counts=Array.of(stats.span_counts[: len(catalog.labels)]),
             calibration=Array.of(stats.calibration),
@@ -205,6 +208,7 @@ def from_entry(
         load_reservoir(state.reservoir, entry.reservoir, len(kinds))
     if entry.rehearsal:
         load_rehearsal(state.rehearsal, entry.rehearsal, state.columns)
+    state.vector_weights.restore(entry.vector_weights, state.columns)
     state.table = unpack(state.table, _checked_cells(state, entry.cells))
     StoredTopology.of(state.topology()).read(len(kinds))  # The cells must make a sound graph too.
     return state

@@ -107,7 +107,7 @@ class Learner:
         shrink(state.reservoir)
         if self._generative_snapshot:  # No step depends on its predictions, so a whole run is scored at once.
             strings = [record.string for record in records[run.start : stop]]
-            predicted = self._generative_snapshot.predict(strings, confidence=True).arrays
+            predicted = self._generative_snapshot.label_tokens(state.extractor.tokenize(strings), True)
             score_predictions(state.stats, batch, run.start, run.records_learned, predicted)
         return stop
 
@@ -115,6 +115,7 @@ class Learner:
         state = self.state
         wait = min(max(state.records_learned // _REBUILD_GROWTH, 1), state.estimator.max_rebuild_interval)
         state.graph_topology = state.topology()
+        state.vector_weights.refresh_centroids(state.table, state.columns)
         state.graph_built_at = state.records_learned
         state.graph_due_at = state.records_learned + int(wait)
         self._decoder = self._generative_snapshot = None
@@ -132,6 +133,7 @@ class Learner:
                 transitions=transitions_of(graph),
                 beam=state.estimator.beam(graph, 0.0),
                 weights=state.weights,
+                vectors=state.vector_weights.learner(state.columns),
                 stats=state.stats,
                 rehearsal=state.rehearsal,
                 reservoir=state.reservoir,

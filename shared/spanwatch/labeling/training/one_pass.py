@@ -70,6 +70,12 @@ from spanwatch.labeling.training.rehearsal import (
     schedule_rehearsals,
 )
 from spanwatch.labeling.training.reservoir import Reservoir, find_sampled, is_full, longest_record, offer
+from spanwatch.labeling.training.vectors.gradient import (
+    VectorLearner,
+    add_current_vector_scores,
+    average_vector_weights,
+    update_vector_weights,
+)
 from spanwatch.limits import MAX_LABELS
 from spanwatch.native.jit import Record, kernel, typed_once
 from spanwatch.text.tokens import Tokens
@@ -109,6 +115,7 @@ class TrainingDecoder(NamedTuple):
     transitions: Transitions
     beam: Beam  # Its span bonus is taken from `stats`.
     weights: TemplateWeights
+    vectors: VectorLearner
     stats: PrequentialStats
     rehearsal: Rehearsal
     reservoir: Reservoir
@@ -361,7 +368,7 @@ def _finish_record(
 def _predict_and_step(
     table: Table, decoder: TrainingDecoder, work: Workspace, source: TrainingBatch, cursor: Record
 ) -> bool:
-    """Predict the record in hand, and step the span bonus and the template weights.
+    """Predict the record in hand, and step the span bonus, the template weights and the vector term.
 
     Returns whether its corrections need a step too, for which `work.gradient` is then ready.
     """
@@ -384,7 +391,10 @@ def _predict_and_step(
     if needs_step:
         is_nested = decoder.graph.stacks.shape[1] > 1
         update_template_weights(decoder.weights, work.gradient, is_nested, cursor.step_share)
+        attributes = source.tokens.attributes[source.tokens.first[r] : source.tokens.first[r + 1]]
+        update_vector_weights(decoder.vectors, attributes, work.decoded, work.gradient, cursor.step_share)
     average_template_weights(decoder.weights, cursor.records_learned)
+    average_vector_weights(decoder.vectors, cursor.records_learned)
     return needs_step
 
 
@@ -432,6 +442,8 @@ def _predict_before_learning(
         block = _feature_block(table, decoder.features, work, batch.tokens, r, start)
         scores = work.scores[: block.size]
         score_tokens(table, work.scorer, block, scores)
+        attributes = batch.tokens.attributes[batch.tokens.first[r] + start :][: block.size]
+        add_current_vector_scores(decoder.vectors, attributes, scores)
         advance(graph, search, beam, start, scores, work.no_emissions)
         for i in range(block.size):
             work.path[start + i].word = block.keys[decoder.features.word_template, i]

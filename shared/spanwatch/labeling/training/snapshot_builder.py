@@ -6,6 +6,7 @@ from spanwatch.labeling.counts.packing import pack
 from spanwatch.labeling.counts.table import slots_by_key, templates_of
 from spanwatch.labeling.envelope import Array
 from spanwatch.labeling.estimators.estimator import Counters
+from spanwatch.labeling.inference.marks.list_trust import trusted_lists
 from spanwatch.labeling.inference.sentences import learn_sentence_rule
 from spanwatch.labeling.inference.snapshot import Snapshot, StoredSnapshot
 from spanwatch.labeling.structure.topology import StoredTopology, estimate_graph
@@ -46,5 +47,7 @@ def build_snapshot(state: LearnerState) -> Snapshot:
         if state.extractor.unit == "words"
         else None,
         annotators=state.extractor.stored_annotators(),
+        vector_weights=state.vector_weights.for_snapshot(table, state.columns),
+        trusted_lists=trusted_lists(state.extractor, table, state.catalog.labels, state.span_counts()),
     )
     return Snapshot(stored, state.extractor.annotators)

@@ -12,6 +12,7 @@ from spanwatch.labeling.training.gradient import TemplateWeights
 from spanwatch.labeling.training.prequential import new_prequential_stats
 from spanwatch.labeling.training.rehearsal import new_rehearsal
 from spanwatch.labeling.training.reservoir import new_reservoir
+from spanwatch.labeling.training.vectors.weights import VectorWeights
 
 
 class LearnerState:
@@ -26,6 +27,7 @@ class LearnerState:
         self.catalog = KindCatalog()
         self.table = new_table()
         self.weights = TemplateWeights.initial(extractor.features.templates)
+        self.vector_weights = VectorWeights(extractor)
         self.stats = new_prequential_stats()
         self.reservoir = new_reservoir(options.max_counters, extractor.attribute_columns)
         self.rehearsal = new_rehearsal()

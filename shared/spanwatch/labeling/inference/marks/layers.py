@@ -1,0 +1,63 @@
+"""Laying spans over others so that no two cross. Offsets count from the start of the batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_LABEL_SHIFT = 40  # Above any offset.
+
+
+class Layer(NamedTuple):
+    """Spans as columns."""
+
+    start: np.ndarray  # int64
+    end: np.ndarray  # int64
+    label: np.ndarray  # int64
+    confidence: np.ndarray  # float32
+
+    def take(self, chosen: np.ndarray) -> "Layer":
+        return Layer(*(column[chosen] for column in self))
+
+
+def lay_over(spans: Layer, marks: Layer) -> Layer:
+    """All marks, and the spans that neither cross one nor overlap one with their own label.
+
+    Marks are in order and don't overlap. The result is by start and outermost first, as `spans` must be.
+    """
+    if not len(marks.start):
+        return spans
+    first, stop = _overlapping(spans.start, spans.end, marks.start, marks.end)
+    left, right = marks.take(first.clip(max=len(marks.start) - 1)), marks.take(stop - 1)
+    crosses_left = (left.start < spans.start) & (left.end < spans.end)
+    crosses_right = (spans.start < right.start) & (spans.end < right.end)
+    crosses = (first < stop) & (crosses_left | crosses_right)
+
+    by_label = marks.take(np.argsort(marks.label, kind="stable"))
+    first, stop = _overlapping(*_within_label(spans), *_within_label(by_label))
+    kept = spans.take(~crosses & (first >= stop))
+    joined = Layer(*map(np.concatenate, zip(kept, marks, strict=True)))
+    return joined.take(np.lexsort((-joined.end, joined.start)))
+
+
+def count_overlaps(marks: Layer, spans: Layer) -> tuple[np.ndarray, np.ndarray]:
+    """For each mark, how many spans overlap it with its own label, and how many with another."""
+    own = _count_overlaps(*_within_label(marks), *_within_label(spans))
+    return own, _count_overlaps(marks.start, marks.end, spans.start, spans.end) - own
+
+
+def _count_overlaps(start: np.ndarray, end: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    first, stop = _overlapping(start, end, np.sort(starts), np.sort(ends))
+    return stop - first
+
+
+def _overlapping(
+    start: np.ndarray, end: np.ndarray, starts: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each range, how many of the sorted others end before it starts, and start before it ends."""
+    return np.searchsorted(ends, start, "right"), np.searchsorted(starts, end, "left")
+
+
+def _within_label(layer: Layer) -> tuple[np.ndarray, np.ndarray]:
+    """Starts and ends that are moved apart by label, so that only spans with the same label can overlap."""
+    shift = layer.label << _LABEL_SHIFT
+    return layer.start + shift, layer.end + shift

@@ -1,0 +1,1 @@
+"""Learning the weights of the term that is linear in a word's pretrained vector."""
