@@ -30,6 +30,8 @@ class StoredOffset(NamedTuple):
 
 
 StoredOffsets = dict[int, StoredOffset]
+Commit = dict[str, StoredOffsets]
+"""The offsets that become final together, by topic."""
 
 
 def stored_offsets(

@@ -14,6 +14,7 @@ from spanwatch_services.kafka.delivery import Transactions
 from spanwatch_services.kafka.group import GroupOffsets
 from spanwatch_services.kafka.locator import Locator
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
+from spanwatch_services.kafka.subscription import NoMatch, Subscription
 from spanwatch_services.kafka.topics import PROMPT_COMPACTION, SAFE_IN_SYNC, SAFE_REPLICAS
 from spanwatch_services.log_parsers import load_parser
 from spanwatch_services.model_store.model_files import load_model
@@ -59,7 +60,7 @@ def _kafka(cluster: Cluster, services: list[str], offset_metadata: dict[str, lis
         writes.append("review")
     for role in dict.fromkeys(reads + writes):
         needed = {AclOperation.READ: role in reads, AclOperation.WRITE: role in writes}
-        yield from _guarded(_topic, cluster, role, {right for right in needed if needed[right]})
+        yield from _guarded(_topics, cluster, role, {right for right in needed if needed[right]})
     offsets_findings = list(_guarded(_offsets_topic, cluster))
     yield from offsets_findings
     has_copies = offsets_findings[0].level == "ok"
@@ -69,8 +70,15 @@ def _kafka(cluster: Cluster, services: list[str], offset_metadata: dict[str, lis
             yield from _guarded(_transactions, cluster, service)
 
 
-def _topic(cluster: Cluster, role: str, needed: set[AclOperation]) -> Iterator[Finding]:
-    name = cluster.settings.topic(role)
+def _topics(cluster: Cluster, role: str, needed: set[AclOperation]) -> Iterator[Finding]:
+    subscription = Subscription.of(cluster.settings, role)
+    if not (names := subscription.names(cluster)):
+        raise NoMatch(subscription.name)
+    for name in names:
+        yield from _guarded(_topic, cluster, role, name, needed)
+
+
+def _topic(cluster: Cluster, role: str, name: str, needed: set[AclOperation]) -> Iterator[Finding]:
     topic = cluster.describe(name)
     if topic.id:
         with attempt(f"describe {name}"):
@@ -109,7 +117,7 @@ def _offsets_topic(cluster: Cluster) -> Iterator[Finding]:
     except (MissingTopic, Refused) as error:
         yield Finding("warning", f"{error}. Without it, a group that loses its offsets can't find its place")
     else:
-        yield from _topic(cluster, "offsets", {AclOperation.READ, AclOperation.WRITE})
+        yield from _topics(cluster, "offsets", {AclOperation.READ, AclOperation.WRITE})
 
 
 def _compaction(name: str, config: dict[str, str]) -> Iterator[Finding]:
@@ -143,18 +151,27 @@ def _group(
 ) -> Iterator[Finding]:
     group = f"{cluster.settings.name}.{service}"
     try:
-        topic = cluster.describe(cluster.settings.topic(READS[service][0]))
+        inputs = Subscription.of(cluster.settings, READS[service][0]).describe(cluster)
     except SpanwatchError:
         return  # The topic's own check has said so.
     with closing(GroupOffsets(cluster, service)) as group_offsets:
         try:
             copies = OffsetsTopic(cluster, service) if has_copies else None
-            stored = group_offsets.stored(topic, set(topic.ends), copies)
+            stored = {
+                name: group_offsets.stored(topic, set(topic.ends), copies)
+                for name, topic in inputs.topics.items()
+            }
         except SpanwatchError as error:
             raise SpanwatchError(f"group {group}: {error}") from None
-    offset_metadata[service] = [entry.metadata for _, entry in sorted(stored.items()) if entry.metadata]
-    done = Locator(cluster, service, topic).locate(stored).offsets
-    lag = sum(max(0, topic.ends[p] - offset) for p, offset in done.items())
+    entries = sorted(inputs.subscription.join(stored).items())
+    offset_metadata[service] = [entry.metadata for _, entry in entries if entry.metadata]
+    done = inputs.subscription.join(
+        {
+            name: Locator(cluster, service, topic).locate(stored[name]).offsets
+            for name, topic in inputs.topics.items()
+        }
+    )
+    lag = sum(max(0, inputs.ends[p] - offset) for p, offset in done.items())
     yield Finding("ok", f"the group {group} is {f'{lag:,} offsets behind' if done else 'new'}")
 
 

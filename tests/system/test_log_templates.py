@@ -110,7 +110,7 @@ def test_a_replayed_batch_has_the_same_ids_and_tells_of_merges_again(settings):
     services = [LogClassifier(settings), LogClassifier(settings)]
     for service in services:
         service.start(threading.Event())
-    values = [*(f"mail for {name} was queued\n".encode() for name in NAMES), b"\xff"]
+    values = [*(f"mail for {name} was queued\n".encode() for name in NAMES), b"\xff" * 9]
     first = written(services[0], values)
     assert first[0]["text"] == "mail for ann was queued"
     assert len(first[0]["replaces"]) == 1

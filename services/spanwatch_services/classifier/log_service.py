@@ -2,10 +2,12 @@
 
 import io
 import threading
+from collections.abc import Iterable
 
 from spanwatch.log_templates import LogParser
 from spanwatch.parsing.codecs import RawTextCodec
 from spanwatch.parsing.parser import Parser
+from spanwatch_services.classifier.streams import with_topic_as_stream
 from spanwatch_services.kafka.outputs import PerRecordOutputs, Result
 from spanwatch_services.model_store.template_store import live_parser
 from spanwatch_services.offsets import Offsets
@@ -46,6 +48,9 @@ class LogClassifier(Service):
         result.dead_letters += letters
         self._parser.start_log(in_order=False)
         lines = self._parser.parse_json([str(record.string).rstrip("\r\n") for record in records])
-        values = self._output.encode(map(bytes.rstrip, io.BytesIO(lines)))
+        values: Iterable[bytes] = map(bytes.rstrip, io.BytesIO(lines))
+        if self.settings.topic_as_stream:
+            values = with_topic_as_stream(values, sources, self.settings.stream_field)
+        values = self._output.encode(values)
         result.per_record.append(PerRecordOutputs(self.settings.topic("labeled"), values, sources))
         return result

@@ -11,6 +11,7 @@ from prometheus_client import Counter
 from spanwatch.labeling import Labeled, Model, Snapshot
 from spanwatch.parsing.parser import Parser
 from spanwatch.records import UnlabeledRecord
+from spanwatch_services.classifier.streams import with_topic_as_stream
 from spanwatch_services.kafka.outputs import PerRecordOutputs, Result
 from spanwatch_services.model_store import pins
 from spanwatch_services.model_store.live_model import LiveModel
@@ -95,6 +96,8 @@ class Classifier(Service):
     ) -> list[PerRecordOutputs]:
         """Every line for the labeled topic, and the doubtful ones for review."""
         settings = self.settings
+        if settings.topic_as_stream:
+            lines = list(with_topic_as_stream(lines, sources, settings.stream_field))
         outputs = [
             PerRecordOutputs(settings.topic("labeled"), self._codecs["labeled"].encode(lines), sources)
         ]

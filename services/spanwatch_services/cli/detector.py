@@ -16,6 +16,7 @@ from spanwatch_services.settings.worker import WorkerSettings
     DetectorSettings,
     *input_keys(InputSettings, "documents"),
     "documents_topic",
+    "topic_as_stream",
     "events_topic",
     "frames_topic",
     "dead_letters_topic",

@@ -61,6 +61,8 @@ def send(
         raise SpanwatchError("give either files to send (- is standard input) or --dead-letters")
     if retract and (dead_letters or settings.role(topic) != "training"):
         raise SpanwatchError("--retract is for files that were sent to the training topic")
+    if len(settings.listed(topic)) != 1:
+        raise SpanwatchError(f"{settings.topic(topic)} stands for several topics; name the one to send to")
     cluster, name = Cluster(settings), settings.topic(topic)
     if not files:
         return note(f"sent {replay(cluster, name):,} dead letters back to {name}")

@@ -48,13 +48,14 @@ def tail(
 def _batches(settings: Settings, name: str, follow: bool) -> Iterator[list["Message"]]:
     from spanwatch_services.kafka.cluster import Cluster
     from spanwatch_services.kafka.reader import Reader
+    from spanwatch_services.kafka.subscription import Subscription
 
-    cluster = Cluster(settings)
-    topic = cluster.describe(name)
-    with closing(Reader(cluster, "tail", name)) as reader:
-        reader.seek(cluster.starts(topic))
+    cluster, subscription = Cluster(settings), Subscription.of(settings, name)
+    inputs = subscription.describe(cluster)
+    with closing(Reader(cluster, "tail", subscription)) as reader:
+        reader.seek(subscription.join({each.name: cluster.starts(each) for each in inputs.topics.values()}))
         if not follow:
-            yield from reader.read_to(topic.ends)
+            yield from reader.read_to(inputs.ends)
         while follow:
             yield reader.read(10_000)
 

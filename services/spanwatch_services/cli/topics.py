@@ -29,5 +29,6 @@ def topics(
 
     cluster = Cluster(settings)
     for role in TOPIC_ROLES:
-        is_new = create(cluster, role, partitions, replicas)
-        typer.echo(f"{'created' if is_new else 'exists':8}{settings.topic(role)}")
+        for name in settings.listed(role):
+            is_new = create(cluster, role, partitions, replicas, name)
+            typer.echo(f"{'created' if is_new else 'exists':8}{name}")

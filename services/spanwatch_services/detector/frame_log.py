@@ -36,21 +36,22 @@ class Entry(msgspec.Struct, omit_defaults=True):
     """Documents that joined a frame, and where each came from."""
 
     documents: list[Document] = []
-    partitions: list[int] = []
+    partitions: list[int] = []  # Their ids.
     offsets: list[int] = []
     refused: list[int] = []  # Those left out when the frame closed, by their index among all its documents.
 
 
 class Position(msgspec.Struct):
-    """How far into the documents topic the state reaches."""
+    """How far into the input the state reaches, by partition id (see kafka/subscription.py)."""
 
     topic_id: str
     offsets: Offsets
     latest: dict[int, list[float]]  # The times of each partition's last documents.
-    topic_name: str = ""
+    topic_name: str = ""  # Of the topic whose partition ids are plain numbers, as they are if it is alone.
     fingerprints: Fingerprints = {}  # They go with `offsets`.
     reread_until: Offsets = {}  # After the loss of the frames, these offsets are being reached a second time.
     counted_until: int | None = None  # And the frames before this time had been closed.
+    topic_ids: dict[str, str] = {}  # With several topics, in place of `topic_id`: the id of each, by name.
 
 
 class Checkpoint(msgspec.Struct):

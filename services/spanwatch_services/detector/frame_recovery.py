@@ -15,9 +15,12 @@ from spanwatch.records import Document
 from spanwatch_services.detector.frame_log import Entry, FrameLog, Position
 from spanwatch_services.kafka.cluster import Topic
 from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.kafka.subscription import first_id, number_of, of_topic
 from spanwatch_services.logs import log
-from spanwatch_services.offsets import ids_differ, stored_offsets
+from spanwatch_services.offsets import Offsets, ids_differ, stored_offsets
 from spanwatch_services.worker.service import Takeover
+
+_BY_PARTITION = ("offsets", "latest", "fingerprints", "reread_until")  # These parts of a `Position`.
 
 
 @dataclass(slots=True)
@@ -86,23 +89,65 @@ def restore(options: Options, frames: FrameLog, takeover: Takeover) -> Detector:
 
 
 def position_of(frames: FrameLog, takeover: Takeover) -> Position:
-    topic = takeover.topic
-    if frames.found is None:
-        return Position(topic.id, takeover.committed, {}, topic.name)
-    position = frames.found.position
+    """The position of the last checkpoint, in the topics that are read now."""
+    inputs, join = takeover.inputs, takeover.inputs.subscription.join
+    saved = frames.found.position if frames.found else Position("", {}, {})
+    stored = _by_topic(saved) if frames.found else {}
+    committed = inputs.split(takeover.committed)
+    if not inputs.subscription.has_several:
+        topic = takeover.topic
+        name = topic.name if saved.topic_ids else saved.topic_name  # A copy of a topic has another name.
+        return _located(stored.get(name), topic, committed[topic.name], takeover)
+    found = {
+        name: _located(stored.get(name), topic, committed[name], takeover)
+        for name, topic in inputs.topics.items()
+    }
+    return replace(
+        saved,
+        topic_id="",
+        topic_ids={name: each.topic_id for name, each in found.items()},
+        **{part: join({name: getattr(each, part) for name, each in found.items()}) for part in _BY_PARTITION},
+    )
+
+
+def _by_topic(position: Position) -> dict[str, Position]:
+    """Each topic's position, as it would be if that topic were read alone."""
+    if not position.topic_ids:
+        return {position.topic_name: position}
+    return {
+        name: replace(
+            position,
+            topic_id=topic_id,
+            topic_name=name,
+            topic_ids={},
+            **{part: of_topic(getattr(position, part), first_id(name)) for part in _BY_PARTITION},
+        )
+        for name, topic_id in position.topic_ids.items()
+    }
+
+
+def _located(position: Position | None, topic: Topic, committed: Offsets, takeover: Takeover) -> Position:
+    if position is None:
+        return Position(topic.id, committed, {}, topic.name)
     stored = stored_offsets(position.topic_id, position.offsets, position.fingerprints)
     offsets, continues = takeover.locate(stored, position.topic_name)
     if continues:
         return replace(
             position, topic_id=topic.id or position.topic_id, offsets=offsets, topic_name=topic.name
         )
-    log.warning("%s has been recreated, or is another topic; reading what is new in it", topic.name)
-    return Position(topic.id, offsets | takeover.committed, {}, topic.name)
+    if stored:
+        log.warning("%s has been recreated, or is another topic; reading what is new in it", topic.name)
+    return Position(topic.id, offsets | committed, {}, topic.name)
 
 
-def sources_of(entry: Entry, topic: str, fields: Fields) -> list[RestoredMessage]:
-    places = zip(entry.documents, entry.partitions, entry.offsets, strict=True)
-    return [RestoredMessage(document, fields, (topic, p, offset)) for document, p, offset in places]
+def sources_of(entry: Entry, position: Position, fields: Fields) -> list[RestoredMessage]:
+    """A document of a topic that is no longer read gets no topic's name."""
+    topics = position.topic_ids or [position.topic_name]
+    names = {0: position.topic_name} | {first_id(name): name for name in topics}
+    return [
+        RestoredMessage(document, fields, (names.get(p - number_of(p), ""), number_of(p), offset))
+        for document, p, offset in zip(entry.documents, entry.partitions, entry.offsets, strict=True)
+    ]
 
 
 def _counted(entry: Entry) -> list[Document]:

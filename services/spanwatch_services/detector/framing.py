@@ -5,7 +5,7 @@ It reads no clock and does no input or output. docs/reference/detector.md gives 
 
 import heapq
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -46,14 +46,16 @@ class Framer:
         self._starts: list[int] = []  # A heap.
         self._unsaved: dict[int, OpenFrame] = {}
 
-    def add(self, documents: Sequence[Document], sources: Sequence[Any], now: float) -> list[DeadLetter]:
+    def add(
+        self, documents: Sequence[Document], sources: Sequence[Any], partitions: Iterable[int], now: float
+    ) -> list[DeadLetter]:
         """Take documents in their order of arrival, and return those that no frame can hold."""
         length, refused, at = self._options.frame, [], 0
         heard: dict[int, list[float]] = defaultdict(list)
         times = [document.time for document in documents]
         limit = now + self._max_skew
         # Neighbors nearly always share a partition and a frame, so each check is made once for a run of them.
-        keys = [(s.partition(), t // length, t > limit) for s, t in zip(sources, times, strict=True)]
+        keys = [(p, t // length, t > limit) for p, t in zip(partitions, times, strict=True)]
         for (partition, number, is_future), alike in groupby(keys):
             run = slice(at, at := at + len(list(alike)))
             start, taken = int(number) * length, 0

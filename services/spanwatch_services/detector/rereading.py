@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from spanwatch.records import Document
 from spanwatch_services.detector.frame_log import Entry, Position
 from spanwatch_services.kafka.dead_letters import DeadLetter
+from spanwatch_services.kafka.subscription import PartitionOf
 from spanwatch_services.offsets import Offsets
 
 
@@ -54,18 +55,24 @@ def rewound(position: Position, offset_metadata: Sequence[str]) -> Position:
 
 
 def without_handled(
-    position: Position, documents: Sequence[Document], sources: Sequence[Any], letters: list[DeadLetter]
+    position: Position,
+    documents: Sequence[Document],
+    sources: Sequence[Any],
+    letters: list[DeadLetter],
+    partition_of: PartitionOf,
 ) -> tuple[Sequence[Document], Sequence[Any], list[DeadLetter]]:
     """Leaves out what is read again but was counted in a closed frame, or refused, the first time."""
     until, counted_until = position.reread_until, position.counted_until
     if not until:
         return documents, sources, letters
+
+    def is_new(source: Any) -> bool:
+        return bool(source.offset() >= until.get(partition_of(source), 0))
+
     kept = [
         index
         for index, (document, source) in enumerate(zip(documents, sources, strict=True))
-        if counted_until is None
-        or document.time >= counted_until
-        or source.offset() >= until.get(source.partition(), 0)
+        if counted_until is None or document.time >= counted_until or is_new(source)
     ]
-    letters = [letter for letter in letters if not letter.is_before(until)]
+    letters = [letter for letter in letters if is_new(letter.message)]
     return [documents[index] for index in kept], [sources[index] for index in kept], letters

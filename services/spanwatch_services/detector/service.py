@@ -5,9 +5,10 @@ Documents, alerts, stories and offsets commit in one transaction. One is active 
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from functools import partial
 from itertools import tee
+from typing import Any
 
 import msgspec
 from confluent_kafka import Message
@@ -18,6 +19,7 @@ from spanwatch import events
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch.events.options import parse_duration
 from spanwatch.parsing.parser import Parser
+from spanwatch.records import Document
 from spanwatch_services.detector import frame_recovery
 from spanwatch_services.detector.alert_metrics import AlertMetrics
 from spanwatch_services.detector.clocks import Clocks
@@ -26,6 +28,7 @@ from spanwatch_services.detector.framing import Framer, OpenFrame
 from spanwatch_services.detector.rereading import OpenOffsets, rewound, without_handled
 from spanwatch_services.kafka.dead_letters import DeadLetter
 from spanwatch_services.kafka.outputs import Output, Result
+from spanwatch_services.kafka.subscription import Subscription
 from spanwatch_services.logs import log
 from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
@@ -55,6 +58,7 @@ class Detector(Service):
         self._input = input_codec(settings, self.reads)
         self._output = output_codec(settings, "events")
         self._parser = Parser(settings.input_fields())
+        self._partition_of = Subscription.of(settings, self.reads).partition_of
         self._clock = clock
         self.metrics = AlertMetrics(self._options, self._grace)
         self._checkpoint: bytes | None = None  # The one that `_detector` agrees with.
@@ -84,12 +88,12 @@ class Detector(Service):
         self._open_offsets = OpenOffsets()
         last, now = self._detector.last_frame, self._clock()
         closed_until = None if last is None else last + self._options.frame
-        clocks = Clocks(takeover.topic.ends, self._grace, now, position.latest)
+        clocks = Clocks(takeover.inputs.ends, self._grace, now, position.latest)
         self._framer = Framer(self._options, self._grace, self._max_skew, clocks, closed_until)
         for start, entry in frames.read(low=closed_until):
-            sources = frame_recovery.sources_of(entry, takeover.topic.name, self._parser.fields)
+            sources = frame_recovery.sources_of(entry, position, self._parser.fields)
             self._framer.reopen(start, entry.documents, sources, now)
-            self._open_offsets.add(start, entry)
+            self._open_offsets.add(start, self._entry(entry.documents, sources))
         frames.finish_reading()
         self.offset_metadata = self._open_offsets.offset_metadata(position.offsets, closed_until)
         self._closed: list[events.ClosedFrame] = []
@@ -112,8 +116,14 @@ class Detector(Service):
         for messages in batch.slices():
             parse = partial(self._parser.document_batch, fallback_time=partial(_sent_at, messages))
             documents, sources, unreadable = parse_messages(messages, self._input, parse)
-            documents, sources, unreadable = without_handled(self._saved, documents, sources, unreadable)
-            result.dead_letters += unreadable + self._framer.add(documents, sources, now)
+            documents, sources, unreadable = without_handled(
+                self._saved, documents, sources, unreadable, self._partition_of
+            )
+            if self.settings.topic_as_stream:
+                for document, source in zip(documents, sources, strict=True):
+                    document.stream = document.stream or source.topic()
+            partitions = map(self._partition_of, sources)
+            result.dead_letters += unreadable + self._framer.add(documents, sources, partitions, now)
         self._unsaved += len(batch.messages)
         due, again = tee(self._due_frames(now, batch))
         closing = self._detector.close_frames((frame.start, frame.documents) for frame in due)
@@ -152,10 +162,13 @@ class Detector(Service):
             result.dead_letters += [DeadLetter(frame.sources[at], error) for at, error in refused.items()]
             result.outputs += self._frames.append(frame.start, Entry(refused=list(refused)))
 
+    def _entry(self, documents: list[Document], sources: Sequence[Any]) -> Entry:
+        return Entry(documents, list(map(self._partition_of, sources)), [each.offset() for each in sources])
+
     def _save(self, batch: Batch, result: Result, now: float) -> None:
         for frame in self._framer.take_unsaved():
             documents, sources = frame.documents[frame.saved :], frame.sources[frame.saved :]
-            entry = Entry(documents, [s.partition() for s in sources], [s.offset() for s in sources])
+            entry = self._entry(documents, sources)
             result.outputs += self._frames.append(frame.start, entry)
             self._open_offsets.add(frame.start, entry)
             frame.saved = len(frame.documents)

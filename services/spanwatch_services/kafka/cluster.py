@@ -169,10 +169,13 @@ class Cluster:
         return Topic(topic, topic_id, self._offsets(topic, partitions, OffsetSpec.latest()), asked)
 
     def topic_id(self, topic: str) -> str:
-        with attempt(f"describe {topic}"):
-            answers = self.admin.describe_topics(TopicCollection([topic]), request_timeout=self.timeout)
-            topic_id = str(self.wait_for(answers[topic]).topic_id)
-        return topic_id if is_known(topic_id) else ""
+        return self.topic_ids([topic])[topic]
+
+    def topic_ids(self, topics: list[str]) -> dict[str, str]:
+        with attempt(f"describe {', '.join(topics)}"):
+            answers = self.admin.describe_topics(TopicCollection(topics), request_timeout=self.timeout)
+            found = {topic: str(self.wait_for(answers[topic]).topic_id) for topic in topics}
+        return {topic: topic_id if is_known(topic_id) else "" for topic, topic_id in found.items()}
 
     def beginnings(self, topic: Topic) -> Offsets:
         return self._offsets(topic.name, topic.ends, OffsetSpec.earliest())

@@ -15,7 +15,7 @@ from spanwatch_services.kafka.deadlines import GRACE_SECONDS, Stuck
 from spanwatch_services.kafka.group import GroupOffsets, to_commit
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.outputs import Output, PerRecordOutputs, Result
-from spanwatch_services.offsets import StoredOffsets
+from spanwatch_services.offsets import Commit
 
 DELIVERY_SECONDS = 20
 
@@ -125,15 +125,14 @@ class AtLeastOnce(Sender):
         self,
         result: Result,
         group: GroupOffsets,
-        topic: str,
-        offsets: StoredOffsets,
+        offsets: Commit,
         store: Callable[[], None] = lambda: None,
     ) -> Delivered:
         """The commit order of every service. docs/internals/architecture.md covers each crash."""
         dead_letters = self.send(result)  # 1
-        self.confirm(group, topic, offsets)  # 2
+        self.confirm(group, offsets)  # 2
         store()  # 3
-        return Delivered(dead_letters, self.commit(group, topic, offsets))  # 4
+        return Delivered(dead_letters, self.commit(group, offsets))  # 4
 
     def send(self, result: Result) -> list[DeadLetter]:
         """Produce everything. Returns the dead letters, with those of outputs that were too large."""
@@ -149,13 +148,13 @@ class AtLeastOnce(Sender):
             self._send_last(result.checkpoint)
         return dead_letters
 
-    def confirm(self, group: GroupOffsets, topic: str, offsets: StoredOffsets) -> None:
+    def confirm(self, group: GroupOffsets, offsets: Commit) -> None:
         self.flush()
 
-    def commit(self, group: GroupOffsets, topic: str, offsets: StoredOffsets) -> bool:
-        self._copy_offsets(topic, offsets)
+    def commit(self, group: GroupOffsets, offsets: Commit) -> bool:
+        self._copy_offsets(offsets)
         self.flush()
-        return group.commit(topic, offsets)
+        return group.commit(offsets)
 
     def abandon(self) -> None:
         """Drop what is not delivered yet. The object is not used again."""
@@ -164,8 +163,8 @@ class AtLeastOnce(Sender):
             self._producer.poll(0)
         self._producer.discard()
 
-    def _copy_offsets(self, topic: str, offsets: StoredOffsets) -> None:
-        for output in self.offsets_topic.changes(topic, offsets) if self.offsets_topic else ():
+    def _copy_offsets(self, offsets: Commit) -> None:
+        for output in self.offsets_topic.changes(offsets) if self.offsets_topic else ():
             self.produce(*output)
 
     def _send_last(self, output: Output) -> None:
@@ -225,14 +224,14 @@ class Transactions(AtLeastOnce):
             self._producer.begin_transaction()
         return super().send(result)
 
-    def confirm(self, group: GroupOffsets, topic: str, offsets: StoredOffsets) -> None:
-        self._copy_offsets(topic, offsets)
+    def confirm(self, group: GroupOffsets, offsets: Commit) -> None:
+        self._copy_offsets(offsets)
         with attempt("add offsets to a transaction"):
             self._producer.send_offsets_to_transaction(
-                to_commit(topic, offsets), group.group_metadata(), self._seconds
+                to_commit(offsets), group.group_metadata(), self._seconds
             )
 
-    def commit(self, group: GroupOffsets, topic: str, offsets: StoredOffsets) -> bool:
+    def commit(self, group: GroupOffsets, offsets: Commit) -> bool:
         with attempt("commit a transaction"):  # It fails unless every message was delivered.
             self._producer.commit_transaction(self._seconds)
         return True

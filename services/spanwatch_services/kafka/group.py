@@ -15,21 +15,26 @@ from spanwatch_services.errors import Outage, Rebalance
 from spanwatch_services.kafka.cluster import Cluster, Topic, attempt, failure
 from spanwatch_services.kafka.deadlines import Stuck
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
+from spanwatch_services.kafka.subscription import Place
 from spanwatch_services.logs import log
-from spanwatch_services.offsets import Fingerprint, StoredOffset, StoredOffsets
+from spanwatch_services.offsets import Commit, Fingerprint, StoredOffset, StoredOffsets
 
 # An offset's metadata: TOPIC_ID [@OFFSET,TIMESTAMP,DIGEST] [the service's own]
 _METADATA = re.compile(r"(\S*) ?(?:@(\d+),(-?\d+),(\d+) ?)?(.*)", re.DOTALL)
 
 
-def to_commit(topic: str, offsets: StoredOffsets) -> list[TopicPartition]:
-    entries = []
-    for partition, (offset, topic_id, last, metadata) in offsets.items():
-        fingerprint = f"@{last.offset},{last.timestamp},{last.digest} " if last else ""
-        entries.append(
-            TopicPartition(topic, partition, offset, f"{topic_id} {fingerprint}{metadata}".rstrip())
-        )
-    return entries
+def to_commit(offsets: Commit) -> list[TopicPartition]:
+    return [
+        TopicPartition(topic, partition, stored.offset, _metadata(stored))
+        for topic, entries in offsets.items()
+        for partition, stored in entries.items()
+    ]
+
+
+def _metadata(stored: StoredOffset) -> str:
+    last = stored.last
+    fingerprint = f"@{last.offset},{last.timestamp},{last.digest} " if last else ""
+    return f"{stored.topic_id} {fingerprint}{stored.metadata}".rstrip()
 
 
 def _parse(entry: TopicPartition) -> StoredOffset:
@@ -98,10 +103,10 @@ class GroupOffsets:
         """What a transaction shows the broker when it commits offsets."""
         return self._consumer.consumer_group_metadata()
 
-    def commit(self, topic: str, offsets: StoredOffsets) -> bool:
+    def commit(self, offsets: Commit) -> bool:
         """Commit outside a transaction. False means not yet."""
         with attempt("commit offsets"):
-            self._consumer.commit(offsets=to_commit(topic, offsets), asynchronous=False)
+            self._consumer.commit(offsets=to_commit(offsets), asynchronous=False)
         return True
 
     def close(self) -> None:
@@ -109,17 +114,22 @@ class GroupOffsets:
 
 
 class Group(GroupOffsets):
-    def __init__(self, cluster: Cluster, role: str, topic: str) -> None:
+    def __init__(self, cluster: Cluster, role: str) -> None:
         # A new partition or a recreated topic brings a rebalance once the member sees it.
         super().__init__(cluster, role, **{"topic.metadata.refresh.interval.ms": 3000})
-        self.partitions: frozenset[int] = frozenset()
+        self.partitions: frozenset[Place] = frozenset()
         self.joined = False
         self.losses = 0  # Times that the group went on without us, so that others may have done our work.
         self._group_metadata: Any = None
-        self._unconfirmed: tuple[str, StoredOffsets] | None = None
-        self._consumer.subscribe(
-            [topic], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_lost
-        )
+        self._unconfirmed: Commit | None = None
+        self._topics: list[str] = []
+
+    def subscribe(self, topics: list[str]) -> None:
+        if topics != self._topics:
+            self._topics = topics
+            self._consumer.subscribe(
+                topics, on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_lost
+            )
 
     def group_metadata(self) -> Any:
         """Our place in the group when we were last given partitions; a broker refuses it once it is stale."""
@@ -127,15 +137,15 @@ class Group(GroupOffsets):
             raise Rebalance
         return self._group_metadata
 
-    def commit(self, topic: str, offsets: StoredOffsets) -> bool:
+    def commit(self, offsets: Commit) -> bool:
         """A failure, which is usual during a rebalance, loses nothing: the work itself is done."""
         try:
-            super().commit(topic, offsets)
+            super().commit(offsets)
         except Stuck:
             raise
         except Outage as outage:
             log.debug("%s", outage)
-            self._unconfirmed = (topic, offsets)
+            self._unconfirmed = offsets
             return False
         self._unconfirmed = None
         return True
@@ -145,14 +155,14 @@ class Group(GroupOffsets):
             partition.offset = OFFSET_END
         member.incremental_assign(added)
         member.pause(added)
-        self.partitions |= {partition.partition for partition in added}
+        self.partitions |= {Place(each.topic, each.partition) for each in added}
         self.joined = True
         self._renew_group_metadata()
 
     def _on_revoke(self, member: Consumer, removed: list[TopicPartition]) -> None:
         if self._unconfirmed:
-            self.commit(*self._unconfirmed)
-        self.partitions -= {partition.partition for partition in removed}
+            self.commit(self._unconfirmed)
+        self.partitions -= {Place(each.topic, each.partition) for each in removed}
         self._renew_group_metadata()
 
     def _renew_group_metadata(self) -> None:
@@ -161,7 +171,8 @@ class Group(GroupOffsets):
         self._group_metadata = metadata if self._consumer.memberid() else None
 
     def _on_lost(self, member: Consumer, removed: list[TopicPartition]) -> None:
-        self.partitions = frozenset()
+        """All of our partitions if we were evicted, but only one topic's if that was deleted."""
+        self.partitions -= {Place(each.topic, each.partition) for each in removed}
         self.joined = False
         self.losses += 1
         self._group_metadata = None

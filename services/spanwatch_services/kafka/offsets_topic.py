@@ -17,7 +17,7 @@ from spanwatch_services.kafka.cluster import Cluster, Refused
 from spanwatch_services.kafka.outputs import Output
 from spanwatch_services.kafka.reader import Reader
 from spanwatch_services.logs import log
-from spanwatch_services.offsets import Fingerprint, StoredOffset, StoredOffsets
+from spanwatch_services.offsets import Commit, Fingerprint, StoredOffset, StoredOffsets
 
 FORMAT = 1
 
@@ -46,14 +46,15 @@ class OffsetsTopic:
             return None
         return cls(cluster, group)
 
-    def changes(self, topic: str, offsets: StoredOffsets) -> list[Output]:
+    def changes(self, offsets: Commit) -> list[Output]:
         """The records that bring the copy up to date. If they are not delivered, use a new object."""
         outputs = []
-        for partition, stored in offsets.items():
-            key = b"%s%d" % (self._prefix(topic), partition)
-            if self._written.get(key) != stored:
-                self._written[key] = stored
-                outputs.append(Output(self.name, msgspec.json.encode(_Value(FORMAT, *stored)), key))
+        for topic, entries in offsets.items():
+            for partition, stored in entries.items():
+                key = b"%s%d" % (self._prefix(topic), partition)
+                if self._written.get(key) != stored:
+                    self._written[key] = stored
+                    outputs.append(Output(self.name, msgspec.json.encode(_Value(FORMAT, *stored)), key))
         return outputs
 
     def read(self, topic: str, keep_alive: Callable[[], None] = lambda: None) -> StoredOffsets:

@@ -1,4 +1,4 @@
-"""Reads batches from given offsets of one topic, outside any group."""
+"""Reads batches from given offsets of a topic, or of several, outside any group."""
 
 import time
 from collections.abc import Iterator, Set
@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Cluster, attempt, failure
+from spanwatch_services.kafka.subscription import Subscription
 from spanwatch_services.offsets import Fingerprint, Fingerprints, Offsets
 
 IDLE_SECONDS = 0.1
@@ -24,9 +25,10 @@ def fingerprint(message: Message) -> Fingerprint:
 
 
 class Reader:
-    def __init__(self, cluster: Cluster, group: str, topic: str) -> None:
+    def __init__(self, cluster: Cluster, group: str, topic: str | Subscription) -> None:
         """`group` is never joined; librdkafka insists on a name, and it should be one that we may use."""
-        self.topic = topic
+        self._subscription = Subscription(topic) if isinstance(topic, str) else topic
+        self.topic = self._subscription.name
         self.positions: Offsets = {}
         self.fingerprints: Fingerprints = {}  # Of the last record before each position.
         self._fetching: set[int] = set()
@@ -83,8 +85,9 @@ class Reader:
             messages = self.read(limit, paused=self.positions.keys() - behind)
             self.check_progress(ends)
             if overrun := {p: ends[p] for p in behind if self.positions[p] > ends[p]}:
-                messages = [m for m in messages if m.offset() < ends[m.partition()]]  # type: ignore[index, operator]
-                last = {message.partition() or 0: message for message in messages}
+                partition_of = self._subscription.partition_of
+                messages = [m for m in messages if m.offset() < ends[partition_of(m)]]  # type: ignore[operator]
+                last = {partition_of(message): message for message in messages}
                 self.positions |= overrun
                 self.fingerprints = earlier | {p: fingerprint(message) for p, message in last.items()}
             yield messages
@@ -105,11 +108,12 @@ class Reader:
 
     def _fetch(self, partitions: set[int]) -> None:
         """Pausing is unassigning: unlike librdkafka's own pause, that leaves no state behind."""
+        place = self._subscription.place
         with attempt(f"read {self.topic}"):
             if stopped := self._fetching - partitions:
-                self._consumer.incremental_unassign([TopicPartition(self.topic, p) for p in stopped])
+                self._consumer.incremental_unassign([TopicPartition(*place(p)) for p in stopped])
             if started := partitions - self._fetching:
-                starts = [TopicPartition(self.topic, p, self.positions[p]) for p in started]
+                starts = [TopicPartition(*place(p), self.positions[p]) for p in started]
                 self._consumer.incremental_assign(starts)
         self._fetching = partitions
 
@@ -117,9 +121,10 @@ class Reader:
         """The records among the events. Positions move past all of them."""
         notices = list(filter(Message.error, events))
         messages = list(filterfalse(Message.error, events)) if notices else events
-        for partition, last in {message.partition(): message for message in messages}.items():
-            self.positions[partition] = last.offset() + 1  # type: ignore[index, operator]
-            self.fingerprints[partition] = fingerprint(last)  # type: ignore[index]
+        partitions = map(self._subscription.partition_of, messages)
+        for partition, last in dict(zip(partitions, messages, strict=True)).items():
+            self.positions[partition] = last.offset() + 1  # type: ignore[operator]
+            self.fingerprints[partition] = fingerprint(last)
         for notice in notices:
             self._on_event(notice, notice.error())  # type: ignore[arg-type]
         return messages
@@ -128,5 +133,5 @@ class Reader:
         if error.code() != KafkaError._PARTITION_EOF:
             raise failure(error, f"read {self.topic}")
         # The end can lie past the last record: commit markers, aborted records and compaction leave gaps.
-        if (partition := event.partition()) in self._fetching:
+        if (partition := self._subscription.partition_of(event)) in self._fetching:
             self.positions[partition] = max(self.positions[partition], event.offset() or 0)

@@ -56,7 +56,7 @@ def replay(cluster: Cluster, topic: str) -> int:
             seen |= letters.keys()
             outputs = _copies(cluster, source, letters)
             offsets = stored_offsets(dead_letters.id, reader.positions, reader.fingerprints)
-            delivery.commit_batch(Result(outputs=outputs), group_offsets, dead_letters.name, offsets)
+            delivery.commit_batch(Result(outputs=outputs), group_offsets, {dead_letters.name: offsets})
             count += len(outputs)
     return count
 

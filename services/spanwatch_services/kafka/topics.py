@@ -30,13 +30,15 @@ _NOT_ALLOWED = {
 }
 
 
-def create(cluster: Cluster, role: str, partitions: int = 1, replicas: int | None = None) -> bool:
-    """Create a role's topic. False if it was there already.
+def create(
+    cluster: Cluster, role: str, partitions: int = 1, replicas: int | None = None, name: str = ""
+) -> bool:
+    """Create a role's topic, or the one of its topics that has this name. False if it was there already.
 
     Without `replicas` it gets three, or one for each broker if there are fewer, or the broker's own default
     if that is more.
     """
-    name = cluster.settings.topic(role)
+    name = name or cluster.settings.topic(role)
     if _exists(cluster, name):
         return False
     defaults = cluster.broker_config()

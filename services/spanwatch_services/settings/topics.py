@@ -1,5 +1,6 @@
 """The topics: what each is for, and what it is called."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -28,6 +29,17 @@ TOPIC_ROLES = {
 }
 
 
+SUBSCRIBED = ("test", "documents")  # The roles that can have several topics.
+
+
+def _topics(role: str) -> Any:
+    description = (
+        f"Topics of {TOPIC_ROLES[role].holds}: names with commas between, or a regular expression that"
+        f" starts with ^. Unset: NAME.{role}."
+    )
+    return setting(None, description, metavar="TOPICS", example=f"spanwatch.{role}", min_length=1)
+
+
 def _topic(role: str) -> Any:
     description = f"Topic of {TOPIC_ROLES[role].holds}. Unset: NAME.{role}."
     return setting(None, description, metavar="TOPIC", example=f"spanwatch.{role}", pattern=KAFKA_NAME)
@@ -38,24 +50,51 @@ class TopicSettings(ConnectionSettings):
     title = "Topics"
 
     training_topic: str | None = _topic("training")
-    test_topic: str | None = _topic("test")
+    test_topic: str | None = _topics("test")
     labeled_topic: str | None = _topic("labeled")
     review_topic: str | None = _topic("review")
     dead_letters_topic: str | None = _topic("dead-letters")
-    documents_topic: str | None = _topic("documents")
+    documents_topic: str | None = _topics("documents")
     events_topic: str | None = _topic("events")
     frames_topic: str | None = _topic("frames")
     offsets_topic: str | None = _topic("offsets")
+    topic_as_stream: bool = setting(False, "Give a record that has no stream its topic's name as one.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for role in SUBSCRIBED:
+            self._check_subscription(role)
         for pipeline in (LABELING, DETECTION):
             roles = [role for role, use in TOPIC_ROLES.items() if pipeline in use.pipelines]
-            if len(set(map(self.topic, roles))) < len(roles):
+            names = [name for role in roles for name in self.listed(role)]
+            if len(set(names)) < len(names):
                 raise SpanwatchError(f"the {', '.join(roles[:-1])} and {roles[-1]} topics must all differ")
 
+    def _check_subscription(self, role: str) -> None:
+        if listed := self.listed(role):
+            if not all(re.fullmatch(KAFKA_NAME, name) for name in listed):
+                raise SpanwatchError(
+                    f"setting {role}_topic: give names of topics with commas between, or a regular"
+                    " expression that starts with ^, such as '^logs-.*'"
+                )
+            return
+        try:
+            re.compile(self.topic(role))
+        except re.error as error:
+            raise SpanwatchError(f"setting {role}_topic: not a regular expression ({error})") from None
+
+    def listed(self, role_or_name: str) -> list[str]:
+        """The topics that a role's setting names. A pattern names none."""
+        text = self.topic(role_or_name)
+        return [] if text.startswith("^") else list(dict.fromkeys(map(str.strip, text.split(","))))
+
+    def unmatched_topics(self) -> set[str]:
+        """Those that no pattern matches, lest a worker read our own output. Default names count too."""
+        roles = [role for role in TOPIC_ROLES if role not in SUBSCRIBED]
+        return {name for role in roles for name in (self.topic(role), f"{self.name}.{role}")}
+
     def topic(self, role_or_name: str) -> str:
-        """The name of the topic that has this role. Anything else is taken to be a name already."""
+        """The name of this role's topic, or its list or pattern. Anything else is taken to be a name."""
         if role_or_name not in TOPIC_ROLES:
             return role_or_name
         return getattr(self, f"{role_or_name.replace('-', '_')}_topic") or f"{self.name}.{role_or_name}"
@@ -64,4 +103,4 @@ class TopicSettings(ConnectionSettings):
         """The role of a topic, if it is one of ours."""
         if role_or_name in TOPIC_ROLES:  # One topic can have two, such as test and documents.
             return role_or_name
-        return next((role for role in TOPIC_ROLES if self.topic(role) == role_or_name), None)
+        return next((role for role in TOPIC_ROLES if role_or_name in self.listed(role)), None)

@@ -14,24 +14,26 @@ from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
+from confluent_kafka import Message
+
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.errors import Conflict, Outage, Rebalance, RedisOutage
-from spanwatch_services.kafka.cluster import MAX_POLL_SECONDS, Cluster, MissingTopic, Topic
+from spanwatch_services.kafka.cluster import MAX_POLL_SECONDS, Cluster, MissingTopic
 from spanwatch_services.kafka.dead_letters import DeadLetter, FloodWatch
 from spanwatch_services.kafka.delivery import AtLeastOnce, open_delivery
 from spanwatch_services.kafka.group import Group
-from spanwatch_services.kafka.locator import Locator
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.kafka.subscription import Inputs, Place, Subscription
 from spanwatch_services.logs import log
 from spanwatch_services.memory import freeze_loaded_objects
-from spanwatch_services.offsets import Fingerprints, Offsets, StoredOffsets, ids_differ, stored_offsets
+from spanwatch_services.offsets import Commit, Fingerprints, Offsets, ids_differ, stored_offsets
 from spanwatch_services.worker import health
 from spanwatch_services.worker.batch_size import BatchSizer
 from spanwatch_services.worker.metrics import WorkerMetrics
-from spanwatch_services.worker.service import Batch, Service, Takeover
-from spanwatch_services.worker.starting_point import StartingPoint
+from spanwatch_services.worker.resumption import Resumption
+from spanwatch_services.worker.service import Batch, Service
 
 WATCH_SECONDS = 1
 ID_TRUST_SECONDS = 0.25  # Less than the half second for which a consumer rests when its topic vanishes.
@@ -44,8 +46,8 @@ STOP_SECONDS = 45  # After a broker outage, a call to the Kafka client can block
 class Assignment(NamedTuple):
     """What we work on. When it changes, the service resumes."""
 
-    topic_id: str
-    partitions: frozenset[int]
+    topic_ids: dict[str, str]
+    partitions: frozenset[int]  # Their ids.
     losses: int
 
 
@@ -77,6 +79,7 @@ class Loop:
         self.settings = settings = service.settings
         self.stop = stop
         self.cluster = Cluster(settings)
+        self.subscription = Subscription.of(settings, service.reads)
         self.output_topics = [settings.topic(role) for role in (*service.writes, "dead-letters")]
         self.metrics = WorkerMetrics(service.role, settings.name, self.output_topics)
         self.watchdog = health.Watchdog(max(LEAST_STANDSTILL_SECONDS, 1.5 * settings.connect_timeout))
@@ -85,10 +88,10 @@ class Loop:
         self.transactional_id = f"{settings.name}.{service.role}{instance}" if service.transactional else None
         self.assignment: Assignment | None = None
         self.delivery: AtLeastOnce | None = None
-        self.committed: StoredOffsets = {}
+        self.committed: Commit = {}
         self.fingerprints: Fingerprints = {}  # They go with the offsets that the service last asked for.
         self.renew_at = math.inf
-        self.id_trusted_until = 0.0
+        self.id_trusted_until: dict[str, float] = {}
         self.batch_sizer = BatchSizer(settings.batch_size, service.batch_seconds)
         self.is_started = False
         self.trouble: str | None = "starting"
@@ -128,7 +131,7 @@ class Loop:
         )
         self.reader.check_progress(self.latest.ends)
         if messages:
-            self._check_topic_id()
+            self._check_topic_ids(messages)
         if self.reader.positions:
             began = time.monotonic()
             positions, fingerprints = dict(self.reader.positions), dict(self.reader.fingerprints)
@@ -157,12 +160,18 @@ class Loop:
         for partition, last in self.reader.fingerprints.items():
             if last.offset < offsets.get(partition, 0):
                 self.fingerprints[partition] = last
-        stored = stored_offsets(self.topic.id, offsets, self.fingerprints, self.service.offset_metadata)
-        if stored == self.committed and result.is_empty:
+        topics, fingerprints = self.inputs.topics, self.inputs.split(self.fingerprints)
+        stored = {
+            name: stored_offsets(topics[name].id, each, fingerprints[name], self.service.offset_metadata)
+            for name, each in self.inputs.split(offsets).items()
+        }
+        # The client retries a commit to a topic that was just deleted for long, so idle ones are left out.
+        changed = {name: each for name, each in stored.items() if each and each != self.committed.get(name)}
+        if not changed and result.is_empty:
             self.delivery.poll()
             return []
         store = partial(self.service.store, offsets)
-        delivered = self.delivery.commit_batch(result, self.group, self.topic.name, stored, store)
+        delivered = self.delivery.commit_batch(result, self.group, changed or stored, store)
         if delivered.has_committed_offsets:
             self.committed = stored
         self.metrics.last_commit.set_to_current_time()
@@ -180,20 +189,21 @@ class Loop:
         port = health.serve(settings.metrics_host, settings.metrics_port, probes)
         self.metrics.ready.set_function(lambda: self.problem() is None)
         self.metrics.kafka_up.set_function(lambda: self.kafka_trouble is None)
-        self.first_seen = self.latest = self.topic = self.cluster.describe(settings.topic(service.reads))
+        self.first_seen = self.latest = self.inputs = self.subscription.describe(self.cluster)
         for topic in self.output_topics:
             self.cluster.partitions(topic)
         service.start(self.stop)
         # A full collection over numba's objects would stall the loop for longer than a batch takes.
         freeze_loaded_objects()
         self.is_started = True
-        self.reader = Reader(self.cluster, service.role, self.topic.name)
+        self.reader = Reader(self.cluster, service.role, self.subscription)
         self._join()
         address = f"http://{settings.metrics_host}:{port}/metrics"
-        log.info("%s started on %s; metrics at %s", service.role, self.topic.name, address)
+        log.info("%s started on %s; metrics at %s", service.role, self.subscription.name, address)
 
     def _join(self) -> None:
-        self.group = Group(self.cluster, self.service.role, self.topic.name)
+        self.group = Group(self.cluster, self.service.role)
+        self._subscribe()
         self.renew_at = time.monotonic() + RENEW_SECONDS
 
     def _renew_suspect_clients(self) -> None:
@@ -214,79 +224,65 @@ class Loop:
         self.metrics.last_loop.set_to_current_time()
         self.group.poll()
 
-    def _wanted(self) -> Assignment:
-        topic, partitions = self.latest, self.group.partitions
-        if self.service.single:
-            partitions = frozenset(topic.ends if 0 in partitions else ())
-        return Assignment(topic.id or self.topic.id, partitions.intersection(topic.ends), self.group.losses)
+    def _deciding_topic(self) -> str:
+        """Of a `single` service, the member that has this topic's partition 0 is the active one.
+
+        Among several inputs none will do, as they come and go and each member sees that at another moment.
+        """
+        return self.output_topics[0] if self.subscription.has_several else min(self.latest.topics)
+
+    def _subscribe(self) -> None:
+        deciding = [self._deciding_topic()] if self.service.single else []
+        self.group.subscribe(sorted({*self.latest.topics, *deciding}))
+
+    def _wanted(self, latest: Inputs) -> Assignment:
+        if not self.service.single:
+            partitions = latest.ids(self.group.partitions)
+        elif Place(self._deciding_topic(), 0) in self.group.partitions:
+            partitions = frozenset(latest.ends)
+        else:
+            partitions = frozenset()
+        known = {name: topic.id for name, topic in self.inputs.topics.items()}
+        topic_ids = {name: topic.id or known.get(name, "") for name, topic in latest.topics.items()}
+        return Assignment(topic_ids, partitions, self.group.losses)
 
     def _follow_assignment(self) -> None:
-        if isinstance(self.kafka_trouble, MissingTopic):
-            raise MissingTopic(self.topic.name)
-        if self._wanted() == self.assignment:
+        if isinstance(trouble := self.kafka_trouble, MissingTopic):
+            raise trouble.with_traceback(None)
+        self._subscribe()
+        if self._wanted(self.latest) == self.assignment:
             return
         self.assignment = None
         self.reader.reset()
-        self.latest = self.topic = self.cluster.describe(self.topic.name)
-        wanted = self._wanted()
+        self.latest = self.inputs = self.subscription.describe(self.cluster)
+        wanted = self._wanted(self.inputs)
         self.metrics.active.set(bool(wanted.partitions))
         if self.service.single or not wanted.partitions:
             self._abandon_delivery()
         if wanted.partitions:
-            self._resume(set(wanted.partitions))
+            self._resume(wanted.partitions)
         else:
             self.service.stand_by()
             if self.group.joined:
                 log.info("standing by, with no partitions")
         self.assignment = wanted
 
-    def _resume(self, partitions: set[int]) -> None:
-        cluster, service, topic = self.cluster, self.service, self.topic
+    def _resume(self, partitions: frozenset[int]) -> None:
+        cluster, service = self.cluster, self.service
         if self.delivery is None:
             offsets_topic = OffsetsTopic.open(cluster, service.role)
             self.delivery = open_delivery(
                 cluster, service.role, self.output_topics, self.transactional_id, offsets_topic
             )
-        point = StartingPoint(cluster, topic, self.first_seen, self.metrics)
-        locator = Locator(cluster, service.role, topic, self._keep_alive)
-        stored = self.group.stored(topic, partitions, self.delivery.offsets_topic, self._keep_alive)
-        if not stored and not service.single:
-            stored = self._start_group(partitions, point, locator)
-        owned = {partition: entry for partition, entry in stored.items() if partition in partitions}
-        takeover = Takeover(
-            cluster,
-            topic,
-            committed=locator.locate(owned).offsets,
-            max_message_bytes=self.delivery.max_message_bytes,
-            keep_alive=self._keep_alive,
-            offset_metadata=[entry.metadata for _, entry in sorted(stored.items()) if entry.metadata],
-            starts=point.of_new_group,
-            locate=locator.locate,
+        resumption = Resumption(
+            cluster, service, self.inputs, self.first_seen, self.metrics, self._keep_alive
         )
-        resumed = service.resume(takeover)
-        if not (stored or resumed):
-            resumed = point.of_new_group()
-        offsets = point.within_log(partitions, resumed)
-        self.fingerprints = locator.fingerprints(offsets)
+        offsets, self.fingerprints = resumption.resume(partitions, self.group, self.delivery)
         self.reader.seek(offsets, self.fingerprints)
         self.committed = {}  # So the starting point is committed at once, and `from` applies only once.
-        log.info("reading %s from offsets %s", topic.name, self.reader.positions)
-
-    def _start_group(self, partitions: set[int], point: StartingPoint, locator: Locator) -> StoredOffsets:
-        """One member commits the start of every partition. So one with no offset has been added since."""
-        assert self.delivery is not None
-        if 0 not in partitions:
-            raise Rebalance("the member that has partition 0 has yet to start the new group")
-        if self.delivery.offsets_topic is None:
-            starts = point.of_group_that_may_have_expired(self.output_topics[0])
-        else:
-            starts = point.of_new_group()
-        stored = stored_offsets(self.topic.id, starts, locator.fingerprints(starts))
-        if not self.delivery.commit_batch(
-            Result(), self.group, self.topic.name, stored
-        ).has_committed_offsets:
-            raise Rebalance
-        return stored
+        for name, positions in self.inputs.split(offsets).items():
+            if positions:
+                log.info("reading %s from offsets %s", name, positions)
 
     def _drop_uncommitted(self, outage: Outage) -> None:
         if isinstance(outage, Rebalance):
@@ -306,34 +302,39 @@ class Loop:
             self.delivery.abandon()
             self.delivery = None
 
-    def _check_topic_id(self) -> None:
+    def _check_topic_ids(self, messages: list[Message]) -> None:
         """librdkafka goes on into a recreated topic at the old offsets, and says nothing."""
-        if self.latest.id and time.monotonic() > self.id_trusted_until:
-            self.id_trusted_until = time.monotonic() + ID_TRUST_SECONDS
-            if ids_differ(self.cluster.topic_id(self.topic.name), self.topic.id):
-                raise Outage(f"{self.topic.name} has been recreated")
+        now, topics = time.monotonic(), self.inputs.topics
+        read = {message.topic() for message in messages} if self.subscription.has_several else topics
+        told = {name for name, topic in self.latest.topics.items() if topic.id}
+        names = [name for name in told.intersection(read) if now > self.id_trusted_until.get(name, 0)]
+        if not names:
+            return
+        self.id_trusted_until |= dict.fromkeys(names, now + ID_TRUST_SECONDS)
+        for name, topic_id in self.cluster.topic_ids(names).items():
+            if ids_differ(topic_id, topics[name].id):
+                raise Outage(f"{name} has been recreated")
 
     def _watch_topic(self) -> None:
         """To a consumer, an outage and a recreated topic both look like silence. So we ask."""
         try:
-            self.latest = topic = self.cluster.describe(self.topic.name)
+            self.latest = latest = self.subscription.describe(self.cluster)
         except SpanwatchError as error:
             log.warning("%s", error)
             self.kafka_trouble = error
             return
         self.kafka_trouble = None
-        positions = dict(self.reader.positions)
-        self.metrics.set_lag({p: max(0, topic.ends.get(p, 0) - offset) for p, offset in positions.items()})
+        positions, place = dict(self.reader.positions), self.subscription.place
+        self.metrics.set_lag({place(p): max(0, latest.ends.get(p, 0) - at) for p, at in positions.items()})
 
     def _caught_up_at(self) -> dict[int, float]:
-        topic: Topic = self.latest
-        if ids_differ(topic.id, self.topic.id):
-            return {}
-        return {
-            p: topic.time
-            for p, offset in self.reader.positions.items()
-            if offset >= topic.ends.get(p, math.inf)
-        }
+        latest, times = self.latest.topics, {}
+        for name, positions in self.inputs.split(self.reader.positions).items():
+            if (topic := latest.get(name)) and not ids_differ(topic.id, self.inputs.topics[name].id):
+                times[name] = {
+                    p: topic.time for p, at in positions.items() if at >= topic.ends.get(p, math.inf)
+                }
+        return self.subscription.join(times)
 
     def _count(self, batch: Batch, result: Result, letters: list[DeadLetter], seconds: float) -> None:
         metrics = self.metrics

@@ -29,7 +29,7 @@ DEAD_LETTERS = _counter("dead_letters", "Records that could not be used", "reaso
 FLOOD = _gauge("dead_letter_flood", "1 while nearly every recent record is a dead letter")
 SKIPPED = _counter("skipped_records", "Offsets that expired from the input before they were read")
 RECOVERIES = _counter("recoveries", "Times that the worker went back to its last commit", "cause")
-LAG = _gauge("lag_records", "Offsets not yet read, per owned partition", "partition")
+LAG = _gauge("lag_records", "Offsets not yet read, per owned partition", "topic", "partition")
 BATCH = _histogram("batch_seconds", "Time to process and commit a batch")
 LATENCY = _histogram("latency_seconds", "Time from the timestamp of a batch's first record to its commit")
 LAST_LOOP = _gauge("last_loop_timestamp_seconds", "When the consume loop last turned")
@@ -44,7 +44,7 @@ class WorkerMetrics:
 
     def __init__(self, role: str, name: str, topics: list[str]) -> None:
         self._role = role
-        self._lagging: set[int] = set()
+        self._lagging: set[tuple[str, int]] = set()
         BUILD.labels(role, version("spanwatch"), name).set(1)
         self.records = RECORDS.labels(role)
         self.outputs = {topic: OUTPUTS.labels(role, topic) for topic in topics}
@@ -66,9 +66,10 @@ class WorkerMetrics:
         for reason, count in reasons.items():
             DEAD_LETTERS.labels(self._role, reason).inc(count)
 
-    def set_lag(self, lag: Mapping[int, int]) -> None:
-        for partition in self._lagging - lag.keys():
-            LAG.remove(self._role, str(partition))
-        for partition, records in lag.items():
-            LAG.labels(self._role, str(partition)).set(records)
+    def set_lag(self, lag: Mapping[tuple[str, int], int]) -> None:
+        """`lag` is by topic and partition."""
+        for topic, partition in self._lagging - lag.keys():
+            LAG.remove(self._role, topic, str(partition))
+        for (topic, partition), records in lag.items():
+            LAG.labels(self._role, topic, str(partition)).set(records)
         self._lagging = set(lag)

@@ -13,6 +13,7 @@ from spanwatch_services.kafka.cluster import Cluster, Topic
 from spanwatch_services.kafka.dead_letters import DeadLetter
 from spanwatch_services.kafka.locator import Located
 from spanwatch_services.kafka.outputs import Result
+from spanwatch_services.kafka.subscription import Inputs
 from spanwatch_services.offsets import Fingerprints, Offsets, StoredOffsets
 from spanwatch_services.settings.settings import Settings
 
@@ -39,16 +40,23 @@ def _as_stored(stored: StoredOffsets, topic_name: str) -> Located:
 
 
 class Takeover(NamedTuple):
-    """What a service needs in order to resume."""
+    """What a service needs in order to resume. Offsets are by partition id, as kafka/subscription.py says."""
 
     cluster: Cluster
-    topic: Topic
+    inputs: Inputs
     committed: Offsets  # The group's offsets for the owned partitions.
     max_message_bytes: int  # Of an output, with its key.
     keep_alive: Callable[[], None]  # Call it every few seconds during a long load.
     offset_metadata: Sequence[str] = ()  # The `Service.offset_metadata` on those offsets, by partition.
     starts: Callable[[], Offsets] = dict  # Where a new group begins to read.
-    locate: Callable[[StoredOffsets, str], Located] = _as_stored  # For offsets that the service has stored.
+    # For offsets that the service has stored for the topic of this name, by partition number.
+    locate: Callable[[StoredOffsets, str], Located] = _as_stored
+
+    @property
+    def topic(self) -> Topic:
+        """The input of a service that reads one topic."""
+        (topic,) = self.inputs.topics.values()
+        return topic
 
 
 class Service(ABC):

@@ -10,13 +10,15 @@ from spanwatch_services.worker.metrics import WorkerMetrics
 class StartingPoint:
     """`first_seen` is the topic as it was when the process began, which is what `latest` refers to."""
 
-    def __init__(self, cluster: Cluster, topic: Topic, first_seen: Topic, metrics: WorkerMetrics) -> None:
+    def __init__(
+        self, cluster: Cluster, topic: Topic, first_seen: Topic | None, metrics: WorkerMetrics
+    ) -> None:
         self._cluster, self._topic, self._first_seen, self._metrics = cluster, topic, first_seen, metrics
 
     def of_new_group(self) -> Offsets:
         """The `from` setting. A topic or a partition that has appeared since is read whole."""
         beginnings = self._cluster.beginnings(self._topic)
-        if ids_differ(self._topic.id, self._first_seen.id):
+        if self._first_seen is None or ids_differ(self._topic.id, self._first_seen.id):
             return beginnings
         return beginnings | self._cluster.starts(self._first_seen)
 

@@ -1,5 +1,6 @@
 """Message formats: from a message's bytes to what the parser reads, and from our output to bytes."""
 
+import codecs
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
@@ -45,6 +46,18 @@ def _as_text(message: bytes | None) -> Value:
         return None
     try:
         json_object.check_unframed(message)
-        return {"text": json_object.utf8(message).removeprefix("\ufeff")}
+        return {"text": _readable(message).removeprefix("\ufeff")}
     except BadRecord as error:
         return error
+
+
+def _readable(message: bytes) -> str:
+    """A stray byte becomes U+FFFD. A message with many is binary, or is in another encoding."""
+    try:
+        return json_object.utf8(message)
+    except BadRecord:
+        text = message.decode(errors="replace")
+        is_wide = message.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        if is_wide or text.count("\ufffd") > max(2, len(text) // 4):
+            raise
+        return text

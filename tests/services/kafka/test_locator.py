@@ -123,7 +123,7 @@ def test_offset_metadata_reads_back_and_starts_with_the_id_as_the_first_release_
     topic_id, last, metadata
 ):
     stored = StoredOffset(5, topic_id, last, metadata)
-    [entry] = group.to_commit("topic", {0: stored})
+    [entry] = group.to_commit({"topic": {0: stored}})
     assert group._parse(entry) == stored
     assert (entry.metadata or "").partition(" ")[0] == topic_id
 
