@@ -42,6 +42,13 @@ def test_a_table_of_spans_is_of_the_same_library_and_nulls_have_none(make, model
         tables.label(table, model)
 
 
+def test_the_canonical_value_of_a_word_list_is_a_column(make):
+    model = Model(lists={"city": {"OSL": ["Oslo"]}})
+    model.learn_batch(TAUGHT)
+    spans = tables.label(make({"text": ["ship to Oslo now", "ship to Rome now"]}), model)
+    assert [row["value"] for row in table_rows(spans)] == ["OSL", None]
+
+
 def test_whatever_takes_strings_takes_the_rows_of_a_table_and_not_its_column_names(make, model):
     texts = ["ship to Lima now", "", "mail ann@example.com"]
     table = make({"body": [texts[0], None, texts[2]]})

@@ -58,7 +58,7 @@ def tokenize_in_copy(tmp_path):
     env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     env |= {"PYTHONPATH": str(tmp_path / "shared"), "HOME": str(tmp_path / "home")}
     env |= {"XDG_CACHE_HOME": str(tmp_path / "home" / "cache")}
-    script = "from spanwatch.tokens import tokenize; assert len(tokenize(['a b'], 'words').start) == 2"
+    script = "from spanwatch.text.tokens import tokenize; assert len(tokenize(['a b'], 'words').start) == 2"
 
     def tokenize():
         done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
