@@ -85,26 +85,6 @@ def new_templates(bench: Bench) -> None:
         _compare("Mean", "", *np.mean(folds, axis=0))
 
 
-def order(bench: Bench) -> None:
-    """Training input that is shuffled, sorted by label or sorted by template."""
-    header(
-        "Accuracy by the order of the training records, in percent.",
-        *("Set", "As given", f"{_DRAWS} shuffles", "Sorted by labels", "Sorted by template"),
-    )
-    for data in bench.sets:
-        orders = [
-            data.train,
-            sorted(data.train, key=lambda record: sorted({span.label for span in record.spans})),
-            sorted(data.train, key=template),
-            *(random.Random(seed).sample(data.train, len(data.train)) for seed in range(_DRAWS)),
-        ]
-        given, by_labels, by_template, *shuffles = (
-            scores(trained(data._replace(train=records)), data.test)[data.measure] for records in orders
-        )
-        shuffled = f"{percent(min(shuffles))}–{percent(max(shuffles))}"
-        row(data.name, percent(given), shuffled, percent(by_labels), percent(by_template))
-
-
 def calibration(bench: Bench) -> None:
     """How far `--confidence` is from the share of spans that are exactly right."""
     header(

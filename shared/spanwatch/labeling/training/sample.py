@@ -1,4 +1,8 @@
-"""Scoring snapshots on the sampled training records, to tell whether a newer one has got worse."""
+"""Scoring snapshots on the sampled training records, to tell whether a newer one has got worse.
+
+A snapshot knows its training records by heart, and labels them well even when it has become bad at new text.
+So some of their words are hidden, to make them look new: those that occur once, and a share of the others.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -9,9 +13,10 @@ from spanwatch.labeling.inference.snapshot import Snapshot
 from spanwatch.labeling.structure.segments import Kind
 from spanwatch.labeling.training.reservoir import sampled_records
 from spanwatch.labeling.training.state import LearnerState
-from spanwatch.text.tokens import Tokens
+from spanwatch.text.tokens import PREFIX, SUFFIX, Tokens
 
 _MAX_TOKENS = 15_000
+_HIDDEN_SHARE = 0.3
 
 _Span = tuple[int, int, str]  # In tokens, counted from the sample's first.
 
@@ -51,6 +56,8 @@ class Sample:
             base=np.empty(0, np.int64),
             symbolic=np.empty(0, np.bool_),
         )
+        if state.extractor.unit == "words":
+            _hide_words(self._tokens)
         segments, labels = reservoir.segments, list(state.catalog.labels)
         self._gold = []
         for r, origin in zip(drawn.tolist(), first.tolist(), strict=False):
@@ -83,6 +90,13 @@ def is_clearly_worse(new: SampleScore, old: SampleScore, tolerance: float) -> bo
     change = (new.spans - 2 * new.right) - (old.spans - 2 * old.right)
     worse, better = int((change > 0).sum()), int((change < 0).sum())
     return old.f1 - new.f1 > tolerance and worse - better > 3 * (worse + better) ** 0.5
+
+
+def _hide_words(tokens: Tokens) -> None:
+    _, word, counts = np.unique(tokens.word, return_inverse=True, return_counts=True)
+    is_rare = counts[word] == 1
+    tokens.attributes[is_rare, PREFIX] = tokens.attributes[is_rare, SUFFIX] = 0
+    tokens.word[is_rare | (np.random.default_rng(0).random(len(word)) < _HIDDEN_SHARE)] = 0
 
 
 def _spans(kinds: Sequence[Kind], lengths: Sequence[int], at: int, labels: Sequence[str]) -> Iterator[_Span]:

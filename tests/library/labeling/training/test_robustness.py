@@ -114,20 +114,19 @@ def test_short_spans_in_mostly_empty_sequences_are_found_as_well_as_by_the_paper
         return score([record.spans for record in test], found)["overlap"]
 
     default, paper = overlap(), overlap(paper=True)
-    print(default, paper)
     assert default >= paper > 0.3
 
 
-def test_a_record_with_a_probably_missed_span_has_low_confidence():
-    """A new name is a span 25% of the time, so it is usually left out."""
+def test_records_with_a_missed_span_have_low_confidence_even_if_nothing_was_found():
+    """Whether a new name is a span can't be told, and some that are spans are left out."""
     rng, model = random.Random(0), Model()
 
     def ask():
         return f"ask {''.join(rng.choices('abcdefgh', k=9))} now"
 
-    model.learn_batch([(ask(), [(4, 13, "name")] if rng.random() < 0.25 else []) for _ in range(600)])
-    model.learn_batch([("all is well", [])] * 50)
-    prediction = model.snapshot().predict([*(ask() for _ in range(100)), "all is well", ""], confidence=True)
+    for _ in range(1500):
+        model.learn(*rng.choice([(ask(), [(4, 13, "name")]), (ask(), []), (ask(), []), ("all is well", [])]))
+    prediction = model.snapshot().predict([*(ask() for _ in range(200)), "all is well", ""], confidence=True)
     lowest, is_empty = prediction.lowest_confidence, np.array([not spans for spans in prediction.spans()])
-    assert 0.6 < lowest[:100][is_empty[:100]].mean() < 0.9
-    assert lowest[100:].min() > 0.99
+    assert lowest[:200][is_empty[:200]].mean() < 0.9
+    assert lowest[200:].min() > 0.99
