@@ -75,6 +75,13 @@ groups:
         annotations:
           summary: What was taught has not reached the classifiers for {{ $value | humanizeDuration }}
 
+      - alert: SpanwatchSnapshotHeld
+        expr: max by (job) (spanwatch_snapshot_held) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The newest snapshot is clearly worse and is held back, so nothing taught reaches the classifiers
+
       - alert: SpanwatchAccuracyFalling
         expr: |
           max by (job) (quantile_over_time(0.5, spanwatch_running_score{measure="f1"}[1d]))

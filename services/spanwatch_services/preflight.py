@@ -17,7 +17,7 @@ from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.subscription import NoMatch, Subscription
 from spanwatch_services.kafka.topics import PROMPT_COMPACTION, SAFE_IN_SYNC, SAFE_REPLICAS
 from spanwatch_services.log_parsers import load_parser
-from spanwatch_services.model_store.model_files import load_model
+from spanwatch_services.model_store.model_files import load_snapshot
 from spanwatch_services.model_store.pins import latest_pin, lost_snapshot
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.redis_checks import durability, write_rights
@@ -183,7 +183,9 @@ def _transactions(cluster: Cluster, service: str) -> Iterator[Finding]:
 
 def _model_file(settings: Settings) -> Iterator[Finding]:
     assert settings.model is not None
-    yield Finding("ok", f"{settings.model} holds a model of {load_model(settings.model).records:,} records")
+    yield Finding(
+        "ok", f"{settings.model} holds a model of {load_snapshot(settings.model).records:,} records"
+    )
 
 
 def _templates(settings: Settings) -> Iterator[Finding]:

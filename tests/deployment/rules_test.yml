@@ -130,6 +130,19 @@ tests:
             exp_annotations: &stale {summary: What was taught has not reached the classifiers for 10m 0s}
           - {exp_labels: {severity: warning, job: also sick}, exp_annotations: *stale}
 
+  - name: a held snapshot fires, unless it is soon replaced
+    interval: 1m
+    input_series:
+      - {series: 'spanwatch_snapshot_held{job="sick"}', values: 0 1x5}
+      - {series: 'spanwatch_snapshot_held{job="well"}', values: 0 0 0 1 0 0}
+    alert_rule_test:
+      - alertname: SpanwatchSnapshotHeld
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: sick}
+            exp_annotations:
+              summary: The newest snapshot is clearly worse and is held back, so nothing taught reaches the classifiers
+
   - name: falling accuracy fires, and a model that is still learning does not
     interval: 1m
     input_series:

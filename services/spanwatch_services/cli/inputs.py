@@ -118,8 +118,8 @@ def file_names(files: list[str]) -> str:
 
 
 def load_snapshot(model: Path) -> "Snapshot":
-    from spanwatch_services.model_store.model_files import load_model
+    from spanwatch_services.model_store import model_files
 
-    snapshot = load_model(model).snapshot()
+    snapshot = model_files.load_snapshot(model)
     freeze_loaded_objects()
     return snapshot

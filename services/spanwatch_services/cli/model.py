@@ -79,14 +79,27 @@ def templates(settings: Settings) -> None:
 
 @app.command()
 @with_settings()
-def export(settings: Settings, file: ModelFile) -> None:
+def export(
+    settings: Settings,
+    file: ModelFile,
+    snapshot: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Save this snapshot of `model list`. It can label, but not learn."),
+    ] = None,
+) -> None:
     """Save the model in Redis as a file, for a backup or for `label` and `classifier --model`.
 
     Example: spanwatch model export backup.model
     """
-    from spanwatch_services.model_store.model_files import save_model
+    from spanwatch_services.model_store.model_files import save_model, save_snapshot
 
     prepare_output(file, MODEL)
+    if snapshot is not None:
+        store = _snapshots(settings)
+        entry = store.find(snapshot)
+        save_snapshot(store.load(entry), file)
+        note(f"saved snapshot {entry.id}, of {counted(entry.records, 'record')}, as {file}")
+        return
     state = _state(settings)
     model = state.read()
     if (head := state.head) and (head.log is None or head.progress.rebuild_until):
@@ -130,7 +143,12 @@ def import_(
         replaced=_now_after(head),
     )
     state.overwrite(model, progress)
-    _snapshots(settings).publish(model.snapshot(), settings.keep_snapshots, verify_owner=lambda: None)
+    _snapshots(settings).publish(
+        model.snapshot(),
+        settings.keep_snapshots,
+        verify_owner=lambda: None,
+        records_learned=model.records_learned,
+    )
     note(f"imported a model of {counted(model.records, 'record')}")
     _note_pin(settings)
 
@@ -138,27 +156,32 @@ def import_(
 @app.command("list")
 @with_settings()
 def list_(settings: Settings) -> None:
-    """List the kept snapshots, newest first.
+    """List the kept snapshots, newest first, each with its F1 on earlier training records.
 
     Example: spanwatch model list
     """
     from spanwatch.parsing.times import format_time
 
     catalog = _snapshots(settings).catalog()
-    rows = table("Snapshot", "Published", "Records", "Bytes", "")
-    for entry in reversed(catalog.entries):
-        published, in_use = format_time(int(entry.time)), entry == catalog.wanted()
-        mark = ("pinned" if catalog.pinned else "in use") if in_use else ""
-        rows.add_row(entry.id, published, f"{entry.records:,}", f"{entry.blob.size:,}", mark)
+    rows = table("Snapshot", "Published", "Records", "Bytes", "Score", "")
+    for entry in reversed(catalog.kept):
+        published = format_time(int(entry.time))
+        in_use, is_held = entry == catalog.wanted(), entry == catalog.held
+        is_pinned = in_use and catalog.pinned is not None
+        status = "held back" if is_held else "pinned" if is_pinned else "in use" if in_use else ""
+        score = "" if entry.score is None else f"{entry.score:.3f}"
+        rows.add_row(entry.id, published, f"{entry.records:,}", f"{entry.blob.size:,}", score, status)
         if not sys.stdout.isatty():
-            sizes = {"records": entry.records, "bytes": entry.blob.size}
             _write_json(
                 {
                     "id": entry.id,
                     "published": published,
-                    **sizes,
+                    "records": entry.records,
+                    "bytes": entry.blob.size,
+                    "score": None if entry.score is None else round(entry.score, 4),
                     "in_use": in_use,
-                    "pinned": mark == "pinned",
+                    "pinned": is_pinned,
+                    "held": is_held,
                 }
             )
     if sys.stdout.isatty():
@@ -190,6 +213,20 @@ def unpin(settings: Settings) -> None:
     """
     _snapshots(settings).unpin()
     note("classifiers follow the newest snapshot")
+
+
+@app.command()
+@with_settings("keep_snapshots")
+def accept(settings: Settings) -> None:
+    """Publish the snapshot that the trainer holds back as worse, because the change is meant.
+
+    Example: spanwatch model accept
+    """
+    entry = _snapshots(settings).accept(settings.keep_snapshots)
+    note(
+        f"published {entry.id}, of {counted(entry.records, 'record')}; later snapshots are judged against it"
+    )
+    _note_pin(settings)
 
 
 @app.command()
@@ -237,7 +274,10 @@ def _note_pin(settings: Settings) -> None:
     from spanwatch_services.stored_json import Damaged
 
     with suppress(Damaged):  # The model itself is whole.
-        if pinned := _snapshots(settings).catalog().pinned:
+        catalog = _snapshots(settings).catalog()
+        if catalog.held:
+            note("this is the trainer's model, whose snapshot is held back; see `spanwatch model list`")
+        if pinned := catalog.pinned:
             note(f"this is the trainer's model; classifiers stay on {pinned} until `spanwatch model unpin`")
 
 

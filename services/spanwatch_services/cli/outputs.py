@@ -23,7 +23,7 @@ class FileKind(NamedTuple):
     beginning: re.Pattern[bytes]
 
 
-MODEL = FileKind("a spanwatch model", re.compile(rb"spanwatchmodel\0"))
+MODEL = FileKind("a spanwatch model", re.compile(rb"spanwatch(model|export)\0"))
 PAGE = FileKind("a spanwatch page", re.compile("(?s)<!doctype html>.* · spanwatch</title>".encode()))
 
 

@@ -5,7 +5,7 @@ import threading
 from spanwatch.labeling import Snapshot
 from spanwatch_services.logs import log
 from spanwatch_services.model_store import follower
-from spanwatch_services.model_store.model_files import load_model
+from spanwatch_services.model_store.model_files import load_snapshot
 from spanwatch_services.model_store.pins import lost_snapshot
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.snapshot_store import Pin, SnapshotStore
@@ -28,7 +28,7 @@ class LiveModel:
     def start(self, stop: threading.Event) -> None:
         """Load the model file, or else follow Redis from a background thread until `stop` is set."""
         if path := self._settings.model:
-            self.snapshot = load_model(path).snapshot()
+            self.snapshot = load_snapshot(path)
             follower.report(self.snapshot, path.stat().st_mtime)
             return
         store = SnapshotStore(Storage(self._settings))

@@ -32,6 +32,8 @@ class Entry(msgspec.Struct, frozen=True):
     since: float | None = None  # Its first publication, if a restarted trainer has repeated that.
     superseded: float | None = None  # When the next one was published.
     resources: tuple[str, ...] = ()  # Digests. A resource is deleted with the last entry that names it.
+    records_learned: int | None = None  # As `Model.records_learned`.
+    score: float | None = None  # Its F1 on earlier training records; see trainer/guard.py.
 
 
 class Pin(NamedTuple):
@@ -46,6 +48,11 @@ class Catalog(msgspec.Struct, frozen=True):
     entries: list[Entry] = []  # Oldest first.
     pinned: str | None = None
     decided: float = 0  # When someone last pinned or unpinned. It goes back only if Redis loses that.
+    held: Entry | None = None  # A newer snapshot that is clearly worse. Classifiers don't use it.
+
+    @property
+    def kept(self) -> list[Entry]:
+        return [*self.entries, self.held] if self.held else self.entries
 
     @property
     def pin(self) -> Pin:
@@ -90,7 +97,21 @@ def extended(entries: list[Entry], new: Entry, keep: int, pinned: str | None) ->
 
 
 def _resources_in(catalog: Catalog) -> set[str]:
-    return {digest for entry in catalog.entries for digest in entry.resources}
+    return {digest for entry in catalog.kept for digest in entry.resources}
+
+
+def _match(entries: list[Entry], prefix: str) -> Entry:
+    matches = [entry for entry in entries if entry.id.startswith(prefix)]
+    if len(matches) != 1:
+        raise SpanwatchError(f"{len(matches)} kept snapshots match; `spanwatch model list` shows them")
+    return matches[0]
+
+
+def _with_newest(catalog: Catalog, entry: Entry, keep: int) -> Catalog:
+    """Any held snapshot is older, so it goes."""
+    now = max([time.time(), *(other.time + 0.001 for other in catalog.entries)])
+    entries = extended(catalog.entries, replace(entry, time=now), keep, catalog.pinned)
+    return replace(catalog, entries=entries, held=None)
 
 
 def _with_pin(catalog: Catalog, pinned: str | None) -> Catalog:
@@ -116,32 +137,58 @@ class SnapshotStore:
         with self._storage.attempt():
             return self._storage.client.hlen(self._storage.key(entry.blob.key)) == entry.blob.chunks
 
-    def publish(self, snapshot: Snapshot, keep: int, verify_owner: Callable[[], None]) -> Entry:
-        """Add a snapshot, unless `verify_owner` raises because the head is no longer ours."""
+    def find(self, prefix: str) -> Entry:
+        """The kept or held snapshot whose id starts so."""
+        return _match(self.catalog().kept, prefix)
+
+    def publish(
+        self,
+        snapshot: Snapshot,
+        keep: int,
+        verify_owner: Callable[[], None],
+        *,
+        records_learned: int | None = None,
+        score: float | None = None,
+        hold: bool = False,
+    ) -> Entry:
+        """Add a snapshot, or `hold` it back, unless `verify_owner` raises because the head is not ours."""
         resources = snapshot.extractor.resources()
         self.resources.write(self.resources.missing(resources))
         with self._storage.staged("snapshot", snapshot.to_bytes()) as blob:
+            entry = Entry(
+                snapshot.id,
+                time.time(),
+                snapshot.records,
+                blob,
+                resources=tuple(resources),
+                records_learned=records_learned,
+                score=score,
+            )
 
             def add(catalog: Catalog) -> Catalog:
                 verify_owner()
-                now = max([time.time(), *(entry.time + 0.001 for entry in catalog.entries)])
-                entry = Entry(snapshot.id, now, snapshot.records, blob, resources=tuple(resources))
-                return replace(catalog, entries=extended(catalog.entries, entry, keep, catalog.pinned))
+                return replace(catalog, held=entry) if hold else _with_newest(catalog, entry, keep)
 
-            return self._update(add, HEAD, adopt=blob).entries[-1]
+            return self._update(add, HEAD, adopt=blob).kept[-1]
+
+    def accept(self, keep: int) -> Entry:
+        """Publish the snapshot that is held back."""
+
+        def release(catalog: Catalog) -> Catalog:
+            if catalog.held is None:
+                raise SpanwatchError("no snapshot is held back; `spanwatch model list` shows the one in use")
+            return _with_newest(catalog, catalog.held, keep)
+
+        accepted = self._update(release).entries[-1]
+        self._storage.wait_for_replicas()
+        return accepted
 
     def pin(self, prefix: str | None) -> Entry:
         """Pin the snapshot whose id starts so; with None, the one in use."""
 
         def choose(catalog: Catalog) -> Catalog:
-            matches = [
-                e for e in catalog.entries if (e.id.startswith(prefix) if prefix else e == catalog.wanted())
-            ]
-            if len(matches) != 1:
-                raise SpanwatchError(
-                    f"{len(matches)} kept snapshots match; `spanwatch model list` shows them"
-                )
-            return _with_pin(catalog, matches[0].id)
+            candidates = catalog.entries if prefix else [e for e in catalog.entries if e == catalog.wanted()]
+            return _with_pin(catalog, _match(candidates, prefix or "").id)
 
         pinned = self._update(choose).wanted()
         assert pinned is not None
@@ -179,7 +226,7 @@ class SnapshotStore:
                     old = self.catalog()
                 new = edit(old)
                 transaction.set(self._storage.key(CATALOG), msgspec.json.encode(new))
-                for blob in {e.blob for e in old.entries} - {e.blob for e in new.entries}:
+                for blob in {e.blob for e in old.kept} - {e.blob for e in new.kept}:
                     transaction.unlink(self._storage.key(blob.key))
                 for digest in _resources_in(old) - _resources_in(new):
                     transaction.unlink(self._storage.key(resource_key(digest)))

@@ -48,6 +48,7 @@ class Progress(msgspec.Struct, frozen=True):
     topic_id: str = ""
     offsets: Offsets = {}
     rebuild_until: Offsets = {}  # No snapshot is published before these offsets.
+    cancels_until: Offsets = {}  # The rebuild leaves out retractions before these, and what they take back.
     reported: Offsets = {}  # Bad records before these offsets were dead-lettered before a rebuild.
     replayable: bool = True  # False if the model holds records from no topic, as after an import.
     earlier: dict[str, Offsets] = {}  # How far they reach into other topics, by id.

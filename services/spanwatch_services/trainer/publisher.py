@@ -7,6 +7,7 @@ from typing import Any
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from spanwatch.errors import BadModel
 from spanwatch.labeling import Model
 from spanwatch_services.logs import log
 from spanwatch_services.model_store.pins import PinKeeper
@@ -15,6 +16,7 @@ from spanwatch_services.model_store.state_store import StateStore
 from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.stored_json import Damaged
+from spanwatch_services.trainer.guard import Guard, Reference
 
 REST_RATIO = 3  # Rest this many times as long as the last snapshot took: most time goes to learning.
 CHECK_SECONDS = 1
@@ -35,6 +37,9 @@ class Publisher(Collector):
     def forget(self) -> None:
         self._summary: dict[str, Any] | None = None
         self._published: Entry | None = None
+        self._held: Entry | None = None
+        self._guard = Guard(self._settings.max_f1_drop)
+        self._guarded_id: str | None = None  # The newest published snapshot, when the guard last looked.
         self._changed_at: float | None = None
         self._due = self._next_check = 0.0
 
@@ -94,6 +99,11 @@ class Publisher(Collector):
             log.error("Redis has lost the model's knowledge, lists or rules; writing them back")
             self._state.resources.write(lost)
         self.pins.check(self._catalog())
+        if (
+            self._held and self._catalog().held != self._held
+        ):  # Someone has accepted it, or Redis has lost it.
+            self._held = None
+            self.note_change()
         if (ours := self._published) and not (self._newest() == ours and self._snapshots.is_whole(ours)):
             self._published = None
             self.note_change()
@@ -102,11 +112,44 @@ class Publisher(Collector):
         if model.is_blank and self._newest() is None:
             return  # Classifiers wait for a model that can mark something.
         snapshot = model.snapshot()
-        if self._published is None or self._published.id != snapshot.id:
-            report = log.debug if self._published else log.info
-            keep = self._settings.keep_snapshots
-            self._published = self._snapshots.publish(snapshot, keep, self._state.verify)
+        if (latest := self._held or self._published) and latest.id == snapshot.id:
+            return
+        self._follow_catalog()
+        verdict = self._guard.judge(model)
+        entry = self._snapshots.publish(
+            snapshot,
+            self._settings.keep_snapshots,
+            self._state.verify,
+            records_learned=model.records_learned,
+            score=verdict.score,
+            hold=verdict.is_held,
+        )
+        if verdict.is_held:
+            (log.debug if self._held else log.warning)(
+                "holding back snapshot %s: its F1 on earlier training records is %.3f, against %.3f before;"
+                " retract the bad records, or run `spanwatch model accept` if the change is meant",
+                snapshot.id,
+                verdict.score,
+                verdict.reference_score,
+            )
+            self._held = entry
+        else:
+            report = log.debug if self._published and not self._held else log.info
             report("published snapshot %s, of %d records", snapshot.id, snapshot.records)
+            self._published, self._held, self._guarded_id = entry, None, entry.id
+
+    def _follow_catalog(self) -> None:
+        """Judge against the newest snapshot if another process published it: a trainer, or `model accept`."""
+        newest, head = self._newest(), self._state.head
+        if newest is None or head is None or newest.time < head.progress.replaced:
+            self._guard.reference = None  # A rebuild is deliberate, and numbers its records anew.
+        elif newest.id != self._guarded_id:
+            self._guarded_id = newest.id
+            try:
+                snapshot = self._snapshots.load(newest)
+                self._guard.reference = Reference(snapshot, newest.records_learned or newest.records)
+            except (BadModel, Damaged):
+                self._guard.reference = None  # Anything is better than a snapshot that can't be used.
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         """A standby has no series, so that sums and minimums over all trainers mean something."""
@@ -122,6 +165,7 @@ class Publisher(Collector):
             ("model_moved_edges", "Span edges moved to the edge of a token", summary["moved_edges"]),
             ("model_state_bytes", "Size of the counters in Redis", head.log.size if head and head.log else 0),
             ("model_rebuilding", "1 while snapshots are held back by a rebuild", self._rebuilding()),
+            ("snapshot_held", "1 while the newest snapshot is held back as clearly worse", bool(self._held)),
             (
                 "model_unpublished_seconds",
                 "How long committed counts have waited for a snapshot",

@@ -121,6 +121,7 @@ def _rebuild(takeover: Takeover, skipped: Offsets, replaced: float) -> Progress:
         topic.id,
         cluster.beginnings(topic) | skipped,
         rebuild_until=topic.ends,
+        cancels_until=topic.ends,
         reported=takeover.committed,
         skipped=skipped,
         topic_name=topic.name,
@@ -146,6 +147,7 @@ def _on_this_topic(progress: Progress, takeover: Takeover) -> Progress:
         progress = replace(
             progress,
             rebuild_until=topic.ends if progress.rebuild_until else {},
+            cancels_until=topic.ends if progress.cancels_until else {},
             reported={},
             replayable=progress.replayable and not progress.skipped,
             skipped={},

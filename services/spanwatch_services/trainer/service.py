@@ -2,6 +2,7 @@
 publishes snapshots. One is active and any others stand by."""
 
 import threading
+from collections.abc import Iterable
 
 from confluent_kafka import Message
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from prometheus_client import REGISTRY
 from spanwatch.errors import SpanwatchError
 from spanwatch.labeling import Model, warm_up
 from spanwatch.parsing.parser import Parser
+from spanwatch.records import TrainingRecord
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.dead_letters import DeadLetter
 from spanwatch_services.kafka.outputs import Result
@@ -24,6 +26,7 @@ from spanwatch_services.trainer import recipe, resources
 from spanwatch_services.trainer.publisher import Publisher
 from spanwatch_services.trainer.recovery import Learned, check_options, recover
 from spanwatch_services.trainer.replays import LearnedOffsets
+from spanwatch_services.trainer.retractions import Position, find_cancelled, position_of
 from spanwatch_services.worker import health
 from spanwatch_services.worker.codecs import input_codec
 from spanwatch_services.worker.metrics import DEPENDENCY_UP
@@ -48,6 +51,7 @@ class Trainer(Service):
         self._uncommitted = False  # The model holds records past `_learned.progress`.
         self._learned_offsets = LearnedOffsets({}, {})
         self._fingerprints: Fingerprints = {}  # Of the last batch.
+        self._cancelled: set[Position] = set()  # What a rebuild leaves out.
         self._redis_trouble: str | None = None
 
     def start(self, stop: threading.Event) -> None:
@@ -67,6 +71,9 @@ class Trainer(Service):
         self._publisher.pins.remember(recipe.decode(takeover.offset_metadata).pin)
         self._write_recipe()
         self._learned_offsets = LearnedOffsets(self._learned.progress.learned, self._learned.progress.offsets)
+        self._cancelled = set()
+        if self._learned.progress.rebuild_until and self._learned.progress.cancels_until:
+            self._cancelled = find_cancelled(takeover, self._learned.progress, self._parse)
         self._publisher.begin(backlog=takeover.topic.ends)
         return self._learned.progress.offsets
 
@@ -116,12 +123,19 @@ class Trainer(Service):
         return self._redis_trouble
 
     def _learn(self, model: Model, messages: list[Message]) -> list[DeadLetter]:
-        records, sources, refused = parse_messages(messages, self._input, self._parser.training_batch)
+        kept = messages
+        if self._cancelled:
+            kept = [message for message in messages if position_of(message) not in self._cancelled]
+        records, sources, refused = parse_messages(kept, self._input, self._parser.training_batch)
         if records:
             self._uncommitted = True
             refused += [DeadLetter(sources[index], error) for index, error in model.learn_batch(records)]
         self._learned_offsets.add(messages, refused)
         return refused
+
+    def _parse(self, messages: list[Message]) -> Iterable[tuple[TrainingRecord, Message]]:
+        records, sources, _ = parse_messages(messages, self._input, self._parser.training_batch)
+        return zip(records, sources, strict=True)
 
     def _write_recipe(self) -> None:
         assert self._learned is not None
@@ -139,4 +153,5 @@ def _advanced(progress: Progress, offsets: Offsets) -> Progress:
     behind = {p: until for p, until in progress.rebuild_until.items() if offsets[p] < until}
     if progress.rebuild_until and not behind:
         log.info("the rebuild has caught up")
-    return replace(progress, offsets=offsets, rebuild_until=behind)
+    cancels_until = progress.cancels_until if behind else {}
+    return replace(progress, offsets=offsets, rebuild_until=behind, cancels_until=cancels_until)

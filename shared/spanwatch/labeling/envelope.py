@@ -14,7 +14,7 @@ from spanwatch.errors import BadModel
 
 VERSION = 4  # What a format adds to the one before has a default, so that the earlier one still reads.
 _FIRST_RELEASED_VERSION = 3
-Content = Literal["model", "changes", "snapshot"]
+Content = Literal["model", "changes", "snapshot", "export"]
 Stored = TypeVar("Stored")
 _HEADER = struct.Struct("<9s8sH16s")
 _MAGIC = b"spanwatch"
@@ -68,6 +68,10 @@ def seal(content: Content, value: msgspec.Struct) -> bytes:
     return _HEADER.pack(_MAGIC, content.encode(), VERSION, xxhash.xxh3_128_digest(body)) + body
 
 
+def holds(content: Content, data: bytes) -> bool:
+    return data.startswith(_MAGIC + content.encode())
+
+
 def checksum(sealed: bytes) -> str:
     return _HEADER.unpack_from(sealed)[-1].hex()
 
@@ -85,6 +89,8 @@ def unsealed(content: Content, data: bytes, kind: type[Stored]) -> Iterator[Stor
     if version < _FIRST_RELEASED_VERSION:
         raise BadModel(f"the {content} has format {version}, which no release wrote; train it again")
     body = memoryview(data)[_HEADER.size :]
+    if content == "model" and holds("export", data):
+        raise BadModel("this is an exported snapshot, which can only label; give a whole model")
     if found.rstrip(b"\0") != content.encode():
         raise BadModel(f"this is spanwatch data, but not a {content}")
     if xxhash.xxh3_128_digest(body) != digest:

@@ -15,7 +15,12 @@ from spanwatch.labeling import Snapshot, envelope
 from tests.library.labeling.examples import marks, orders, trained
 
 SAMPLES = Path(__file__).parent / "samples"
-OPTIONS = {"default": {}, "chars-window": {"tokens": "chars", "window": 8}, "paper": {"paper": True}}
+OPTIONS = {
+    "default": {},
+    "chars-window": {"tokens": "chars", "window": 8},
+    "paper": {"paper": True},
+    "lists-rules": {"lists": {"city": ["Dayton"]}, "rules": {"day": "[A-Z][a-z]+day"}},
+}
 
 
 def sample_facts(model):

@@ -131,8 +131,14 @@ def test_damage_behind_a_valid_checksum_is_refused_or_harmless(kind, paper):
     assert 0 < refused < 400
 
 
-@pytest.mark.parametrize("version", range(3, envelope.VERSION + 1))
-@pytest.mark.parametrize("name", ["default", "chars-window", "paper"])
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [
+        (version, name)
+        for version in range(3, envelope.VERSION + 1)
+        for name in json.loads((SAMPLES / f"{version}.json").read_text())
+    ],
+)
 def test_a_model_file_of_every_format_opens_whole(name, version):
     """These samples never change. A new format adds its own."""
     model = Model.from_bytes(lzma.decompress((SAMPLES / f"{version}-{name}.model.xz").read_bytes()))

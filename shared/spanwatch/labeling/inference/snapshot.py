@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from spanwatch.labeling.confidence.features import CONFIDENCE_FEATURES
+from spanwatch.labeling.confidence.missed_spans import calibrate_missed
 from spanwatch.labeling.confidence.word_counts import index_word_counts
 from spanwatch.labeling.decoding.forward_backward import transitions_of
 from spanwatch.labeling.envelope import Array, checksum, require, seal, unsealed
@@ -116,6 +117,14 @@ class Snapshot:
         """So that it can be copied, or sent to another process."""
         return Snapshot.from_bytes, (self._sealed, self.extractor.resources())
 
+    def reads_like(self, other: "Snapshot") -> bool:
+        """Whether the two make the same tokens and attributes of every string."""
+        mine, theirs = (
+            (each.unit, each.tokenizer, [one.digest for one in each.annotators if one.attributes])
+            for each in (self.extractor, other.extractor)
+        )
+        return mine == theirs
+
     def label(self, string: String, confidence: bool = False) -> list[Span]:
         """The spans of a text or of a list of symbols, by start and outermost first."""
         return self.predict([checked_string(string)], confidence).spans()[0]
@@ -159,4 +168,8 @@ class Snapshot:
         """The spans of what `extractor.tokenize` gave, as arrays, without those of rules and lists."""
         sentences = self._splitter.split(tokens) if self._splitter else tokens
         predicted = self._label_tokens(self._compiled, sentences, self._emissions(tokens), bool(confidence))
+        if confidence:
+            predicted = predicted._replace(
+                missed=calibrate_missed(predicted.missed, self._compiled.beam.span_bonus)
+            )
         return predicted if sentences is tokens else join_sentences(predicted, sentences, tokens)
