@@ -8,7 +8,9 @@ groups:
         labels: {severity: story}
         annotations:
           summary: >-
-            {{ if eq $labels.kind "change" }}Stopped{{ else }}Surging{{ end }}:
+            {{ if eq $labels.kind "change" }}Stopped{{ else if eq $labels.kind "novel" }}First seen{{
+            else if eq $labels.kind "number" }}Shifted{{ else if eq $labels.kind "volume" }}Volume{{
+            else }}Surging{{ end }}:
             "{{ $labels.phrase }}"{{ with $labels.streams }} in {{ . }}{{ end }}
 
   - name: spanwatch-health

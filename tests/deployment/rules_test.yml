@@ -3,6 +3,18 @@ rule_files: [../../config/prometheus/rules.yml]
 evaluation_interval: 1m
 
 tests:
+  - name: a notification says what kind of story it is
+    interval: 1m
+    input_series:
+      - series: spanwatch_story_info{job="a", instance="d", story="s3", kind="novel", phrase="disk full", scope="global"}
+        values: 1 stale
+    alert_rule_test:
+      - alertname: SpanwatchStory
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: story, job: a, story: s3, kind: novel, phrase: disk full, scope: global}
+            exp_annotations: {summary: 'First seen: "disk full"'}
+
   - name: a story fires at once, and goes on through a failed scrape
     interval: 1m
     input_series:

@@ -64,22 +64,23 @@ def test_a_replay_over_many_partitions_gives_the_alerts_of_the_file_command(topi
     assert detector.stop() == 0
 
 
-def test_wrong_clocks_close_nothing_and_late_documents_are_dead_letters(topics, start):
+def test_wrong_clocks_close_nothing_and_documents_over_a_day_late_are_dead_letters(topics, start):
     detector = start()
     ahead = [
         {"text": "a day ahead", "time": FIRST + 34 * FRAME},
         {"text": "so too", "time": time.time() + 86400},
     ]
+    very_late = frames(-30, -29)[0]
     topics.send("documents", hours(0, 10) + ahead)
     closes(detector, 10)
-    topics.send("documents", [hours(3, 4)[0], None, b"{"])
+    topics.send("documents", [very_late, None, b"{"])
     topics.send("documents", hours(10, 20))
     closes(detector, 20)
 
     assert topics.records("events") == expected(STREAM)
     letters = dict(zip(topics.reasons(4), topics.messages("dead-letters"), strict=True))
     assert sorted(topics.reasons()) == ["future_time", "invalid_json", "late", "tombstone"]
-    assert json.loads(letters["late"].value()) == hours(3, 4)[0]
+    assert json.loads(letters["late"].value()) == very_late
     assert detector.metric("spanwatch_open_documents") == 1
 
 
@@ -169,3 +170,29 @@ def test_recreated_topics(topics, start):
     topics.send("frames", [None], key=b"piece/0")
     assert detector.start().wait() == 1
     assert "missing or damaged" in detector.log.splitlines()[-1]
+
+
+def test_a_mute_reaches_a_running_detector_and_ends_when_it_is_removed(topics, start, run, deployment):
+    detector = start()
+    topics.send("documents", hours(0, 4))
+    closes(detector, 4)
+    assert "until 20" in run("mute", "Charged  twice", "--for", "2h", env=deployment).stdout
+    assert run("mute", env=deployment).stdout.startswith("Charged twice\tuntil ")
+    topics.send("documents", hours(4, 12))
+    closes(detector, 12)
+    assert topics.records("events") == []
+    run("mute", "charged twice", "--remove", env=deployment)
+    assert run("mute", env=deployment).stdout == ""
+    topics.send("documents", hours(12, 20))
+    closes(detector, 20)
+    assert COMPLAINT.phrase in topics.records("events")[0]["phrases"][0]["text"]
+
+
+def test_a_live_stream_that_falls_silent_pages_with_no_further_document(topics, start):
+    detector = start("--frame", "2s")
+    detector.wait_until(lambda: detector.metric("spanwatch_active"), "the takeover")
+    now = time.time() // 2 * 2
+    topics.send("documents", [{"text": f"ok {n}", "time": now - 60 + n / 20} for n in range(1200)])
+    detector.wait_until(lambda: detector.metric("spanwatch_alerts_total", kind="volume"), "the page")
+    (page,) = topics.records("events")
+    assert page["phrases"][0]["text"] == "all input: 0 documents, usually 40"

@@ -19,6 +19,7 @@ from spanwatch_services.settings.worker import WorkerSettings
     "topic_as_stream",
     "events_topic",
     "frames_topic",
+    "mutes_topic",
     "dead_letters_topic",
     "offsets_topic",
 )

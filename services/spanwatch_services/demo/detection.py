@@ -21,6 +21,7 @@ from spanwatch_services.terminal import event_display
 from spanwatch_services.terminal.display import harmless
 
 REPORTED_STORIES = 10
+_CHAT_OUTAGE = range(16, 20)  # Frames.
 
 
 class DetectionData(NamedTuple):
@@ -29,7 +30,10 @@ class DetectionData(NamedTuple):
 
 
 def generated_documents(frame: int) -> DetectionData:
-    """Forty frames of a support desk, up to now. Customers start to complain in the 29th."""
+    """Forty frames of a support desk, up to now.
+
+    Chat falls silent in the 17th, customers start to complain in the 29th, and the 37th has a new error.
+    """
     first, complaint, parser = (int(time.time()) // frame - 40) * frame, COMPLAINTS[0], Parser()
     shares = dict(zip(itertools.count(28), [0.12, 0.25, 0.3, 0.2, 0.1]))
     documents: list[Document] = []
@@ -40,7 +44,12 @@ def generated_documents(frame: int) -> DetectionData:
             document = parser.document(msgspec.json.encode(message), None)
             document.time += first + index * frame
             document.id = len(documents)
-            documents.append(document)
+            if not (document.stream == "chat" and index in _CHAT_OUTAGE):
+                documents.append(document)
+    error = "ticket database is read-only"
+    documents.append(
+        Document(error, first + 36.5 * frame, len(documents), "app", level="FATAL", template=error)
+    )
     return DetectionData(documents, complaint.phrase)
 
 

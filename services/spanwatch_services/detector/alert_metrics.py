@@ -4,12 +4,14 @@ import math
 import time
 from collections.abc import Iterator
 from itertools import product
+from typing import get_args
 
 from prometheus_client import Counter
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from spanwatch.events import Alert, ClosedFrame, Detector, Options
+from spanwatch.events.alerts import Kind
 from spanwatch_services.detector.framing import Framer
 
 ALERTS = Counter("spanwatch_alerts", "Alerts published", ["kind", "status"])
@@ -17,9 +19,12 @@ FRAMES = Counter("spanwatch_frames", "Frames closed")
 
 FRESH_SECONDS = 15 * 60  # An older alert is replayed history, and pages nobody.
 STORY_SECONDS = 5 * 60
+REPEAT_SECONDS = 10 * 60  # Within the time for which the alerting rule remembers a story.
 MOST_STORIES = 50
 LABEL_CHARACTERS = 200
 STORY_LABELS = ("story", "kind", "phrase", "streams", "scope")
+
+Announced = list[tuple[tuple[str, ...], float]]  # The labels of stories, and when each expires.
 
 _GAUGES = {
     "frame_documents": "Documents in the last closed frame",
@@ -42,7 +47,7 @@ class AlertMetrics(Collector):
         self._fresh_seconds = max(FRESH_SECONDS, 2 * options.frame) + 2 * grace
         self._stories: dict[tuple[str, ...], float] = {}  # Labels, and when they expire.
         self.stand_by()
-        for kind, status in product(("event", "change"), ("new", "continuing")):
+        for kind, status in product(get_args(Kind), ("new", "continuing")):
             ALERTS.labels(kind, status)
 
     def stand_by(self) -> None:
@@ -62,18 +67,31 @@ class AlertMetrics(Collector):
             "tree_start_timestamp_seconds": detector.oldest_frame or 0,
         }
 
-    def note_frames(self, frames: list[ClosedFrame], detector: Detector, now: float) -> None:
+    def note_frames(self, frames: list[ClosedFrame], detector: Detector) -> None:
         FRAMES.inc(len(frames))
         self._values = self._values | {"frame_documents": len(frames[-1].documents)}
-        stories = {labels: until for labels, until in self._stories.items() if until > now}
         for alert in (alert for frame in frames for alert in frame.alerts):
             ALERTS.labels(alert.kind, alert.status).inc()
+        if not self._options.redact:
+            self._phrases = {_label(p.text): math.log10(p.p_value) for p in reversed(detector.top_phrases())}
+
+    def with_new_stories(self, frames: list[ClosedFrame], now: float) -> Announced:
+        """What to show once these frames are committed. It is stored with them, in case of a crash."""
+        stories = {labels: until for labels, until in self._stories.items() if until > now}
+        for alert in (alert for frame in frames for alert in frame.alerts):
             is_fresh = now - alert.end.timestamp() <= self._fresh_seconds
             if alert.status == "new" and is_fresh and len(stories) < MOST_STORIES:
                 stories[self._labels(alert)] = now + STORY_SECONDS
-        self._stories = stories
-        if not self._options.redact:
-            self._phrases = {_label(p.text): math.log10(p.p_value) for p in reversed(detector.top_phrases())}
+        return list(stories.items())
+
+    def announce(self, stories: Announced) -> None:
+        self._stories = dict(stories)
+
+    def announce_again(self, stories: Announced, now: float) -> None:
+        """The last detector may have died unscraped. Prometheus pages once for the same labels."""
+        self.announce(
+            [(labels, now + STORY_SECONDS) for labels, until in stories if now - until < REPEAT_SECONDS]
+        )
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         if values := self._values:

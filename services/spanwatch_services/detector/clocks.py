@@ -1,5 +1,6 @@
 """How far in time each partition of the documents topic has come. Wall times are given, never read."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
@@ -65,6 +66,12 @@ class Clocks:
                 return 0
             shortest = min(shortest, confirmed - self._clocks[partition].heard_at)
         return shortest
+
+    def silent_until(self, caught_up_at: Mapping[int, float]) -> float | None:
+        """If every partition has been silent for a grace period, the time up to which the broker says so."""
+        if not self._clocks or self.silence(set(), -math.inf, caught_up_at) < self._grace:
+            return None
+        return min(caught_up_at[partition] for partition in self._clocks)
 
     def reached(self) -> float:
         """The time at which the stream stands, by the last documents that no later one contradicts."""

@@ -1,10 +1,12 @@
 """The detector's state, as the records of a compacted topic.
 
-checkpoint   JSON: the input's offsets, the stories, and the number and checksum of the pieces that count
-piece/<n>    a frame's start (8 bytes), then a stretch of that frame's log, which is JSON Lines of `Entry`
+checkpoint   JSON: the input's offsets, and the number and checksum of the pieces that count
+piece/<n>    a frame's start (8 bytes), then a stretch of that frame's log, which is JSON Lines of `Entry`;
+             or STATE in place of a start, then a stretch of `Detector.state()`, compressed
 
 Only the checkpoint commits anything: a piece with a number past its `next_piece` doesn't count. Trees are not
 stored. They are rebuilt from the frames, which are deleted once no tree needs them.
+In format 1 the state was part of the checkpoint.
 """
 
 import zlib
@@ -23,9 +25,10 @@ from spanwatch_services import stored_json
 from spanwatch_services.kafka.outputs import Output
 from spanwatch_services.offsets import Fingerprints, Offsets
 
-FORMAT = 1
+FORMAT = 2
 CHECKPOINT, PIECE = b"checkpoint", b"piece/"
 START_BYTES = 8
+STATE = 2**62  # Later than any frame.
 PIECE_BYTES = 512 * 2**10
 
 Scan = Callable[[], Iterable[Message]]
@@ -52,17 +55,21 @@ class Position(msgspec.Struct):
     reread_until: Offsets = {}  # After the loss of the frames, these offsets are being reached a second time.
     counted_until: int | None = None  # And the frames before this time had been closed.
     topic_ids: dict[str, str] = {}  # With several topics, in place of `topic_id`: the id of each, by name.
+    is_live: bool = False  # See `Framer`.
+    watched_until: float | None = None  # See `Outages`.
+    announced: list[tuple[tuple[str, ...], float]] = []  # The stories that metrics show, and until when.
 
 
 class Checkpoint(msgspec.Struct):
     format: int
     position: Position
-    detector: msgspec.Raw  # `Detector.state()`
     topic_id: str  # Of the frames topic, when the writer took over.
     keep_from: int | None  # The start of the oldest frame that counts.
     next_piece: int
     pieces: int
     checksum: int  # The sum of the pieces' CRC-32s.
+    state_from: int = 0  # The number of the state's first piece.
+    detector: msgspec.Raw = msgspec.Raw(b"null")  # The state, in format 1.
 
 
 class _Place(NamedTuple):
@@ -86,17 +93,18 @@ class FrameLog:
         self._frames: dict[int, _Pieces] = defaultdict(_Pieces)
         self._pieces = self._checksum = 0
         self._unneeded: list[int] = []
-        self.last_written, self._places = _index(scan())
+        self.last_written, self._places, self._state_pieces = _index(scan())
         found = None
         if self.last_written is not None:
             found = stored_json.decode(self.last_written, Checkpoint, FORMAT, "the checkpoint")
         self.found = found
         self._keep_from = found.keep_from if found else None
         self._next_piece = found.next_piece if found else 0
+        self._state_from = found.state_from if found else 0
         for number, place in sorted(self._places.items()):
             if number >= self._next_piece:
                 del self._places[number]
-            elif self._keep_from is not None and place.start < self._keep_from:
+            elif self._is_given_up(number, place.start):
                 self._unneeded.append(number)
             else:
                 self._note(number, place.start, place.checksum)
@@ -105,9 +113,25 @@ class FrameLog:
     def is_whole(self) -> bool:
         return not self.found or (self.found.pieces, self.found.checksum) == (self._pieces, self._checksum)
 
+    @property
+    def has_state(self) -> bool:
+        return STATE in self._frames
+
+    def state(self) -> bytes:
+        """That of the checkpoint that was found."""
+        if self.found and self.found.format == 1:
+            return bytes(self.found.detector)
+        numbers = self._frames[STATE].numbers if self.has_state else ()
+        try:
+            return zlib.decompress(b"".join(self._state_pieces[number] for number in numbers))
+        except zlib.error as error:
+            raise BadModel(f"the detector's state is damaged: {error}") from None
+
     def read(self, low: int | None = None) -> Iterator[tuple[int, Entry]]:
         """Each stored frame from this start on, in order. It holds few of them in memory at once."""
-        starts = sorted((start for start in self._frames if low is None or start >= low), reverse=True)
+        starts = sorted(
+            (start for start in self._frames.keys() - {STATE} if low is None or start >= low), reverse=True
+        )
         waiting: dict[int, dict[int, bytes]] = defaultdict(dict)
         for message in self._scan() if starts else ():
             number = _number(message.key())
@@ -116,7 +140,7 @@ class FrameLog:
                 place
                 and place[2:] == (message.partition(), message.offset())
                 and starts
-                and place.start >= starts[-1]
+                and starts[-1] <= place.start < STATE
             ):
                 waiting[place.start][number] = (message.value() or b"")[START_BYTES:]
                 while starts and len(waiting[starts[-1]]) == len(self._frames[starts[-1]].numbers):
@@ -126,10 +150,19 @@ class FrameLog:
             raise BadModel("frames vanished while they were read")
 
     def finish_reading(self) -> None:
-        self._places = {}
+        self._places, self._state_pieces = {}, {}
 
     def append(self, start: int, entry: Entry) -> list[Output]:
-        line, outputs = msgspec.json.encode(entry) + b"\n", []
+        return self._append(start, msgspec.json.encode(entry) + b"\n")
+
+    def replace_state(self, state: bytes) -> list[Output]:
+        """The state is written only when it has changed, and in pieces, since it may outgrow a message."""
+        self._forget([STATE] if self.has_state else [])
+        self._state_from = self._next_piece
+        return self._append(STATE, zlib.compress(state, 1))
+
+    def _append(self, start: int, line: bytes) -> list[Output]:
+        outputs = []
         for at in range(0, len(line), self._piece_bytes):
             value = start.to_bytes(START_BYTES, signed=True) + line[at : at + self._piece_bytes]
             key = b"%s%d" % (PIECE, self._next_piece)
@@ -138,7 +171,7 @@ class FrameLog:
             outputs.append(Output(self._topic, value, key))
         return outputs
 
-    def checkpoint(self, position: Position, detector: bytes, keep_from: int | None) -> Output:
+    def checkpoint(self, position: Position, keep_from: int | None) -> Output:
         """The record that commits all that was appended, and gives up the frames before `keep_from`."""
         if keep_from is not None and keep_from != self._keep_from:
             self._keep_from = keep_from
@@ -147,12 +180,12 @@ class FrameLog:
             Checkpoint(
                 FORMAT,
                 position,
-                msgspec.Raw(detector),
                 self.topic_id,
                 self._keep_from,
                 self._next_piece,
                 self._pieces,
                 self._checksum,
+                self._state_from,
             )
         )
         return Output(self._topic, self.last_written, CHECKPOINT)
@@ -166,6 +199,11 @@ class FrameLog:
         """Deletes the pieces that the last checkpoint gave up. Send these only once it is committed."""
         numbers, self._unneeded = self._unneeded, []
         return [Output(self._topic, None, b"%s%d" % (PIECE, number)) for number in numbers]
+
+    def _is_given_up(self, number: int, start: int) -> bool:
+        if start == STATE:
+            return number < self._state_from
+        return self._keep_from is not None and start < self._keep_from
 
     def _note(self, number: int, start: int, checksum: int) -> None:
         pieces = self._frames[start]
@@ -181,9 +219,9 @@ class FrameLog:
             self._checksum -= pieces.checksum
 
 
-def _index(messages: Iterable[Message]) -> tuple[bytes | None, dict[int, _Place]]:
-    """The last checkpoint, and the last version of each piece."""
-    checkpoint, places = None, {}
+def _index(messages: Iterable[Message]) -> tuple[bytes | None, dict[int, _Place], dict[int, bytes]]:
+    """The last checkpoint, the last version of each piece, and the contents of those of states."""
+    checkpoint, places, states = None, {}, {}
     for message in messages:
         key, value = message.key() or b"", message.value()
         if key == CHECKPOINT:
@@ -192,9 +230,12 @@ def _index(messages: Iterable[Message]) -> tuple[bytes | None, dict[int, _Place]
             start = int.from_bytes(value[:START_BYTES], signed=True)
             checksum = zlib.crc32(value, zlib.crc32(key))
             places[number] = _Place(start, checksum, message.partition(), message.offset())
+            if start == STATE:
+                states[number] = value[START_BYTES:]
         else:
             places.pop(number, None)
-    return checkpoint, places
+            states.pop(number, None)
+    return checkpoint, places, states
 
 
 def _number(key: bytes | None) -> int:

@@ -77,7 +77,7 @@ def restore(options: Options, frames: FrameLog, takeover: Takeover) -> Detector:
     """The detector of the last checkpoint."""
     found = frames.found
     if found and frames.is_whole:
-        state = bytes(found.detector)
+        state = frames.state()
         counted = ((start, _counted(entry)) for start, entry in frames.read())
         return Detector.restore(options, state, counted)
     if found and not ids_differ(found.topic_id, frames.topic_id):

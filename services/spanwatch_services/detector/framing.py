@@ -4,6 +4,7 @@ It reads no clock and does no input or output. docs/reference/detector.md gives 
 """
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,11 +13,13 @@ from typing import Any
 
 from spanwatch.errors import BadRecord
 from spanwatch.events import Options
+from spanwatch.events.options import MAX_LATENESS
 from spanwatch.parsing.times import format_time
 from spanwatch.records import Document
 from spanwatch_services.detector.clocks import MIN_DOCUMENTS_FOR_JUMP, Clocks
 from spanwatch_services.kafka.dead_letters import DeadLetter
 
+LIVE_SECONDS = 5 * 60  # A stream is live once a document has come this soon after its time.
 LONG_SILENCE = 10  # Grace periods.
 DOCUMENT_BYTES = 400  # What a waiting document costs, besides two copies of its bytes.
 FRAME_BYTES = 1000
@@ -39,6 +42,7 @@ class Framer:
     ) -> None:
         self.clocks = clocks
         self.closed_until = closed_until  # The end of the last frame that was closed.
+        self.is_live = False  # If not, it is a replay, and the clock says nothing of its silence.
         self.documents = self.nbytes = 0  # Of all open frames.
         self._options, self._grace, self._max_skew = options, grace, max_skew
         self._budget = max(options.memory, SMALLEST_BUDGET)
@@ -49,20 +53,28 @@ class Framer:
     def add(
         self, documents: Sequence[Document], sources: Sequence[Any], partitions: Iterable[int], now: float
     ) -> list[DeadLetter]:
-        """Take documents in their order of arrival, and return those that no frame can hold."""
+        """Take documents in their order of arrival, and return those that no frame can hold.
+
+        A late document joins the next frame to close.
+        """
         length, refused, at = self._options.frame, [], 0
         heard: dict[int, list[float]] = defaultdict(list)
         times = [document.time for document in documents]
-        limit = now + self._max_skew
+        closed_until = -math.inf if self.closed_until is None else self.closed_until
+        earliest, latest = closed_until - MAX_LATENESS, now + self._max_skew
         # Neighbors nearly always share a partition and a frame, so each check is made once for a run of them.
-        keys = [(p, t // length, t > limit) for p, t in zip(partitions, times, strict=True)]
-        for (partition, number, is_future), alike in groupby(keys):
+        keys = [(p, t // length, earliest <= t <= latest) for p, t in zip(partitions, times, strict=True)]
+        for (partition, number, is_timely), alike in groupby(keys):
             run = slice(at, at := at + len(list(alike)))
             start, taken = int(number) * length, 0
-            if (error := self._untimely(start, is_future)) is None:
-                heard[partition] += times[run]
+            error = None if is_timely else self._untimely(times[run.start], latest)
+            if is_timely:
+                if start >= closed_until:
+                    heard[partition] += times[run]
+                    self.is_live |= abs(now - times[run.stop - 1]) <= LIVE_SECONDS
+                start, is_late = int(max(start, closed_until)), start < closed_until
                 taken = self._room(start)
-                self._hold(start, documents[run][:taken], sources[run][:taken], now)
+                self._hold(start, documents[run][:taken], sources[run][:taken], now, is_late)
             if left := sources[run][taken:]:
                 error = error or self._overfull(start)
                 refused += [DeadLetter(source, error) for source in left]
@@ -108,26 +120,36 @@ class Framer:
         self.nbytes -= frame.nbytes
         return frame
 
+    def close_silence(self, now: float, caught_up_at: Mapping[int, float]) -> OpenFrame | None:
+        """In a live stream, the last frame that the broker confirms to be empty, with all those before it."""
+        silent_until = self.clocks.silent_until(caught_up_at)
+        if not self.is_live or self.closed_until is None or silent_until is None:
+            return None
+        end = self._options.frame_start(min(now, silent_until) - self._grace)
+        end = min(end, self._starts[0]) if self._starts else end
+        if end <= self.closed_until:
+            return None
+        self.closed_until = end
+        return OpenFrame(end - self._options.frame, now)
+
     def running_ahead(self) -> set[int]:
         """The partitions to leave unread until the others catch up. None while memory is ample."""
         if self.nbytes < self._budget // 16:
             return set()
         return self.clocks.past(self._starts[0] + self._options.frame)
 
-    def _untimely(self, start: int, is_future: bool) -> BadRecord | None:
-        if is_future:
+    def _untimely(self, time: float, latest: float) -> BadRecord:
+        if time > latest or self.closed_until is None:
             return BadRecord(
                 "future_time",
                 f"the document's time is more than {self._max_skew:,} s ahead of the detector's clock;"
                 " check its producer's clock and time zone, or raise max_clock_skew",
             )
-        if self.closed_until is not None and start < self.closed_until:
-            return BadRecord(
-                "late",
-                f"the document belongs to the frame of {format_time(start)}, and frames are closed up to"
-                f" {format_time(self.closed_until)}; send documents in order of time, or raise grace",
-            )
-        return None
+        return BadRecord(
+            "late",
+            f"the document's time is {format_time(time)}, over a day before {format_time(self.closed_until)},"
+            " up to which frames are closed; replay old documents under another name",
+        )
 
     def _room(self, start: int) -> int:
         """How many more documents a frame may take."""
@@ -156,7 +178,14 @@ class Framer:
             f" documents or {self._budget // 4:,} bytes; raise max_frame_documents or memory",
         )
 
-    def _hold(self, start: int, documents: Sequence[Document], sources: Sequence[Any], now: float) -> None:
+    def _hold(
+        self,
+        start: int,
+        documents: Sequence[Document],
+        sources: Sequence[Any],
+        now: float,
+        is_late: bool = False,
+    ) -> None:
         if not documents:
             return
         if (frame := self._frames.get(start)) is None:
@@ -166,7 +195,8 @@ class Framer:
         nbytes = 2 * sum(map(len, sources)) + DOCUMENT_BYTES * len(documents)
         frame.documents += documents
         frame.sources += sources
-        frame.touched_at = now
+        if not is_late:  # A trickle of late documents must not keep a frame open.
+            frame.touched_at = now
         frame.nbytes += nbytes
         self.nbytes += nbytes
         self.documents += len(documents)

@@ -25,7 +25,10 @@ from spanwatch_services.detector.alert_metrics import AlertMetrics
 from spanwatch_services.detector.clocks import Clocks
 from spanwatch_services.detector.frame_log import Entry, FrameLog, Position
 from spanwatch_services.detector.framing import Framer, OpenFrame
+from spanwatch_services.detector.mutes import Mute, MuteTopic
+from spanwatch_services.detector.outages import Outages
 from spanwatch_services.detector.rereading import OpenOffsets, rewound, without_handled
+from spanwatch_services.kafka.cluster import Refused
 from spanwatch_services.kafka.dead_letters import DeadLetter
 from spanwatch_services.kafka.outputs import Output, Result
 from spanwatch_services.kafka.subscription import Subscription
@@ -37,6 +40,7 @@ from spanwatch_services.worker.service import Batch, Service, Takeover, parse_me
 
 # While no frame closes, waiting documents are saved after this long or this many.
 SAVE_SECONDS, SAVE_DOCUMENTS = 5, 10_000
+MUTE_SECONDS = 1  # Mutes are looked up before a frame closes, but no more often than this.
 
 
 class Detector(Service):
@@ -62,6 +66,7 @@ class Detector(Service):
         self._clock = clock
         self.metrics = AlertMetrics(self._options, self._grace)
         self._checkpoint: bytes | None = None  # The one that `_detector` agrees with.
+        self.read_mutes: Callable[[], list[Mute]] = list  # It gets a topic to read when it takes over.
 
     def start(self, stop: threading.Event) -> None:
         events.warm_up()
@@ -69,6 +74,7 @@ class Detector(Service):
 
     def resume(self, takeover: Takeover) -> Offsets:
         topic = takeover.cluster.describe(self.settings.topic("frames"))
+        self.read_mutes = MuteTopic(takeover.cluster).read
         try:
             return self.load(frame_recovery.open_log(takeover, topic), takeover)
         except BadModel as error:
@@ -82,6 +88,7 @@ class Detector(Service):
         if self._checkpoint is None or self._checkpoint != frames.last_written or not frames.is_whole:
             self.stand_by()  # The old trees go before new ones are built.
             self._detector = frame_recovery.restore(self._options, frames, takeover)
+            self._mutes: list[Mute] = []
         self._checkpoint, self._frames = frames.last_written, frames
         position = frame_recovery.position_of(frames, takeover)
         self._saved = position = rewound(position, takeover.offset_metadata) if is_lost else position
@@ -90,6 +97,10 @@ class Detector(Service):
         closed_until = None if last is None else last + self._options.frame
         clocks = Clocks(takeover.inputs.ends, self._grace, now, position.latest)
         self._framer = Framer(self._options, self._grace, self._max_skew, clocks, closed_until)
+        self._framer.is_live = position.is_live
+        self._outages = Outages(position.watched_until, self._grace)
+        self._is_state_stale, self._mutes_read_at = not frames.has_state, float("-inf")
+        self.metrics.announce_again(position.announced, now)
         for start, entry in frames.read(low=closed_until):
             sources = frame_recovery.sources_of(entry, position, self._parser.fields)
             self._framer.reopen(start, entry.documents, sources, now)
@@ -125,6 +136,10 @@ class Detector(Service):
             partitions = map(self._partition_of, sources)
             result.dead_letters += unreadable + self._framer.add(documents, sources, partitions, now)
         self._unsaved += len(batch.messages)
+        outage = self._outages.check(now, bool(batch.messages), batch.offsets.keys(), batch.caught_up_at)
+        if outage and self._framer.is_live:
+            self._detector.excuse(*outage)
+            self._is_state_stale = True
         due, again = tee(self._due_frames(now, batch))
         closing = self._detector.close_frames((frame.start, frame.documents) for frame in due)
         for closed, frame in zip(closing, again, strict=True):
@@ -138,7 +153,8 @@ class Detector(Service):
     def finish_batch(self) -> None:
         closed, self._closed = self._closed, []
         if closed:
-            self.metrics.note_frames(closed, self._detector, self._clock())
+            self.metrics.announce(self._saved.announced)
+            self.metrics.note_frames(closed, self._detector)
             log.debug("closed %d frames, up to %s", len(closed), self._framer.closed_until)
         self.metrics.note_state(self._detector, self._framer)
 
@@ -146,9 +162,37 @@ class Detector(Service):
         """Takes complete frames from the framer, for as long as the batch has time."""
         deadline = time.monotonic() + self.batch_seconds / 2
         while (due := self._framer.is_due(now, batch.caught_up_at)) and time.monotonic() < deadline:
-            self._checkpoint = None
+            self._prepare_to_close(now)
             yield self._framer.close_oldest()
         self._is_behind = due
+        if not due and (empty := self._framer.close_silence(now, batch.caught_up_at)):
+            self._prepare_to_close(now)
+            yield empty
+
+    def _prepare_to_close(self, now: float) -> None:
+        self._checkpoint, self._is_state_stale = None, True
+        if now - self._mutes_read_at >= MUTE_SECONDS:
+            self._mutes_read_at = now
+            self._follow_mutes()
+
+    def _follow_mutes(self) -> None:
+        try:
+            mutes = self.read_mutes()
+        except Refused as refusal:  # A deployment that predates mutes has granted no right to their topic.
+            log.warning("%s. Until then and a restart, `spanwatch mute` has no effect", refusal)
+            self.read_mutes, mutes = list, []
+        if mutes == self._mutes:
+            return
+        for old in self._mutes:
+            if old.phrase not in self._options.mute:
+                self._detector.unmute(old.phrase)
+        for mute in mutes:
+            if mute.phrase not in self._options.mute:  # Those of the settings never end.
+                try:
+                    self._detector.mute(mute.phrase, mute.until)
+                except SpanwatchError:
+                    log.warning("a mute has no words, and is ignored")
+        self._mutes = mutes
 
     def _publish(self, frame: OpenFrame, closed: events.ClosedFrame, result: Result) -> None:
         self._closed.append(closed)
@@ -179,9 +223,14 @@ class Detector(Service):
         )
         if all(batch.offsets.get(p, end) >= end for p, end in self._saved.reread_until.items()):
             self._saved.reread_until = {}
+        self._saved.is_live, self._saved.watched_until = self._framer.is_live, self._outages.watched_until
+        self._saved.announced = self.metrics.with_new_stories(self._closed, now)
+        if self._is_state_stale:
+            result.outputs += self._frames.replace_state(self._detector.state())
+            self._is_state_stale = False
         oldest = self._detector.oldest_frame
         keep_from = self._framer.closed_until if oldest is None else oldest
-        result.checkpoint = self._frames.checkpoint(self._saved, self._detector.state(), keep_from)
+        result.checkpoint = self._frames.checkpoint(self._saved, keep_from)
         self._checkpoint, self._saved_at, self._unsaved = result.checkpoint.value, now, 0
 
 

@@ -16,6 +16,7 @@ _FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1"}
 REQUIRED_CONFIGS = {
     "training": _FOR_EVER | {"cleanup.policy": "delete"},  # The model can be relearned from it.
     "frames": _FOR_EVER | {"cleanup.policy": "compact"},
+    "mutes": _FOR_EVER | {"cleanup.policy": "compact"},
     "offsets": _FOR_EVER | {"cleanup.policy": "compact"},
 }
 # A broker never compacts the segment that it is writing, which by default lasts for 1 GiB or a week. Until

@@ -25,6 +25,7 @@ TOPIC_ROLES = {
     "documents": TopicRole("documents to watch", (DETECTION,)),
     "events": TopicRole("the detector's alerts", (DETECTION,)),
     "frames": TopicRole("the detector's state", (DETECTION,)),
+    "mutes": TopicRole("the phrases that `spanwatch mute` has muted", (DETECTION,)),
     "offsets": TopicRole("a copy of the groups' offsets that never expires", (LABELING, DETECTION)),
 }
 
@@ -57,6 +58,7 @@ class TopicSettings(ConnectionSettings):
     documents_topic: str | None = _topics("documents")
     events_topic: str | None = _topic("events")
     frames_topic: str | None = _topic("frames")
+    mutes_topic: str | None = _topic("mutes")
     offsets_topic: str | None = _topic("offsets")
     topic_as_stream: bool = setting(False, "Give a record that has no stream its topic's name as one.")
 

@@ -4,9 +4,11 @@ from typing import Any
 
 from rich.text import Text
 
-from spanwatch_services.terminal.display import harmless
+from spanwatch_services.terminal.display import counted, harmless
 
 Record = dict[str, Any]
+
+_BADGES = {"change": "stopped", "value": "value", "novel": "novel", "number": "number", "volume": "volume"}
 
 
 def alert(record: Record) -> Text:
@@ -14,16 +16,14 @@ def alert(record: Record) -> Text:
     text, lead = Text(_time(record["start"]) + "  ", "dim"), record["phrases"][0]
     if record["status"] == "continuing":
         return text.append(f"goes on  {harmless(lead['text'])}  {_counts(record)}")
-    return Text.assemble(text, _body(record, "stopped" if record["kind"] == "change" else "new"))
+    return Text.assemble(text, _body(record, _BADGES.get(record["kind"], "new")))
 
 
 def story(record: Record) -> Text:
     span = f"{_time(record['onset'])} to {_time(record['end'])}"
-    if record["kind"] == "event":
+    if record["documents"]:
         span += f", peak {_time(record['peak'])}, {record['documents']:,} documents"
-    return Text.assemble(
-        (span + "\n", "dim"), _body(record, "stopped" if record["kind"] == "change" else "story"), "\n"
-    )
+    return Text.assemble((span + "\n", "dim"), _body(record, _BADGES.get(record["kind"], "story")), "\n")
 
 
 def passage(record: Record) -> Text:
@@ -62,6 +62,10 @@ def _counts(record: Record) -> str:
         return (
             f"{lead['documents']:,} documents, usually {lead['expected']:,.1f} a frame until {_time(since)}"
         )
+    if record["kind"] == "volume":  # Its title has the counts.
+        return f"since {_time(since)}"
+    if record["kind"] == "novel":
+        return f"{counted(lead['documents'], 'document')}, never seen before"
     period = "" if since == record["start"] else f" since {_time(since)}"
     return f"{lead['documents']:,} documents{period}, {lead['expected']:,.1f} expected"
 

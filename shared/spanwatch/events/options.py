@@ -121,7 +121,7 @@ class Options:
     @cached_property
     def gradual_share(self) -> float:
         """The gradual test's share of `false_alerts`. Long frames show most rises by themselves."""
-        return 0.5 if self.frame < HOUR else 0.1
+        return 0.5 if self.frame < 3 * HOUR else 0.1
 
     @cached_property
     def effective_count_scale(self) -> float:
@@ -129,7 +129,7 @@ class Options:
 
         A decayed sum over many short frames varies about half as much as a plain count of its size.
         """
-        return 1.5 if self.frame < HOUR else 1.0
+        return 1.5 if self.frame < 3 * HOUR else 1.0
 
     @cached_property
     def story_gap(self) -> int:

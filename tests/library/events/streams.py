@@ -2,9 +2,9 @@
 
 import random
 
-from spanwatch.records import Document
+from spanwatch.records import Document, ValueSpan
 
-DAY = 86400
+HOUR, DAY = 3600, 86400
 START = 1_700_006_400  # A midnight.
 _WORDS = [f"w{n}" for n in range(400)]
 _WEIGHTS = [1 / (n + 1) for n in range(400)]
@@ -44,3 +44,17 @@ def frame_number(time, frame=DAY):
 
 def leads(alerts):
     return [alert.phrases[0].text for alert in alerts]
+
+
+def logged(time, template, stream="api", level="INFO", **values):
+    """A log entry. The template has a `{label}` for each value."""
+    text, spans = template.format(**values), []
+    for label, value in values.items():
+        start = text.index(str(value))
+        spans.append(ValueSpan(start, start + len(str(value)), label))
+    masked = template.format(**dict.fromkeys(values, "<*>"))
+    return Document(text, time, None, stream, level=level, template=masked, spans=spans or None)
+
+
+def pages(alerts):
+    return [alert for alert in alerts if alert.status == "new"]

@@ -58,7 +58,7 @@ def test_frames_that_no_tree_needs_are_deleted():
         site.fall_silent()
         site.compact()
         sizes.append(len(site.stored))
-    assert max(sizes) <= 16 + 1
+    assert max(sizes) <= 16 + 2  # With the state and the checkpoint.
     assert site.metric("tree_start_timestamp_seconds") > FIRST + 20 * 3600
 
 
@@ -112,7 +112,7 @@ def test_a_document_refused_as_its_frame_closes_is_a_dead_letter_and_stays_out_a
         (b"piece/1", lambda value: value.replace(b"e", b"a", 1), "missing or damaged"),
         (b"piece/1", lambda value: b"", "missing or damaged"),
         (CHECKPOINT, lambda value: value[:-9], "damaged"),
-        (CHECKPOINT, lambda value: value.replace(b'"format":1', b'"format":99'), "format 99"),
+        (CHECKPOINT, lambda value: value.replace(b'"format":2', b'"format":99'), "format 99"),
     ],
 )
 def test_damage_and_a_newer_format_are_refused(site, key, change, message):
@@ -133,6 +133,19 @@ def test_a_topic_recreated_under_a_running_detector_costs_its_successor_a_warm_u
     site.send(STREAM[1500:])
     site.fall_silent()
     assert site.alerts == expected(STREAM[:600]) + expected(STREAM[600:])
+
+
+def test_a_state_larger_than_a_message_is_stored_in_pieces_and_only_when_it_changes():
+    site = Offline(max_message_bytes=1000)
+    site.send(STREAM[:1230])
+    site.turn()
+    assert len(site.service._detector.state()) > 1000
+    site.send(STREAM[1230:1231])
+    assert len([output for output in site.turn(seconds=5).outputs if output.value]) == 1
+    site.restart()
+    site.send(STREAM[1231:])
+    site.fall_silent()
+    assert site.alerts == expected(STREAM)
 
 
 def test_another_frame_length_is_refused(site):

@@ -41,7 +41,7 @@ def test_documents_out_of_order_by_less_than_the_grace_period_are_never_late(see
     assert (site.alerts, site.letters) == (expected(STREAM), [])
 
 
-def test_a_late_document_is_a_dead_letter_and_holds_nothing_back():
+def test_a_late_document_is_counted_and_holds_nothing_back():
     site = Offline(partitions=2)
     site.send(at(0, 20))
     site.fall_silent()
@@ -49,7 +49,7 @@ def test_a_late_document_is_a_dead_letter_and_holds_nothing_back():
         site.send(at(FRAME * (1 + step), 9), partition=0)
         site.send(at(5), partition=1)
         site.turn(seconds=GRACE / 2)
-    assert site.reasons == {"late": 4}
+    assert site.reasons == {}
     assert site.closed_hours >= 2
 
 

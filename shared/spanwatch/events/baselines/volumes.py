@@ -56,6 +56,11 @@ class Volumes:
     def is_warming_up(self, stream: int) -> bool:
         return self.sums.item(stream, _FRAMES) < WARM_UP_FRAMES
 
+    def is_quiet(self, stream: int) -> bool:
+        """Whether the last frame has some of its documents, but under half the usual number."""
+        count, long = self.sums.item(stream, COUNT), self.sums.item(stream, LONG)
+        return 0 < 2 * count * self._decayed_frames < long
+
     def add_frame(self, stream: np.ndarray, copies: np.ndarray, streams: int) -> None:
         """Count a frame's distinct texts, given the stream and the copies of each."""
         if new := streams + 1 - len(self.sums):

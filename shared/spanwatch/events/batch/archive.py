@@ -1,6 +1,6 @@
 """A whole collection of documents, in any order, run through a detector."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -21,19 +21,26 @@ from spanwatch.signatures import takes_options
 
 @takes_options(Options)
 def detect_events(
-    documents: Documents, frame: str | float | timedelta = "5m", **settings: Any
+    documents: Documents, frame: str | float | timedelta = "5m", *, watch: Sequence[str] = (), **settings: Any
 ) -> list[Alert]:
-    """The alerts that a detector would raise, each from the past alone. Settings are those of `Options`."""
+    """The alerts that a detector would raise, each from the past alone.
+
+    `watch` names further fields whose values are tested. The other settings are those of `Options`.
+    """
     options = Options(frame, **settings)
     return [
-        alert for alerts in Scan(in_frames(as_documents(documents), options), options) for alert in alerts
+        alert
+        for alerts in Scan(in_frames(as_documents(documents, watch=watch), options), options)
+        for alert in alerts
     ]
 
 
 @takes_options(Options)
-def find_stories(documents: Documents, frame: str | float | timedelta = "5m", **settings: Any) -> list[Story]:
-    """One entry for each story, with hindsight, in order of onset. Settings are those of `Options`."""
-    return Archive(documents, Options(frame, **settings)).stories()
+def find_stories(
+    documents: Documents, frame: str | float | timedelta = "5m", *, watch: Sequence[str] = (), **settings: Any
+) -> list[Story]:
+    """One entry for each story, with hindsight, in order of onset. It takes what `detect_events` does."""
+    return Archive(as_documents(documents, watch=watch), Options(frame, **settings)).stories()
 
 
 class Scan:

@@ -30,13 +30,13 @@ _MONTH = rf"(?:{'|'.join([*MONTHS, *_AMBIGUOUS_MONTHS])})"
 _TIME = r"[0-2]?\d:[0-5]\d(?::[0-6]\d(?:[.,]\d+)?)?(?: ?[ap]m|z| ?[+-]\d\d:?\d\d)?"
 _NUMERIC_DATE = rf"{_YEAR}[-/.]\d\d?[-/.]\d\d?|{_YEAR}[01]\d[0-3]\d|\d\d?[-/.]\d\d?[-/.](?:{_YEAR}|\d\d)"
 _DATE = re.compile(
-    rf"""(?<![\da-z])(?:(?:{"|".join(_SHORT_WEEKDAYS)})\.?,?\ +)?(?:
+    rf"""(?<![\da-z])(?<!\d\.)(?:(?:{"|".join(_SHORT_WEEKDAYS)})\.?,?\ +)?(?:
         (?:{_NUMERIC_DATE})(?:t{_TIME.replace(" ", "[ ]")})?
         | {_DAY}\.?[-/\ ](?:de\ |of\ )?{_MONTH}\b\.?(?:,?[-/\ ](?:de\ )?{_YEAR})?
         | {_MONTH}\.?\ +(?:{_YEAR}|{_DAY}(?:,?\ {_YEAR})?)
         | {_TIME.replace(" ", "[ ]")} | [01]?\d\ ?[ap]m
         | (?:{_YEAR}年)?\d\d?月(?:\d\d?日)?
-    )(?![\da-z])
+    )(?![\da-z]|\.\d)
     | \b(?:{"|".join([*WEEKDAYS, *MONTHS])})\b""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -1,6 +1,6 @@
 """Documents as a Python caller gives them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 from typing import Any
 
@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from spanwatch.errors import BadRecord
-from spanwatch.parsing import STANDARD
+from spanwatch.parsing import Fields
 from spanwatch.parsing.data_frames import is_table, unpacked_strings
 from spanwatch.parsing.document_details import add_details
 from spanwatch.parsing.table_documents import table_documents
@@ -20,18 +20,23 @@ Documents = Iterable[Document | Mapping[str, Any] | str]
 _EARLIEST, _LATEST = -4e10, 3e11  # Seconds. They enclose all that a TimeReader gives.
 
 
-def as_documents(items: Documents, default_time: float | None = None) -> list[Document]:
+def as_documents(
+    items: Documents, default_time: float | None = None, watch: Sequence[str] = ()
+) -> list[Document]:
     """From `Document`s, or mappings or a table with `text`, `time` and perhaps a document's other fields.
 
-    With a default time, a plain text will do, and its id is its index.
+    With a default time, a plain text will do, and its id is its index. `watch` names further fields.
     """
+    names = Fields(watch=(watch,) if isinstance(watch, str) else tuple(watch))
     if is_table(items):
-        return table_documents(items, default_time=default_time)
+        return table_documents(items, names, default_time=default_time)
     if isinstance(items, str | Mapping):
         raise TypeError(f"documents come as a list or a table, not as one {type(items).__name__}")
     times = TimeReader(settles_order=False)
     return [
-        item if isinstance(item, Document) and _is_plain(item) else _convert(item, index, default_time, times)
+        item
+        if isinstance(item, Document) and _is_plain(item)
+        else _convert(item, index, default_time, times, names)
         for index, item in enumerate(unpacked_strings(items))
     ]
 
@@ -42,7 +47,11 @@ def _is_plain(document: Document) -> bool:
 
 
 def _convert(
-    item: Document | Mapping[str, Any] | str, index: int, default_time: float | None, times: TimeReader
+    item: Document | Mapping[str, Any] | str,
+    index: int,
+    default_time: float | None,
+    times: TimeReader,
+    names: Fields,
 ) -> Document:
     if isinstance(item, Document):
         item = msgspec.structs.asdict(item)
@@ -58,8 +67,9 @@ def _convert(
     except BadRecord as error:
         raise BadRecord(error.reason, f"document {index}: {error}") from None
     document = Document(text, seconds, id, None if stream is None else str(stream).strip() or None)
-    add_details(document, lambda name: _value(fields.get(name)), STANDARD)
-    document.watched = watched if isinstance(watched := fields.get("watched"), dict) else None
+    add_details(document, lambda name: _value(fields.get(name)), names)
+    if isinstance(watched := fields.get("watched"), dict):
+        document.watched = watched | (document.watched or {})
     return document
 
 

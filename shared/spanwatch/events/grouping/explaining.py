@@ -22,7 +22,7 @@ _MAX_REMEMBERED = (
     200  # Words or whole texts of one index in one frame: those of the most significant phrases.
 )
 _MAX_DATES_CHECKED = 500
-_SMALL_PART = 4  # A phrase with a due word is part of that routine if the routine is this many times larger.
+_SMALL_PART = 2  # A phrase with a due word is part of that routine if the routine is this many times larger.
 
 
 class PhraseWords(NamedTuple):

@@ -17,6 +17,7 @@ from spanwatch.native.jit import Record, kernel
 UP, DOWN = 0, 1
 MIN_Z = 5.0
 WARM_UP_FRAMES = 12
+_FEW_SERIES = 8  # With more, the threshold rises so that they raise no more false alerts in all.
 
 _DAY_SLOTS, _WEEK_SLOTS = 288, 168
 _DAYS, _WEEKS = 7, 4  # How long a slot remembers.
@@ -30,6 +31,7 @@ EXCURSION_Z = 3.0
 _PEAKS = 8
 _PEAK_HALF_LIFE, _PEAK_HALF_LIFE_FRAMES = 30 * DAY, 500  # Whichever is longer.
 _OVER_LARGEST, _OVER_SMALLEST = 1.35, 4.5  # The threshold, as multiples of the peaks kept.
+_REPEATS, _OVER_REPEATED = 4, 1.5  # The same for silence and for a calm series, by the fourth largest peak.
 _CALM_VARIANCE = 1.3  # Of z. Up to here a series is as good as Poisson, and its peaks were real incidents.
 _CALM_LEVEL = 0.75  # Documents a frame. With fewer, the variance says little of the tails.
 _SILENT_FRAMES = 3
@@ -84,10 +86,20 @@ class Progress(NamedTuple):
 
 
 @kernel(inline=True)
-def _z_score(observed: float, expected: float, direction: int, factor: float) -> float:
-    """0 unless the count is off by at least this factor, in this direction."""
-    high, low = (observed, expected) if direction == UP else (expected, observed)
-    return 2 * (math.sqrt(high + 0.375) - math.sqrt(low + 0.375)) if high >= factor * low else 0.0
+def _is_off(observed: float, expected: float, direction: int, factor: float) -> bool:
+    return observed >= factor * expected if direction == UP else expected >= factor * observed
+
+
+@kernel(inline=True)
+def _z_score(observed: float, expected: float, direction: int) -> float:
+    """0 unless the count is far enough off, in this direction."""
+    if not _is_off(observed, expected, direction, _MIN_FACTOR[direction]):
+        return 0.0
+    z = 2 * abs(math.sqrt(observed + 0.375) - math.sqrt(expected + 0.375))
+    if direction == DOWN:  # Near zero the transform overstates a drop, and the Poisson deviance does not.
+        deviance = 2 * (expected - observed + observed * math.log(max(observed, 1e-9) / max(expected, 1e-9)))
+        return min(z, math.sqrt(max(deviance, 0.0)))
+    return z
 
 
 @kernel(inline=True)
@@ -118,22 +130,28 @@ def _track_peaks(run: Record, step: Step) -> None:
 
 
 @kernel(inline=True)
-def _test(series: Record, run: Record, direction: int, count: float, step: Step) -> None:
-    is_young = step.start - series.first < WEEK
-    factor = _MIN_FACTOR_IN_FIRST_WEEK[direction] if is_young else _MIN_FACTOR[direction]
+def _test(series: Record, run: Record, direction: int, count: float, step: Step, min_z: float) -> None:
     expected = series.expected if direction == UP else series.floor
     _extend_run(run, direction, count, expected, step.start)
     run.total_expected += series.expected if run.frames else 0.0
     unsure = (1 - step.covered) * expected if direction == DOWN else 0.0
-    of_frame = _z_score(count, expected - unsure, direction, factor)
-    of_run = _z_score(run.observed, max(run.expected - unsure, 0.0), direction, factor)
+    of_frame = _z_score(count, expected - unsure, direction)
+    of_run = _z_score(run.observed, max(run.expected - unsure, 0.0), direction)
     run.z, run.is_sudden = max(of_frame, of_run), of_frame > of_run
+    if run.z >= EXCURSION_Z and step.start - series.first < WEEK:
+        factor = _MIN_FACTOR_IN_FIRST_WEEK[direction]
+        is_far = _is_off(count, expected - unsure, direction, factor) and of_frame >= min(run.z, min_z)
+        if not (
+            is_far or (run.frames > 0 and _is_off(run.observed, run.expected - unsure, direction, factor))
+        ):
+            run.threshold = math.inf  # It is still an excursion, from which a routine can be learned.
+            return
     threshold = min(_OVER_LARGEST * run.peaks[0], _OVER_SMALLEST * max(run.peaks[_PEAKS - 1], EXCURSION_Z))
     is_silent = direction == DOWN and run.frames >= _SILENT_FRAMES and run.observed < 0.05 * run.expected
     is_calm = series.variance <= _CALM_VARIANCE and series.level_sum >= _CALM_LEVEL * series.level_weight
     if is_silent or is_calm:  # Only what happens again and again raises it.
-        threshold = min(threshold, 1.2 * run.peaks[3])
-    run.threshold = max(threshold, MIN_Z)
+        threshold = min(threshold, _OVER_REPEATED * run.peaks[_REPEATS - 1])
+    run.threshold = max(threshold, min_z)
     _track_peaks(run, step)
 
 
@@ -146,6 +164,7 @@ def _advance_one(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, step: 
     day_share = min(step.length * day_slots / DAY, 1.0)  # Of a slot, that one frame takes up.
     week_share = min(step.length * week_slots / WEEK, 1.0)
     peak_decay, excursions = 0.5 ** (min(step.length / _PEAK_HALF_LIFE, 1 / _PEAK_HALF_LIFE_FRAMES)), 0
+    min_z = math.sqrt(MIN_Z**2 + 2 * math.log(max(len(table) / _FEW_SERIES, 1.0)))
     for row, series in enumerate(table):
         count = counts[row]
         level = series.level_sum / max(series.level_weight, 1e-9)
@@ -167,7 +186,7 @@ def _advance_one(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, step: 
                 run = runs[row, direction]
                 for rank in range(_PEAKS):
                     run.peaks[rank] *= peak_decay
-                _test(series, run, direction, count, step)
+                _test(series, run, direction, count, step, min_z)
                 is_abnormal |= run.z > run.threshold
                 excursions += run.z >= EXCURSION_Z
             surprise = min((count - expected) ** 2 / (expected + 0.5), 9.0)

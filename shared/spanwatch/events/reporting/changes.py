@@ -11,6 +11,7 @@ import numpy as np
 from spanwatch.events.alerts import Phrase, p_value
 from spanwatch.events.baselines.history import History
 from spanwatch.events.baselines.index import IndexKind, PhraseIndex
+from spanwatch.events.frames.wording import Severity, severity_of
 from spanwatch.events.grouping.memes import cluster_phrases
 from spanwatch.events.grouping.muting import Muted
 from spanwatch.events.grouping.stories import Stories, StoryKeys
@@ -57,12 +58,7 @@ def find_changes(history: History, muted: Muted, stories: Stories, routines: Rou
         stories.note_disappearance(key)
         is_muted = [muted.within(history.words_at(gone.position, gone.length)) for gone in group]
         muted_counts = {gone.usual for gone in compress(group, is_muted)}  # The rest of those documents too.
-        group = [
-            gone
-            for gone in group
-            if gone.usual not in muted_counts
-            and not quote_stored(history, gone.position, gone.length).has_date
-        ]
+        group = [gone for gone in group if gone.usual not in muted_counts and _is_missed(history, gone)]
         if group and not routines.explains(make_key("change", stream), since, Size(1, 1)):
             group.sort(key=lambda gone: (gone.log_p, not gone.copies, -gone.length))
             keys = StoryKeys([key], [key], since, symptom="drop", streams=[make_key(stream)])
@@ -70,6 +66,13 @@ def find_changes(history: History, muted: Muted, stories: Stories, routines: Rou
                 Finding("change", group[0].log_p, keys, partial(_describe, history, group, origin))
             )
     return findings
+
+
+def _is_missed(history: History, gone: _Disappearance) -> bool:
+    """Nobody misses yesterday's date, or an error."""
+    document = history.store.document(int(history.store.holding(np.array(gone.position))))
+    is_trouble = severity_of(document.level) >= Severity.WARNING
+    return not is_trouble and not quote_stored(history, gone.position, gone.length).has_date
 
 
 def _disappearances(
@@ -81,6 +84,10 @@ def _disappearances(
         return
     origins = set(_origins(history, index, found["node"]))
     unreported = {origin for origin in origins if _key_of(history, origin) not in stories.disappearances}
+    if (
+        index.kind is IndexKind.BY_STREAM
+    ):  # While a stream is quiet, so are its phrases. They are judged later.
+        unreported = {origin for origin in unreported if not history.volumes.is_quiet(origin.stream)}
     if not unreported:  # As in most frames: a phrase stays significant long after it is reported.
         return
     found = ranked(found)

@@ -74,7 +74,7 @@ def _in_order_of_naming(excursions: list[Excursion]) -> list[Excursion]:
 
 def _is_muted(excursion: Excursion, history: History | None, muted: Muted) -> bool:
     """By its stream's name, or because muted documents are half of a surge."""
-    if muted.within_text(excursion.stream or ""):
+    if muted.within_text(_source(excursion)):
         return True
     if excursion.is_drop or history is None:
         return False
@@ -96,13 +96,17 @@ def _log_p(excursion: Excursion) -> float:
     return -z * z / 2 - math.log(z * math.sqrt(2 * math.pi))
 
 
+def _source(excursion: Excursion) -> str:
+    return excursion.stream or ("all input" if excursion.is_whole_input else "no stream")
+
+
 def volume_title(source: str, count: int, expected: float) -> str:
     return f"{source}: {count:,} {'document' if count == 1 else 'documents'}, usually {rounded(expected)}"
 
 
 def _describe(excursion: Excursion, log_p: float, frame: Frame | None) -> AlertBody:
     name, count, is_whole = excursion.stream, round(excursion.observed), excursion.is_whole_input
-    title = volume_title(name or ("all input" if is_whole else "no stream"), count, excursion.expected)
+    title = volume_title(_source(excursion), count, excursion.expected)
     phrase = Phrase(title, count, hundredths(excursion.expected), p_value(log_p), copies=True)
     examples = []
     if frame and not excursion.is_drop:  # Its most copied texts.

@@ -46,6 +46,7 @@ SIGNIFICANT = np.dtype(
     align=True,
 )
 
+_FEWEST = (MIN_AUTHORS, MIN_DOCUMENTS)  # By test. A short sum is less than its documents.
 _COMMON = 5  # Expected documents: enough to tell a phrase's own variation from chance.
 
 
@@ -125,7 +126,7 @@ def find_surges(
             ratio = ratios[candidate.stream, test]
             count = np.float64(candidate.short if test == GRADUAL else row.documents)
             past, expected = max(candidate.long - count, 0.0), expected_count(candidate.long, count, ratio)
-            if ratio <= 0 or count < MIN_DOCUMENTS or count <= expected + math.sqrt(3 * expected):
+            if ratio <= 0 or count < _FEWEST[test] or count <= expected + math.sqrt(3 * expected):
                 continue  # Far from MAX_RAW_LOG_P.
             if test == GRADUAL and 2 * row.documents < ratios[candidate.stream, FRAME_OVER_SHORT] * count:
                 continue  # It is falling again.
@@ -169,7 +170,7 @@ def retest_across_streams(
                     weighted += volumes[stream, test] * ratio
                     total += count
                     expected += expected_count(sums[phrase, stream, LONG], count, ratio)
-            if total < MIN_DOCUMENTS:
+            if total < _FEWEST[test]:
                 continue
             ratio, scale = weighted / volume, criteria.effective_count_scale if test == GRADUAL else 1.0
             log_p = log_p_value(total * scale, expected / ratio, ratio * scale, criteria.dispersion, 0.0)

@@ -82,7 +82,7 @@ def test_a_phrase_s_p_value_is_its_tail_times_its_stratum_s_share_of_the_tests(s
     plain = [
         math.log(betainc(now[phrase], past[phrase] + 0.5, ratio / (1 + ratio))) + wanted[stratum]
         for phrase, stratum in strata.items()
-        if now[phrase] >= 3
+        if now[phrase] >= 5
     ]
     found = history.by_stream.surges(Criteria(corrections, 0.0, 1.0, -3.0))
     significant = sorted(log_p for log_p in plain if log_p <= -3)
