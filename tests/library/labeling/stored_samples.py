@@ -25,7 +25,7 @@ OPTIONS = {
 
 def sample_facts(model):
     """The spans are those of the exact search, so that they test the model and not the beam."""
-    summary, snapshot = model.summary(), Snapshot.from_bytes(model.snapshot().to_bytes())
+    summary, snapshot = model.summary(), Snapshot.from_bytes(model.snapshot().to_bytes(), model.resources())
     beam = snapshot._compiled.beam._replace(width=np.inf, kinds=256)
     snapshot._compiled = snapshot._compiled._replace(beam=beam)
     spans = marks(snapshot.label("Please ship 2 lamps to 12 Oak St, Dayton by Friday"))
