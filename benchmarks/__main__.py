@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.bench import Bench
 from benchmarks.sections import (
     accuracy,
+    avro,
     decoder,
     files,
     knowledge,
@@ -42,6 +43,7 @@ GROUPS = {
         services.classifier,
         services.masking_classifier,
         services.log_classifier,
+        avro.avro_classifier,
         services.trainer,
         services.detector,
         live.latency,

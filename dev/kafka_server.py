@@ -80,11 +80,16 @@ def kafka_jars() -> Path:
         if not jars.exists():
             print(f"Fetching Apache Kafka (45 MB) with Maven into {TOOLS}", file=sys.stderr)
             partial = jars.with_suffix(".partial")
-            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-            options = ["-B", "-q", "-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
-            _run([ensure(MAVEN), "-f", str(POM), *options, goal], "Maven could not fetch Kafka")
+            options = ["-f", str(POM), "-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
+            run_maven("copy-dependencies", options, "Kafka")
             partial.rename(jars)
     return jars
+
+
+def run_maven(goal: str, options: list[str], fetched: str) -> None:
+    """A goal of the dependency plugin."""
+    goal = f"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:{goal}"
+    _run([ensure(MAVEN), "-B", "-q", *options, goal], f"Maven could not fetch {fetched}")
 
 
 def _run(command: list[str], failure: str) -> None:

@@ -6,6 +6,7 @@ import sys
 
 from dev.installer import ensure
 from dev.kafka_server import java, kafka_jars
+from dev.registry_server import registry_jar
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.local.programs import Program
 from spanwatch_services.local.redis_server import REDIS
@@ -53,6 +54,7 @@ def install_all() -> None:
     compose()
     java()
     kafka_jars()
+    registry_jar()
 
 
 if __name__ == "__main__":

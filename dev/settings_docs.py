@@ -16,13 +16,19 @@ _SAMPLE_START = """\
 # A flag or a SPANWATCH_* variable overrides it. docs/reference/settings.md has the details.
 """
 _SAMPLE_END = """\
-### librdkafka properties for every Kafka client. Keep this table last.
+### librdkafka properties for every Kafka client. Keep this table and the next last.
 
 # [librdkafka]
 # security.protocol = "SASL_SSL"
 # sasl.mechanism = "SCRAM-SHA-512"
 # sasl.username = "spanwatch"
 ## Give the password as SPANWATCH_LIBRDKAFKA_SASL_PASSWORD.
+
+### Properties of Confluent's Schema Registry client.
+
+# [registry_properties]
+# ssl.ca.location = "registry-ca.pem"
+## Give USER:PASSWORD as SPANWATCH_REGISTRY_PROPERTIES_BASIC_AUTH_USER_INFO.
 """
 
 
@@ -43,7 +49,7 @@ def _sample() -> str:
     for title, settings in _groups().items():
         paragraphs.append(f"### {title}\n")
         for setting in settings:
-            if setting.key == "librdkafka":
+            if setting.default == {}:
                 continue
             value = setting.example if setting.default is None else setting.default
             if value is None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -36,7 +36,7 @@ class Rates(NamedTuple):
     peak_bytes: float
 
 
-def _work_off(
+def work_off(
     site: Deployment, workers: Sequence[Worker], role: str, backlog: list[bytes], then: Callable[[], None]
 ) -> Rates:
     """`then` waits for whatever must follow the last record's commit."""
@@ -68,16 +68,16 @@ def classifier(bench: Bench) -> None:
         Deployment(bench.servers) as two,
     ):
         plain.send("test", backlog)
-        _loop_rate(plain, _BACKLOG, None)  # The broker's own compiler needs warming up.
+        loop_rate(plain, _BACKLOG, None)  # The broker's own compiler needs warming up.
         measurements = []
         for site, size in ((one, 1), (two, 2)):
             workers = [site.start("classifier", "--model", model).wait_ready() for _ in range(size)]
             wait_for(workers, "spanwatch_active", size)
-            measurements.append(partial(_work_off, site, workers, "test", backlog, lambda: None))
+            measurements.append(partial(work_off, site, workers, "test", backlog, lambda: None))
             measurements[-1]()
         bare, with_crf, single, double = bench.in_turn(
-            partial(_loop_rate, plain, _BACKLOG, None),
-            partial(_loop_rate, plain, _CRF_BACKLOG, peer),
+            partial(loop_rate, plain, _BACKLOG, None),
+            partial(loop_rate, plain, _CRF_BACKLOG, partial(_labeled, peer)),
             *measurements,
         )
     header(
@@ -90,7 +90,7 @@ def classifier(bench: Bench) -> None:
     for name, runs in (("One classifier", single), ("Two classifiers", double)):
         cpu, servers_cpu, wall, peak = zip(*runs, strict=True)
         row(
-            *(name, spread(cpu), _share(cpu, bare), spread(ratios(cpu, with_crf), "x"), spread(wall)),
+            *(name, spread(cpu), share(cpu, bare), spread(ratios(cpu, with_crf), "x"), spread(wall)),
             *(median((1e6 / rate for rate in servers_cpu), " µs"), median((p / 1e6 for p in peak), " MB")),
         )
     row(
@@ -122,8 +122,8 @@ def _beside_bare_loop(bench: Bench, backlog: list[bytes], name: str, flag: str) 
         workers = [site.start("classifier", flag).wait_ready()]
         wait_for(workers, "spanwatch_active", 1)
         measurements = (
-            partial(_loop_rate, plain, len(backlog), None),
-            lambda: _work_off(site, workers, "test", backlog, lambda: None).cpu,
+            partial(loop_rate, plain, len(backlog), None),
+            lambda: work_off(site, workers, "test", backlog, lambda: None).cpu,
         )
         for warm_up in measurements:
             warm_up()
@@ -132,24 +132,24 @@ def _beside_bare_loop(bench: Bench, backlog: list[bytes], name: str, flag: str) 
         f"A backlog of {len(backlog):,} log lines.", "", "Records per CPU second", "Share of the bare loop"
     )
     row("Bare copy loop", spread(bare), "")
-    row(name, spread(ours), _share(ours, bare))
+    row(name, spread(ours), share(ours, bare))
 
 
-def _loop_rate(site: Deployment, records: int, peer: Crf | None) -> float:
+def _labeled(peer: Crf, value: bytes) -> bytes:
+    record = msgspec.json.decode(value)
+    return msgspec.json.encode(record | {"spans": peer.label(record["symbols"])})
+
+
+def loop_rate(site: Deployment, records: int, work: Callable[[Any], bytes] | None) -> float:
     """The least that a Python client can do: no group, no transaction, no commit."""
     producer, topic = site.new_producer(), site.topic("labeled")
-
-    def labeled(value: bytes | None) -> bytes:
-        assert peer
-        record = msgspec.json.decode(value or b"")
-        return msgspec.json.encode(record | {"spans": peer.label(record["symbols"])})
 
     def loop() -> None:
         left = records
         while left:
             batch = consumer.consume(min(left, 2_000), 1)
             for message in batch:
-                producer.produce(topic, labeled(message.value()) if peer else message.value(), message.key())
+                producer.produce(topic, work(message.value()) if work else message.value(), message.key())
             producer.poll(0)
             left -= len(batch)
         producer.flush()
@@ -179,7 +179,7 @@ def _train(bench: Bench, tokens: str, backlog: list[bytes]) -> Rates:
             wait_for([worker], "spanwatch_model_records", len(backlog))
             wait_for([worker], "spanwatch_published_bytes", 1)
 
-        return _work_off(site, [worker], "training", backlog, published)
+        return work_off(site, [worker], "training", backlog, published)
 
 
 def detector(bench: Bench) -> None:
@@ -206,7 +206,7 @@ def _detect(bench: Bench, backlog: list[bytes]) -> Rates:
             time.sleep(_GRACE_SECONDS)  # The last frame takes that long, and each question costs the worker.
             wait_for([worker], "spanwatch_frame_end_timestamp_seconds", last)
 
-        return _work_off(site, [worker], "documents", backlog, closed)
+        return work_off(site, [worker], "documents", backlog, closed)
 
 
 def _header(work: str, unit: str, command: str) -> None:
@@ -219,10 +219,10 @@ def _header(work: str, unit: str, command: str) -> None:
 def _row(name: str, size: int, command: list[float], service: list[Rates]) -> None:
     cpu, servers_cpu, _, peak = zip(*service, strict=True)
     row(
-        *(name, size, median(command), median(cpu), _share(cpu, command)),
+        *(name, size, median(command), median(cpu), share(cpu, command)),
         *(median((1e6 / rate for rate in servers_cpu), " µs"), median((p / 1e6 for p in peak), " MB")),
     )
 
 
-def _share(ours: Sequence[float], theirs: Sequence[float]) -> str:
+def share(ours: Sequence[float], theirs: Sequence[float]) -> str:
     return spread((round(100 * ratio) for ratio in ratios(ours, theirs)), "%")

@@ -1,5 +1,7 @@
 """Failures that a worker outlives. A command reports them like any other `SpanwatchError`."""
 
+from collections.abc import Callable
+
 from spanwatch.errors import SpanwatchError
 
 
@@ -22,6 +24,16 @@ class RedisOutage(Outage):
     """Redis is away, slow or full. A write that raised this may still have landed."""
 
     cause = "redis"
+
+
+class RegistryOutage(Outage):
+    """Schema Registry gave no answer that we can use. `retry` asks again, and raises this until it does."""
+
+    cause = "registry"
+
+    def __init__(self, message: str, retry: Callable[[], object]) -> None:
+        super().__init__(message)
+        self.retry = retry
 
 
 class Conflict(Outage):

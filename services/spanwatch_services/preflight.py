@@ -1,5 +1,6 @@
 """What `spanwatch check` looks at. No check writes a record, an offset or a key."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import chain
@@ -24,6 +25,8 @@ from spanwatch_services.model_store.redis_checks import durability, write_rights
 from spanwatch_services.model_store.snapshot_store import CATALOG, Pin, SnapshotStore
 from spanwatch_services.model_store.state_store import StateStore
 from spanwatch_services.model_store.template_store import TemplateStore
+from spanwatch_services.registry.client import Registry, incompatible
+from spanwatch_services.registry.writing import output_type, subject_of
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.trainer import recipe
 from spanwatch_services.trainer.recovery import check_options, lost_replacement
@@ -35,6 +38,8 @@ WRITES = {"trainer": [], "classifier": ["labeled"], "detector": ["events", "fram
 def check(settings: Settings, services: list[str]) -> Iterator[Finding]:
     offset_metadata: dict[str, list[str]] = {}  # Each service's; the check of Kafka fills it.
     yield from _guarded(_kafka, Cluster(settings), services, offset_metadata)
+    if settings.schema_registry:
+        yield from _guarded(check_registry, settings, services)
     if "classifier" in services and settings.model:
         yield from _guarded(_model_file, settings)
     if "classifier" in services and settings.logs:
@@ -179,6 +184,25 @@ def _transactions(cluster: Cluster, service: str) -> Iterator[Finding]:
     # An id of our own, which fences no worker. The broker forgets it in time.
     Transactions(cluster, service, [], f"{cluster.settings.name}.{service}.check")
     yield Finding("ok", f"transactions work for the {service}")
+
+
+def check_registry(settings: Settings, services: list[str]) -> Iterator[Finding]:
+    registry = Registry(settings)
+    if (subjects := registry.subjects()) is None:
+        yield Finding("warning", f"Schema Registry at {registry.address} won't let this user list subjects")
+    else:
+        yield Finding("ok", f"Schema Registry at {registry.address} has {len(subjects):,} subject(s)")
+    roles = [role for service in services for role in WRITES[service] if role != "frames"]
+    if "classifier" in services and settings.review_below:
+        roles.append("review")
+    for role in roles if settings.output_format == "avro" else ():
+        subject, schema = subject_of(settings, role), json.dumps(output_type(settings, role).schema)
+        if registry.find(subject, schema) is not None:
+            yield Finding("ok", f"the subject {subject} has our schema")
+        elif registry.accepts(subject, schema):
+            yield Finding("ok", f"the subject {subject} can take our schema")
+        else:
+            yield Finding("problem", incompatible(subject))
 
 
 def _model_file(settings: Settings) -> Iterator[Finding]:

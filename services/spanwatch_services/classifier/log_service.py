@@ -5,14 +5,13 @@ import threading
 from collections.abc import Iterable
 
 from spanwatch.log_templates import LogParser
-from spanwatch.parsing.codecs import RawTextCodec
 from spanwatch.parsing.parser import Parser
 from spanwatch_services.classifier.streams import with_topic_as_stream
 from spanwatch_services.kafka.outputs import PerRecordOutputs, Result
 from spanwatch_services.model_store.template_store import live_parser
 from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.worker.codecs import output_codec
+from spanwatch_services.worker.codecs import input_codec, output_codec
 from spanwatch_services.worker.service import Batch, Service, Takeover, parse_messages
 
 
@@ -28,7 +27,8 @@ class LogClassifier(Service):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._output = output_codec(settings, "labeled")
-        self._texts = Parser()
+        self._input = input_codec(settings, self.reads)
+        self._texts = Parser(settings.input_fields())
 
     def start(self, stop: threading.Event) -> None:
         LogParser().parse(["2024-03-07 09:05:00 INFO warm up"])
@@ -42,9 +42,7 @@ class LogClassifier(Service):
         result = Result()
         if not batch.messages:
             return result
-        records, sources, letters = parse_messages(
-            batch.messages, RawTextCodec(), self._texts.unlabeled_batch
-        )
+        records, sources, letters = parse_messages(batch.messages, self._input, self._texts.unlabeled_batch)
         result.dead_letters += letters
         self._parser.start_log(in_order=False)
         lines = self._parser.parse_json([str(record.string).rstrip("\r\n") for record in records])

@@ -20,7 +20,14 @@ class ServiceName(StrEnum):
 
 
 @with_settings(
-    TopicSettings, ModelSettings, TrainerSettings, ClassifierSettings, "delivery", "templates", "frozen"
+    TopicSettings,
+    ModelSettings,
+    TrainerSettings,
+    ClassifierSettings,
+    "delivery",
+    "text_field",
+    "templates",
+    "frozen",
 )
 def check(
     settings: Settings,

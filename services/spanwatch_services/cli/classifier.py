@@ -26,6 +26,7 @@ from spanwatch_services.settings.worker import WorkerSettings
     "test_topic",
     "topic_as_stream",
     "labeled_topic",
+    "output_format",
     "review_topic",
     "dead_letters_topic",
     "offsets_topic",

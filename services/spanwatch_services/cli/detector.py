@@ -18,6 +18,7 @@ from spanwatch_services.settings.worker import WorkerSettings
     "documents_topic",
     "topic_as_stream",
     "events_topic",
+    "output_format",
     "frames_topic",
     "mutes_topic",
     "dead_letters_topic",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from spanwatch.errors import BadRecord
 from spanwatch_services.cli.options import with_settings
 from spanwatch_services.cli.send import TopicArgument
 from spanwatch_services.settings.settings import Settings
@@ -17,6 +18,8 @@ from spanwatch_services.terminal.display import colored_spans, console, harmless
 if TYPE_CHECKING:
     from confluent_kafka import Message
     from rich.text import Text
+
+    from spanwatch.parsing.codecs import Value
 
 
 @with_settings(TopicSettings, "from")
@@ -30,12 +33,17 @@ def tail(
 
     Example: spanwatch tail labeled --from latest
     """
+    from spanwatch_services.worker.codecs import decode_messages, input_codec
+
     name, role = settings.topic(topic), settings.role(topic)
-    line = _dead_letter if role == "dead-letters" else _line
+    codec = input_codec(settings, None)
     terminal = console() if sys.stdout.isatty() else None
     left = count or sys.maxsize
     for messages in _batches(settings, name, follow):
-        lines = [line(message) for message in messages[:left]]
+        if role == "dead-letters":
+            lines = list(map(_dead_letter, messages[:left]))
+        else:
+            lines = list(map(_line, decode_messages(codec, messages[:left])))
         if terminal is not None:
             for each in lines:
                 terminal.print(_readable(each, role, settings), soft_wrap=True)
@@ -60,9 +68,12 @@ def _batches(settings: Settings, name: str, follow: bool) -> Iterator[list["Mess
             yield reader.read(10_000)
 
 
-def _line(message: "Message") -> bytes:
-    value = message.value()
-    return b"null" if value is None else value.replace(b"\r", b" ").replace(b"\n", b" ")
+def _line(value: "Value") -> bytes:
+    from spanwatch.parsing.json_object import encode
+
+    if isinstance(value, BadRecord):
+        return encode({"reason": value.reason, "message": value.message})
+    return value.replace(b"\r", b" ").replace(b"\n", b" ") if isinstance(value, bytes) else encode(value)
 
 
 def _dead_letter(message: "Message") -> bytes:

@@ -12,6 +12,7 @@ from spanwatch_services.logs import log
 
 PREFIX = "spanwatch.error."
 REPLAY_OF = "spanwatch.replay.of"  # On a replayed training record: the offset of its original.
+SCHEMA_ID = "__value_schema_id"  # Where Schema Registry's serializers may name a value's schema.
 Headers = list[tuple[str, Any]]
 
 

@@ -3,14 +3,14 @@
 import contextlib
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Cluster, attempt, failure
-from spanwatch_services.kafka.dead_letters import PREFIX, DeadLetter, Headers, headers_of
+from spanwatch_services.kafka.dead_letters import PREFIX, SCHEMA_ID, DeadLetter, Headers, headers_of
 from spanwatch_services.kafka.deadlines import GRACE_SECONDS, Stuck
 from spanwatch_services.kafka.group import GroupOffsets, to_commit
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
@@ -182,10 +182,10 @@ class AtLeastOnce(Sender):
                 if (headers := source.headers()) is None:
                     produce(topic, value, source.key())
                 else:
-                    produce(topic, value, source.key(), headers=headers)
+                    produce(topic, value, source.key(), headers=_inherited(headers))
             except (BufferError, KafkaException, UnicodeDecodeError, SystemError):
                 try:
-                    self.produce(topic, value, source.key(), headers_of(source))
+                    self.produce(topic, value, source.key(), _inherited(headers_of(source)))
                 except TooLarge as error:
                     oversized[id(source)] = DeadLetter(source, BadRecord("output_too_large", str(error)))
 
@@ -243,6 +243,11 @@ class Transactions(AtLeastOnce):
 
     def _send_last(self, output: Output) -> None:
         self.produce(*output)
+
+
+def _inherited(headers: Any) -> Headers:
+    """An output has another schema than its source."""
+    return [header for header in headers if header[0] != SCHEMA_ID]
 
 
 def open_delivery(

@@ -21,6 +21,7 @@ from spanwatch_services.serve.topic_tail import TopicTail
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.teaching.curves import Point, running_curve
 from spanwatch_services.teaching.examples import Example, Record
+from spanwatch_services.worker.codecs import decode_messages, input_codec
 
 MAX_RECORDS = 5_000
 TRAINING_OFFSETS = 200_000
@@ -38,6 +39,7 @@ class ReviewSource:
         self._training = TopicTail(connect, self.writes, TRAINING_OFFSETS)
         self._model = model
         self._parser = Parser(settings.input_fields())
+        self._codec = input_codec(settings, "review")
         self._sender: Sender | None = None
         self._next_look = 0.0
 
@@ -81,7 +83,7 @@ class ReviewSource:
         new = {}
         for message in self._review.new_messages():
             with suppress(BadRecord):  # Anyone can write to a topic.
-                record = self._parser.training(message.value())
+                record = self._parser.training(*decode_messages(self._codec, [message]))
                 if len(record.string) <= MAX_STRING_LENGTH and not _is_masked(record):
                     new[key_of(record.string)] = Record(record.string, record.id)
         if new:

@@ -9,7 +9,9 @@ from spanwatch.errors import SpanwatchError
 from spanwatch_services.settings.declaration import Group, setting
 
 KAFKA_NAME = r"^[A-Za-z0-9._-]{1,200}$"
-_SECRET_PROPERTY = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
+_SECRET_PROPERTY = re.compile(
+    r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config|user\.info|auth\.token"
+)
 _URL_PASSWORD = re.compile(r"://[^:/]*:(.+)@|password=([^&]+)")
 # The delivery guarantees rest on these.
 _RESERVED_PROPERTIES = {
@@ -52,6 +54,16 @@ class ConnectionSettings(Group):
         example="my_auth:token",
         pattern=r"^[\w.]+:[\w.]+$",
     )
+    schema_registry: str | None = setting(
+        None,
+        "Schema Registry, as https://USER:PASSWORD@HOST, to read Avro, Protobuf and JSON Schema messages.",
+        metavar="URL",
+        example="http://localhost:8081",
+        pattern="^https?://",
+    )
+    registry_properties: dict[str, str | int | float] = setting(
+        {}, "Properties of Confluent's Schema Registry client, such as those of TLS.", metavar="KEY=VALUE"
+    )
     connect_timeout: float = setting(10.0, "Seconds to wait for a server's answer.", gt=0, le=60)
     log_level: Literal["debug", "info", "warning", "error"] = setting(
         "info", "The least severe messages to log."
@@ -65,8 +77,17 @@ class ConnectionSettings(Group):
 
     def conceal(self, text: str) -> str:
         """`text` without any of the passwords and keys in these settings."""
-        secrets = [str(value) for key, value in self.librdkafka.items() if _SECRET_PROPERTY.search(key)]
-        secrets += [password for found in _URL_PASSWORD.findall(self.redis) for password in found]
+        properties = [*self.librdkafka.items(), *self.registry_properties.items()]
+        secrets = [str(value) for key, value in properties if _SECRET_PROPERTY.search(key)]
+        secrets.append(str(self.registry_properties.get("basic.auth.user.info", "")).partition(":")[2])
+        urls = [
+            self.redis,
+            *(self.schema_registry or "").split(","),
+            self.registry_properties.get("proxy", ""),
+        ]
+        secrets += [
+            password for url in urls for found in _URL_PASSWORD.findall(str(url)) for password in found
+        ]
         for secret in sorted({*secrets, *map(unquote, secrets)} - {""}, key=len, reverse=True):
             text = text.replace(secret, "***")
         return text

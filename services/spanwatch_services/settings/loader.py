@@ -18,13 +18,15 @@ _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
 _UNDECODED = re.compile("[\udc80-\udcff]")  # Python's stand-ins for bad bytes in arguments and variables.
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number"}
+_TABLES = [key for key, setting in KEYS.items() if get_origin(setting.kind) is dict]  # Of properties.
 
 
 def load(flags: Mapping[str, Any], config: Path | None, environ: Mapping[str, str] = os.environ) -> Settings:
     """Merge the sources. A flag beats a variable, which beats the file; properties merge one by one."""
     sources = [_read_file(config) if config else {}, _read_environment(environ), flags]
     values = {key: value for source in sources for key, value in source.items()}
-    values["librdkafka"] = {k: v for source in sources for k, v in source.get("librdkafka", {}).items()}
+    for table in _TABLES:
+        values[table] = {k: v for source in sources for k, v in source.get(table, {}).items()}
     return build(Settings, values)
 
 
@@ -73,12 +75,13 @@ def _read_environment(environ: Mapping[str, str]) -> dict[str, Any]:
     }
     if values.get("port", "").startswith("tcp://"):  # Kubernetes sets this for a Service named spanwatch.
         del values["port"]
-    prefix = "SPANWATCH_LIBRDKAFKA_"
-    values["librdkafka"] = {
-        variable.removeprefix(prefix).lower().replace("_", "."): value
-        for variable, value in environ.items()
-        if variable.startswith(prefix)
-    }
+    for table in _TABLES:
+        prefix = f"SPANWATCH_{table.upper()}_"
+        values[table] = {
+            variable.removeprefix(prefix).lower().replace("_", "."): value
+            for variable, value in environ.items()
+            if variable.startswith(prefix)
+        }
     return values
 
 
@@ -92,15 +95,17 @@ def _read_file(path: Path) -> dict[str, Any]:
     for key in values.keys() - KEYS.keys():
         hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(key.lower(), KEYS, 1))
         raise SpanwatchError(f"{path}: there is no setting {key!r}{hint}")
-    if not isinstance(properties := values.get("librdkafka", {}), dict):
-        raise SpanwatchError(f"{path}: librdkafka must be a table, under [librdkafka]")
+    for table in _TABLES:
+        if not isinstance(properties := values.get(table, {}), dict):
+            raise SpanwatchError(f"{path}: {table} must be a table, under [{table}]")
+        values[table] = _flatten(properties)
     if isinstance(values.get("from"), datetime):
         values["from"] = values["from"].isoformat()
-    return values | {"librdkafka": _flatten(properties)}
+    return values
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """TOML reads an unquoted `sasl.username` as nested tables; librdkafka wants the dotted name."""
+    """TOML reads an unquoted `sasl.username` as nested tables; a client wants the dotted name."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

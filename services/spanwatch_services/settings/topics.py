@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.settings.connection import KAFKA_NAME, ConnectionSettings
@@ -61,9 +61,14 @@ class TopicSettings(ConnectionSettings):
     mutes_topic: str | None = _topic("mutes")
     offsets_topic: str | None = _topic("offsets")
     topic_as_stream: bool = setting(False, "Give a record that has no stream its topic's name as one.")
+    output_format: Literal["json", "avro"] = setting(
+        "json", "Format of labeled records, records for review, and alerts. avro needs schema_registry."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.output_format == "avro" and not self.schema_registry:
+            raise SpanwatchError("output_format avro keeps its schemas in a registry; set schema_registry")
         for role in SUBSCRIBED:
             self._check_subscription(role)
         for pipeline in (LABELING, DETECTION):

@@ -11,13 +11,14 @@ import threading
 import time
 import uuid
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from confluent_kafka import Message
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.errors import Conflict, Outage, Rebalance, RedisOutage
+from spanwatch_services.errors import Conflict, Outage, Rebalance, RedisOutage, RegistryOutage
 from spanwatch_services.kafka.cluster import MAX_POLL_SECONDS, Cluster, MissingTopic
 from spanwatch_services.kafka.dead_letters import DeadLetter, FloodWatch
 from spanwatch_services.kafka.delivery import AtLeastOnce, open_delivery
@@ -29,9 +30,10 @@ from spanwatch_services.kafka.subscription import Inputs, Place, Subscription
 from spanwatch_services.logs import log
 from spanwatch_services.memory import freeze_loaded_objects
 from spanwatch_services.offsets import Commit, Fingerprints, Offsets, ids_differ, stored_offsets
+from spanwatch_services.registry.client import Registry
 from spanwatch_services.worker import health
 from spanwatch_services.worker.batch_size import BatchSizer
-from spanwatch_services.worker.metrics import WorkerMetrics
+from spanwatch_services.worker.metrics import DEPENDENCY_UP, WorkerMetrics
 from spanwatch_services.worker.resumption import Resumption
 from spanwatch_services.worker.service import Batch, Service
 
@@ -96,6 +98,7 @@ class Loop:
         self.is_started = False
         self.trouble: str | None = "starting"
         self.kafka_trouble: Exception | None = None
+        self.registry_retry: Callable[[], object] | None = None
 
     def run(self) -> None:
         self._start()
@@ -124,6 +127,9 @@ class Loop:
         self.watchdog.doing = "finding its partitions and its place in them"
         self._renew_suspect_clients()
         self._keep_alive()
+        if self.registry_retry:  # Until it succeeds, resuming would only lead to the same record again.
+            self.registry_retry()
+            self.registry_retry = None
         self._follow_assignment()
         self.watchdog.doing = "reading"
         messages = self.reader.read(
@@ -192,6 +198,9 @@ class Loop:
         self.first_seen = self.latest = self.inputs = self.subscription.describe(self.cluster)
         for topic in self.output_topics:
             self.cluster.partitions(topic)
+        if settings.schema_registry:
+            Registry(settings).subjects()
+            DEPENDENCY_UP.labels(service.role, "registry").set_function(lambda: self.registry_retry is None)
         service.start(self.stop)
         # A full collection over numba's objects would stall the loop for longer than a batch takes.
         freeze_loaded_objects()
@@ -291,7 +300,9 @@ class Loop:
             log.warning("%s; will resume from the last commit", outage)
             self.trouble = str(outage)
             self.batch_sizer.halve()  # In case the batch itself was the trouble, by outlasting a transaction.
-        if isinstance(outage, RedisOutage | Conflict):
+        if isinstance(outage, RegistryOutage):
+            self.registry_retry = outage.retry
+        if isinstance(outage, RedisOutage | RegistryOutage | Conflict):
             self.renew_at = time.monotonic() + RENEW_SECONDS
         self.metrics.recoveries[outage.cause].inc()
         self.assignment = None

@@ -7,6 +7,7 @@ from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 disable_created_metrics()
 
+_CAUSES = ("kafka", "rebalance", "redis", "conflict", "registry")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
 
 
@@ -50,9 +51,7 @@ class WorkerMetrics:
         self.outputs = {topic: OUTPUTS.labels(role, topic) for topic in topics}
         self.flood = FLOOD.labels(role)
         self.skipped = SKIPPED.labels(role)
-        self.recoveries = {
-            cause: RECOVERIES.labels(role, cause) for cause in ("kafka", "rebalance", "redis", "conflict")
-        }
+        self.recoveries = {cause: RECOVERIES.labels(role, cause) for cause in _CAUSES}
         self.batch = BATCH.labels(role)
         self.latency = LATENCY.labels(role)
         self.last_loop = LAST_LOOP.labels(role)

@@ -16,6 +16,7 @@ from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.kafka.subscription import Inputs
 from spanwatch_services.offsets import Fingerprints, Offsets, StoredOffsets
 from spanwatch_services.settings.settings import Settings
+from spanwatch_services.worker.codecs import decode_messages
 
 Record = TypeVar("Record")
 
@@ -117,6 +118,6 @@ def parse_messages(
     messages: list[Message], codec: Codec, parse: Callable[[Values], Parsed[Record]]
 ) -> tuple[Sequence[Record], Sequence[Message], list[DeadLetter]]:
     """The records, the message of each, and the other messages as dead letters."""
-    records, refused = parse(codec.decode([message.value() for message in messages]))
+    records, refused = parse(decode_messages(codec, messages))
     letters = [DeadLetter(messages[index], error) for index, error in refused.items()]
     return records, accepted(messages, refused), letters

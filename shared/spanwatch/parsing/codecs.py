@@ -35,18 +35,21 @@ class JsonCodec:
 
 
 class RawTextCodec(JsonCodec):
-    """Each whole message is the field `text`. Output has several fields, and is JSON."""
+    """Each whole message is the text. Output has several fields, and is JSON."""
+
+    def __init__(self, text_field: str = "text") -> None:
+        self._text_field = text_field
 
     def decode(self, messages: Sequence[bytes | None]) -> Sequence[Value]:
-        return list(map(_as_text, messages))
+        return [_as_text(message, self._text_field) for message in messages]
 
 
-def _as_text(message: bytes | None) -> Value:
+def _as_text(message: bytes | None, field: str) -> Value:
     if message is None:
         return None
     try:
         json_object.check_unframed(message)
-        return {"text": _readable(message).removeprefix("\ufeff")}
+        return {field: _readable(message).removeprefix("\ufeff")}
     except BadRecord as error:
         return error
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from spanwatch.errors import BadRecord
+from spanwatch.errors import BadRecord, setting
 
 MAX_JSON_DEPTH = 256
 SHALLOW_BYTES = 2 * MAX_JSON_DEPTH  # Valid JSON of this size can't be too deep.
@@ -84,7 +84,7 @@ def check_unframed(value: bytes) -> None:
     if len(value) >= (5 if value.startswith(b"\0") else 17) and value[0] <= 1:
         raise BadRecord(
             "schema_registry",
-            "the record starts with a Schema Registry header; produce plain JSON, with no schema serializer",
+            f"the record has a Schema Registry header; name the registry with {setting('schema_registry')}",
         )
 
 

@@ -50,7 +50,7 @@ def test_the_sample_file_shows_every_setting_with_its_default(from_file):
     shown = from_file(uncommented)
     for key, declared in KEYS.items():
         assert re.search(rf"^\[?{key}\b", uncommented, re.MULTILINE), key
-        if declared.default is not None and key != "librdkafka":
+        if declared.default is not None and declared.default != {}:
             assert getattr(shown, declared.attribute) == declared.default
     assert [shown.topic(role) for role in TOPIC_ROLES] == [Settings().topic(role) for role in TOPIC_ROLES]
 
