@@ -36,6 +36,8 @@ def avro_decoder(schema: Schema) -> Callable[[bytes], Any]:
         stream = BytesIO(payload)
         try:
             value = read(stream, parsed)["value"]
+        except RecursionError:
+            raise _too_deep() from None
         except Exception as error:  # Its message may quote the record.
             raise _unfit(type(error).__name__) from None
         if stream.tell() != len(payload):
@@ -81,4 +83,8 @@ def _check_depth(value: Any) -> None:
         inner = (each.values() if isinstance(each, dict) else each for each in level)
         level = [each for values in inner for each in values if isinstance(each, dict | list)]
     if level:
-        raise BadRecord("too_deep", f"the record nests deeper than the limit of {MAX_JSON_DEPTH} levels")
+        raise _too_deep()
+
+
+def _too_deep() -> BadRecord:
+    return BadRecord("too_deep", "the record nests too deeply: 200 levels or so are the limit")

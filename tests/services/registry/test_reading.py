@@ -85,6 +85,7 @@ def test_a_schema_can_be_named_by_guid_and_in_a_header(registry):
 def test_bad_messages_are_refused_by_name_and_never_quoted(registry, decode):
     [good] = registry.avro(POST, [{"id": 1, "text": "hunter2"}])
     chain = registry.add(record("Link", next=["null", "Link"]))
+    tree = registry.add(record("Tree", children={"type": "array", "items": "Tree"}))
     cases = {
         good[:-1]: "invalid_avro",
         good + b"x": "invalid_avro",
@@ -95,8 +96,8 @@ def test_bad_messages_are_refused_by_name_and_never_quoted(registry, decode):
         registry.add("<x/>", "XSD") + good[5:]: "unusable_schema",
         registry.add("message {", "PROTOBUF") + good[5:]: "unusable_schema",
         registry.avro("long", [7])[0]: "not_an_object",
-        chain + b"\2" * 280 + b"\0": "too_deep",
-        chain + b"\2" * 900_000 + b"\0": "invalid_avro",
+        tree + b"\2" * 130 + b"\0" * 131: "too_deep",
+        chain + b"\2" * 900_000 + b"\0": "too_deep",
     }
     errors = [decode(message) for message in cases]
     assert [error.reason for error in errors] == list(cases.values())
