@@ -4,7 +4,7 @@ WORKDIR /source
 COPY pyproject.toml requirements.lock README.md LICENSE ./
 COPY shared shared
 COPY services services
-RUN /opt/spanwatch/bin/pip install --no-cache-dir --constraint requirements.lock .
+RUN /opt/spanwatch/bin/pip install --no-cache-dir --constraint requirements.lock ".[registry,protobuf]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home spanwatch && install -d -o spanwatch /var/cache/spanwatch
