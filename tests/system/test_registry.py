@@ -1,7 +1,7 @@
 """Workers on topics that Confluent's own serializers write and read, with a real Schema Registry."""
 
 import json
-from datetime import UTC, datetime
+from datetime import datetime
 
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
@@ -19,6 +19,7 @@ from tests.services.detector.support_desk import expected, frames
 from tests.services.examples import orders
 from tests.system.test_detector import closes
 
+JSON_SCHEMA = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Post", "type": "object"}
 BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
 
 
@@ -59,7 +60,7 @@ def test_labeling_learns_from_avro_reads_all_three_formats_and_writes_avro(site,
     )
 
     text = unseen["text"]
-    as_json = JSONSerializer('{"title": "Post", "type": "object"}', client, conf=BY_TOPIC)
+    as_json = JSONSerializer(json.dumps(JSON_SCHEMA), client, conf=BY_TOPIC)
     proto = 'syntax = "proto3"; message Post { string expression = 1; }'
     proto_id = client.register_schema(topics["proto"], Schema(proto, "PROTOBUF"))
     messages = [
@@ -94,8 +95,8 @@ def test_the_detector_reads_avro_and_writes_its_alerts_in_avro(site, topics, cli
     site.run("topics")
     flags = ["--output-format", "avro"]
     assert "events-value can take our schema" in site.run("check", "detector", *flags).stdout
-    documents = [{"text": each["text"], "time": int(each["time"])} for each in frames(0, 10, loud=(8,))]
-    rows = [each | {"time": datetime.fromtimestamp(each["time"], UTC)} for each in documents]
+    documents = [{"text": each["text"], "time": each["time"]} for each in frames(0, 10, loud=(8,))]
+    rows = [each | {"time": datetime.fromisoformat(each["time"])} for each in documents]
     time = {"type": "long", "logicalType": "timestamp-millis"}
     topics.send("documents", avro(client, topics["documents"], rows, text="string", time=time), partition=0)
     closes(site.start("detector", "--frame", "1h", "--grace", "2s", *flags), 10)

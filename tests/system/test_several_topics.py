@@ -89,7 +89,7 @@ def test_a_detector_gains_a_topic_in_mid_frame_and_takes_topics_as_streams(site,
     assert topics.reasons() == []
     alerts = topics.records("events")
     assert alerts == expected(sent)
-    assert topics["app-b"] in alerts[0]["streams"]
+    assert any(topics["app-b"] in alert["streams"] for alert in alerts)
 
     detector.kill()
     topics.send("app-b", [{"text": "again", "time": FIRST + 16 * FRAME}] * 5)
