@@ -92,6 +92,7 @@ def export(
     Example: spanwatch model export backup.model
     """
     from spanwatch_services.model_store.model_files import save_model, save_snapshot
+    from spanwatch_services.model_store.state_store import to_provenance
 
     prepare_output(file, MODEL)
     if snapshot is not None:
@@ -104,8 +105,9 @@ def export(
     model = state.read()
     if (head := state.head) and (head.log is None or head.progress.rebuild_until):
         raise SpanwatchError("the model is being rebuilt; export it once the trainer has caught up")
-    if model is None:
+    if head is None or model is None:
         raise SpanwatchError(_no_model(settings))
+    model.provenance = to_provenance(head.progress)
     save_model(model, file)
     note(f"saved a model of {counted(model.records, 'record')} as {file}")
     _note_pin(settings)
@@ -120,12 +122,14 @@ def import_(
 ) -> None:
     """Make a file the model in Redis. Training goes on from where it stands in the topic.
 
+    If Redis has no model, training goes on from where the file was exported.
+
     Example: spanwatch model import addresses.model
     """
     from msgspec.structs import replace
 
     from spanwatch_services.model_store.model_files import load_model
-    from spanwatch_services.model_store.state_store import Progress
+    from spanwatch_services.model_store.state_store import from_provenance
 
     model, state = load_model(file), _state(settings)
     if not force and (old := state.read()) is not None and old.records:
@@ -135,13 +139,14 @@ def import_(
     head = _head_if_readable(state)
     # The place in the topic stays; what describes the old model goes.
     progress = replace(
-        head.progress if head else Progress(),
+        head.progress if head else from_provenance(model.provenance),
         rebuild_until={},
         reported={},
         skipped={},
         replayable=False,
         replaced=_now_after(head),
     )
+    model.provenance = b""  # Redis has the place from now on.
     state.overwrite(model, progress)
     _snapshots(settings).publish(
         model.snapshot(),

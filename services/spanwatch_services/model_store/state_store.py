@@ -17,6 +17,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from spanwatch.labeling import Model
+from spanwatch_services import stored_json
 from spanwatch_services.errors import Conflict
 from spanwatch_services.model_store.redis_blobs import FORMAT, Blob, Storage, retry_races, split
 from spanwatch_services.model_store.resource_store import ResourceStore
@@ -57,11 +58,41 @@ class Progress(msgspec.Struct, frozen=True):
     fingerprints: Fingerprints = {}  # They go with `offsets`.
     learned: dict[int, list[tuple[int, int]]] = {}  # Ranges of offsets that held no refused record.
     replaced: float = 0  # When someone last imported or rebuilt. It goes back only if Redis loses that.
+    is_from_file: bool = False  # The offsets came with an imported file, and may be another deployment's.
 
     @property
     def is_foreign(self) -> bool:
         """Whether the model holds records that the topic never did."""
         return bool(self.earlier) or not self.replayable
+
+
+class _Provenance(msgspec.Struct):
+    format: int
+    topic_id: str
+    topic_name: str
+    offsets: Offsets
+    fingerprints: Fingerprints
+
+
+def to_provenance(progress: Progress) -> bytes:
+    """What an exported model says of how far it had read."""
+    place = (progress.topic_id, progress.topic_name, progress.offsets, progress.fingerprints)
+    return msgspec.json.encode(_Provenance(FORMAT, *place))
+
+
+def from_provenance(provenance: bytes) -> Progress:
+    """No progress, unless `to_provenance` wrote it."""
+    try:
+        found = stored_json.decode(provenance, _Provenance, FORMAT, "the model's provenance")
+    except Damaged:
+        return Progress()
+    return Progress(
+        found.topic_id,
+        found.offsets,
+        topic_name=found.topic_name,
+        fingerprints=found.fingerprints,
+        is_from_file=bool(found.offsets),
+    )
 
 
 class Head(msgspec.Struct, frozen=True):

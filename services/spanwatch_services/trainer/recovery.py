@@ -1,5 +1,6 @@
 """Where a trainer's model comes from when it takes over: Redis, its own memory, or the topic again."""
 
+from contextlib import closing
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,6 +10,8 @@ from spanwatch.labeling import Model
 from spanwatch.parsing.times import format_time
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Cluster, Topic
+from spanwatch_services.kafka.locator import Unlocatable
+from spanwatch_services.kafka.reader import Reader
 from spanwatch_services.logs import log
 from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.model_store.state_store import Head, Progress, StateStore
@@ -37,9 +40,20 @@ def check_options(settings: Settings, head: Head | None) -> None:
 def why_not_replayable(cluster: Cluster, topic: Topic) -> str | None:
     if any(cluster.beginnings(topic).values()):
         return f"the first records of {topic.name} have been deleted"
-    if "compact" in cluster.topic_config(topic.name).get("cleanup.policy", ""):
+    policy = cluster.topic_config(topic.name).get("cleanup.policy")
+    if policy is None and _may_be_compacted(cluster, topic):
+        return f"{topic.name} may be compacted, and Kafka won't say (grant DescribeConfigs on it)"
+    if policy and "compact" in policy:
         return f"{topic.name} is compacted"
     return None
+
+
+def _may_be_compacted(cluster: Cluster, topic: Topic) -> bool:
+    """A compacted topic takes no record without a key."""
+    with closing(Reader(cluster, "trainer", topic.name)) as reader:
+        reader.seek(dict.fromkeys(topic.ends, 0))
+        first = next(filter(None, reader.read_to(topic.ends, limit=1)), [])
+    return any(message.key() is not None for message in first)
 
 
 def lost_replacement(head: Head | None, replaced: float) -> str | None:
@@ -134,6 +148,8 @@ def _on_this_topic(progress: Progress, takeover: Takeover) -> Progress:
     topic = takeover.topic
     if not progress.offsets:  # An imported model goes on from where the group stands.
         return replace(progress, topic_id=topic.id, topic_name=topic.name, offsets=takeover.committed)
+    if progress.is_from_file:
+        return _after_restore(replace(progress, is_from_file=False), takeover)
     if topic.id in progress.earlier and ids_differ(topic.id, progress.topic_id):
         return _on_another_topic(progress, topic, progress.earlier[topic.id])
     stored = stored_offsets(progress.topic_id, progress.offsets, progress.fingerprints)
@@ -158,6 +174,22 @@ def _on_this_topic(progress: Progress, takeover: Takeover) -> Progress:
     return replace(
         progress, topic_id=topic_id, topic_name=topic.name, offsets=offsets, fingerprints=fingerprints
     )
+
+
+def _after_restore(progress: Progress, takeover: Takeover) -> Progress:
+    """A backup goes on from where it was made. Another deployment's model starts as any import does."""
+    has_own_start = bool(takeover.committed) or takeover.cluster.settings.from_ != "earliest"
+    stored = stored_offsets(progress.topic_id, progress.offsets, progress.fingerprints)
+    try:
+        offsets, continues = takeover.locate(stored, progress.topic_name)
+    except Unlocatable:
+        if not has_own_start:
+            raise
+        offsets, continues = {}, False
+    if continues:
+        return _on_this_topic(progress, takeover)
+    topic, offsets = takeover.topic, takeover.committed if has_own_start else offsets
+    return replace(progress, topic_id=topic.id, topic_name=topic.name, offsets=offsets, fingerprints={})
 
 
 def _on_another_topic(progress: Progress, topic: Topic, offsets: Offsets) -> Progress:

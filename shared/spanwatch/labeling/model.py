@@ -44,6 +44,7 @@ class StoredModel(msgspec.Struct, omit_defaults=True):
     # A whole model has these, and its changes don't.
     annotators: list[StoredAnnotator] = []
     resources: dict[str, bytes] = {}  # By digest.
+    provenance: bytes = b""
 
 
 class Model:
@@ -88,6 +89,8 @@ class Model:
         self._snapshot: Snapshot | None = None
         self.has_retracted_since_stored = False
         """If so, stored bytes still hold that record, and `to_bytes` should replace them all."""
+        self.provenance = b""
+        """The caller's own account of where the records came from. It is saved and loaded, and never read."""
 
     def __repr__(self) -> str:
         labels = len(self._state.span_counts())
@@ -241,7 +244,10 @@ class Model:
         entries = [to_entry(learner.state) for learner in self._learners]
         extractor = self._state.extractor
         resources = extractor.resources() if with_resources else {}
-        return seal("model", StoredModel(self.options, entries, extractor.stored_annotators(), resources))
+        return seal(
+            "model",
+            StoredModel(self.options, entries, extractor.stored_annotators(), resources, self.provenance),
+        )
 
     def take_changes(self) -> bytes:
         """The counters that have changed since the last call, or since `from_bytes`."""
@@ -273,6 +279,7 @@ class Model:
             annotators: Sequence[Annotator]
             if content == "model":
                 self.options = stored.options
+                self.provenance = stored.provenance
                 annotators = load_annotators(
                     stored.annotators, stored.resources if resources is None else resources
                 )

@@ -29,7 +29,8 @@ class Offline:
 
     def resume(self):
         """The same process, after an outage."""
-        self._offsets = self.trainer.resume(self.kafka.takeover(self.group))
+        takeover = self.kafka.takeover(self.group)
+        self._offsets = self.trainer.resume(takeover) or takeover.starts()
         return self.send([])
 
     def send(self, records, **options):

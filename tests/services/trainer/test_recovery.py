@@ -69,6 +69,7 @@ def test_a_lost_model_is_relearned_with_its_options_and_from_where_it_began(site
     [
         (lambda site: site.kafka.expire(before=3), "have been deleted"),
         (lambda site: site.kafka.config.update({"cleanup.policy": "compact"}), "is compacted"),
+        (lambda site: site.kafka.logs[0][0].set_key(b"key"), "may be compacted"),
         (lambda site: setattr(site, "kafka", FakeCluster("second", now=9000)), "a topic before this"),
     ],
 )
@@ -122,6 +123,25 @@ def test_an_import_that_redis_loses_is_written_back_or_stops_the_next_trainer(si
         site.start()
     import_model(site, RECORDS[20:], tmp_path)
     assert_learned(site.start(), RECORDS[20:] + RECORDS[10:12])
+
+
+@pytest.mark.parametrize("place", ["same", "new group", "mirror", "other", "other, from latest"])
+def test_a_backup_goes_on_from_where_it_was_made_if_that_is_in_this_topic(site, fake_redis, tmp_path, place):
+    site.start().send(RECORDS[:10])
+    commands.export.__wrapped__(site.kafka.settings, tmp_path / "backup")
+    site.send(RECORDS[10:20])
+    fake_redis.data = {}
+    if place != "same":
+        site.group = {}
+    if place == "mirror":
+        site.kafka = FakeCluster("second").copy_from(site.kafka, first=4)
+    elif place.startswith("other"):
+        site.kafka = FakeCluster("second", now=9000).send(RECORDS[10:20])
+    commands.import_.__wrapped__(site.kafka.settings, tmp_path / "backup")
+    if place.endswith("latest"):
+        assert_learned(site.start(from_="latest"), RECORDS[:10])
+    else:
+        assert_learned(site.start(), RECORDS[:20])
 
 
 @pytest.mark.parametrize("loss", ["emptied", "rolled back"])
