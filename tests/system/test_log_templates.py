@@ -84,6 +84,16 @@ def test_a_frozen_parser_follows_the_others_and_writes_nothing(redis_server, nam
     assert id_of(frozen, "link to eth1 is up") == learned
 
 
+def test_the_documented_redis_user_may_learn(redis_server, name, settings):
+    rights = f"on >secret ~{name}:templates* +@read +@write +@transaction +select -@dangerous"
+    Storage(settings).client.execute_command("ACL", "SETUSER", name, *rights.split())
+    limited = Settings(name=name, redis=redis_server.url.replace("://", f"://{name}:secret@"))
+    first, second = live_parser(limited), live_parser(limited)
+    assert (
+        len({id_of(parser, f"link to eth{n} is up") for n, parser in enumerate([first, second, first])}) == 1
+    )
+
+
 def test_known_lines_go_on_in_an_outage_and_lost_templates_are_written_back(tmp_path):
     with RedisServer(tmp_path) as server:
         settings = Settings(redis=server.url)

@@ -3,10 +3,13 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 
+from spanwatch.errors import SpanwatchError
 from spanwatch.formats import BadLine, FileBatch
-from spanwatch.formats.entries import join_entries
+from spanwatch.formats.entries import NumberedTexts, join_entries
 from spanwatch.formats.stream import opened
 from spanwatch.log_templates.lines.traces import continuations
+
+_GATHERED_CHARACTERS = 200_000
 
 
 def read_entries(
@@ -18,7 +21,27 @@ def read_entries(
     earlier_bytes = 0
     for path in paths:
         with opened(path, encoding, on_bad) as source:
-            for numbers, entries in join_entries(source.text_blocks(), continuations, source.has_paused):
+            runs = join_entries(source.text_blocks(), continuations, source.has_paused)
+            for numbers, entries in _gathered(runs) if os.path.isfile(path) else runs:
                 if entries:
                     yield FileBatch(source.name, numbers, entries, earlier_bytes + source.bytes_read)
             earlier_bytes += source.bytes_read
+
+
+def _gathered(runs: Iterator[NumberedTexts]) -> Iterator[NumberedTexts]:
+    """Joins short runs, so that a small file is learned all at once, with its last entry."""
+    numbers: list[int] = []
+    entries: list[str] = []
+    size = 0
+    try:
+        for more_numbers, more in runs:
+            if size >= _GATHERED_CHARACTERS:
+                yield numbers, entries
+                numbers, entries, size = [], [], 0
+            numbers += more_numbers
+            entries += more
+            size += sum(map(len, more))
+    except SpanwatchError:
+        yield numbers, entries
+        raise
+    yield numbers, entries

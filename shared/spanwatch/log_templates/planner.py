@@ -12,7 +12,7 @@ from spanwatch.log_templates.mining.template import Template
 from spanwatch.log_templates.name_cache import NameCache
 from spanwatch.log_templates.output.plans import Plan, make_plan, template_members
 
-_MAX_CACHED_CHARACTERS = 4_000_000  # With 100 more for each shape. The caches then take about 50 MB.
+_MAX_CACHED_CHARACTERS = 4_000_000  # A shape counts 100 more, and each of its spans 12.
 
 
 class _MessageKey(NamedTuple):
@@ -70,7 +70,7 @@ class Planner:
 
     def _cached(self, shape: str, plan: Plan) -> Plan:
         self._plans[shape] = plan
-        self._cached_characters += len(shape) + 100
+        self._cached_characters += len(shape) + len(plan.rows) + 100
         return plan
 
     def _learn(self, keys: Iterable[_MessageKey]) -> None:
