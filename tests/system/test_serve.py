@@ -1,8 +1,12 @@
 """`spanwatch serve` on a deployment: the live model, and the pages over Kafka."""
 
+import json
+import time
+
 import pytest
 from playwright.sync_api import expect
 
+from spanwatch_services.demo.support import COMPLAINTS, support_messages
 from spanwatch_services.local.redis_server import RedisServer
 from tests.http_server import Server
 from tests.services.examples import orders, trained, unlabeled
@@ -76,3 +80,35 @@ def test_a_doubtful_record_goes_through_the_review_page_to_the_model(site, tmp_p
         assert (taught["id"], retraction) == ("mine", taught | {"retract": True})
         server.wait_until(lambda: "island" not in labels(), "the model to forget it")
     assert site.topics.reasons() == []
+
+
+@pytest.mark.slow
+def test_the_stories_page_shows_alerts_as_text_and_mutes(site, tmp_path, open_site, run):
+    complaint, start = COMPLAINTS[0], int(time.time()) // 300 * 300 - 24 * 300
+    documents = "".join(
+        json.dumps(message | {"text": f"{message['text']} <img src=x onerror=alert(1)>"}) + "\n"
+        for frame in range(24)
+        for message in support_messages(
+            start + 300 * frame, 300, 300, complaint=complaint if frame > 20 else None
+        )
+    )
+    site.topics.create("events")
+    with Server(tmp_path, "serve", env=site.env) as server:
+        page = open_site(f"{server.url}/stories", viewport={"width": 375, "height": 700})
+        expect(page.get_by_text("No stories")).to_be_visible(timeout=60_000)
+        site.topics.send(
+            "events", run("events", "-", "--frame", "5m", input=documents).stdout.encode().splitlines()
+        )
+        story = page.locator("article", has=page.get_by_role("heading", name=complaint.phrase))
+        expect(story).to_contain_text("Ongoing", timeout=60_000)
+        assert story.locator("rect").count() == 3
+        assert page.locator("img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+        story.get_by_role("button", name="Mute").click()
+        page.locator("dialog").get_by_role("button", name="Mute").click()
+        expect(page.locator("#mutes")).to_contain_text(complaint.phrase, timeout=60_000)
+        assert complaint.phrase in site.run("mute").stdout
+        page.get_by_role("button", name="Unmute").click()
+        expect(page.locator("#muted")).to_be_hidden(timeout=60_000)
+        assert complaint.phrase not in site.run("mute").stdout

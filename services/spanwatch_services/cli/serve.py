@@ -25,6 +25,7 @@ from spanwatch_services.settings.settings import Settings
     "review_topic",
     "training_topic",
     "events_topic",
+    "mutes_topic",
 )
 def serve(settings: Settings) -> None:
     """Label, mask and parse logs over HTTP, with a model file or with the latest snapshot in Redis.

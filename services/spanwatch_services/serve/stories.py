@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from spanwatch_services.detector.mutes import phrase_to_mute
 from spanwatch_services.serve.topic_tail import TopicTail
 
 MAX_ALERTS = 5_000
@@ -61,6 +62,7 @@ class Story(msgspec.Struct):
     is_ongoing: bool
     streams: list[str]
     phrases: list[str]  # The first is the title.
+    to_mute: str
     examples: list[_Example]
     curves: list[Curve]
 
@@ -98,6 +100,7 @@ def _story(alerts: list[_Alert], now: float) -> Story:
         is_ongoing=now < end + _QUIET_FRAMES * frame_seconds + _GRACE_SECONDS,
         streams=list(dict.fromkeys(stream for alert in alerts for stream in alert.streams)),
         phrases=list(dict.fromkeys(phrase.text for alert in (first, last) for phrase in alert.phrases)),
+        to_mute=phrase_to_mute(msgspec.to_builtins(first)),
         examples=next((alert.examples for alert in reversed(alerts) if alert.examples), []),
         curves=[_curve([alert for alert in alerts if alert.kind == kind]) for kind in kinds],
     )

@@ -3,29 +3,63 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
+from typing import Annotated, Any
 
-from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
-from starlette.responses import Response
+import msgspec
 from starlette.routing import Route
 
+from spanwatch_services.detector.mutes import MuteTopic
 from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.serve.stories import MAX_ALERTS, Stories
 from spanwatch_services.serve.topic_tail import TopicTail
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.web.responses import json_response
+from spanwatch_services.web.actions import Action, action_routes
+
+
+class _List(msgspec.Struct):
+    pass
+
+
+class _Mute(msgspec.Struct):
+    phrase: str
+    seconds: Annotated[float, msgspec.Meta(gt=0)] | None = None
+
+
+class _Unmute(msgspec.Struct):
+    phrase: str
+
+
+class _Page:
+    """Each action answers with all that the page shows."""
+
+    def __init__(self, topic: str, connect: Callable[[], Cluster]) -> None:
+        self._topic = topic
+        self._connect = connect
+        self._stories = Stories(TopicTail(connect, topic, MAX_ALERTS))
+
+    def show(self) -> dict[str, Any]:
+        stories = self._stories.latest(time.time())
+        return {"topic": self._topic, "stories": stories, "mutes": self._mutes.in_force()}
+
+    def mute(self, phrase: str, seconds: float | None) -> dict[str, Any]:
+        self._mutes.add(phrase, seconds)
+        return self.show()
+
+    def unmute(self, phrase: str) -> dict[str, Any]:
+        self._mutes.remove(phrase)
+        return self.show()
+
+    @cached_property
+    def _mutes(self) -> MuteTopic:
+        return MuteTopic(self._connect())
 
 
 def story_routes(settings: Settings, connect: Callable[[], Cluster]) -> list[Route]:
-    topic = settings.topic("events")
-    stories, one_at_a_time = Stories(TopicTail(connect, topic, MAX_ALERTS)), asyncio.Lock()
-
-    def page() -> dict[str, Any]:
-        return {"topic": topic, "stories": stories.latest(time.time()), "mutes": []}
-
-    async def show(request: Request) -> Response:
-        async with one_at_a_time:
-            return json_response(await run_in_threadpool(page))
-
-    return [Route("/api/stories/list", show, methods=["POST"])]
+    page = _Page(settings.topic("events"), connect)
+    actions = {
+        "list": Action(page.show, _List),
+        "mute": Action(page.mute, _Mute),
+        "unmute": Action(page.unmute, _Unmute),
+    }
+    return action_routes("/api/stories", actions, asyncio.Lock())

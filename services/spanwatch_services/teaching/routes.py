@@ -13,7 +13,8 @@ from starlette.routing import Route
 
 from spanwatch.records import SpanTuple
 from spanwatch_services.teaching.session import Session
-from spanwatch_services.web.responses import json_body, json_response
+from spanwatch_services.web.actions import Action, action_routes
+from spanwatch_services.web.responses import json_response
 
 
 class _Next(msgspec.Struct):
@@ -38,25 +39,21 @@ def teaching_routes(session: Session) -> list[Route]:
     """Each but `curve` answers with its `result`, and with the `progress` after it."""
     one_at_a_time = asyncio.Lock()
 
-    def act(action: Callable[..., Any], arguments: msgspec.Struct) -> dict[str, Any]:
+    def act(method: Callable[..., Any], **arguments: Any) -> dict[str, Any]:
         session.source.refresh()
-        return {"result": action(**msgspec.structs.asdict(arguments)), "progress": session.progress()}
-
-    async def post(action: Callable[..., Any], kind: type[msgspec.Struct], request: Request) -> Response:
-        arguments = await json_body(request, kind)
-        async with one_at_a_time:
-            return json_response(await run_in_threadpool(act, action, arguments))
+        return {"result": method(**arguments), "progress": session.progress()}
 
     async def curve(request: Request) -> Response:
-        """Asked for apart, so that the next record never waits for it."""
+        """It runs outside the lock, so that the next record never waits for it."""
         async with one_at_a_time:
             examples = list(session.source.examples.values())
         return json_response(await run_in_threadpool(session.source.curve, examples))
 
-    return [
-        Route("/api/teaching/curve", curve, methods=["POST"]),
-        Route("/api/teaching/next", partial(post, session.next, _Next), methods=["POST"]),
-        Route("/api/teaching/open", partial(post, session.open, _Open), methods=["POST"]),
-        Route("/api/teaching/save", partial(post, session.save, _Save), methods=["POST"]),
-        Route("/api/teaching/search", partial(post, session.search, _Search), methods=["POST"]),
-    ]
+    actions = {
+        "next": Action(partial(act, session.next), _Next),
+        "open": Action(partial(act, session.open), _Open),
+        "save": Action(partial(act, session.save), _Save),
+        "search": Action(partial(act, session.search), _Search),
+    }
+    routes = action_routes("/api/teaching", actions, one_at_a_time)
+    return [*routes, Route("/api/teaching/curve", curve, methods=["POST"])]

@@ -1,13 +1,10 @@
 """JSON answers, and the refusal that any handler may raise."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
-from starlette.requests import Request
 from starlette.responses import Response
-
-Body = TypeVar("Body")
 
 
 class Refusal(Exception):
@@ -34,10 +31,3 @@ def json_response(value: Any) -> Response:
     """`value` may be bytes that are JSON already."""
     body = value if isinstance(value, bytes) else msgspec.json.encode(value)
     return Response(body, media_type="application/json")
-
-
-async def json_body(request: Request, kind: type[Body]) -> Body:
-    try:
-        return msgspec.json.decode(await request.body(), type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Refusal(400, "bad_request", f"the body can't be used: {error}") from None

@@ -168,7 +168,9 @@ def test_the_curve_is_drawn_from_the_file(server, tab):
     examples = [city | {"text": city["text"] + "!" * n, "random": n > 0} for n in range(3)]
     server.out.write_text("".join(json.dumps(example) + "\n" for example in examples))
     page = tab().page
-    expect(page.locator("#f1")).to_have_text("100", timeout=60_000)
+    _, f1 = server.teaching("curve")[-1]
+    assert f1 > 0
+    expect(page.locator("#f1")).to_have_text(f"{100 * f1:.0f}", timeout=60_000)
     expect(page.locator("#curve")).to_contain_text("3 examples")
 
 

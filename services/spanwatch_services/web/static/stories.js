@@ -56,7 +56,7 @@ function card(story) {
     element("h2", {}, text(title)),
     others.length ? element("p", { className: "muted" }, "Also: ", ...listed(others.slice(0, 5), " · ")) : "",
     ...examples,
-    element("button", { onclick: () => askToMute(title) }, "Mute…"),
+    element("button", { onclick: () => askToMute(story.to_mute) }, "Mute…"),
   );
   const figures = element("div", {}, ...story.curves.map((curve) => figure(curve, story)));
   return element("article", { className: `card story ${story.is_ongoing ? "ongoing" : ""}` }, words, figures);
