@@ -12,6 +12,7 @@ COPY --from=build /opt/spanwatch /opt/spanwatch
 # Kernels are compiled on first start, for the CPU that runs them. A volume on the cache keeps them.
 ENV PATH=/opt/spanwatch/bin:$PATH \
     NUMBA_CACHE_DIR=/var/cache/spanwatch \
+    XDG_CACHE_HOME=/var/cache/spanwatch \
     SPANWATCH_METRICS_HOST=0.0.0.0 \
     SPANWATCH_METRICS_PORT=9464
 USER 10001

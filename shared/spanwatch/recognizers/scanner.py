@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spanwatch.native.jit import typed_once
 from spanwatch.recognizers import scan_kernel
 from spanwatch.recognizers.alphabet import ALPHABET, IS_ALPHANUMERIC, fold_codes, join_codes
 from spanwatch.recognizers.kinds import KINDS, Kind
@@ -14,6 +15,7 @@ from spanwatch.recognizers.scan_kernel import DEAD, NOT_BUILT, Dfa
 
 MAX_KINDS = 63  # The bits of an int64.
 _CHECKSUMS = {None: scan_kernel.NO_CHECKSUM, "luhn": scan_kernel.LUHN, "mod97": scan_kernel.MOD_97}
+_scan = typed_once(scan_kernel.scan)
 
 
 class Matches(NamedTuple):
@@ -65,7 +67,7 @@ class Scanner:
         progress = np.array([0, bounds[0], 0], np.int64)
         found = np.empty((len(symbols), len(Matches._fields)), np.int32)
         with self._lock:
-            while (state := scan_kernel.scan(self._dfa, symbols, bounds, progress, found)) != DEAD:
+            while (state := _scan(self._dfa, symbols, bounds, progress, found)) != DEAD:
                 self._build_row(state)
         return Matches(*found[: progress[2]].T.copy())
 

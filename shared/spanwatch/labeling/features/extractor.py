@@ -91,7 +91,7 @@ class FeatureExtractor:
         if not self.annotators:
             return tokens
         added = [annotator.annotate(strings, tokens) for annotator in self.annotators]
-        return tokens._replace(attributes=np.hstack([tokens.attributes, *added], dtype=np.uint32))
+        return tokens._replace(attributes=np.concatenate([tokens.attributes, *added], 1, dtype=np.uint32))
 
     def stored_annotators(self) -> list[StoredAnnotator]:
         return [

@@ -9,7 +9,7 @@ from spanwatch.knowledge.table import WordTable, decode_table
 from spanwatch.labeling.features.annotator import Annotator, AttributeSpec
 from spanwatch.labeling.features.feature_templates import TOKEN, TemplateSpecs
 from spanwatch.labeling.features.lookup import distinct, slots_of
-from spanwatch.native.jit import kernel, prefetch
+from spanwatch.native.jit import kernel, prefetch, typed_once
 from spanwatch.native.perfect_hash import PerfectHash, build_perfect_hash, slot_of
 from spanwatch.text import String
 from spanwatch.text.tokens import (
@@ -76,7 +76,7 @@ class Knowledge(Annotator):
 
     def annotate(self, strings: Sequence[String], tokens: Tokens) -> np.ndarray:
         values = np.empty((len(tokens.word), len(self.attributes)), np.uint32)
-        _look_up(self._lexicon, tokens, values)
+        _look_up_typed(self._lexicon, tokens, values)
         return values
 
 
@@ -118,3 +118,6 @@ def _look_up(lexicon: _Lexicon, tokens: Tokens, values: np.ndarray) -> None:
                 values[t, 1 + k] = lexicon.classes[entry, k]
             else:
                 values[t, 1 + k] = outline & ~(SPACE_BEFORE | SPACE_AFTER)
+
+
+_look_up_typed = typed_once(_look_up)

@@ -9,7 +9,7 @@ import numpy as np
 from spanwatch.labeling.features.annotator import Annotator, AttributeSpec
 from spanwatch.labeling.features.feature_templates import NEIGHBORS
 from spanwatch.labeling.structure.roles import ROLES, role_of
-from spanwatch.native.jit import kernel
+from spanwatch.native.jit import kernel, typed_once
 from spanwatch.recognizers import KINDS, Kind, Matches, Scanner
 from spanwatch.text import String
 from spanwatch.text.tokens import Tokens
@@ -32,8 +32,8 @@ class RecognizedValues(Annotator):
 
     def annotate(self, strings: Sequence[String], tokens: Tokens) -> np.ndarray:
         values = np.zeros((len(tokens.word), 1), np.uint32)
-        if not tokens.symbolic.all():
-            _mark_tokens(tokens, self._scanner.scan_codes(tokens.codes, tokens.base), values)
+        if np.count_nonzero(tokens.symbolic) < len(tokens.symbolic):
+            _mark_tokens_typed(tokens, self._scanner.scan_codes(tokens.codes, tokens.base), values)
         return values
 
 
@@ -61,3 +61,6 @@ def _mark_tokens(tokens: Tokens, matches: Matches, values: np.ndarray) -> None:
             t += 1
         for position in range(t - first):
             values[first + position, 0] = (1 + matches.kind[m]) * ROLES + role_of(position, t - first)
+
+
+_mark_tokens_typed = typed_once(_mark_tokens)

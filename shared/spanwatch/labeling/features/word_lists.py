@@ -12,6 +12,7 @@ from spanwatch.labeling.envelope import require
 from spanwatch.labeling.features.annotator import Annotator, AttributeSpec
 from spanwatch.labeling.features.feature_templates import NEIGHBORS
 from spanwatch.labeling.features.phrases import build_trie, find_nodes, mark_phrases
+from spanwatch.native.jit import typed_once
 from spanwatch.text import String
 from spanwatch.text.tokens import Tokens, Unit, tokenize
 
@@ -21,6 +22,8 @@ LISTED_ROLE = "listed_role"
 
 MAX_ENTRY_LENGTH = 200  # In characters. It bounds the time that matching takes at each token.
 _SHORT_CODE_LENGTH = 2  # IN, OR and US would otherwise match common words.
+
+_mark_phrases, _find_nodes = typed_once(mark_phrases), typed_once(find_nodes)
 
 
 class _Stored(msgspec.Struct):
@@ -87,14 +90,14 @@ class WordLists(Annotator):
 
     def annotate(self, strings: Sequence[String], tokens: Tokens) -> np.ndarray:
         marks = np.zeros((len(tokens.word), len(self.attributes)), np.uint32)
-        mark_phrases(self._trie, tokens, marks)
+        _mark_phrases(self._trie, tokens, marks)
         return marks
 
     def canonical_values(
         self, tokens: Tokens, starts: np.ndarray, stops: np.ndarray, list_numbers: np.ndarray
     ) -> np.ndarray:
         """object[ranges]: what each range of tokens means in a list, or None."""
-        keys = find_nodes(self._trie, tokens, starts, stops) * len(self.labels) + list_numbers
+        keys = _find_nodes(self._trie, tokens, starts, stops) * len(self.labels) + list_numbers
         at = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
         return np.where(self._keys[at] == keys, self._values[at], np.array(None))
 
