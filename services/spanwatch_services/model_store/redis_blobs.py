@@ -1,5 +1,6 @@
 """The Redis connection, and large values kept as checksummed chunks so that no command blocks the server."""
 
+import sys
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -169,11 +170,13 @@ class Storage:
             raise self.damaged(blob.key)
         return b"".join(chunks)
 
-    def read_chunks(self, suffix: str, count: int) -> list[bytes]:
-        """Those that are there of a hash's first chunks, unchecked."""
+    def read_chunks(self, suffix: str, count: int = sys.maxsize) -> list[bytes]:
+        """A hash's first chunks, unchecked. Reading ends where one is missing."""
         chunks: list[bytes] = []
         for first in range(0, count, CHUNKS_PER_READ):
             with self.attempt():
                 indexes = list(range(first, min(first + CHUNKS_PER_READ, count)))
                 chunks += filter(None, self.client.hmget(self.key(suffix), indexes))
+            if len(chunks) <= indexes[-1]:
+                break
         return chunks

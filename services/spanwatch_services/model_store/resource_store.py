@@ -20,7 +20,7 @@ class ResourceStore(Mapping[str, bytes]):
         self._storage = storage
 
     def __getitem__(self, digest: str) -> bytes:
-        resource = b"".join(self._storage.read_chunks(resource_key(digest), self._chunks(digest)))
+        resource = b"".join(self._storage.read_chunks(resource_key(digest)))
         if digest_of(resource) != digest:
             raise self._storage.damaged(resource_key(digest))
         return resource

@@ -3,7 +3,7 @@
 RE2 runs them. It never backtracks, so no pattern and no text can make a search take long.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -58,8 +58,9 @@ class Rules(Annotator):
         found = []
         for pattern in self._compiled:
             offsets: list[int] = []
+            group = pattern.groupindex.get(_MARKED_GROUP, 0)
             for text, data, base in zip(texts, encoded, bases, strict=True):
-                if own := list(_match_offsets(pattern, data)):
+                if own := _match_offsets(pattern, group, data):
                     if len(data) != len(text):
                         own = _code_point_offsets(data, own)
                     offsets += [base + offset for offset in own]
@@ -82,8 +83,9 @@ def _compile(rule: Rule) -> Any:
         raise SpanwatchError(f"the rule for {rule.label!r} is not a valid pattern: {reason}") from None
 
 
-def _match_offsets(pattern: Any, data: bytes) -> Iterator[int]:
-    """The start and then the end of each match, in bytes. It may be empty."""
+def _match_offsets(pattern: Any, group: int, data: bytes) -> list[int]:
+    """The start and then the end of this group of each match, in bytes."""
+    offsets: list[int] = []
     at = searches = 0
     while at < len(data):
         stop = len(data) if searches < _UNBOUNDED_SEARCHES else min(at + _WINDOW_BYTES, len(data))
@@ -92,12 +94,14 @@ def _match_offsets(pattern: Any, data: bytes) -> Iterator[int]:
         if stop < len(data) and (match is None or match.start() > at + _WINDOW_BYTES // 2):
             at += _WINDOW_BYTES // 2  # A match that starts later may be cut short.
         elif match is None:
-            return
+            break
         else:
-            start, end = match.span(pattern.groupindex.get(_MARKED_GROUP, 0))
+            start, end = match.span(group)
             if start < end:
-                yield from (start, end)
-            at = max(match.end(), match.start() + 1)
+                offsets += start, end
+            start, end = match.span()
+            at = max(end, start + 1)
+    return offsets
 
 
 def _code_point_offsets(data: bytes, offsets: list[int]) -> list[int]:

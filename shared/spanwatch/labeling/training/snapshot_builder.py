@@ -48,6 +48,8 @@ def build_snapshot(state: LearnerState) -> Snapshot:
         else None,
         annotators=state.extractor.stored_annotators(),
         vector_weights=state.vector_weights.for_snapshot(table, state.columns),
-        trusted_lists=trusted_lists(state.extractor, table, state.catalog.labels, state.span_counts()),
+        trusted_lists=trusted_lists(
+            state.extractor, table, state.catalog.labels, state.span_counts(), state.records
+        ),
     )
     return Snapshot(stored, state.extractor.annotators)

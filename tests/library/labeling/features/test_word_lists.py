@@ -64,6 +64,12 @@ def test_a_first_example_does_not_silence_the_list():
     assert ("city", "New York", "New York") in found(model, "New York is far")
 
 
+def test_a_model_of_few_examples_does_not_overrule_another_labels_list():
+    model = Model(lists={"city": CITIES, "airline": ["Iberia"]})
+    model.learn_batch(example("fly ", city) for city in ["Dallas", "York", "NYC"])
+    assert found(model, "fly Iberia") == [("airline", "Iberia", "Iberia")]
+
+
 def test_examples_teach_where_not_to_trust_a_list_and_what_it_lacks():
     model = Model(lists={"city": CITIES})
     for city in ["Dallas", "York", "Oslo", "NYC", "Lima", "Reading"] * 8:

@@ -39,6 +39,11 @@ def lay_over(spans: Layer, marks: Layer) -> Layer:
     return joined.take(np.lexsort((-joined.end, joined.start)))
 
 
+def overlaps(spans: Layer, others: Layer) -> np.ndarray:
+    """bool[spans]: whether any of the others overlaps each."""
+    return _count_overlaps(spans.start, spans.end, others.start, others.end) > 0
+
+
 def count_overlaps(marks: Layer, spans: Layer) -> tuple[np.ndarray, np.ndarray]:
     """For each mark, how many spans overlap it with its own label, and how many with another."""
     own = _count_overlaps(*_within_label(marks), *_within_label(spans))

@@ -13,7 +13,8 @@ from spanwatch.labeling.features.word_lists import LISTED
 from spanwatch.labeling.structure.graph import OUTSIDE
 
 _ENOUGH_EXAMPLES = 20  # Spans of a label, from which on the model alone decides.
-_MIN_PRECISION = 0.7
+# The precision that a list needs rises over a model's first records, as the model comes to do better alone.
+_RECORDS, _MIN_PRECISIONS = (0, 20, 60), (0.5, 0.5, 0.7)
 
 
 class ListTrust(msgspec.Struct, frozen=True):
@@ -26,6 +27,7 @@ def trusted_lists(
     table: Table,
     label_numbers: Mapping[str, int],
     span_counts: Mapping[str, int],
+    records: int,
 ) -> dict[str, ListTrust]:
     """By label: the lists with no examples, and those with a few that mostly agree with them."""
     lists = extractor.lists
@@ -42,6 +44,6 @@ def trusted_lists(
             matched = np.array([number in holder for holder in holders], np.bool_)
             right = matched & (taught.column == OUTSIDE + 1 + label_numbers[label])
             precision = float((taught.tokens[right].sum() + 1) / (taught.tokens[matched].sum() + 1))
-            if precision >= _MIN_PRECISION:
+            if precision >= np.interp(records, _RECORDS, _MIN_PRECISIONS):
                 trusted[label] = ListTrust(precision, has_examples=True)
     return trusted

@@ -8,7 +8,7 @@ from spanwatch.labeling.decoding.backtrace import END, LABEL, START
 from spanwatch.labeling.features.extractor import FeatureExtractor
 from spanwatch.labeling.features.word_lists import LISTED, LISTED_ROLE, WordLists
 from spanwatch.labeling.inference.label_batch import PredictedSpans
-from spanwatch.labeling.inference.marks.layers import Layer, count_overlaps, lay_over
+from spanwatch.labeling.inference.marks.layers import Layer, count_overlaps, lay_over, overlaps
 from spanwatch.labeling.inference.marks.list_trust import ListTrust
 from spanwatch.labeling.structure.roles import FIRST, LAST, ONLY
 from spanwatch.text import String
@@ -54,7 +54,7 @@ class Overlay:
             return predicted
         spans = _as_layer(predicted, tokens)
         if self._extractor.lists:
-            spans = lay_over(spans, self._list_marks(tokens, spans))
+            spans = self._with_lists(tokens, spans)
         found = rules.find(strings, tokens) if rules else []
         for label, matches in reversed(list(zip(self._rule_labels, found, strict=True))):
             count = len(matches)
@@ -84,19 +84,25 @@ class Overlay:
         values[listed] = lists.canonical_values(tokens, starts, stops, self._list_number[spans.label[listed]])
         return values.tolist()
 
-    def _list_marks(self, tokens: Tokens, spans: Layer) -> Layer:
-        """The matches of lists that mark by themselves, and those that the model has marked in pieces.
-
-        A model that was only taught cities of one word takes "San Diego" for two.
-        """
+    def _with_lists(self, tokens: Tokens, spans: Layer) -> Layer:
         matches = self._list_matches(tokens)
+        if not len(matches.start):
+            return spans
         own, others = count_overlaps(matches, spans)
         is_trusted = matches.confidence > 0
-        is_wanted = ~self._has_examples[matches.label] | (others == 0)
+
+        # A model that was only taught cities of one word takes "San Diego" for two.
         is_in_pieces = (own > 1) & (others == 0) & ~is_trusted
         last_piece = np.searchsorted(spans.start, matches.end[is_in_pieces]) - 1
         matches.confidence[is_in_pieces] = spans.confidence[last_piece]
-        return matches.take((is_trusted & is_wanted) | is_in_pieces)
+        spans = lay_over(spans, matches.take(is_in_pieces))
+        if not is_trusted.any():
+            return spans
+
+        # Between labels that have lists, the lists know better than a model with so few examples.
+        marks, has_list = matches.take(is_trusted), self._list_number[spans.label] >= 0
+        marks = marks.take(~(self._has_examples[marks.label] & overlaps(marks, spans.take(~has_list))))
+        return lay_over(spans.take(~(has_list & overlaps(spans, marks))), marks)
 
     def _list_matches(self, tokens: Tokens) -> Layer:
         """Their confidence is 0 unless their list marks by itself."""
