@@ -19,7 +19,7 @@ from spanwatch.labeling.inference.vectors.stored import MAX_WEIGHT, resized
 from spanwatch.labeling.structure.roles import ROLES
 from spanwatch.labeling.training.vectors.gradient import VectorLearner
 
-_CENTROID_WEIGHT = 0.3
+_CENTROID_WEIGHT = 0.45
 _CENTROID_PRIOR_WORDS = 3  # Each centroid is smoothed towards the mean of all, as if by so many words.
 _FADING_WORDS = 1_000  # Centroids count for less as the taught words outnumber these.
 
