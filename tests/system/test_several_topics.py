@@ -100,11 +100,12 @@ def test_a_detector_gains_a_topic_in_mid_frame_and_takes_topics_as_streams(site,
 def test_commands_know_a_list_and_a_pattern(site, topics, orders_model):
     both = ["--test-topic", f"{topics['a']},{topics['b']}"]
     assert f"created {topics['b']}" in site.run("topics", *both).stdout
-    topics.send("a", [b"one"])
+    topics.send("a", [b"one"], headers=[("__value_schema_id", b""), ("trace", b"7")])
     topics.send("b", [b"two caf\xe9"])
     site.start("classifier", *both, "--raw", "--topic-as-stream", "--model", orders_model)
     streams = {record["text"]: record["stream"] for record in topics.records("labeled", 2)}
     assert streams == {"one": topics["a"], "two caf\ufffd": topics["b"]}
+    assert [("trace", b"7")] in [message.headers() for message in topics.messages("labeled")]
 
     topics.send("test", [{"n": 1}])
     shown = site.run("tail", f"^{topics.name}.(test|a|labeled)$", "--no-follow").stdout

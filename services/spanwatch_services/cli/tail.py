@@ -33,10 +33,13 @@ def tail(
 
     Example: spanwatch tail labeled --from latest
     """
+    from spanwatch.parsing.codecs import JsonCodec
     from spanwatch_services.worker.codecs import decode_messages, input_codec
 
     name, role = settings.topic(topic), settings.role(topic)
-    codec = input_codec(settings, None)
+    codec = (
+        JsonCodec() if role == "frames" else input_codec(settings, None)
+    )  # A frame starts with a zero too.
     terminal = console() if sys.stdout.isatty() else None
     left = count or sys.maxsize
     for messages in _batches(settings, name, follow):

@@ -92,6 +92,9 @@ def position_of(frames: FrameLog, takeover: Takeover) -> Position:
     """The position of the last checkpoint, in the topics that are read now."""
     inputs, join = takeover.inputs, takeover.inputs.subscription.join
     saved = frames.found.position if frames.found else Position("", {}, {})
+    if inputs.subscription.has_several and saved.topic_id and not saved.topic_name:  # Format 1 has no name.
+        names = {topic.id: name for name, topic in inputs.topics.items()}
+        saved = replace(saved, topic_name=names.get(saved.topic_id, ""))
     stored = _by_topic(saved) if frames.found else {}
     committed = inputs.split(takeover.committed)
     if not inputs.subscription.has_several:
