@@ -12,6 +12,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from google.type.expr_pb2 import Expr
 
 from dev.registry_server import RegistryServer
+from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.serve.review import ReviewSource
 from spanwatch_services.settings.settings import Settings
 from tests.mock_registry import POST, MockRegistry
@@ -86,7 +87,8 @@ def test_labeling_learns_from_avro_reads_all_three_formats_and_writes_avro(site,
 
     topics.send("review", [topics.messages("labeled")[0].value()])
     ours = {"name": topics.name, "kafka": topics.address, "schema_registry": registry.url}
-    review = ReviewSource(Settings(**ours, text_field="expression"), None)
+    settings = Settings(**ours, text_field="expression")
+    review = ReviewSource(settings, None, lambda: Cluster(settings))
     review.refresh()
     assert [record.string for record in review.records.values()] == [text]
 

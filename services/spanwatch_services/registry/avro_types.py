@@ -58,8 +58,12 @@ def _union(kind: inspect.UnionType, records: dict[str, AvroType]) -> AvroType:
     """Of scalars, or of one type and None. Null goes first, so that it can be the default."""
     branches = [_derive(each, records) for each in kind.types if not isinstance(each, inspect.NoneType)]
     schema = (["null"] if kind.includes_none else []) + [branch.schema for branch in branches]
-    convert = branches[0].convert if len(branches) == 1 else _same_or_long
-    return AvroType(schema, lambda value: None if value is None else convert(value))
+    if len(branches) > 1:
+        return AvroType(schema, _same_or_long)
+    # Told the branch, fastavro does not first check the whole value against it.
+    only, convert = branches[0]
+    name = only if isinstance(only, str) else only.get("name", only["type"])
+    return AvroType(schema, lambda value: None if value is None else (name, convert(value)))
 
 
 def _record(kind: inspect.StructType, records: dict[str, AvroType]) -> AvroType:

@@ -8,8 +8,10 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from spanwatch.parsing.codecs import Codec, Value
 from spanwatch_services.detector.mutes import phrase_to_mute
 from spanwatch_services.serve.topic_tail import TopicTail
+from spanwatch_services.worker.codecs import decode_messages
 
 MAX_ALERTS = 5_000
 MAX_STORIES = 50
@@ -68,15 +70,23 @@ class Story(msgspec.Struct):
 
 
 class Stories:
-    def __init__(self, events: TopicTail) -> None:
-        self._events = events
+    def __init__(self, events: TopicTail, codec: Codec) -> None:
+        self._events, self._codec = events, codec
         self._alerts: deque[_Alert] = deque(maxlen=MAX_ALERTS)
 
     def latest(self, now: float) -> list[Story]:
-        for message in self._events.new_messages():
+        # All are decoded before any is kept, since an outage makes the next call read them again.
+        values = [decode_messages(self._codec, [message])[0] for message in self._events.new_messages()]
+        for value in values:
             with suppress(msgspec.DecodeError, UnicodeDecodeError):  # Anyone can write to a topic.
-                self._alerts.append(msgspec.json.decode(message.value() or b"", type=_Alert))
+                self._alerts.append(_alert(value))
         return _stories(self._alerts, now)
+
+
+def _alert(value: Value) -> _Alert:
+    if isinstance(value, bytes):
+        return msgspec.json.decode(value, type=_Alert)
+    return msgspec.convert(value, _Alert)
 
 
 def _stories(alerts: Iterable[_Alert], now: float) -> list[Story]:

@@ -15,6 +15,7 @@ from spanwatch_services.serve.stories import MAX_ALERTS, Stories
 from spanwatch_services.serve.topic_tail import TopicTail
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.web.actions import Action, action_routes
+from spanwatch_services.worker.codecs import input_codec
 
 
 class _List(msgspec.Struct):
@@ -33,10 +34,10 @@ class _Unmute(msgspec.Struct):
 class _Page:
     """Each action answers with all that the page shows."""
 
-    def __init__(self, topic: str, connect: Callable[[], Cluster]) -> None:
-        self._topic = topic
+    def __init__(self, settings: Settings, connect: Callable[[], Cluster]) -> None:
+        self._topic = topic = settings.topic("events")
         self._connect = connect
-        self._stories = Stories(TopicTail(connect, topic, MAX_ALERTS))
+        self._stories = Stories(TopicTail(connect, topic, MAX_ALERTS), input_codec(settings, "events"))
 
     def show(self) -> dict[str, Any]:
         stories = self._stories.latest(time.time())
@@ -56,7 +57,7 @@ class _Page:
 
 
 def story_routes(settings: Settings, connect: Callable[[], Cluster]) -> list[Route]:
-    page = _Page(settings.topic("events"), connect)
+    page = _Page(settings, connect)
     actions = {
         "list": Action(page.show, _List),
         "mute": Action(page.mute, _Mute),

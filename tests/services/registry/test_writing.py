@@ -2,10 +2,12 @@
 
 import json
 from io import BytesIO
+from types import SimpleNamespace
 
 import fastavro
 import msgspec
 import pytest
+from confluent_kafka import Message
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,8 +15,9 @@ from spanwatch.errors import SpanwatchError
 from spanwatch.events.alerts import Alert
 from spanwatch_services import preflight
 from spanwatch_services.registry.labeled_avro import labeled_type, restored
+from spanwatch_services.serve.stories import Stories
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.worker.codecs import output_codec
+from spanwatch_services.worker.codecs import input_codec, output_codec
 from tests.mock_registry import POST, avro_payload
 from tests.services.detector.support_desk import expected, frames
 
@@ -51,11 +54,14 @@ def test_no_field_is_lost_whatever_its_type(record):
     assert restored(fastavro.schemaless_reader(BytesIO(payload), SCHEMA)) == record
 
 
-def test_alerts_keep_every_field(settings, decode):
+def test_alerts_keep_every_field_and_make_stories(settings, decode):
     lines = [json.dumps(alert).encode() for alert in expected(frames(0, 10, loud=(8,)))]
     messages = output_codec(settings, "events").encode(lines)
     read = [msgspec.convert(decode(message), Alert) for message in messages]
     assert read == [msgspec.json.decode(line, type=Alert) for line in lines]
+    topic = SimpleNamespace(new_messages=lambda: [Message(value=message) for message in messages])
+    stories = Stories(topic, input_codec(settings, "events")).latest(now=0)
+    assert {story.id for story in stories} == {alert.story for alert in read}
 
 
 def test_a_subject_with_another_schema_is_named_by_check_and_at_the_start(registry, settings):

@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
+from spanwatch.parsing.codecs import JsonCodec
 from spanwatch_services.serve.stories import Stories
 
 
@@ -23,7 +24,7 @@ def stories(alerts, now):
         each if each is None or isinstance(each, bytes) else json.dumps(each).encode() for each in alerts
     ]
     messages = [SimpleNamespace(value=lambda value=value: value) for value in values]
-    return Stories(SimpleNamespace(new_messages=lambda: messages)).latest(now)
+    return Stories(SimpleNamespace(new_messages=lambda: messages), JsonCodec()).latest(now)
 
 
 def test_a_storys_curve_follows_its_title_and_each_kind_has_its_own():
