@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.bench import Bench
 from benchmarks.sections import (
     accuracy,
+    alerts,
     avro,
     decoder,
     files,
@@ -36,6 +37,7 @@ GROUPS = {
         files.train,
         knowledge.knowledge_speed,
         files.events,
+        alerts.alert_costs,
         files.tree,
         logs.log_speed,
         masks.recognizers,
@@ -70,6 +72,7 @@ GROUPS = {
         robustness.letter_case,
         accuracy.calibration,
         accuracy.dna,
+        alerts.false_alerts,
         logs.log_quality,
         masks.mask_quality,
         live.service_accuracy,

@@ -56,6 +56,7 @@ def stories_page(stories: list[Story], archive: Archive, source: str) -> str:
         stories=[(story, [_chart(curve, story, frame) for curve in story.curves]) for story in shown],
         volume=_volume(starts, counts, start, end, frame),
         ticks=[moment(start + (end - start) * n // _TICKS) for n in range(_TICKS)] if frames else [],
+        tick=lambda time: time.strftime("%Y-%m-%d" if end - start >= _TICKS * DAY else "%m-%d %H:%M"),
         size=size_of,
         is_drop=is_drop,
         thickness=lambda story: round(20 + 60 * (size_of(story) / largest) ** 0.5),

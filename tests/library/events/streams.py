@@ -2,7 +2,7 @@
 
 import random
 
-from spanwatch.records import Document, ValueSpan
+from spanwatch.records import Document, Span
 
 HOUR, DAY = 3600, 86400
 START = 1_700_006_400  # A midnight.
@@ -51,7 +51,7 @@ def logged(time, template, stream="api", level="INFO", **values):
     text, spans = template.format(**values), []
     for label, value in values.items():
         start = text.index(str(value))
-        spans.append(ValueSpan(start, start + len(str(value)), label))
+        spans.append(Span(start, start + len(str(value)), label))
     masked = template.format(**dict.fromkeys(values, "<*>"))
     return Document(text, time, None, stream, level=level, template=masked, spans=spans or None)
 

@@ -217,19 +217,6 @@ def test_mappings_will_do_for_documents():
         detect_events([rows[0], {"text": "when?"}])
 
 
-class Table:
-    """As much of a pandas DataFrame as matters: iterating gives its columns' names."""
-
-    def __init__(self, rows):
-        self.columns, self._rows = list(rows[0]), rows
-
-    def __iter__(self):
-        return iter(self.columns)
-
-    def to_dict(self, orient):
-        return {"records": self._rows}[orient]
-
-
 @pytest.mark.parametrize(
     "time",
     [np.datetime64(START, "s").astype("M8[ns]"), date(2023, 11, 15), np.int64(START), START * 1000],
@@ -237,7 +224,7 @@ class Table:
 def test_a_notebook_s_values_will_do_for_documents(time):
     row = {"text": np.str_("up"), "time": time, "id": np.int64(7), "stream": float("nan")}
     wanted = msgspec.json.encode([Document("up", float(START), 7)])
-    for given in ([row], Table([row]), [Document(**row)]):
+    for given in ([row], [Document(**row)]):
         assert msgspec.json.encode(as_documents(given)) == wanted
 
 

@@ -167,3 +167,10 @@ def test_fields_of_unique_ids_and_of_sessions_stay_quiet_and_small():
         later += alerts if frame > 20 else []
     assert later == []
     assert detector.memory < 2**21
+
+
+def test_a_known_error_that_comes_again_hours_after_its_burst_is_no_new_page():
+    error = ("inventory timed out", "api", "ERROR")
+    trickle = [d for n in range(0, 520, 9) for d in burst(n, 1, *error)]
+    surge = [d for n in range(450, 453) for d in burst(n, 30, *error)]
+    assert len(pages(detect_events(usual(520) + trickle + surge))) == 1

@@ -178,3 +178,12 @@ def test_a_late_document_counts_in_the_frame_that_it_comes_in():
     assert [(alert.kind, len(alert.phrases)) for alert in closed.alerts] == [("event", 1)]
     with pytest.raises(ValueError, match="over a day before"):
         detector.close_frame(START + 30 * HOUR, [Document("old", START)])
+
+
+@pytest.mark.parametrize(
+    "entry",
+    ["could not save order {n} pages", "could not save order {n}\nPoolError: none is free\n\tat db.Pool.get"],
+)
+def test_a_title_is_a_phrase_of_the_first_line_if_there_is_one(entry):
+    entries = frame_of(10, (entry.format(n=n) for n in range(20)))
+    assert leads(detect_events(background(11) + entries, "1d")) == ["could not save order"]

@@ -125,6 +125,11 @@ def _story_of_subject(
     inside = slice((first - low) // length, (last - low) // length + 1)
     usual = title.expected * length / (best.end - best.since).total_seconds()
     is_drop = title.documents < title.expected
+    if best.kind == "volume":
+        paged = (min(int(each.alert.start.timestamp()) for each in detections) - low) // length
+        inside = slice(
+            inside.start + _change_point(counts[inside.start : paged + 1], usual, is_drop), inside.stop
+        )
     if is_drop:  # It lasts until half the usual number is back.
         back = np.flatnonzero(2 * counts[inside.stop :] > max(usual, 1))
         inside = slice(inside.start, inside.stop + int(back[0]) if len(back) else len(starts))
@@ -241,6 +246,13 @@ def _story_of_phrases(
             )
         ],
     )
+
+
+def _change_point(counts: np.ndarray, usual: float, is_drop: bool) -> int:
+    """The first of these frames from which a much higher or lower rate best explains the rest of them."""
+    factor, usual = 1 / 3 if is_drop else 3, max(usual, _RARE, 0 if is_drop else counts[-1] / 10)
+    evidence = counts * math.log(factor) - (factor - 1) * usual
+    return len(counts) - 1 - int(evidence[::-1].cumsum().argmax())
 
 
 def _with_title(phrases: list[Phrase], best: Alert) -> list[Phrase]:

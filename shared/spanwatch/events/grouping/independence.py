@@ -23,11 +23,17 @@ def share_of_authors(documents: Iterable[Document]) -> float:
 
 
 def independent_memes(memes: Memes, history: History, muted: Muted) -> Memes:
-    """Those that are still significant when each author counts once, and muted documents not at all."""
+    """Those that are still significant when each author counts once, and muted documents not at all.
+
+    A gradual rise must also be going on.
+    """
     has_authors = any(document.author for document in history.frame.documents)
     is_kept = []
     for meme in memes.each():
         count, share = meme.observed, 1.0
+        if meme.gradual and _has_died_down(meme, memes, history):
+            is_kept.append(False)
+            continue
         if meme.gradual and (has_authors or muted or count < MIN_AUTHORS):
             count, share = _count_over_window(meme, memes, history, muted)
         elif has_authors:
@@ -35,6 +41,19 @@ def independent_memes(memes: Memes, history: History, muted: Muted) -> Memes:
         is_enough = round(count * share) >= MIN_AUTHORS
         is_kept.append(is_enough and (share == 1 or _is_still_significant(meme, share, history)))
     return memes if all(is_kept) else memes._replace(table=memes.table.compress(is_kept))
+
+
+def _has_died_down(meme: Meme, memes: Memes, history: History) -> bool:
+    """Whether a gradual rise is only what is left of a burst: of late, it has had under half its rate."""
+    window, store, options = history.window, history.store, history.options
+    lately = options.recovery_time // options.frame
+    if 3 * lately > len(window):  # With such long frames, the last one alone shows that.
+        return False
+    words = history.frame.words.word[meme.position : meme.position + meme.length]
+    earlier = history.find(words, window, meme.stream).texts
+    recent = earlier[earlier >= store.first_of_frame(window.stop - lately)]
+    present = int(history.frame.copies[memes.documents_of(meme)].sum())
+    return 2 * (store.count_copies(recent) + present) * len(window) < store.count_copies(earlier) * lately
 
 
 def _present(meme: Meme, memes: Memes, history: History) -> list[Document]:

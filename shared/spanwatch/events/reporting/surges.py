@@ -1,6 +1,7 @@
 """An event of the last frame, put into words: its phrases, streams and examples."""
 
 import math
+import re
 from bisect import bisect
 from functools import partial
 from operator import attrgetter
@@ -39,6 +40,7 @@ from spanwatch.text.words import Occurrences, occurrences
 
 _FILL_TO = 5  # Phrases, with context.
 _LEAD_KEYS = 3
+_TRACE = re.compile(r'\n\s+(?:at |File ")')
 _FEW_DOCUMENTS = 10
 _RECOVERY_DOCUMENTS = 24
 _MAX_COMPARED = 50  # Documents, whose streams stand for those of all.
@@ -180,10 +182,11 @@ class Describer:
     def _describe(self, event: _Event) -> AlertBody:
         history, lead, shown = self._history, event.memes[0], ShownWords()
         phrases, words = [], []
-        for meme in event.memes[: 10 * MAX_PHRASES]:
+        title = self._most_readable(event.memes)
+        for meme in [title, *event.memes[: 10 * MAX_PHRASES]]:
             own = self._word[meme.position : meme.position + meme.length]
             new = shown.new_in(own)
-            if new and (meme is lead or not self._is_too_short(meme.position, meme.length)):
+            if new and (meme is title or not self._is_too_short(meme.position, meme.length)):
                 shown.update(new)
                 phrases.append(self.phrase(meme, lead.gradual))
                 words.append(own.tolist())
@@ -200,6 +203,22 @@ class Describer:
             latest = event.earlier.positions[::-1][: MAX_EXAMPLES - len(examples)].tolist()
             examples += [quote_stored(history, position, lead.length).example for position in latest]
         return AlertBody(since, documents, self._scope(event.memes), phrases, examples, Subject(words))
+
+    def _most_readable(self, memes: list[Meme]) -> Meme:
+        """Of the memes that nearly all of the first one's documents hold, a phrase is better than a word, and
+        an entry's first line is better than its stack trace.
+        """
+
+        def flaws(meme: Meme) -> tuple[bool, bool]:
+            text = self._history.frame.texts[bisect(self._first, meme.position) - 1]
+            is_in_trace = "\n" in text[: self._start[meme.position]] and _TRACE.search(text) is not None
+            return is_in_trace, meme.length == 1 and is_plain_word(self._quote(meme.position, 1))
+
+        lead = memes[0]
+        alike = [
+            m for m in memes[:MAX_PHRASES] if m.gradual == lead.gradual and m.observed >= 0.8 * lead.observed
+        ]
+        return min(alike, key=flaws) if len(alike) > 1 else lead
 
     def _with_title_first(
         self, event: _Event, phrases: list[Phrase], words: list[list[int]]
