@@ -18,11 +18,16 @@ from spanwatch_services.model_store.state_store import StateStore
 
 
 class Audit:
+    """It can be repeated as a run goes on, and then learns and labels only what is new."""
+
     def __init__(self, harness: Harness) -> None:
         self._harness, self._load = harness, harness.load
-        self._model = Model()
+        self._snapshots_model, self._counts_model = Model(), Model()
+        self._labeled: set[str] = set()  # The ids of the outputs that earlier audits have labeled again.
         self.totals: dict[str, int] = {}
-        self.problems = [*self._outputs(), *self._counts(), *self._alerts(), *self._dead_letters()]
+
+    def problems(self) -> list[str]:
+        return [*self._outputs(), *self._counts(), *self._alerts(), *self._dead_letters()]
 
     def _outputs(self) -> Iterator[str]:
         """Each snapshot is made again from the records that it says it has learned, and labels again."""
@@ -34,11 +39,15 @@ class Audit:
         for output in outputs:
             if output["snapshot"] != self._harness.pinned.get(output["id"], output["snapshot"]):
                 yield f"pins: {output['id']} is not labeled by the pinned snapshot"
-            by_snapshot[output["snapshot"]].append(output)
-        self.totals |= {"labeled records": len(outputs), "snapshots": len(by_snapshot)}
+            if output["id"] not in self._labeled:
+                by_snapshot[output["snapshot"]].append(output)
+        self._labeled = {output["id"] for output in outputs}
+        self.totals |= {"labeled records": len(outputs), "snapshots": len({o["snapshot"] for o in outputs})}
         published = dict(map(str.split, (self._harness.traps / SNAPSHOTS).read_text().splitlines()))
         for name in sorted(by_snapshot, key=lambda name: int(published[name])):
-            snapshot = self._taught(int(published[name])).snapshot()
+            if self._snapshots_model.records > int(published[name]):
+                self._snapshots_model = Model()
+            snapshot = self._taught(self._snapshots_model, int(published[name])).snapshot()
             if snapshot.id != name:
                 yield f"snapshots: {name} is not the model of the first {published[name]} records"
                 continue
@@ -48,7 +57,7 @@ class Audit:
                     yield f"spans: {output['id']} is not labeled as snapshot {name} labels it"
 
     def _counts(self) -> Iterator[str]:
-        right = self._taught(len(self._load.good["training"]))
+        right = self._taught(self._counts_model, len(self._load.good["training"]))
         self.totals["training records"] = right.records
         try:
             stored = StateStore(self._harness.storage).read()
@@ -78,10 +87,10 @@ class Audit:
         for service, role in INPUTS.items():
             yield from _differences(f"dead letters of the {service}", keys[service], self._load.bad[role])
 
-    def _taught(self, records: int) -> Model:
-        lessons = self._load.good["training"][self._model.records : records]
-        self._model.learn_batch(list(map(Parser().training, map(msgspec.json.encode, lessons))))
-        return self._model
+    def _taught(self, model: Model, records: int) -> Model:
+        lessons = self._load.good["training"][model.records : records]
+        model.learn_batch(list(map(Parser().training, map(msgspec.json.encode, lessons))))
+        return model
 
     def _records(self, role: str) -> list[dict[str, Any]]:
         return [msgspec.json.decode(message.value() or b"") for message in self._harness.rig.messages(role)]

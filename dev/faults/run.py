@@ -46,14 +46,14 @@ def open_harness(
         yield Harness(rig, kafka, seed, sabotage)
 
 
-def run(harness: Harness, kinds: Sequence[str]) -> Report:
-    """Strike, and then audit all that the workers have done. The harness can be used again if all is well."""
+def run(harness: Harness, kinds: Sequence[str], audit: Audit | None = None) -> Report:
+    """Strike, and then audit all that the workers have done. If all is well, both can be used again."""
     try:
         _strike(harness, kinds)
     except SpanwatchError as error:
         harness.problems.append(f"stopped: {error}")
-    audit = Audit(harness)
-    return Report(harness.problems + audit.problems, audit.totals | harness.totals)
+    audit = audit or Audit(harness)
+    return Report(harness.problems + audit.problems(), audit.totals | harness.totals)
 
 
 def _strike(harness: Harness, kinds: Sequence[str]) -> None:

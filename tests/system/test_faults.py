@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from dev.faults.audit import Audit
 from dev.faults.kinds import KINDS
 from dev.faults.kinds.workers import COMMIT_STEPS
 from dev.faults.run import open_harness, plan, run
@@ -27,11 +28,12 @@ def strike(tmp_path_factory):
         def strike(kind):
             if not intact:
                 stack.close()
-                intact.append(stack.enter_context(open_harness(tmp_path_factory.mktemp("faults"))))
-            harness = intact.pop()
-            report = run(harness, [kind])
+                harness = stack.enter_context(open_harness(tmp_path_factory.mktemp("faults")))
+                intact.append((harness, Audit(harness)))
+            harness, audit = intact.pop()
+            report = run(harness, [kind], audit)
             if not report.problems:
-                intact.append(harness)
+                intact.append((harness, audit))
             return report
 
         yield strike
