@@ -121,10 +121,10 @@ def trap_redis_steps(traps: Traps, folder: Path) -> None:
             yield blob
             traps.reach(f"adopt_{kind}")
 
-    def noted(store: SnapshotStore, snapshot: Snapshot, *arguments: Any) -> Any:
+    def noted(store: SnapshotStore, snapshot: Snapshot, *arguments: Any, **options: Any) -> Any:
         with (folder / SNAPSHOTS).open("a") as file:
             file.write(f"{snapshot.id} {snapshot.records}\n")
-        return publish(store, snapshot, *arguments)
+        return publish(store, snapshot, *arguments, **options)
 
     _patch(Script, __call__=traps.after(Script.__call__, "append", lost))
     _patch(Storage, staged=trapped_staging)
