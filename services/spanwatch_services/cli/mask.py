@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli.inputs import Files, load_snapshot, progress, reads, refuse
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.settings.masking import MaskingSettings
@@ -31,8 +30,8 @@ def mask(
 
     Example: spanwatch mask tickets.jsonl --mask-key-file mask.key > masked.jsonl
     """
-    from spanwatch.formats import read_batches
-    from spanwatch.masking import Masker
+    from spanwatch.formats import BadLine, read_batches
+    from spanwatch.formats.tabular.columns import MissingColumn
 
     masker = settings.masker(load_snapshot(model) if model else None)
     on_terminal = sys.stdout.isatty()
@@ -41,8 +40,10 @@ def mask(
         with progress(batches, files, "Masking", shown=not on_terminal) as watched:
             for batch in watched:
                 _write_masked(masker, batch, reading, on_terminal)
-    except SpanwatchError as error:  # It may list the columns of a table whose first row is no header.
-        raise SpanwatchError(Masker().mask(str(error))) from None
+    except BadLine as error:
+        if isinstance(error.cause, MissingColumn):
+            raise BadLine(error.file, error.line, error.cause.without_cells) from None
+        raise
 
 
 def _write_masked(masker: "Masker", batch: "FileBatch", reading: "ReadOptions", on_terminal: bool) -> None:

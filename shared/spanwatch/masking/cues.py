@@ -21,8 +21,15 @@ class Cue(NamedTuple):
     names_a_field: bool = True  # Whether it also counts as the last word of a field's name.
 
 
-_ASSIGNED = r"""["']?[ \t]{0,16}(?:=>|:=|==?|[:：＝])[ \t]{0,16}"""
-_QUOTED = r""""((?:[^"\\\n]|\\.)++)"|'([^'\n]++)'"""
+# A name may go on after its cue, as password_confirmation does.
+_QUALIFIER = "(?:hash|digest|value|confirm(?:ation)?|repeat|again|old|new|plain|raw|base|b64|base64)"
+_END_OF_BOLD = r"(?:\*\*?(?=[\s:])|</\w{1,10}>(?:\s?<(?:td|dd|span|code)>)?)?"
+_END_OF_NAME = any_of(
+    r"""["'],? ?["']?value["']?""",  # As in name="password" value="...".
+    rf"""(?:[_-]?(?:{_QUALIFIER}|\d))?["'\]]{{0,3}}{_END_OF_BOLD}""",
+)
+_ASSIGNED = rf"{_END_OF_NAME}[ \t]{{0,16}}(?:=>|:=|==?|[:：＝]){_END_OF_BOLD}[ \t]{{0,16}}"
+_QUOTED = r""""((?:[^"\\\n]|\\.)++)"|'([^'\n]++)'|[`“„‘«]([^\n`”“’»]{1,200}+)[`”“’»]"""
 _NOT_NOTHING = r"""(?!(?:null|none|nil|true|false|undefined)(?![^\s,;)}\]])|""|''|[:=>])"""
 _UNQUOTED = r"""((?:(?!&\w{1,40}=|</|[,;"')}\]]{1,4}(?:\s|$))\S)++)"""
 _WORD = f"{_NOT_NOTHING}(?:{_QUOTED}|{_UNQUOTED})"
@@ -33,10 +40,13 @@ _NOT_A_REMARK = (
     r"(?!(?:not|no|now|the|an?|too|still|always|being|wrong|(?:in)?correct|(?:in)?valid|required|missing"
     r"|empty|expired|changed|reset|fine|right|ok|weak|working|saved|set|nicht|falsch)\b)"
 )
+_AFTER_FLAG = rf"(?:(?<=--password)|(?<=--token)|(?<=--secret)|(?<=--api-key)) (?!-){_WORD}"
 _PASSWORD = any_of(
     _ASSIGNED_WORD,
+    _AFTER_FLAG,
+    r":\s{1,16}+(\S++)(?=[ \t]{0,16}(?:[\r\n]|$))",  # Alone on the next line.
     rf"(?: for \S{{1,60}})? (?:is|was|ist|lautet|est|es|é|è)(?:: ?| ){_NOT_A_REMARK}{_WORD}",
-    rf" (?:to )?(?=\S{{4}})(?=\S{{0,40}}\d|[\"']){_WORD}",
+    rf" (?:to |[-–] )?(?=\S{{4}})(?=\S{{0,40}}\d|[\"']){_WORD}",
     r"[是为は는은] ?([!-~]++)",
 )
 # Up to four words may lie between a cue and its number: "call me back on 5550143".
@@ -59,14 +69,20 @@ CUES = (
         "secret",
         "secret token (?:api|access|secret|private|account|auth|license|signing)_key credentials?"
         " session_id sessid",
-        any_of(_ASSIGNED_WORD, rf"(?: is)? (?=\S{{8}})(?=\S{{0,40}}\d){_WORD}"),
+        any_of(_ASSIGNED_WORD, _AFTER_FLAG, rf"(?: is)? (?=\S{{8}})(?=\S{{0,40}}\d){_WORD}"),
         can_end_a_word=True,
     ),
-    Cue("secret", "pass pw sig signature", f"(?==){_ASSIGNED}{_WORD}"),
+    Cue("secret", "pass pw sig signature", rf"""(?:(?=[=\]"'])|(?<=_pass)){_ASSIGNED}{_WORD}"""),
     Cue("secret", "authorization cookie", rf"""{_ASSIGNED}(?:{_QUOTED}|((?:[^\n"']|(?<==)"[^\n"]*+")++))"""),
     Cue("secret", "bearer", r" ((?=\S{0,40}\d|\S{16})[\w.~+/=-]++)", names_a_field=False),
     Cue("secret", "key", rf"""(?:{_ASSIGNED}| is | )["']?([a-f\d]{{24,}}+)\b""", names_a_field=False),
     Cue("secret", "curl", r""" (?:[^\n]{0,200}? )?(?:-u|--user) ["']?([^\s"']++)""", names_a_field=False),
+    Cue(
+        "secret",
+        "mysql mysqldump sshpass",
+        rf" (?:[^\n]{{0,200}}? )?-p(?:(?<=sshpass -p) )?{_WORD}",
+        names_a_field=False,
+    ),
     Cue(
         "email",
         "e_mail e_mail_address",
@@ -114,7 +130,8 @@ CUES = (
         _ASSIGNED_PHRASE,
     ),
 )
-_URL_CREDENTIALS = r"[a-zA-Z0-9]+://([^\s/:@]{0,100}:[^\s/]{1,200})@"
+# A password may hold @ and /, though it should not. Digits before a / are a port.
+_URL_CREDENTIALS = r"[a-zA-Z0-9]+://((?!\[)[^\s/:]{0,100}:(?!\d+/)(?:(?!://)\S){1,200})@"
 _LONG_VALUE = 64  # A cue deep inside a value that is masked already is skipped, which keeps time linear.
 
 
@@ -126,7 +143,7 @@ class _Rules:
     """The cues, compiled. A scan finds the few places at which Python's slower patterns need to be tried."""
 
     def __init__(self) -> None:
-        kinds = [Kind("credentials", r"[a-zA-Z0-9]+://[^\s/:@]*:[^\s/]+@[\w\[]+")]
+        kinds = [Kind("credentials", r"[a-zA-Z0-9]+://[^\s/:]*:[^\s@]+@[\w\[]*")]
         self.patterns = [("secret", re.compile(_URL_CREDENTIALS))]
         for cue in CUES:
             words, prefix = cue.words.split(), "[a-zA-Z0-9]{0,40}" if cue.can_end_a_word else ""
@@ -168,8 +185,9 @@ def find_cued(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> It
 # Fields. Some words are cues only as a field's name, and some only in a text.
 _FIELD_CUES = (*(cue for cue in CUES if cue.names_a_field), Cue("address", "address address_line zip", ""))
 _NO_CUE = re.compile(r"\b(?:call|sms|sig|routing|tokens|(?:ip|mac|remote|client|server) address)$")
-_SUFFIX = "(?: ?(?:number|num|no|nr|hash|value))?(?:e?s)?(?: ?[0-9]+)?$"
+_SUFFIX = f"(?: ?(?:number|num|no|nr|{_QUALIFIER}))?(?:e?s)?(?: ?[0-9]+)?$"
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+_SHORT_REMARK = 100  # A value may have a few words beside it in its field: "5550143 (ask for Greg)".
 _NUMERIC_LABELS = frozenset(["phone", "card", "iban", "account", "national_id", "birth_date"])
 
 
@@ -204,7 +222,8 @@ def names_a_quantity(name: str) -> bool:
 def fits_label(label: str, value: str) -> bool:
     """Whether a field's value can be what its name says: `"phone": "iPhone"` is no phone number."""
     if label in _NUMERIC_LABELS:
-        return 4 * sum(map(str.isdigit, value)) >= max(len(value), 12)
+        digits = sum(map(str.isdigit, value))
+        return 4 * digits >= max(len(value), 12) or (digits >= 7 and len(value) <= _SHORT_REMARK)
     if label == "email":
-        return "@" in value and " " not in value.strip()
+        return "@" in value and (len(value) <= _SHORT_REMARK or " " not in value.strip())
     return bool(value.strip())

@@ -31,6 +31,8 @@ _EMAILS = any_of(
     EMAIL.pattern,
     rf'(?:{_MAILBOX}|"[\w .]{{1,40}}"|§{{1,20}})@(?:[\w§-]+\.)+(?:[a-zA-Zé][a-zA-Z0-9é]+|§{{2,4}})',
     rf"{_MAILBOX}@\[[\d.]+\]",
+    # A bounce address holds another, with = for its @. Elsewhere, what stands before = is a field's name.
+    rf"(?:\w[\w.-]*\+[\w.+-]*|(?i:srs[01]|prvs|bounces?-[\w.-]+))=[\w.+=-]*{EMAIL.pattern}",
     # Disguised or mistyped.
     rf"{_MAILBOX}(?:{_DOT}\w+){{0,3}}(?:{_AT}|@)[\w-]+(?:(?:\.|{_DOT})[\w-]+)*(?:\.|{_DOT})[a-zA-Z]{{2,}}",
     rf"{_MAILBOX}(?:{_DOT}\w+){{0,3}} (?i:at) [\w.-]+(?:{_DOT}[\w-]+)+",

@@ -20,6 +20,7 @@ from spanwatch.span_fields import fields_and_template
 _decode = msgspec.json.Decoder(float_hook=Raw).decode  # A decimal keeps all of its digits.
 _encode = msgspec.json.encode
 _PLACE = ("start", "end", "text")
+_NAME_KEYS, _VALUE_KEYS = ("name", "Name", "key", "Key"), ("value", "Value", "values")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(?:Z|[-+][\d:]+)?")
 
 
@@ -108,9 +109,9 @@ def _collect_leaves(
     elif kind is dict:
         for key, member in value.items():
             leaves.append(_Leaf(key, is_own_name=not name))
-            own = label_of_field(key)
-            if label == "masked" or (masker.fields and words_of_name(key) in masker.fields):
-                own = "masked"
+            own = "masked" if label == "masked" else _label_of_name(masker, key)
+            if own is None and key in _VALUE_KEYS:
+                own = _label_of_pair(masker, value)
             inherited = label if own is None or own in masker.unmasked else own
             _collect_leaves(masker, member, key or " ", inherited, leaves)
     elif kind is list:
@@ -119,6 +120,16 @@ def _collect_leaves(
     elif kind is int or kind is Raw:
         digits = str(value) if kind is int else bytes(value).decode().removesuffix(".0")
         leaves.append(_Leaf(digits, label, names_a_quantity(name)))
+
+
+def _label_of_name(masker: TextMasker, name: str) -> str | None:
+    return "masked" if masker.fields and words_of_name(name) in masker.fields else label_of_field(name)
+
+
+def _label_of_pair(masker: TextMasker, pair: dict[str, Any]) -> str | None:
+    """Headers, variables and a form's fields often come as {"name": "Cookie", "value": "..."}."""
+    names = (name for key in _NAME_KEYS if type(name := pair.get(key)) is str)
+    return next(filter(None, (_label_of_name(masker, name) for name in names)), None)
 
 
 def _replace_leaves(value: Any, replacements: Iterator[str | None]) -> Any:

@@ -17,6 +17,7 @@ from msgspec import Raw
 from spanwatch.errors import BadRecord
 from spanwatch.limits import MAX_LENGTH
 from spanwatch.parsing import Fields, json_object
+from spanwatch.parsing.document_details import known_author
 from spanwatch.parsing.times import TimeReader
 from spanwatch.records import Document, Span, TrainingRecord
 
@@ -103,7 +104,7 @@ class BatchDecoder:
                 time,
                 each.id,
                 (each.stream and each.stream.strip()) or None,
-                each.author or None,
+                known_author(each.author) if each.author else None,
                 each.level or None,
                 each.template or None,
                 each.template_id or None,

@@ -3,6 +3,7 @@
 Other programs use the same keys for other things, so a value of another shape is ignored, never refused.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +12,15 @@ import msgspec
 from spanwatch.parsing import Fields
 from spanwatch.records import Document, Span
 
+_MASK_WITHOUT_PSEUDONYM = re.compile(r"<\w+(?<!_[a-z]{12})>")
+
 
 def add_details(document: Document, value_of: Callable[[str], Any], fields: Fields) -> Document:
     """Fill in a new document. `value_of` gives the record's value for a field's name, or None."""
     author = value_of(fields.author)
     if isinstance(author, dict) and author:  # A whole profile: the same one is the same author.
         author = msgspec.json.encode(author, enc_hook=str).decode()
-    document.author = _name(author)
+    document.author = known_author(_name(author) or "")
     document.level = _name(value_of(fields.level))
     document.template = _name(value_of("template"))
     document.template_id = _name(value_of("template_id"))
@@ -39,6 +42,11 @@ def details_of(document: Document, fields: Fields) -> dict[str, Any]:
         "spans": document.spans,
         **(document.watched or {}),
     }
+
+
+def known_author(name: str) -> str | None:
+    """Masked with no key, every author is `<email>`, say. They must not all count as one person."""
+    return None if not name or (name[0] == "<" and _MASK_WITHOUT_PSEUDONYM.fullmatch(name)) else name
 
 
 def _name(value: Any) -> str | None:

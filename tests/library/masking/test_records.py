@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from spanwatch import BadRecord, Model
+from spanwatch import BadRecord, Model, detect_events
 from spanwatch.masking import Masker
 from spanwatch.parsing.parser import Parser
 
@@ -36,6 +36,38 @@ def test_every_field_is_masked_at_any_depth_and_so_are_the_names_of_fields():
         "seen": {"<email>": 1, "<email> 1": 2},
         "spans": [{"start": 5, "end": 12, "label": "email", "text": "<email>"}],
     }
+
+
+def test_a_cue_holds_with_words_after_it_or_beside_the_value():
+    record = {"password_confirmation": "sun", "phone": "5550143, but not before noon or on Sundays"}
+    masked = mask({"text": "", "email": "Greg <greg@office>", **record})
+    assert [masked[name] for name in ("email", *record)] == ["<email>", "<secret>", "<phone>"]
+
+
+def test_the_name_in_a_pair_of_name_and_value_is_a_cue():
+    pairs = [
+        {"name": "Cookie", "value": "a=b"},
+        {"Key": "owner", "Value": "c"},
+        {"key": "Host", "value": "d"},
+    ]
+    masked = mask({"text": "", "pairs": pairs}, Masker(fields="owner"))
+    assert [[*pair.values()][1] for pair in masked["pairs"]] == ["<secret>", "<masked>", "d"]
+
+
+@pytest.mark.parametrize("key", [None, KEY])
+def test_the_detector_finds_a_surge_in_masked_records_from_many_authors(key):
+    texts = [(hour, f"parcel {hour}{n} has left") for hour in range(30) for n in range(40)]
+    texts += [(29, f"card declined at checkout, try {n} from 203.0.113.9") for n in range(25)]
+    records = [
+        {"time": 1_709_802_000 + 3600 * hour, "text": text, "author": f"user{number}@example.com"}
+        for number, (hour, text) in enumerate(texts)
+    ]
+    masked = Masker(key=key).mask_records(records)
+    from_json = Parser().document_batch([json.dumps(record).encode() for record in masked]).records
+    for documents in (masked, from_json):
+        (alert,) = detect_events(documents, "1h")
+        assert any("card declined at checkout" in phrase.text for phrase in alert.phrases)
+        assert "203.0.113.9" not in repr(alert)
 
 
 def test_the_name_of_a_field_is_a_cue():

@@ -17,6 +17,7 @@ VALUES = {
         *("greg [at] example [dot] com", "greg dot lee at example dot com", "greg(at)example.com"),
         *("greg @ gmail.com", "greg@gmail,com", "greg.lee%40example.com", r"greg\u0040example.com"),
         *("greg&#64;example.com", "gr\u200beg@example.com", '"greg lee"@example.com', "r&d@example.com"),
+        *("list-1+greg=example.com@example.org", "SRS0=a1=TT=example.com=greg@example.org"),
     ],
     "phone": [
         *("+1 (202) 555-0143", "202.555.0143", "2025550143", "1-202-555-0143 ext. 12", "555-0143"),
@@ -61,6 +62,15 @@ CUED = {
     "redis://app:p@ss@cache:6379/0": "redis://<secret>@cache:6379/0",
     "Authorization: Basic YTpi": "Authorization: <secret>",
     "-----BEGIN PRIVATE KEY-----\nab\ncd\n-----END": "-----BEGIN PRIVATE KEY-----\n<secret>\n-----END",
+    "amqp://app:a/b@c@queue:5672/0": "amqp://<secret>@queue:5672/0",
+    "user[password]=a&password_confirmation=b": "user[password]=<secret>&password_confirmation=<secret>",
+    "password2=sun DB_PASS: moon": "password2=<secret> DB_PASS: <secret>",
+    "**Password:** sun, <b>Token</b>: moon": "**Password:** <secret>, <b>Token</b>: <secret>",
+    "Password:\n  sunshine\nThanks": "Password:\n  <secret>\nThanks",
+    "password: “sun shine” token=`a b`": "password: “<secret>” token=`<secret>`",
+    '<input name="password" value="sun">': '<input name="password" value="<secret>">',
+    "app --token sun --password moon -v": "app --token <secret> --password <secret> -v",
+    "mysql -uroot -psun db; sshpass -p moon ssh": "mysql -uroot -p<secret> db; sshpass -p <secret> ssh",
     "CVV 123, PIN is 0000": "CVV <secret>, PIN is <secret>",
     "call me back on 5550143": "call me back on <phone>",
     "curl -s -u app:hunter2 example.com": "curl -s -u <secret> example.com",
@@ -89,6 +99,7 @@ HARMLESS = [
     "my password is wrong, and my phone is broken; password=null",
     '[09/Mar/2024:14:05:59 +0100] "GET / HTTP/1.1" 200 1234567',
     "240309 140559 35 INFO task_202403091405 ran at 2024-03-09-14.05.59.123456, see pp. 4228-4233",
+    "https://example.com:8080/@home asked for a password:\nnone was given",
     "thanks @united, meet me at example.com at 10",
 ]
 
@@ -113,7 +124,7 @@ def test_a_value_is_masked_whole_wherever_it_stands(label):
 
 
 def test_a_cue_reveals_the_value_after_it():
-    assert dict(zip(CUED, Masker().mask_batch(CUED), strict=True)) == CUED
+    assert dict(zip(CUED, Masker().mask_batch(list(CUED)), strict=True)) == CUED
 
 
 def test_ordinary_text_is_left_alone():

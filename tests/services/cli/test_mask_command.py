@@ -28,10 +28,11 @@ def test_a_models_labels_are_masked_even_in_records_that_were_labeled_before(run
 
 
 def test_errors_quote_neither_a_record_nor_a_key(run, tmp_path):
-    (tmp_path / "a.csv").write_text("a@example.com,202-555-0143\nb@example.com,202-555-0144\n")
+    (tmp_path / "a.csv").write_text("Greg Lee,202-555-0143\nAnne Berg,202-555-0144\n")
     no_header = run("mask", "a.csv", check=False, cwd=tmp_path)
     assert no_header.returncode == 1
-    assert "example" not in no_header.stderr.lower()
+    assert "add a header row" in no_header.stderr
+    assert "Greg" not in no_header.stderr
     assert "0143" not in no_header.stderr
 
     key_for_file = run("mask", "a.csv", "--mask-key-file", KEY, check=False, cwd=tmp_path)

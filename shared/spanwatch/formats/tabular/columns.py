@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
-from spanwatch.errors import setting
+from spanwatch.errors import BadRecord, setting
 from spanwatch.formats.items import Request, malformed
 from spanwatch.formats.labeled.token_tags import TOKEN_KEYS
 from spanwatch.parsing import STANDARD
@@ -18,6 +18,17 @@ TOKEN_COLUMNS = ("word", "token")
 """In place of a text, a table of labeled tokens has one of these."""
 
 _CLOCK_ALONE = re.compile(r"\s*\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([AP]M)?\s*", re.IGNORECASE)
+
+
+class MissingColumn(BadRecord):
+    """Its message lists the first row's cells, which are a record's content if the table has no header."""
+
+    def __init__(self, wanted: str, setting_name: str, header: Sequence[str]) -> None:
+        columns = ", ".join(repr(cell.strip()[:30]) for cell in header[:30])
+        problem, hint = f"no column is named {wanted!r}", setting(setting_name)
+        super().__init__("bad_format", f"{problem}; choose one of {columns} with {hint}")
+        self.args = wanted, setting_name, header  # For pickle.
+        self.without_cells = malformed(f"{problem}; add a header row, or name one of its columns with {hint}")
 
 
 def name_key(name: str) -> str:
@@ -36,7 +47,7 @@ def field_names(header: Sequence[str], request: Request) -> list[str]:
     """
     names = [cell.strip() for cell in header]
     if not is_header(names, request):
-        raise malformed(_no_column(request.fields.text, header, "text_field"))
+        raise MissingColumn(request.fields.text, "text_field", header)
     for wanted, needed_for in _wanted(request).items():
         places = [index for index, name in enumerate(names) if name_key(name) == name_key(wanted)]
         places = [index for index in places if names[index] == wanted] or places
@@ -45,7 +56,7 @@ def field_names(header: Sequence[str], request: Request) -> list[str]:
         if places:
             names[places[0]] = wanted
         elif needed_for and wanted.partition(".")[0] not in names:
-            raise malformed(_no_column(wanted, header, needed_for))
+            raise MissingColumn(wanted, needed_for, header)
     taken: set[str] = set()
     for index, name in enumerate(names):
         if name in taken or (not name and any(names[index:])):
@@ -90,8 +101,3 @@ def _wanted(request: Request) -> dict[str, str | None]:
             ["spans", "retract", "annotation_id", "answer", "full_text", "entities", *TOKEN_KEYS, "ner_tags"]
         )
     return wanted
-
-
-def _no_column(wanted: str, header: Sequence[str], setting_name: str) -> str:
-    columns = ", ".join(repr(cell.strip()[:30]) for cell in header[:30])
-    return f"no column is named {wanted!r}; choose one of {columns} with {setting(setting_name)}"
