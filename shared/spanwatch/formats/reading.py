@@ -150,11 +150,6 @@ class _FileReader:
             source.warn(f"no record has the stream field `{self._fields.stream}`")
         if doubt := self._annotations.doubt():
             raise SpanwatchError(f"{source.name} would only teach that its texts hold no span: {doubt}")
-        if empty := self._annotations.empty_doccano_records:
-            source.warn(
-                f"an empty list of spans teaches that a text holds none ({empty:,} of the records); "
-                "export only the texts that were annotated"
-            )
 
     def _items(self, source: Source) -> Iterator[Items]:
         needs_time = self._options.get("default_time") is None

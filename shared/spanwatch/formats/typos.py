@@ -30,6 +30,11 @@ class TypoFinder:
     def likely_typos(self) -> Iterator[str]:
         """A sentence about each."""
         yield from self._odd_labels()
+        if links := sum(count for label, count in self._counts.items() if "://" in label):
+            yield (
+                f"a URL is the label of {links:,} of the spans; "
+                "a Markdown link is read as a marker, unless you write \\[words\\](URL)"
+            )
         for label, place in self._near_markers.items():
             if label in self._counts:
                 yield f"{place}: `{label}` is in no marker, so it is learned as text; write [words]({label})"

@@ -107,12 +107,12 @@ def has_year(time_format: str) -> bool:
 
 def _zone(after: str) -> tuple[tzinfo | str | None, str]:
     """The zone that follows a clock, and the rest. A name beside an offset says the same again."""
+    after = after.lstrip("([")
     if offset := OFFSET.match(after):
         zone = fixed_zone(offset)
         if zone is None:
             raise ValueError("offset out of range")
         return zone, re.sub(r"^ ?(\([^()]*\)|\[[^\[\]]*\]|[A-Z]{3,4}$)", "", after[offset.end() :])
-    after = after.lstrip("([")
     name = ZONE_NAME.match(after)
     return (name[0], after[name.end() :]) if name else (None, after)
 
@@ -121,7 +121,7 @@ def _dates(text: str) -> dict[Order | None, Date]:
     tokens = _TOKEN.findall(text.lower())
     numbers = [token for token in tokens if token[0] in "0123456789"]
     words = [token for token in tokens if token not in numbers and not _FILLER.fullmatch(token)]
-    if ":" in text.strip(" :") or len(words) > 1 or (words and words[0] not in _MONTHS):
+    if ":" in text.strip(" :])") or len(words) > 1 or (words and words[0] not in _MONTHS):
         raise ValueError("unknown words")
     dates = {None: _named_date(_MONTHS[words[0]], numbers)} if words else _numeric_dates(numbers, text)
     existing: dict[Order | None, Date] = {order: date for order, date in dates.items() if date.exists()}

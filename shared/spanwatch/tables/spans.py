@@ -41,7 +41,6 @@ def label(
     """A row for each span, with `row`, `start`, `end`, `label` and `text`. A null text has no spans.
 
     `id_field` names a column of the input to copy to its spans. `confidence` adds that column, and a model
-    If a word list gives spans a canonical value, that is in `value`.
     with word lists adds `value`.
     """
     frame = as_frame(table, text_field)
@@ -53,8 +52,6 @@ def label(
         types["symbols"] = nw.List(nw.String())
     else:
         types["text"] = nw.String()
-    if any(span.value is not None for span in spans):
-        types["value"] = nw.String()
     if confidence:
         types["confidence"] = nw.Float64()
     if model.has_lists:

@@ -65,7 +65,8 @@ def test_a_reviewed_record_follows_its_corrected_offsets(file):
         ("a.jsonl", {"tokens": ["in", "Oslo"], "ner_tags": ["O"]}, "2 `tokens` and 1 `ner_tags`"),
         ("a.csv", 'text,places\nin Oslo,"[[3, 7, ""x""]]"\n', "`places` seems to hold annotations"),
         ("a.csv", "text,start,end,label\nin Oslo,3,7,place\n", "none of the columns 'start', 'end', 'label'"),
-        ("a.csv", "tokens,tags\n['in' 'Oslo'],['O' 'B-x']\n", "`text` is missing"),
+        ("a.csv", "tokens,tags\n['in' 'Oslo'],[0 1]\n", "`tag_names`"),
+        ("a.csv", 'text,label\nin Oslo,"[[3, 7, place]]"\n', "`label` cell starts like a list of spans"),
     ],
 )
 def test_annotations_that_cannot_be_read_are_refused_by_name(file, name, content, message):
@@ -77,10 +78,10 @@ def test_what_nobody_annotated_is_left_out(file, caplog):
     done = {"text": "in Oslo", "annotation_id": 0, "label": [OSLO | {"labels": ["x"]}]}
     assert len(labeled(file("a.json", json.dumps([done, {"text": "in Rome", "annotation_id": None}])))) == 1
     assert labeled(file("b.csv", "text,spans\nnothing,[]\nin Rome,\n")) == [("nothing", [])]
-    assert labeled(file("c.jsonl", json_lines({"text": "in Rome", "label": []}))) == [("in Rome", [])]
+    assert labeled(file("c.jsonl", json_lines({"text": "in Rome", "label": []}))) == []
     assert "a.json: left out line 1: not annotated in Label Studio" in caplog.text
     assert "b.csv: left out line 3: its `spans` cell is empty" in caplog.text
-    assert "c.jsonl: an empty list of spans teaches" in caplog.text
+    assert "c.jsonl: left out line 1: it may not be annotated in doccano" in caplog.text
 
 
 def test_a_taxonomy_is_a_label_and_a_note_on_a_span_is_none(file):
@@ -118,6 +119,18 @@ def test_brat_by_either_file_or_by_folder(file, tmp_path, caplog):
     file("a.txt", "Then " + text)
     with pytest.raises(SpanwatchError, match="does not hold the text"):
         labeled(tmp_path)
+
+
+@pytest.mark.parametrize("edges", ["3 7", "4 8"])
+def test_brat_with_a_byte_order_mark_that_was_counted_or_not(file, edges):
+    file("a.txt", "\ufeffin Oslo now")
+    assert labeled(file("a.ann", f"T1\tplace {edges}\tOslo\n")) == [("in Oslo now", [("Oslo", "place")])]
+
+
+def test_a_markdown_link_is_pointed_out_and_can_be_escaped(file, caplog):
+    records = labeled(file("a.txt", "see [this](https://example.com)\nor \\[that\\](https://example.com)\n"))
+    assert records[1] == ("or [that](https://example.com)", [])
+    assert "a URL is the label of 1 of the spans" in caplog.text
 
 
 def test_likely_typos_are_pointed_out(file, caplog):

@@ -49,7 +49,8 @@ LABELED_FILES = {
     "<place>York</place></S><S>no names</S></NameCollection>",
     "doccano.jsonl": json_lines(
         {"text": TEXT, "label": [[13, 21, "place"], [0, 3, "person"], [0, 3, "person"]]},
-        {"text": "no names", "label": []},
+        {"text": "no names", "label": [], "spans": []},
+        {"text": "not annotated", "label": []},
     ),
     "relations.jsonl": json_lines(
         {
@@ -58,7 +59,8 @@ LABELED_FILES = {
                 {"start_offset": s["start"], "end_offset": s["end"], "label": s["label"]} for s in SPANS
             ],
         },
-        {"text": "no names", "entities": [], "relations": []},
+        {"text": "no names", "entities": [], "relations": [], "spans": []},
+        {"text": "not annotated", "entities": [], "relations": []},
     ),
     "prodigy.jsonl": json_lines(
         {"text": TEXT, "spans": SPANS, "answer": "accept"},
@@ -113,7 +115,9 @@ LABELED_FILES = {
             {"full_text": "no names", "spans": []},
         ]
     ),
-    "pandas.csv": f'text,entities\n{TEXT},"{SPANS}"\nno names,[]\n',
+    "pandas.csv": f'text,entities\n{TEXT},"{SPANS}"\nno names,[]\nnot annotated,\n',
+    "numpy.csv": "tokens,ner_tags\n\"['Zoë' 'moved' 'to' 'New'\n 'York']\","
+    "['B-person' 'O' 'O' 'B-place' 'I-place']\n['no' 'names'],['O' 'O']\n",
     "studio.csv": f'Annotation ID,ner,text\n1,"{json.dumps(REGIONS).replace(chr(34), 2 * chr(34))}",{TEXT}\n'
     "2,,no names\n,,not annotated\n",
     "studio-min.json": json.dumps(

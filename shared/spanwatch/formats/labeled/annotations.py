@@ -22,6 +22,9 @@ _SPANS = list[Span]
 _decode_spans = msgspec.json.Decoder(_SPANS).decode
 _SPECIAL_COLUMNS = frozenset(["answer", "retract", "symbols"])
 _LIST_CELL = re.compile(r"""\s*\[\s*[\]\[({'"\d]""")
+_OFFSETS_CELL = re.compile(r"\s*\[\s*(?:[\[(]\s*\d|\{)")
+_NUMPY_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++""")
+_NUMPY_ARRAY = re.compile(rf"\s*\[\s*+(?:(?:{_NUMPY_ITEM.pattern})\s*+)++\]\s*")
 _NUMPY_STRINGS = re.compile(r"""\[(['"]).*?\1\s+['"]""")  # With no commas, Python would join them.
 _MAX_LITERAL_LENGTH = 200_000  # Python's parser takes a kilobyte of memory for each item.
 
@@ -37,8 +40,6 @@ class Annotations:
         self._parser = Parser(fields)
         self._has_spans = False
         self._why_doubted: str | None = None
-        self.empty_doccano_records = 0
-        """doccano exports a text that nobody has looked at just like one that has no span."""
 
     def parse(self, values: Sequence[Any]) -> Parsed[TrainingRecord]:
         parsed = self._as_they_are(values) or self._parser.training_batch(
@@ -87,7 +88,8 @@ class Annotations:
         text, spans = exports.text_and_spans(record, self._fields, tool)
         if not spans and tool == "label-studio":
             self._why_doubted = "no task has a region of Labels or Taxonomy"
-        self.empty_doccano_records += not spans and tool == "doccano"
+        if not spans and tool == "doccano":
+            exports.check_annotated_in_doccano(record)
         return self._record(record, text, spans)
 
     def _record(self, record: Row, text: str, spans: list[Span]) -> TrainingRecord:
@@ -130,6 +132,8 @@ class Annotations:
         if not isinstance(row.get(fields.text), str):
             raise missing_text(fields.text)
         text, spans = unmark(row[fields.text])
+        if not spans:
+            _check_unread_cells(row, fields.text)
         others = (
             [name for name in row if name not in (fields.text, fields.id, "retract")] if not spans else []
         )
@@ -139,6 +143,16 @@ class Annotations:
                 "spans in a known form; put them in a column `spans`, with [] for a text that has none"
             )
         return self._record(row, text, spans)
+
+
+def _check_unread_cells(row: Row, text_field: str) -> None:
+    """A row with no markers teaches that it has no span, unless its annotations are damaged or not made."""
+    for name, cell in row.items():
+        if name != text_field and isinstance(cell, str) and _OFFSETS_CELL.match(cell):
+            raise malformed(f"the `{name[:40]}` cell starts like a list of spans, but is not JSON")
+    for name in (*exports.LIST_KEYS, *token_tags.TAG_KEYS):
+        if name in row and name != text_field and (row[name] is None or not str(row[name]).strip()):
+            raise LeftOut(f"its `{name}` cell is empty, so it may not be annotated")
 
 
 def _has_foreign_spans(record: Row) -> bool:
@@ -153,16 +167,21 @@ def _has_foreign_spans(record: Row) -> bool:
 
 
 def _decoded(cell: Any) -> Any:
-    """A list that a cell spells in JSON or, as pandas writes it, in Python. Any other cell as it is."""
+    """A list that a cell spells in JSON or, as pandas writes it, as Python or numpy does. Else the cell."""
     if not isinstance(cell, str) or not _LIST_CELL.match(cell):
         return cell
     try:
         return msgspec.json.decode(cell)
     except (msgspec.DecodeError, RecursionError):
-        if len(cell) > _MAX_LITERAL_LENGTH or _NUMPY_STRINGS.match(cell):
+        if len(cell) > _MAX_LITERAL_LENGTH:
             return cell
+    literal = cell.strip()
+    if _NUMPY_ARRAY.fullmatch(cell):
+        literal = f"[{','.join(_NUMPY_ITEM.findall(cell))}]"
+    elif _NUMPY_STRINGS.match(cell):
+        return cell
     try:
-        return ast.literal_eval(cell.strip())
+        return ast.literal_eval(literal)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return cell
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from spanwatch.errors import BadRecord, SpanwatchError
@@ -11,6 +12,7 @@ from spanwatch.formats.labeled.offsets import Annotation, in_code_points
 from spanwatch.formats.stream import FilePath, Source
 from spanwatch.limits import MAX_LENGTH
 from spanwatch.parsing.parser import too_long
+from spanwatch.records import Span
 
 _ENTITY = re.compile(r"T\S*\t(\S+) (\d{1,9} \d{1,9}(?:;\d{1,9} \d{1,9})*)(?:\t(.*))?")
 _OTHER_LINE = re.compile(r"[REAMN#*]\S*\t")  # Relations, events, attributes, normalizations and notes.
@@ -45,10 +47,19 @@ def read(source: Source, request: Request) -> Iterator[Items]:
     try:
         if not annotations:
             raise LeftOut("not annotated in brat")
-        text = _text(path, source.encoding)
-        yield Items([1], [request.labeled(text, in_code_points(text, annotations), path.stem)])
+        yield Items([1], [request.labeled(*_aligned(_text(path, source.encoding), annotations), path.stem)])
     except BadRecord as error:
         yield Items([1], [error])
+
+
+def _aligned(text: str, annotations: list[Annotation]) -> tuple[str, list[Span]]:
+    """brat counts a byte-order mark, but an editor may have added one since."""
+    plain = text.removeprefix("\ufeff")
+    if plain != text and all(each.quote for each in annotations):
+        with suppress(BadRecord):
+            spans = in_code_points(text, annotations)
+            return plain, [Span(max(span.start - 1, 0), span.end - 1, span.label) for span in spans]
+    return plain, in_code_points(plain, annotations)
 
 
 def _fragments(label: str, edges: str, quote: str | None) -> list[Annotation]:
@@ -64,7 +75,7 @@ def _fragments(label: str, edges: str, quote: str | None) -> list[Annotation]:
 
 def _text(path: Path, encoding: str | None) -> str:
     try:
-        with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
+        with path.open(encoding=encoding or "utf-8", newline="") as file:
             text = file.read(MAX_LENGTH + 1)
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else f"it is not {encoding or 'UTF-8'}"

@@ -16,7 +16,8 @@ from spanwatch.parsing.parser import missing_text
 from spanwatch.records import Span
 
 _ANNOTATIONS = list[Annotation]
-_LIST_KEYS = ("label", "labels", "entities", "annotations", "analyzer_results", "privacy_mask")
+LIST_KEYS = ("label", "labels", "entities", "annotations", "analyzer_results", "privacy_mask")
+_DOCCANO_KEYS = ("label", "labels", "annotations", "relations")  # With `entities` alone, it is spaCy's.
 _EDGE_KEYS = {
     "start": "end",
     "start_offset": "end_offset",
@@ -40,7 +41,7 @@ def recognize(record: Row) -> str | None:
         return None
     if label_studio.is_task(record):
         return "label-studio"
-    for key in _LIST_KEYS:
+    for key in LIST_KEYS:
         if key in record and (_holds_offsets(record[key]) or (record[key] == [] and "tokens" not in record)):
             return "doccano"
     return None
@@ -78,6 +79,13 @@ def check_no_annotations(record: Row) -> None:
             )
 
 
+def check_annotated_in_doccano(record: Row) -> None:
+    """For a record with no span. doccano exports a text that nobody has looked at in just the same way."""
+    is_doccanos = any(isinstance(record.get(key), list) for key in _DOCCANO_KEYS)
+    if is_doccanos and "spans" not in record and not record.get("annotation_approver"):
+        raise LeftOut('it may not be annotated in doccano; add "spans": [] to teach that a text holds none')
+
+
 def _holds_offsets(value: Any) -> bool:
     if not isinstance(value, list):
         return False
@@ -101,7 +109,7 @@ def _prodigy(record: Row, fields: Fields) -> tuple[Any, list[Any]]:
 
 
 def _doccano(record: Row, fields: Fields) -> tuple[Any, list[Any]]:
-    lists = [record[key] for key in _LIST_KEYS if isinstance(record.get(key), list)]
+    lists = [record[key] for key in LIST_KEYS if isinstance(record.get(key), list)]
     if not lists:
         raise KeyError("label")
     # A string is a label of the whole text.
