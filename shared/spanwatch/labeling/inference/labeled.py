@@ -12,6 +12,8 @@ from spanwatch.span_fields import fields_and_template
 from spanwatch.text.json_writing import Pieces, pieces_of
 from spanwatch.text.tokens import Tokens
 
+_NO_VALUES = value_members(())
+
 
 class Labeled(Prediction):
     """A prediction and its JSON. `lines` has each record's own fields, byte for byte, and then ours."""
@@ -34,7 +36,7 @@ class Labeled(Prediction):
             bodies = [
                 b"%b,%b" % (body[:-1], members[1:]) for body, members in zip(bodies, added, strict=True)
             ]
-        values = value_members(self.values if text else ())
+        values = value_members(self.values) if text and self.values else _NO_VALUES
         lines = write_lines(syntax, pieces_of(bodies), values, tokens, self.arrays, bool(text))
         self.lines: bytes = lines.tobytes()
 
