@@ -40,6 +40,12 @@ def test_a_stack_trace_is_part_of_its_entry(tmp_path, newline):
     assert entries_of(tmp_path, "\n".join(entries).replace("\n", newline)) == entries
 
 
+def test_a_level_is_header_enough_to_start_an_entry_or_to_own_a_trace(tmp_path):
+    python = 'ERROR:root:failed\nTraceback (most recent call last):\n  File "a.py"\nsocket.timeout: slow'
+    entries = [python, JAVA, "ERROR: disk full", " INFO app: started", " WARN app: slow"]
+    assert entries_of(tmp_path, "\n".join(entries)) == entries
+
+
 def test_a_trace_gives_its_last_exception_and_leaves_the_template_alone():
     java, bare = LogParser().parse([JAVA, JAVA.partition("\n")[0]])
     assert java["template_id"] == bare["template_id"]

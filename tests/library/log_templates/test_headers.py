@@ -45,6 +45,13 @@ CASES = {
     "json": ('{"level":"error","ts":1709802301.5,"logger":"db","msg":"query 7 on \\"a\\" failed"}', f"{T}.500000Z", "ERROR", "db", 'query <*> on "a" failed'),
     "pino": ('{"level":50,"time":1709802301000,"msg":"boom\\n at x"}', f"{T}Z", "ERROR", None, "boom"),
     "docker": (json.dumps({"log": "09:05:01 WARN [api] slow\n", "time": f"{T}Z"}), f"{T}Z", "WARN", "api", "slow"),
+    "docker, json": (json.dumps({"log": '{"level":"error","logger":"db","msg":"query 7 failed"}\n', "time": f"{T}Z"}), f"{T}Z", "ERROR", "db", "query <*> failed"),
+    "docker, logfmt": (json.dumps({"log": 'msg="query 7 failed" level=error app=db\n', "time": f"{T}Z"}), f"{T}Z", "ERROR", "db", "query <*> failed"),
+    "docker, access": (json.dumps({"log": '10.0.0.1 - - [07/Mar/2024:10:05:01 +0100] "GET /a HTTP/1.1" 200 23 "-" "Lynx"\n'}), f"{T}Z", None, None, '"GET <*>" <*> <*>'),
+    "access, virtual host": ('example.com:443 10.0.0.1 - - [07/Mar/2024:10:05:01 +0100] "GET /a HTTP/1.1" 200 23', f"{T}Z", None, None, '"GET <*>" <*> <*>'),
+    "gin": ('[GIN] 2024/03/07 - 09:05:01 | 200 | 3ms | 10.0.0.1 | GET "/a"', f"{T}Z", None, None, 'GET "<*>"'),
+    "date and clock in brackets": ("[2024-03-07][09:05:01] ERROR it broke", f"{T}Z", "ERROR", None, "it broke"),
+    "date and clock in columns": ("2024-03-07\t09:05:01\tERROR\tit broke", f"{T}Z", "ERROR", None, "it broke"),
     "json, no message": ('{"status": 200, "who": "bob"}', None, None, None, '{"status": <*>, "who": "<*>"}'),
     "colors": (f"\x1b[2m{T}Z\x1b[0m \x1b[31mERROR\x1b[0m db: gone", f"{T}Z", "ERROR", "db", "gone"),
     "prose with a time": ("Job started at 2024-03-07 09:05:01 today", None, None, None, "Job started at <*> today"),
@@ -92,3 +99,4 @@ def test_the_values_of_a_header_and_the_fields_of_json_are_spans():
     ]
     line = '{"user": {"name": "Ann Lee", "id": 4}, "msg": "paid", "ok": true}'
     assert values(line) == [("user.name", "Ann Lee"), ("user.id", "4"), ("ok", "true")]
+    assert values(json.dumps({"log": line + "\n"})) == values(line)

@@ -39,6 +39,7 @@ _STATES = _words(
     " end open close enter exit enable disable add remove connect disconnect lock unlock login logout pause"
     " resume crash abort corrupt broken reset shutdown allow deny accept reject high low slow"
 )
+_STATE_STEMS = (*(state for state in _STATES if len(state) > 3), "denied", "refus", "expir", "clos")
 _MEANINGFUL = FUNCTION_WORDS | ROLES | TIME_UNITS | CONSTANTS
 _STATE_ENDING = re.compile(r"^[^\d./]*[a-z]{3}(?:ed|ing)$|(?:exception|error)$")
 _ENUM = re.compile(r"(?:^|\.)[A-Z]+(?:_[A-Z]+)+$")
@@ -48,6 +49,12 @@ def tells_state(word: str) -> bool:
     """Whether a word says what happened, so that it can't be a value: "VM started" is not "VM paused"."""
     lower = word.lower()
     return lower in _STATES or bool(_STATE_ENDING.search(lower) or _ENUM.search(word))
+
+
+def only_ends_like_state(word: str) -> bool:
+    """Whether nothing but its ending makes it a state, as with "ahmed" and "billing", but not "failed"."""
+    lower = word.lower()
+    return lower.endswith(("ed", "ing")) and not lower.startswith(_STATE_STEMS)
 
 
 def has_meaning(word: str) -> bool:

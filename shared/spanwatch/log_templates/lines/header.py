@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spanwatch.log_templates.lines.english import FUNCTION_WORDS
 from spanwatch.log_templates.lines.layout import Layout, Range, Value
 from spanwatch.log_templates.lines.levels import LETTERS, LEVELS, REDIS_SIGNS, SYSLOG_SEVERITIES
-from spanwatch.log_templates.lines.placeholders import ANY_PLACEHOLDER, PLACEHOLDER, TYPE_OF
+from spanwatch.log_templates.lines.placeholders import ANY_PLACEHOLDER, BEFORE_CLOCK, PLACEHOLDER, TYPE_OF
 
 _MAX_HEADER_LENGTH = 400
 _MAX_FIELDS = 14
@@ -26,6 +26,7 @@ _BEGINNING = re.compile(rf"[\s|]*+(?:(?>{_FIELD.pattern})[\s|]*+){{0,{_MAX_FIELD
 _INNER_HEADER = re.compile(rf"\[?[IWEF]?[{_DATETIME}{_SYSLOG_TIME}{_CLOCK}]|\[?(?:{'|'.join(LEVELS)})\b")
 _MARKS = rf"[^\w{ANY_PLACEHOLDER}]*"
 _TIME = re.compile(rf"(?:{_MARKS}|[IWEF]|<\d+>)([{_DATETIME}{_SYSLOG_TIME}{_DATE}{_CLOCK}{_EPOCH}]){_MARKS}")
+_DATE_AND_CLOCK = re.compile(f"{_DATE}(?:{BEFORE_CLOCK}){_CLOCK}")
 _VALUE = re.compile(f"[{ANY_PLACEHOLDER}]")
 _PRIORITY = re.compile(r"<([0-9]{1,3})>")
 _LEVEL_WORD = re.compile(r"[\[<(]?\s*(?:\w+[:.])?([A-Za-z]+)(?:/[\w-]+)?\s*[\]>)]?[:,]?")
@@ -145,8 +146,11 @@ class _HeaderFields:
             elif times and (field.text.endswith(":") or self._level or self._level_of(field, False)):
                 break
         dated = [time for time in times if self._shape[time.start] not in (_DATE, _CLOCK)]
-        if dated or (times and self._shape[times[0].start] == _DATE):
-            self._layout.time = (dated or times)[0]
+        if dated:
+            self._layout.time = dated[0]
+        elif times and self._shape[times[0].start] == _DATE:
+            with_clock = _DATE_AND_CLOCK.match(self._shape, times[0].start)
+            self._layout.time = Range(*with_clock.span()) if with_clock else times[0]
         return at
 
     @staticmethod

@@ -47,6 +47,8 @@ LEVEL_KEYS = (
     "PRIORITY",
 )
 
+BEFORE_CLOCK = r" - | *[|\t] *|\] ?\[|  +"  # What stands between a date and a clock that are two fields.
+
 WHOLE = 1_000
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from spanwatch.log_templates.lines.layout import Layout, Range, Value
 from spanwatch.log_templates.lines.levels import level_of_field
@@ -23,15 +24,30 @@ _STREAM_KEYS = (
 )
 _MAX_KEY_LENGTH = 100
 
+
+class _Syntax(NamedTuple):
+    json_token: re.Pattern[str]
+    pair: re.Pattern[str]
+
+
+def _syntax(string: str) -> _Syntax:
+    return _Syntax(
+        re.compile(rf'{string}(\s*:)?|([{{}}])|\\[rn]|([^\s,:"{{}}\[\]]+)'),
+        re.compile(rf'\s*([\w.@-]+)=(?:{string}|([^\s"]*?(?={_LINE_END}$)|[^\s"]*))'),
+    )
+
+
+_LINE_END = r"(?:\\r)?\\n"  # Docker keeps it at the end of its `log`.
+_REST = re.compile(rf"\s*(?:{_LINE_END})?")
 # A line that was cut short is still read, which a JSON decoder would refuse.
-_STRING = r'"((?:[^"\\]|\\.)*+)"?'
-_JSON_START = re.compile(r'\s*\{\s*"')
-_JSON_TOKEN = re.compile(rf'{_STRING}(\s*:)?|([{{}}])|([^\s,:"{{}}\[\]]+)')
-_PAIR = re.compile(rf'\s*([\w.@-]+)=(?:{_STRING}|([^\s"]*))')
+_PLAIN = _syntax(r'"((?:[^"\\]|\\.)*+)"?')
+_ESCAPED = _syntax(r'\\"((?:[^\\]|\\\\\\.|\\[^"])*+)(?:\\")?')  # Inside a JSON string.
+_JSON_START = re.compile(r'\s*\{\s*\\?"')
 _ACCESS = re.compile(
+    rf"(?:(?P<host>{PLACEHOLDER['host']})(?::\S)? )??"
     rf"(?P<ip>\S+) \S+ (?P<user>\S+) \[(?P<time>{PLACEHOLDER['datetime']})\] "
-    r'"(?:(?P<method>[A-Z]+) (?P<path>[^\s"]+)[^"]*|[^"]*)" (?P<status>\S) (?P<bytes>\S)'
-    r'(?: "(?P<referrer>[^"]*)" "(?P<user_agent>[^"]*)")?'
+    r'\\?"(?:(?P<method>[A-Z]+) (?P<path>[^\s"]+)[^"]*|[^"]*)" (?P<status>\S) (?P<bytes>\S)'
+    r'(?: \\?"(?P<referrer>[^"]*?)\\?" \\?"(?P<user_agent>[^"]*?)\\?")?'
 )
 _VALUE = re.compile(f"[{ANY_PLACEHOLDER}]")
 _SLOT = PLACEHOLDER["text"]
@@ -45,9 +61,10 @@ def read_fields(shape: str, layout: Layout) -> bool:
 
     With no message field it stays whole: the keys are then the template, and the values its slots.
     """
+    syntax = _ESCAPED if layout.is_escaped else _PLAIN
     if _JSON_START.match(shape, *layout.message):
-        fields = dict(_json_fields(shape, layout.message))
-    elif not (fields := _logfmt_fields(shape, layout.message)):
+        fields = dict(_json_fields(shape, layout.message, syntax))
+    elif not (fields := _logfmt_fields(shape, layout.message, syntax)):
         return False
 
     if level := _take(fields, LEVEL_KEYS):
@@ -80,30 +97,30 @@ def read_access_line(shape: str, layout: Layout) -> bool:
     return True
 
 
-def _json_fields(shape: str, where: Range) -> Iterator[tuple[str, Range]]:
+def _json_fields(shape: str, where: Range, syntax: _Syntax) -> Iterator[tuple[str, Range]]:
     """Of an array, the last item is given."""
     parents: list[str] = []
     key = ""
-    for token in _JSON_TOKEN.finditer(shape, *where):
-        string, colon, brace, _ = token.groups()
+    for token in syntax.json_token.finditer(shape, *where):
+        string, colon, brace, bare = token.groups()
         if colon:
             key = _VALUE.sub("*", string[:_MAX_KEY_LENGTH])
         elif brace == "{":
             parents.append(key)
         elif brace:
             key = parents.pop() if parents else ""
-        else:
+        elif string is not None or bare:
             name = ".".join([*parents[1:4], key])
             yield name, Range(*token.span(1 if string is not None else 4))
 
 
-def _logfmt_fields(shape: str, where: Range) -> Fields:
+def _logfmt_fields(shape: str, where: Range, syntax: _Syntax) -> Fields:
     """Empty, unless the whole range is pairs."""
     fields, at = {}, where.start
-    while pair := _PAIR.match(shape, at, where.end):
+    while pair := syntax.pair.match(shape, at, where.end):
         fields[pair[1][:_MAX_KEY_LENGTH]] = Range(*pair.span(2 if pair[2] is not None else 3))
         at = pair.end()
-    return fields if len(fields) > 1 and not shape[at : where.end].strip() else {}
+    return fields if len(fields) > 1 and _REST.fullmatch(shape, at, where.end) else {}
 
 
 def _take(fields: Fields, keys: tuple[str, ...]) -> Range | None:

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
+from spanwatch.log_templates.lines.levels import LEVELS
+
 _EXCEPTION = r"(?:[\w$]++\.)*+(?=[A-Z])[\w$]*(?:Exception|Error|Throwable|Exit|Interrupt)\b"
 _ALWAYS = re.compile(
     r"[ \t]|Caused by:|[\])}][,;]?\s*$|goroutine \d+ \[|\[signal SIG|stack backtrace:"
@@ -16,9 +18,13 @@ _ALWAYS = re.compile(
 _AFTER_ENTRY = re.compile(rf"{_EXCEPTION}(?::|\s*$)|Traceback \(most recent call last\)")
 _LIKELY = re.compile(rf"(?![\d{{]|[A-Z][a-z][a-z] [ \d]|\[\d)(?:{_ALWAYS.pattern}|{_AFTER_ENTRY.pattern})")
 # Python's last line may name any class, and Go's frames are not indented.
-_IN_TRACE = re.compile(r"[\w.]*[A-Z]\w*(?:: |\s*$)|[\w./*()-]+\(.*\)\s*$|created by |at \S+\(")
+_IN_TRACE = re.compile(
+    r"(?:[\w.]*[A-Z]\w*|socket\.\w+)(?:: |\s*$)|[\w./*()-]+\(.*\)\s*$|created by |at \S+\("
+)
 _CLOCK = re.compile(r"\d:\d\d")
-_PADDED_TIME = re.compile(r" {1,2}\d[\d/.-]* ?\d?\d?:\d\d:")  # Such as " 9:05:01", which starts a header.
+_LEVEL = re.compile(rf"\[?(?:{'|'.join(LEVELS)})[\s:\]]")
+# A header that is aligned to the right, such as " 9:05:01" or " INFO".
+_PADDED_HEADER = re.compile(rf" {{1,2}}\d[\d/.-]* ?\d?\d?:\d\d:| {_LEVEL.pattern}")
 _THROWN = re.compile(rf"\n(?:Caused by: )?({_EXCEPTION})")
 _MAX_LOOKED_AT = 300
 
@@ -46,8 +52,12 @@ def thrown(entry: str) -> dict[str, Any] | None:
 
 def _continues(before: str, line: str) -> bool:
     if _ALWAYS.match(line):
-        return not _PADDED_TIME.match(line)
+        return not _PADDED_HEADER.match(line)
     is_in_trace = before[0] in " \t" or before.startswith(("goroutine ", "During handling", "The above exc"))
     if _AFTER_ENTRY.match(line):
-        return is_in_trace or bool(_CLOCK.search(before, 0, 60))
-    return is_in_trace and bool(_IN_TRACE.match(line)) and not _CLOCK.search(line, 0, 40)
+        return is_in_trace or _has_header(before, 60)
+    return is_in_trace and bool(_IN_TRACE.match(line)) and not _has_header(line, 40)
+
+
+def _has_header(line: str, within: int) -> bool:
+    return bool(_CLOCK.search(line, 0, within) or _LEVEL.match(line))

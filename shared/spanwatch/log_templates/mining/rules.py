@@ -4,12 +4,22 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from spanwatch.log_templates.lines.english import FUNCTION_WORDS, PREPOSITIONS, ROLES, TIME_UNITS, tells_state
+from spanwatch.log_templates.lines.english import (
+    ACCOUNTS,
+    FUNCTION_WORDS,
+    PREPOSITIONS,
+    ROLES,
+    TIME_UNITS,
+    only_ends_like_state,
+    tells_state,
+)
 from spanwatch.log_templates.lines.tokens import Token
 from spanwatch.log_templates.mining.template import Alignment, Gap, Template, align
 
 _NAME_LIKE = re.compile(r"\d|\w[./\\]\w")
 _FUNCTION_NAME = re.compile(r"[a-z]+[A-Z]|[A-Za-z]\w*\.[a-z]\w*$")
+_SYSTEMD_UNITS = (".service", ".socket", ".timer", ".mount", ".scope", ".slice", ".target")
+_BEFORE_NAME = ACCOUNTS | {"for", "by", "of"}  # A state follows other prepositions: "changed to stopped".
 _QUOTES = ("'", '"', "`", "‘", "“")
 _MAX_PLAIN_WORDS, _MAX_VALUES_BESIDE = 2, 6  # In a gap that may become a slot.
 
@@ -100,6 +110,8 @@ class _Side:
         """Whether it says where in a program the line was written: `onPause ...`, `Store.open() ...`."""
         if self._start > 1 or not self.words or not _FUNCTION_NAME.match(self.tokens[0].word):
             return False
+        if self.words[0].endswith(_SYSTEMD_UNITS):
+            return False
         after = self._whole[self._start + 1].separator if self._start + 1 < len(self._whole) else ""
         return after.startswith((": ", "(")) or (self._start == 0 and "." not in self.words[0])
 
@@ -142,12 +154,26 @@ def _fits_slot(ours: _Side, theirs: _Side, is_taught: bool) -> bool:
         return True
     if is_taught:
         return len(theirs.words) <= sum(slot.max_words for slot in ours.tokens)
+    if _is_name_like_state(ours, theirs):
+        return True
     if len(theirs.words) > max(slot.max_words for slot in ours.tokens):
         return False
     is_surely_name = len(theirs.tokens) == 1 and (theirs.word_before in ROLES or theirs.is_quoted)
     # Beside a slot that a value fills, a word is prose, unless the slot has had both.
     has_room = theirs.values < ours.values or ours.values > 1
     return is_surely_name or (has_room and not theirs.tells_state)
+
+
+def _is_name_like_state(ours: _Side, theirs: _Side) -> bool:
+    """Whether a word such as "ahmed" or "billing" stands just where the template has had names."""
+    slot, token = ours.tokens[0], theirs.tokens[0]
+    return (
+        (slot.type, slot.separator, len(ours.tokens)) == ("word", token.separator, len(theirs.tokens))
+        and theirs.words == [token.word]
+        and theirs.word_before in _BEFORE_NAME
+        and theirs.all_words > 3
+        and only_ends_like_state(token.word)
+    )
 
 
 def _are_both_values(ours: _Side, theirs: _Side, alignment: Alignment) -> bool:

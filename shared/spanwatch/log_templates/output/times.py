@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spanwatch.errors import BadRecord
+from spanwatch.log_templates.lines.placeholders import BEFORE_CLOCK
 from spanwatch.log_templates.lines.shape_kernel import Lines
 from spanwatch.log_templates.output.clock_kernel import read_clocks
 from spanwatch.log_templates.output.writer import TIME_ROW, Plans, Times
@@ -16,6 +17,7 @@ log = logging.getLogger("spanwatch")
 
 # The default header of Spark and Hadoop's clients. Its date alone would be ambiguous.
 _SPARK, _SPARK_FORMAT = re.compile(r"\d\d/\d\d/\d\d [\d:]{8} [A-Z]+ [\w.$]+: "), "%y/%m/%d %H:%M:%S"
+_BEFORE_CLOCK = re.compile(rf"(?:{BEFORE_CLOCK})(?=\d\d?:)")
 _NO_TIME = np.iinfo(np.int64).min  # numpy's NaT.
 _MICROSECONDS_PER_DAY = 86_400 * 10**6
 
@@ -47,7 +49,10 @@ class LineTimes:
 
         new = zip(timed[is_new].tolist(), in_entry[is_new].tolist(), strict=True)
         spellings = [
-            (entries[line][start:end], _SPARK_FORMAT if _SPARK.match(entries[line]) else None)
+            (
+                _BEFORE_CLOCK.sub(" ", entries[line][start:end]),
+                _SPARK_FORMAT if _SPARK.match(entries[line]) else None,
+            )
             for line, (start, end) in new
         ]
         seconds = self._read_all(spellings)
