@@ -150,6 +150,7 @@ def test_input_sorted_by_label_costs_little():
 
 
 @pytest.mark.parametrize(("length", "step"), [(100_000, 1), (3_000, 20)])
+@pytest.mark.slow
 def test_dna_is_learned_from_longer_contexts_and_no_record_undoes_that(length, step):
     model, records = Model(tokens="chars"), dna(6 * step, length, seed=2)
     test = records[: 2 * step]

@@ -4,7 +4,8 @@ import zlib
 
 from spanwatch.text import String
 
-_ONE_IN = 10  # For each of the two cases.
+# For each of the two cases. More cost accuracy after few examples, and fewer cost it on recased input.
+_ONE_IN = 16
 
 
 def recased(string: String) -> String:

@@ -266,6 +266,7 @@ def test_a_copy_that_the_next_learner_may_have_lost_is_not_retracted_with_a_late
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_no_feature_outlives_its_parent_after_retractions_past_the_cap(seed):
     rng, model = random.Random(seed), Model(max_counters=1000)
     words = ["".join(rng.choices("abcdefgh", k=4)) for _ in range([30, 150][seed % 2])]

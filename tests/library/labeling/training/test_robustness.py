@@ -70,6 +70,7 @@ def test_a_retracted_record_leaves_neither_its_words_nor_their_hashes(options):
         assert not [trace for trace in traces if trace in stored]
 
 
+@pytest.mark.slow
 def test_teaching_and_retracting_for_ever_takes_bounded_room():
     model = trained(GOOD[:50])
     for round in range(12):
@@ -106,6 +107,7 @@ def signal_peptides(count, seed):
     return records
 
 
+@pytest.mark.slow
 def test_short_spans_in_mostly_empty_sequences_are_found_as_well_as_by_the_paper():
     training, test = signal_peptides(1500, 0), signal_peptides(900, 1)
 
