@@ -111,6 +111,7 @@ def test_values_reach_the_settings_unchanged(render, tmp_path):
     [
         ({"settings": {"redis": "redis://:hunter2@redis:6379"}}, "name a Secret"),
         ({"settings": {"librdkafka": {"sasl.password": "hunter2"}}}, "name a Secret"),
+        ({"settings": {"registry_properties": {"basic.auth.user.info": "a:hunter2"}}}, "name a Secret"),
         ({"settings": {"token": "hunter2"}}, "name a Secret"),
         ({"classifier": {"replica": 3}}, "replica"),
         ({"autoscaling": {"enabled": True}}, "needs monitoring.podMonitor"),

@@ -7,6 +7,8 @@ import msgspec
 from msgspec import inspect
 
 NAMESPACE = "spanwatch"
+# A tuple tells fastavro the branch of a union, which saves it a third of its time.
+NULL = ("null", None)
 _LONGS = range(-(2**63), 2**63)
 _PRIMITIVES = {
     inspect.NoneType: "null",
@@ -60,10 +62,9 @@ def _union(kind: inspect.UnionType, records: dict[str, AvroType]) -> AvroType:
     schema = (["null"] if kind.includes_none else []) + [branch.schema for branch in branches]
     if len(branches) > 1:
         return AvroType(schema, _same_or_long)
-    # Told the branch, fastavro does not first check the whole value against it.
     only, convert = branches[0]
     name = only if isinstance(only, str) else only.get("name", only["type"])
-    return AvroType(schema, lambda value: None if value is None else (name, convert(value)))
+    return AvroType(schema, lambda value: NULL if value is None else (name, convert(value)))
 
 
 def _record(kind: inspect.StructType, records: dict[str, AvroType]) -> AvroType:
@@ -100,6 +101,8 @@ def _same_or_long(value: Any) -> Any:
 
 def _scalar(value: Any) -> Any:
     """Any other value becomes a string of JSON."""
+    if value is None:
+        return NULL
     if isinstance(value, dict | list) or (isinstance(value, int) and value not in _LONGS):
         return msgspec.json.encode(value).decode()
     return value

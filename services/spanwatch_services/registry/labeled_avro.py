@@ -12,7 +12,7 @@ import msgspec
 
 from spanwatch import records
 from spanwatch.parsing.codecs import Row
-from spanwatch_services.registry.avro_types import NAMESPACE, AvroType, avro_type
+from spanwatch_services.registry.avro_types import NAMESPACE, NULL, AvroType, avro_type
 
 LABELED = f"{NAMESPACE}.Labeled"
 OTHER = "other"
@@ -51,7 +51,8 @@ def labeled_type(text_field: str) -> AvroType:
     fields.append({"name": OTHER, "type": {"type": "map", "values": "string"}, "default": {}})
 
     def convert(line: bytes) -> Row:
-        row, other = {}, {}
+        row: Row = dict.fromkeys(usual, NULL)
+        other = {}
         for name, raw in _members(line).items():
             try:
                 row[name] = types[name].convert(decoders[name](raw))

@@ -16,7 +16,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{/* The settings as TOML. JSON spells values as TOML does, and unlike toToml it keeps 5 from becoming 5.0. */}}
 {{- define "spanwatch.settings" -}}
-{{- $secret := `"token":|://[^/"]*:[^/"]+@|password=|"[^"]*(password|secret|passphrase|key\.pem|jaas)[^"]*":` -}}
+{{- $secret := `"token":|://[^/"]*:[^/"]+@|password=|"[^"]*(password|secret|passphrase|key\.pem|jaas|user\.info|auth\.token)[^"]*":` -}}
 {{- if regexMatch $secret (toJson .Values.settings) -}}
 {{- fail "settings holds a password or token, and would show it in a ConfigMap; name a Secret under `secrets`" -}}
 {{- end -}}
