@@ -131,7 +131,8 @@ def _fasta(record: TrainingRecord) -> str:
 
 
 def _doccano(record: TrainingRecord) -> str:
-    return json.dumps({"text": record.string, "label": [[s.start, s.end, s.label] for s in record.spans]})
+    exported = {"text": record.string, "label": [[s.start, s.end, s.label] for s in record.spans]}
+    return json.dumps(exported if record.spans else exported | {"spans": []})
 
 
 def _prodigy(record: TrainingRecord) -> str:

@@ -9,7 +9,7 @@ from spanwatch.errors import BadRecord
 from spanwatch.masking.records import MaskedRecords, mask_records
 from spanwatch.masking.texts import TextMasker
 from spanwatch.parsing import Fields
-from spanwatch.parsing.data_frames import is_table, table_rows
+from spanwatch.parsing.data_frames import bytes_as_text, is_table, table_rows
 from spanwatch.parsing.parser import Parser
 from spanwatch.records import UnlabeledRecord
 
@@ -29,7 +29,7 @@ class Masker(TextMasker):
     ) -> list[dict[str, Any]]:
         """Each record as `spanwatch mask` would write it. Raises BadRecord, naming the index."""
         records = table_rows(records) if is_table(records) else records
-        messages = [msgspec.json.encode(dict(record), enc_hook=str) for record in records]
+        messages = [msgspec.json.encode(bytes_as_text(dict(record)), enc_hook=str) for record in records]
         parsed, refused = Parser(Fields(text=text_field)).unlabeled_batch(messages)
         masked = self.mask_parsed(() if refused else parsed)
         for index, error in (refused or masked.refused).items():

@@ -1,6 +1,7 @@
 """The values of pandas, polars and Arrow tables as Python's own, through narwhals."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
@@ -108,6 +109,18 @@ def column_values(column: "nw.Series[Any]") -> list[Any]:
         if column.dtype == nw.Object:  # pandas reads a list from Parquet as an array.
             values = [value.tolist() if hasattr(value, "tolist") else value for value in values]
     return values
+
+
+def bytes_as_text(value: Any) -> Any:
+    """The value with its UTF-8 bytes as strings, at any depth. JSON would hide their text in base 64."""
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return value.decode()
+    if isinstance(value, list | tuple):
+        return [bytes_as_text(item) for item in value]
+    if isinstance(value, dict):
+        return {key: item if type(item) is str else bytes_as_text(item) for key, item in value.items()}
+    return value
 
 
 def _times(column: "nw.Series[Any]", has_zone: bool) -> list[Any]:

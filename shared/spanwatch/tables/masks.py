@@ -7,7 +7,7 @@ import narwhals as nw
 
 from spanwatch.masking import Masker
 from spanwatch.parsing import json_object
-from spanwatch.parsing.data_frames import as_frame, column_values, named_column
+from spanwatch.parsing.data_frames import as_frame, bytes_as_text, column_values, named_column
 from spanwatch.tables.building import build_table
 
 _ROWS_AT_ONCE = 2048
@@ -39,10 +39,8 @@ def masked_cells(columns: dict[Any, list[Any]], masker: Masker, text_field: str)
     keys = {name: _key(name, text_field) for name in columns}
     length = max(map(len, columns.values()), default=0)
     for first in range(0, length, _ROWS_AT_ONCE):
-        # JSON's own types, so that a value which is not masked comes back equal.
         part = {
-            keys[name]: msgspec.json.decode(json_object.encode(values[first : first + _ROWS_AT_ONCE]))
-            for name, values in columns.items()
+            keys[name]: _as_json(values[first : first + _ROWS_AT_ONCE]) for name, values in columns.items()
         }
         texts = part.get(text_field) or [None] * min(length - first, _ROWS_AT_ONCE)
         part[text_field] = ["" if text is None else text for text in texts]
@@ -54,6 +52,12 @@ def masked_cells(columns: dict[Any, list[Any]], masker: Masker, text_field: str)
                 pairs = enumerate(zip(part[key], after, strict=True), first)
                 changes.setdefault(name, {}).update((at, new) for at, (old, new) in pairs if new != old)
     return changes
+
+
+def _as_json(values: list[Any]) -> list[Any]:
+    """In JSON's own types, so that a value which is not masked comes back equal."""
+    may_hold_bytes = not {bytes, list, tuple, dict}.isdisjoint(map(type, values))
+    return msgspec.json.decode(json_object.encode(bytes_as_text(values) if may_hold_bytes else values))
 
 
 def _key(name: Any, text_field: str) -> str:
@@ -70,6 +74,7 @@ def _key(name: Any, text_field: str) -> str:
 
 
 def _as_text(value: Any) -> str | None:
+    value = bytes_as_text(value)
     if value is None or isinstance(value, str):
         return value
     return json_object.encode(value).decode() if isinstance(value, list | dict) else str(value)

@@ -1,8 +1,11 @@
 import json
 
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
-from spanwatch import BadRecord, Model, detect_events
+from spanwatch import BadRecord, Model, detect_events, tables
+from spanwatch.formats import read_unlabeled
 from spanwatch.masking import Masker
 from spanwatch.parsing.parser import Parser
 
@@ -161,3 +164,13 @@ def test_a_bad_record_is_named_and_not_quoted(record, cause):
     with pytest.raises(BadRecord, match=f"record 1: .*{cause}") as refusal:
         Masker().mask_records([{"text": "a"}, record])
     assert "example" not in str(refusal.value)
+
+
+def test_text_that_is_held_as_bytes_is_masked_in_records_tables_and_parquet(tmp_path):
+    record = {"text": b"from a@example.com", "to": [b"b@example.com"], "hash": b"\xff"}
+    table, expected = pa.Table.from_pylist([record]), ("from <email>", ["<email>"])
+    parquet.write_table(table, tmp_path / "a.parquet")
+    (line,) = Masker().mask_parsed(list(read_unlabeled(tmp_path / "a.parquet"))).lines
+    for masked in (mask(record), json.loads(line)):
+        assert (masked["text"], masked["to"]) == expected
+    assert tables.mask(table).to_pylist() == [{"text": "from <email>", "to": '["<email>"]', "hash": b"\xff"}]

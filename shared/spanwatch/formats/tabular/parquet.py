@@ -9,7 +9,7 @@ from spanwatch.extras import import_extra
 from spanwatch.formats.items import Items, Request
 from spanwatch.formats.stream import Source
 from spanwatch.formats.tabular.columns import as_rows, field_names
-from spanwatch.parsing.data_frames import as_frame, column_values
+from spanwatch.parsing.data_frames import as_frame, bytes_as_text, column_values
 
 _ROWS_AT_ONCE = 4096
 
@@ -21,10 +21,14 @@ def read(source: Source, request: Request) -> Iterator[Items]:
         file = parquet.ParquetFile(source.seekable_file())
         names = field_names(file.schema_arrow.names, request)
         tag_names = _tag_names(file.schema_arrow.metadata or {}) if request.kind == "training" else {}
+        types = zip(names, file.schema_arrow.types, strict=True)
+        binary = {name for name, kind in types if "binary" in str(kind)}  # Some programs store strings so.
         first = 1
         for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
             frame = as_frame(pyarrow.Table.from_batches([batch]).rename_columns(names))
             columns = {name: column_values(frame[name]) for name in names if name}
+            for name in binary & columns.keys():
+                columns[name] = bytes_as_text(columns[name])
             for name in tag_names.keys() & columns.keys():
                 columns[name] = [_named(tags, tag_names[name]) for tags in columns[name]]
             if None in (
