@@ -75,6 +75,6 @@ def test_compiling_is_announced_once(tokenize_in_copy):
 
 def test_a_read_only_install_with_no_home_works(tokenize_in_copy, tmp_path):
     # Permissions don't stop root, but a file in the place of a folder does.
-    (tmp_path / "shared" / "spanwatch" / "__pycache__").touch()
+    (tmp_path / "shared" / "spanwatch" / "text" / "__pycache__").touch()
     (tmp_path / "home").touch()
     assert "set NUMBA_CACHE_DIR" in tokenize_in_copy()
