@@ -9,6 +9,7 @@ from benchmarks.data.records import LabeledSet, Records, strings
 from benchmarks.measure import header, percent, row
 from spanwatch import Model
 from spanwatch.picking import Picker
+from spanwatch.records import TrainingRecord
 
 EXAMPLES = 100
 POOL = 3_000
@@ -47,13 +48,13 @@ def _compare(data: LabeledSet, seed: int) -> list[float]:
         np.mean([f1(rng.sample(pool, min(count, len(pool)))) for _ in range(_RANDOM_DRAWS)])
         for count in (EXAMPLES, round(EXAMPLES * length))
     )
-    return [by_chance, f1(picked), as_long, f1(_teach(pool, guided=False)), length]
+    return [float(by_chance), f1(picked), float(as_long), f1(_teach(pool, guided=False)), float(length)]
 
 
 def _teach(pool: Records, guided: bool) -> Records:
     """Guided, each pick is learned before the next, as on the page."""
     picker, model = Picker(strings(pool)), Model()
-    picked = []
+    picked: list[TrainingRecord] = []
     while len(picked) < EXAMPLES and (pick := picker.pick(model.snapshot() if guided else None)):
         picked.append(pool[pick.position])
         model.learn_batch(picked[-1:])
