@@ -11,7 +11,7 @@ def read_word_list(path: FilePath) -> dict[str, list[str]]:
     with opened(path) as source:
         lines = [line for _, text in source.texts() for line in text.split("\n")]
         name, is_csv = source.name, source.suffix == ".csv"
-    rows = _csv_rows(name, lines) if is_csv else [line.split("\t") for line in lines]
+    rows = _csv_rows(name, lines) if is_csv else (line.split("\t") for line in lines)
     aliases_of: dict[str, list[str]] = {}
     for row in rows:
         if cells := [cell for cell in map(str.strip, row) if cell]:
@@ -23,7 +23,7 @@ def read_word_list(path: FilePath) -> dict[str, list[str]]:
 
 def _csv_rows(name: str, lines: list[str]) -> list[list[str]]:
     separator = max(",;\t", key=lambda each: sum(each in line for line in lines))
-    rows = []
+    rows: list[list[str]] = []
     for number, line in enumerate(lines, 1):
         try:
             rows += csv.reader([line.strip()], delimiter=separator, skipinitialspace=True, strict=True)
