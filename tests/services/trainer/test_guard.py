@@ -7,6 +7,7 @@ import pytest
 
 from spanwatch import BadModel, Model
 from spanwatch.errors import SpanwatchError
+from spanwatch_services.cli.model import app as model_commands
 from spanwatch_services.model_store.model_files import load_snapshot, save_snapshot
 from spanwatch_services.model_store.state_store import Progress
 from tests.services.examples import orders, trained
@@ -105,3 +106,20 @@ def test_a_rebuild_leaves_retracted_records_out_altogether(fake_redis):
     site.state.overwrite(None, Progress())
     assert site.start().model.snapshot().id == trained(GOOD).snapshot().id
     assert [json.loads(letter.message.value()) for letter in site.letters] == early
+
+
+def test_the_commands_list_export_and_accept_a_held_snapshot(fake_redis, tmp_path, capfd):
+    def command(*arguments):
+        capfd.readouterr()
+        model_commands([*map(str, arguments)], standalone_mode=False)
+        return list(map(json.loads, capfd.readouterr().out.splitlines()))
+
+    Offline().start().send(GOOD).send(EMPTY)
+    held, served = command("list")
+    assert [(entry["held"], entry["in_use"]) for entry in (held, served)] == [(True, False), (False, True)]
+    assert held["score"] < served["score"]
+    for entry in (held, served):
+        command("export", tmp_path / "kept.model", "--snapshot", entry["id"])
+        assert load_snapshot(tmp_path / "kept.model").id == entry["id"]
+    command("accept")
+    assert [entry["id"] for entry in command("list") if entry["in_use"]] == [held["id"]]

@@ -12,7 +12,6 @@ from spanwatch.labeling.confidence.word_counts import read_counts_from_snapshot,
 from spanwatch.labeling.features.feature_templates import BLOCK, fill_keys
 from spanwatch.labeling.structure.graph import OUTSIDE
 from spanwatch.labeling.structure.roles import FIRST, LAST, MIDDLE, ONLY
-from spanwatch.text.tokens import tokenize
 from tests.library.labeling.examples import retractions, trained
 
 
@@ -88,7 +87,12 @@ def test_the_counters_and_a_snapshot_recall_how_each_word_was_taught():
     state = model._state
     keys = np.empty((len(state.extractor.features.templates), BLOCK), np.uint64)
     fill_keys(
-        state.extractor.features.templates, tokenize([[word for word, *_ in asked]]), 0, 0, len(asked), keys
+        state.extractor.features.templates,
+        state.extractor.tokenize([[word for word, *_ in asked]]),
+        0,
+        0,
+        len(asked),
+        keys,
     )
     for recall, source in [
         (read_counts_from_table, state.table),

@@ -48,7 +48,7 @@ def plain_features(templates, tokens):
 def plain_counts(state, records):
     counts = Counter()
     for record in records:
-        tokens = tokenize([recased(record.string)])
+        tokens = state.extractor.tokenize([recased(record.string)])
         starts, ends = tokens.start.tolist(), tokens.end.tolist()
         spans = [
             (starts.index(s.start), ends.index(s.end) + 1, state.catalog.labels[s.label])
@@ -65,7 +65,7 @@ def plain_counts(state, records):
 
 
 def kernel_scores(state, text, weights):
-    templates, tokens = state.extractor.features.templates, tokenize([text])
+    templates, tokens = state.extractor.features.templates, state.extractor.tokenize([text])
     size, columns = len(tokens.word), OUTSIDE + 1 + len(state.catalog.labels)
     keys, scores = np.empty((len(templates), size), np.uint64), np.empty((size, columns, 4), np.float32)
     fill_keys(templates, tokens, 0, 0, size, keys)
@@ -119,7 +119,7 @@ def test_scores_equal_the_back_off_formula():
     weights[..., backoff.COLUMN_TERM], weights[..., backoff.ROLE_TERM] = 1, 0.5
     _, scores = kernel_scores(state, unseen.string, weights)
     labels = range(OUTSIDE, scores.shape[1])
-    for t, features in enumerate(plain_features(templates, tokenize([unseen.string]))):
+    for t, features in enumerate(plain_features(templates, state.extractor.tokenize([unseen.string]))):
         for column in labels:
             smoothed, expected = [], np.zeros(4)
             for f, feature in enumerate(features):
@@ -141,7 +141,8 @@ def test_a_snapshot_scores_as_the_counters_do():
         block = new_score_block(index, *keys.shape)._replace(keys=keys)
         score_block(index, state.extractor.features, block, len(expected))
         scores = block.scores[:, : expected.shape[1]]
-        np.testing.assert_allclose(scores, expected, atol=0.4)  # A snapshot drops cells that add little.
+        # A snapshot drops cells that add less than 0.057, and a token may meet one in each template.
+        np.testing.assert_allclose(scores, expected, atol=0.057 * len(keys))
         assert np.abs(scores - expected).mean() < 0.03
 
 
