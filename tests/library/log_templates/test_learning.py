@@ -56,6 +56,10 @@ def made_up_words(count):
             "bad password for <*> today",
         ),
         ([f"session closed for user {name}" for name in ("ann", "alfred")], "session closed for user <*>"),
+        (["Accepted password for ann from 10.0.0.1"], "Accepted password for <*> from <*>"),
+        (["too many failures for root"], "too many failures for <*>"),
+        (["closed due to user request"], "closed due to user request"),
+        ([f"Invalid user {name} from 10.0.0.1" for name in ("a", "0", "error")], "Invalid user <*> from <*>"),
         (["no route to peer 10.0.0.1", "no route to peer alpha"], "no route to peer <*>"),
         (["drop 1 2 3 4 5 6 7 8 now", "drop 1 now"], "drop <*> now"),
         (["peers id=1 up, id=2 up, id=3 up", "peers id=1 up"], "peers id=<*> up"),
@@ -85,6 +89,13 @@ def test_lines_that_say_different_things_stay_apart(lines):
 def test_a_slot_takes_names_that_look_like_states_only_where_a_name_is_sure():
     lines = [f"{noun} {name} has left now" for noun in ("user", "old") for name in [*NAMES, "alfred"]]
     assert templates(lines) == ["user <*> has left now", "old <*> has left now", "old alfred has left now"]
+
+
+@pytest.mark.parametrize(
+    ("form", "outcome"), [("the user {} logged in", "not"), ("deleting pod {}", "failed")]
+)
+def test_an_outcome_does_not_hide_in_a_slot_of_names(form, outcome):
+    assert templates(map(form.format, [*NAMES, outcome])) == [form.format("<*>"), form.format(outcome)]
 
 
 def test_a_merge_keeps_the_oldest_id_and_says_once_which_ids_it_replaces():

@@ -25,14 +25,18 @@ ROLES = ACCOUNTS | _words(
 )
 """Nouns that a name often follows."""
 
+CREDENTIALS = _words("password passphrase publickey credentials")
+SUPERUSERS = _words("root admin")
+NEGATIONS = _words("not no never cannot can't couldn't won't")
+
 TIME_UNITS = _words(
     "ns us µs ms s sec secs msec msecs usec second seconds millis milliseconds millisecond microseconds"
     " nanoseconds min mins minute minutes hour hours day days"
 )
 CONSTANTS = _words("true false null nil none")
 
-_STATES = _words(
-    "not no non cannot can't couldn't won't never without on off up down in out ok okay success successful"
+_STATES = NEGATIONS | _words(
+    "non without on off up down in out ok okay success successful"
     " successfully succeeds error errors err fail fails failure fatal panic warning warn timeout invalid"
     " illegal valid bad good unknown unable unavailable available unreachable unhealthy healthy ready busy"
     " idle full empty active inactive online offline dead alive lost found done complete start stop begin"
@@ -40,7 +44,7 @@ _STATES = _words(
     " resume crash abort corrupt broken reset shutdown allow deny accept reject high low slow"
 )
 _STATE_STEMS = (*(state for state in _STATES if len(state) > 3), "denied", "refus", "expir", "clos")
-_MEANINGFUL = FUNCTION_WORDS | ROLES | TIME_UNITS | CONSTANTS
+_MEANINGFUL = FUNCTION_WORDS | ROLES | TIME_UNITS | CONSTANTS | CREDENTIALS | SUPERUSERS
 _STATE_ENDING = re.compile(r"^[^\d./]*[a-z]{3}(?:ed|ing)$|(?:exception|error)$")
 _ENUM = re.compile(r"(?:^|\.)[A-Z]+(?:_[A-Z]+)+$")
 

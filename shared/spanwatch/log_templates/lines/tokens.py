@@ -9,8 +9,11 @@ import msgspec
 from spanwatch.log_templates.lines.english import (
     ACCOUNTS,
     CONSTANTS,
+    CREDENTIALS,
     FUNCTION_WORDS,
     PREPOSITIONS,
+    ROLES,
+    SUPERUSERS,
     tells_state,
 )
 from spanwatch.log_templates.lines.placeholders import ANY_PLACEHOLDER, TYPE_OF
@@ -92,9 +95,19 @@ def _is_value(word: str, separator: str, before: list[Token]) -> bool:
         return True
     if len(word) > _MAX_WORD_LENGTH or ("." in word and _PACKAGE.match(word) and not tells_state(word)):
         return True
-    if len(before) > 1 and before[-1].word in ACCOUNTS and before[-2].word in PREPOSITIONS:  # for user root
-        return separator == " " and word not in FUNCTION_WORDS and not tells_state(word)
-    return False
+    return separator == " " and len(before) > 1 and _is_account(word, before)
+
+
+def _is_account(word: str, before: list[Token]) -> bool:
+    """Whether the words before it show a name at first sight: "for user bob", "password for bob"."""
+    last, second_last = before[-1].word, before[-2].word
+    if word in SUPERUSERS and last in ("for", "by", "user"):
+        return True
+    if last in ACCOUNTS and second_last in PREPOSITIONS:
+        is_name = len(before) < 3 or before[-3].word != "due"  # "due to user request"
+    else:
+        is_name = last == "for" and second_last in CREDENTIALS and word not in ROLES
+    return is_name and word not in FUNCTION_WORDS and not tells_state(word)
 
 
 def _tidied(separator: str) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from spanwatch.log_templates.lines.english import (
     ACCOUNTS,
     FUNCTION_WORDS,
+    NEGATIONS,
     PREPOSITIONS,
     ROLES,
     TIME_UNITS,
@@ -91,13 +92,15 @@ class _Side:
         return sum(1 for token in self._whole if token.word)
 
     @property
+    def is_last(self) -> bool:
+        return self._end == len(self._whole)
+
+    @property
     def is_quoted(self) -> bool:
         """Whether it has a quote on each side. At the end of a message, the first is enough."""
         if not self.tokens or not self.tokens[0].separator.endswith(_QUOTES):
             return False
-        return self._end == len(self._whole) or self._whole[self._end].separator.startswith(
-            (*_QUOTES, "’", "”")
-        )
+        return self.is_last or self._whole[self._end].separator.startswith((*_QUOTES, "’", "”"))
 
     @property
     def has_key(self) -> bool:
@@ -154,26 +157,29 @@ def _fits_slot(ours: _Side, theirs: _Side, is_taught: bool) -> bool:
         return True
     if is_taught:
         return len(theirs.words) <= sum(slot.max_words for slot in ours.tokens)
-    if _is_name_like_state(ours, theirs):
+    if _is_odd_name(ours, theirs):
         return True
     if len(theirs.words) > max(slot.max_words for slot in ours.tokens):
         return False
-    is_surely_name = len(theirs.tokens) == 1 and (theirs.word_before in ROLES or theirs.is_quoted)
+    is_outcome = theirs.words[0] in NEGATIONS or (theirs.is_last and theirs.tells_state)  # "job failed"
+    follows_role = theirs.word_before in ROLES and not is_outcome
+    is_surely_name = len(theirs.tokens) == 1 and (follows_role or theirs.is_quoted)
     # Beside a slot that a value fills, a word is prose, unless the slot has had both.
     has_room = theirs.values < ours.values or ours.values > 1
     return is_surely_name or (has_room and not theirs.tells_state)
 
 
-def _is_name_like_state(ours: _Side, theirs: _Side) -> bool:
-    """Whether a word such as "ahmed" or "billing" stands just where the template has had names."""
-    slot, token = ours.tokens[0], theirs.tokens[0]
-    return (
-        (slot.type, slot.separator, len(ours.tokens)) == ("word", token.separator, len(theirs.tokens))
-        and theirs.words == [token.word]
-        and theirs.word_before in _BEFORE_NAME
-        and theirs.all_words > 3
-        and only_ends_like_state(token.word)
-    )
+def _is_odd_name(values: _Side, other: _Side) -> bool:
+    """Whether `other` has a name that reads as prose, in the place of the first of the values."""
+    value, word = values.tokens[0], other.words[0]
+    is_in_its_place = len(other.tokens) == len(values.tokens) and other.words == [other.tokens[0].word]
+    if not is_in_its_place or other.all_words <= 3 or other.has_key:
+        return False
+    if only_ends_like_state(word):  # "password for ahmed", "queue of billing"
+        is_alike = value.type == "word" and value.separator == other.tokens[0].separator
+        return is_alike and other.word_before in _BEFORE_NAME
+    # "Invalid user error from": people type anything.
+    return other.word_before == "user" and not (other.is_last or word in NEGATIONS or word.endswith("ed"))
 
 
 def _are_both_values(ours: _Side, theirs: _Side, alignment: Alignment) -> bool:
@@ -186,6 +192,8 @@ def _are_both_values(ours: _Side, theirs: _Side, alignment: Alignment) -> bool:
     if ours.words and theirs.words:
         return False
     word_side, value_side = (ours, theirs) if ours.words else (theirs, ours)
-    return (
-        bool(value_side.values) and word_side.is_word_for_value and shared >= 3 and 4 * shared >= 3 * longer
-    )
+    if not value_side.values:
+        return False
+    if _is_odd_name(value_side, word_side):
+        return True
+    return word_side.is_word_for_value and shared >= 3 and 4 * shared >= 3 * longer
