@@ -9,6 +9,10 @@ from spanwatch.formats.stream import FilePath, opened
 def read_word_list(path: FilePath) -> dict[str, list[str]]:
     """Each value's aliases. Tabs part them, or in a `.csv` file commas or semicolons."""
     with opened(path) as source:
+        if source.suffix in (".json", ".jsonl"):
+            raise SpanwatchError(
+                f"{source.name} is JSON; a word list is plain text, with an entry on each line"
+            )
         lines = [line for _, text in source.texts() for line in text.split("\n")]
         name, is_csv = source.name, source.suffix == ".csv"
     rows = _csv_rows(name, lines) if is_csv else (line.split("\t") for line in lines)

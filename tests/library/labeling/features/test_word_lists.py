@@ -131,3 +131,9 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, message):
     (tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(SpanwatchError, match=message):
         Model(lists={"city": tmp_path / "a.csv"})
+
+
+def test_json_is_refused_since_it_would_match_nothing(tmp_path):
+    (tmp_path / "a.json").write_text('["Oslo", "Lima"]')
+    with pytest.raises(SpanwatchError, match="is JSON"):
+        Model(lists={"city": tmp_path / "a.json"})
