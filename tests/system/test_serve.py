@@ -6,8 +6,10 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from spanwatch import LogParser
 from spanwatch_services.demo.support import COMPLAINTS, support_messages
 from spanwatch_services.local.redis_server import RedisServer
+from spanwatch_services.model_store.template_store import TemplateStore
 from tests.http_server import Server
 from tests.services.examples import orders, trained, unlabeled
 from tests.system.deployment import uses
@@ -42,6 +44,11 @@ def test_replicas_share_log_templates_and_need_no_model(site, tmp_path):
         assert "<*>" in learned["template"]
         again = server.restart().request("/v1/logs", {"text": "session opened for user eve by cron"}).json
         assert again["template_id"] == learned["template_id"]
+
+        classifier = LogParser(shared=TemplateStore(site.storage))
+        *_, last = classifier.parse([f"mail for {name} was queued" for name in ("ann", "bob", "cy")])
+        followed = server.request("/v1/logs", {"text": "mail for eve was queued"}).json
+        assert followed["template_id"] == last["template_id"]
 
 
 @pytest.mark.slow
