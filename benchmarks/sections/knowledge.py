@@ -97,7 +97,7 @@ def _sharing(model: Model) -> NewModel:
 
 
 def _without_recognizers() -> Model:
-    """No option turns them off, since no set is the worse for them."""
+    """No option turns them off."""
     with mock.patch.object(model_module, "choose_annotators", return_value=[]):
         return Model()
 
