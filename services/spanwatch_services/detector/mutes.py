@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from spanwatch.errors import SpanwatchError
+from spanwatch.events.reporting.redaction import REDACTED
 from spanwatch_services.kafka import topics
 from spanwatch_services.kafka.cluster import Cluster, MissingTopic
 from spanwatch_services.kafka.delivery import Sender
@@ -52,6 +53,8 @@ class MuteTopic:
             raise SpanwatchError(f"a muted phrase may have at most {MAX_PHRASE_CHARACTERS} characters")
         if not any(map(str.isalnum, phrase)):
             raise SpanwatchError(f"can't mute {phrase!r}: punctuation is never part of a phrase")
+        if phrase.strip() == REDACTED:
+            raise SpanwatchError(f"{REDACTED} only stands for a hidden phrase; give the words themselves")
         topics.create(self._cluster, "mutes")
         mute = Mute(" ".join(phrase.split()), None if seconds is None else time.time() + seconds)
         self._write(phrase, msgspec.json.encode(mute))
@@ -71,6 +74,8 @@ class MuteTopic:
 def phrase_to_mute(alert: Mapping[str, Any]) -> str:
     """The part of an alert's title that stays the same when it comes again. The alert is in its wire form."""
     title: str = alert["phrases"][0]["text"]
+    if title == REDACTED:
+        return ""
     if alert["kind"] in ("number", "volume"):
         return title.rpartition(": ")[0]
     return title.partition(" = ")[2] if alert["kind"] == "value" else title.removesuffix("…")

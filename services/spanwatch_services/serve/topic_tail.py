@@ -7,7 +7,7 @@ from confluent_kafka import Message
 
 from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.kafka.reader import Reader
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import Offsets, ids_differ
 from spanwatch_services.serve.batches import ROLE
 
 
@@ -26,7 +26,8 @@ class TopicTail:
         """Those committed since the last call that ran to its end."""
         cluster = self._connect()
         topic = cluster.describe(self.name)
-        positions = self._positions if topic.id == self._topic_id else {}
+        has_shrunk = any(topic.ends.get(partition, 0) < end for partition, end in self._positions.items())
+        positions = {} if has_shrunk or ids_differ(topic.id, self._topic_id) else self._positions
         if positions != topic.ends:
             beginnings = cluster.beginnings(topic)
             starts = {
@@ -37,4 +38,4 @@ class TopicTail:
                 reader.seek(starts)
                 for messages in reader.read_to(topic.ends):
                     yield from messages
-        self._topic_id, self._positions = topic.id, topic.ends
+        self._topic_id, self._positions = topic.id or self._topic_id, topic.ends

@@ -4,8 +4,13 @@ import json
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
+import pytest
+
+from spanwatch.errors import SpanwatchError
 from spanwatch.parsing.codecs import JsonCodec
+from spanwatch_services.detector.mutes import MuteTopic
 from spanwatch_services.serve.stories import Stories
+from tests.services.fake_kafka import FakeCluster
 
 
 def alert(story, start, *phrases, kind="event", since=None):
@@ -48,3 +53,10 @@ def test_ongoing_stories_come_first_and_other_messages_are_passed_over():
     alerts = [alert("long", 0, ("a", 9)), alert("over", 3_000, ("b", 9)), alert("long", 6_000, ("a", 9))]
     listed = stories([b"\xff", None, {"story": "x"}, alert("empty", 0), *alerts], now=6_400)
     assert [(story.id, story.is_ongoing) for story in listed] == [("long", True), ("over", False)]
+
+
+def test_a_redacted_title_is_neither_offered_nor_taken_as_a_mute():
+    (story,) = stories([alert("a", 0, ("[redacted]", 30))], now=0)
+    assert story.to_mute == ""
+    with pytest.raises(SpanwatchError, match="hidden phrase"):
+        MuteTopic(FakeCluster()).add("[redacted]")
