@@ -9,6 +9,7 @@ from confluent_kafka import TopicCollection
 from confluent_kafka.admin import AclOperation
 
 from spanwatch.errors import SpanwatchError
+from spanwatch_services.detector.mutes import MuteTopic
 from spanwatch_services.findings import Finding
 from spanwatch_services.kafka.cluster import Cluster, MissingTopic, Refused, attempt
 from spanwatch_services.kafka.delivery import Transactions
@@ -66,6 +67,8 @@ def _kafka(cluster: Cluster, services: list[str], offset_metadata: dict[str, lis
     for role in dict.fromkeys(reads + writes):
         needed = {AclOperation.READ: role in reads, AclOperation.WRITE: role in writes}
         yield from _guarded(_topics, cluster, role, {right for right in needed if needed[right]})
+    if "detector" in services:
+        yield from _guarded(check_mutes, cluster)
     offsets_findings = list(_guarded(_offsets_topic, cluster))
     yield from offsets_findings
     has_copies = offsets_findings[0].level == "ok"
@@ -123,6 +126,14 @@ def _offsets_topic(cluster: Cluster) -> Iterator[Finding]:
         yield Finding("warning", f"{error}. Without it, a group that loses its offsets can't find its place")
     else:
         yield from _topics(cluster, "offsets", {AclOperation.READ, AclOperation.WRITE})
+
+
+def check_mutes(cluster: Cluster) -> Iterator[Finding]:
+    """A missing topic is no trouble, since the first mute creates it."""
+    try:
+        yield Finding("ok", f"{len(MuteTopic(cluster).in_force()):,} phrase(s) are muted")
+    except Refused as refusal:
+        yield Finding("warning", f"{refusal}. Until then, `spanwatch mute` has no effect")
 
 
 def _compaction(name: str, config: dict[str, str]) -> Iterator[Finding]:

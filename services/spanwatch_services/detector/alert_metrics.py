@@ -89,9 +89,10 @@ class AlertMetrics(Collector):
 
     def announce_again(self, stories: Announced, now: float) -> None:
         """The last detector may have died unscraped. Prometheus pages once for the same labels."""
-        self.announce(
-            [(labels, now + STORY_SECONDS) for labels, until in stories if now - until < REPEAT_SECONDS]
-        )
+        recent = [labels for labels, until in stories if now - until < REPEAT_SECONDS]
+        if self._options.redact:  # That detector may have run without it.
+            recent = [(story, kind, "", streams, scope) for story, kind, _, streams, scope in recent]
+        self.announce([(labels, now + STORY_SECONDS) for labels in recent])
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         if values := self._values:

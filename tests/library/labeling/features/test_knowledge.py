@@ -76,6 +76,16 @@ def test_a_retracted_batch_leaves_no_harm(folder):
     assert share_right(model) >= share_right(clean) - 0.03
 
 
+def test_a_retracted_record_leaves_neither_its_words_nor_their_hashes(folder):
+    secret = {"text": "buy Zebulon 5550123987 now", "spans": [(4, 11, "fruit")]}
+    model = taught([*shopping(200), secret, secret, *shopping(20, seed=4)], knowledge=folder)
+    hashes = model.snapshot().extractor.tokenize(["Zebulon 5550123987"]).word
+    traces = [b"Zebulon", b"5550123987", *(value.tobytes() for value in hashes)]
+    assert all(trace in model.to_bytes() for trace in traces)
+    assert not model.learn_batch([secret | {"retract": True}] * 2)
+    assert not any(trace in model.to_bytes() for trace in traces)
+
+
 def test_the_file_holds_the_table_and_a_snapshot_only_names_it(tmp_path):
     folder = write_model_folder(tmp_path / "gone")
     model = taught(shopping(30), knowledge=folder)
