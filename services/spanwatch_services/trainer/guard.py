@@ -12,6 +12,8 @@ from spanwatch.labeling.training.sample import is_clearly_worse
 # The reference is replaced once the model has grown by this share. Were it replaced at every snapshot, a bad
 # batch that arrives slowly would pass in small steps.
 _REFERENCE_GROWTH = 0.25
+# While F1 is slipping by over this share of the limit, the reference stays until the model has doubled.
+_SLIPPING = 0.2
 
 
 class Reference(NamedTuple):
@@ -43,7 +45,8 @@ class Guard:
                 new = sample.score(snapshot, set(reference.snapshot.labels))
                 is_held = is_clearly_worse(new, old, self._max_f1_drop)
                 growth = model.records_learned - reference.records_learned
-                if not is_held and growth >= _REFERENCE_GROWTH * reference.snapshot.records:
+                needed = 1 if old.f1 - new.f1 > _SLIPPING * self._max_f1_drop else _REFERENCE_GROWTH
+                if not is_held and growth >= needed * reference.snapshot.records:
                     self.reference = Reference(snapshot, model.records_learned)
                 return Verdict(new.f1, old.f1, is_held)
         self.reference = Reference(snapshot, model.records_learned)

@@ -68,6 +68,8 @@ def _with_descendants(table: Table, slots: np.ndarray, dropped: np.ndarray) -> n
     """
     parents = find_slots(table, table.rows["parent"][slots])
     is_dropped = np.zeros(len(table.rows), np.bool_)
+    has_erased_parent = (table.rows["parent"][slots] != 0) & (table.rows["size"][parents] == 0)
+    dropped = np.union1d(dropped, np.flatnonzero(has_erased_parent))
     while len(dropped):
         is_dropped[slots[dropped]] = True
         dropped = np.flatnonzero(is_dropped[parents] & ~is_dropped[slots])
