@@ -1,5 +1,6 @@
 """Outages, credentials and TLS."""
 
+import socket
 import ssl
 import subprocess
 
@@ -36,6 +37,13 @@ def test_a_registry_in_trouble_is_an_outage_and_not_a_bad_record(registry, decod
     registry.failure = None
     outage.value.retry()
     assert decode(message) == {"id": 1, "text": "one"}
+
+
+def test_a_registry_that_never_answers_is_an_outage():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(RegistryOutage, match="timed out"):
+            Registry(Settings(schema_registry=address, connect_timeout=1)).subjects()
 
 
 def test_a_registry_that_has_lost_everything_is_an_outage(decode):
