@@ -117,7 +117,7 @@ def _curve(new_model: NewModel, data: LabeledSet) -> list[float]:
     draws = [[random.Random(seed).sample(data.train, size) for seed in range(_DRAWS)] for size in sizes]
     return [
         float(np.mean([scores(_taught(new_model, records), data.test)["f1"] for records in samples]))
-        for samples in [*draws, [data.train]]
+        for samples in [*draws, [list(data.train)]]
     ]
 
 
