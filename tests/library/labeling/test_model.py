@@ -136,6 +136,7 @@ def test_confidence_allows_for_words_that_are_new_to_a_label():
 def test_confidence_learns_from_every_span_where_they_are_rare():
     model = trained([TrainingRecord("nothing here " * 5, [])] * 20_000 + ORDERS[:20])
     for record in ORDERS[:8]:
+        model._state.rehearsal.schedule["shift"] = 0  # The fit waits out a shift, which this is too.
         before = model._state.stats.calibration.copy()
         model.learn_batch([record])
         assert (model._state.stats.calibration != before).any()

@@ -153,7 +153,7 @@ def test_nothing_is_delivered_out_of_order_or_after_a_failure():
 
 
 def test_a_score_against_no_spans_is_explained(run, orders):
-    done = run("evaluate", orders / "model", "-", input="text,label\nto Oslo,place\n")
+    done = run("evaluate", orders / "model", "-", input='{"text": "to Oslo", "spans": []}\n')
     assert "no record has a span to find" in done.stderr
 
 

@@ -454,7 +454,11 @@ def _predict_before_learning(
         return len(predicted)
 
     confidence_features = work.confidence_features[:0]
-    if len(predicted) and records_learned % _calibration_interval(table) == 0:
+    # Records that come during a shift may be a bad batch, which a retraction could not take out of the fit.
+    calibrates = (
+        decoder.rehearsal.schedule[0].shift < 1 and records_learned % _calibration_interval(table) == 0
+    )
+    if len(predicted) and calibrates:
         confidence_features = work.confidence_features[: len(predicted)]
         path = work.path[:length]
         forward_backward(graph, decoder.transitions, search, work.posteriors, length, work.no_emissions)

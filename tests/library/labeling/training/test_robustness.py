@@ -34,6 +34,15 @@ def test_a_bad_batch_costs_little_and_its_retraction_leaves_no_loss(clean, name)
     assert len(model.sample()) == len(clean.sample())
 
 
+def test_a_retracted_batch_leaves_confidence_about_as_it_was(clean):
+    def mean_confidence(model):
+        found = model.label_batch([record.string for record in TEST], confidence=True)
+        return np.mean([span.confidence for spans in found for span in spans])
+
+    model = trained(GOOD + BAD_BATCHES["no spans"] + retractions(BAD_BATCHES["no spans"]))
+    assert mean_confidence(model) > mean_confidence(clean) - 0.03
+
+
 def test_rehearsal_is_rare_in_random_order_and_frequent_after_a_shift(clean):
     def rehearsals(model):
         return model._state.rehearsal.schedule["done"].item()
