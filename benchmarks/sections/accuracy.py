@@ -10,7 +10,7 @@ from benchmarks.data.dna import Genome
 from benchmarks.data.records import LabeledSet, strings, template
 from benchmarks.measure import header, percent, row
 from benchmarks.peers import crf
-from spanwatch.labeling.evaluation import marks, score
+from spanwatch.labeling.evaluation import score, span_tuples
 
 _FEW = (20, 100, 500)
 _DRAWS = 3
@@ -94,7 +94,7 @@ def calibration(bench: Bench) -> None:
     for data in bench.sets:
         found = trained(data).label_batch(strings(data.test), confidence=True)
         judged = [
-            (span.confidence, (span.start, span.end, span.label) in marks(record.spans))
+            (span.confidence, (span.start, span.end, span.label) in span_tuples(record.spans))
             for record, spans in zip(data.test, found, strict=True)
             for span in spans
         ]

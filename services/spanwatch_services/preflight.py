@@ -9,8 +9,8 @@ from confluent_kafka import TopicCollection
 from confluent_kafka.admin import AclOperation
 
 from spanwatch.errors import SpanwatchError
+from spanwatch_services.check_results import CheckResult
 from spanwatch_services.detector.mutes import MuteTopic
-from spanwatch_services.findings import Finding
 from spanwatch_services.kafka.cluster import Cluster, MissingTopic, Refused, attempt
 from spanwatch_services.kafka.delivery import Transactions
 from spanwatch_services.kafka.group import GroupOffsets
@@ -36,7 +36,7 @@ READS = {"trainer": ["training"], "classifier": ["test"], "detector": ["document
 WRITES = {"trainer": [], "classifier": ["labeled"], "detector": ["events", "frames"]}
 
 
-def check(settings: Settings, services: list[str]) -> Iterator[Finding]:
+def check(settings: Settings, services: list[str]) -> Iterator[CheckResult]:
     offset_metadata: dict[str, list[str]] = {}  # Each service's; the check of Kafka fills it.
     yield from _guarded(_kafka, Cluster(settings), services, offset_metadata)
     if settings.schema_registry:
@@ -50,16 +50,18 @@ def check(settings: Settings, services: list[str]) -> Iterator[Finding]:
         yield from _guarded(_redis, settings, services, offset_metadata)
 
 
-def _guarded(look: Callable[..., Iterator[Finding]], *arguments: object) -> Iterator[Finding]:
+def _guarded(look: Callable[..., Iterator[CheckResult]], *arguments: object) -> Iterator[CheckResult]:
     try:
         yield from look(*arguments)
     except SpanwatchError as error:
-        yield Finding("problem", str(error))
+        yield CheckResult("problem", str(error))
 
 
-def _kafka(cluster: Cluster, services: list[str], offset_metadata: dict[str, list[str]]) -> Iterator[Finding]:
+def _kafka(
+    cluster: Cluster, services: list[str], offset_metadata: dict[str, list[str]]
+) -> Iterator[CheckResult]:
     settings = cluster.settings
-    yield Finding("ok", f"Kafka at {settings.kafka} has {len(cluster.metadata().brokers)} broker(s)")
+    yield CheckResult("ok", f"Kafka at {settings.kafka} has {len(cluster.metadata().brokers)} broker(s)")
     reads = [role for service in services for role in READS[service]]
     writes = [*(role for service in services for role in WRITES[service]), "dead-letters"]
     if "classifier" in services and settings.review_below:
@@ -78,7 +80,7 @@ def _kafka(cluster: Cluster, services: list[str], offset_metadata: dict[str, lis
             yield from _guarded(_transactions, cluster, service)
 
 
-def _topics(cluster: Cluster, role: str, needed: set[AclOperation]) -> Iterator[Finding]:
+def _topics(cluster: Cluster, role: str, needed: set[AclOperation]) -> Iterator[CheckResult]:
     subscription = Subscription.of(cluster.settings, role)
     if not (names := subscription.names(cluster)):
         raise NoMatch(subscription.name)
@@ -86,7 +88,7 @@ def _topics(cluster: Cluster, role: str, needed: set[AclOperation]) -> Iterator[
         yield from _guarded(_topic, cluster, role, name, needed)
 
 
-def _topic(cluster: Cluster, role: str, name: str, needed: set[AclOperation]) -> Iterator[Finding]:
+def _topic(cluster: Cluster, role: str, name: str, needed: set[AclOperation]) -> Iterator[CheckResult]:
     topic = cluster.describe(name)
     if topic.id:
         with attempt(f"describe {name}"):
@@ -101,70 +103,72 @@ def _topic(cluster: Cluster, role: str, name: str, needed: set[AclOperation]) ->
     compacted = "compact" in config.get("cleanup.policy", "")
     expires = {config.get("retention.ms", "-1"), config.get("retention.bytes", "-1")} != {"-1"}
     if compacted and role in ("labeled", "review", "dead-letters"):
-        yield Finding(
+        yield CheckResult(
             "problem", f"{name} is compacted, so it refuses records without a key; use another topic"
         )
     elif role in ("frames", "offsets") and expires and "delete" in config.get("cleanup.policy", ""):
-        yield Finding(
+        yield CheckResult(
             "problem", f"{name} drops old records, which a restart needs; set cleanup.policy=compact"
         )
     elif role == "training" and (compacted or expires):
-        yield Finding(
+        yield CheckResult(
             "warning", f"{name} drops old records, so a lost model can't be relearned whole from it"
         )
     else:
-        yield Finding("ok", f"{name} has {len(topic.ends)} partition(s)")
+        yield CheckResult("ok", f"{name} has {len(topic.ends)} partition(s)")
     if role in ("frames", "offsets") and compacted:
         yield from _compaction(name, config)
     yield from _replication(cluster, name, config)
 
 
-def _offsets_topic(cluster: Cluster) -> Iterator[Finding]:
+def _offsets_topic(cluster: Cluster) -> Iterator[CheckResult]:
     try:
         cluster.partitions(cluster.settings.topic("offsets"))
     except (MissingTopic, Refused) as error:
-        yield Finding("warning", f"{error}. Without it, a group that loses its offsets can't find its place")
+        yield CheckResult(
+            "warning", f"{error}. Without it, a group that loses its offsets can't find its place"
+        )
     else:
         yield from _topics(cluster, "offsets", {AclOperation.READ, AclOperation.WRITE})
 
 
-def check_mutes(cluster: Cluster) -> Iterator[Finding]:
+def check_mutes(cluster: Cluster) -> Iterator[CheckResult]:
     """A missing topic is no trouble, since the first mute creates it."""
     try:
-        yield Finding("ok", f"{len(MuteTopic(cluster).in_force()):,} phrase(s) are muted")
+        yield CheckResult("ok", f"{len(MuteTopic(cluster).in_force()):,} phrase(s) are muted")
     except Refused as refusal:
-        yield Finding("warning", f"{refusal}. Until then, `spanwatch mute` has no effect")
+        yield CheckResult("warning", f"{refusal}. Until then, `spanwatch mute` has no effect")
 
 
-def _compaction(name: str, config: dict[str, str]) -> Iterator[Finding]:
+def _compaction(name: str, config: dict[str, str]) -> Iterator[CheckResult]:
     if slow := [
         f"{key}={most}" for key, most in PROMPT_COMPACTION.items() if int(config.get(key) or 0) > most
     ]:
-        yield Finding("warning", f"{name} keeps deleted records for long; set {' and '.join(slow)}")
+        yield CheckResult("warning", f"{name} keeps deleted records for long; set {' and '.join(slow)}")
 
 
-def _replication(cluster: Cluster, name: str, config: dict[str, str]) -> Iterator[Finding]:
+def _replication(cluster: Cluster, name: str, config: dict[str, str]) -> Iterator[CheckResult]:
     metadata = cluster.metadata(name)
     replicas = min((len(each.replicas) for each in metadata.topics[name].partitions.values()), default=0)
     if replicas == 1 and len(metadata.brokers) > 1:
-        yield Finding(
+        yield CheckResult(
             "problem",
             f"{name} has one replica, so one broker's loss is its loss; reassign it to more brokers",
         )
     elif replicas >= SAFE_REPLICAS and config.get("min.insync.replicas") == "1":
-        yield Finding(
+        yield CheckResult(
             "warning",
             f"{name} accepts records that only one broker has; set min.insync.replicas={SAFE_IN_SYNC}",
         )
     if replicas > 1 and config.get("unclean.leader.election.enable") == "true":
-        yield Finding(
+        yield CheckResult(
             "problem", f"{name} can lose committed records; set unclean.leader.election.enable=false"
         )
 
 
 def _group(
     cluster: Cluster, service: str, has_copies: bool, offset_metadata: dict[str, list[str]]
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     group = f"{cluster.settings.name}.{service}"
     try:
         inputs = Subscription.of(cluster.settings, READS[service][0]).describe(cluster)
@@ -188,58 +192,60 @@ def _group(
         }
     )
     lag = sum(max(0, inputs.ends[p] - offset) for p, offset in done.items())
-    yield Finding("ok", f"the group {group} is {f'{lag:,} offsets behind' if done else 'new'}")
+    yield CheckResult("ok", f"the group {group} is {f'{lag:,} offsets behind' if done else 'new'}")
 
 
-def _transactions(cluster: Cluster, service: str) -> Iterator[Finding]:
+def _transactions(cluster: Cluster, service: str) -> Iterator[CheckResult]:
     # An id of our own, which fences no worker. The broker forgets it in time.
     Transactions(cluster, service, [], f"{cluster.settings.name}.{service}.check")
-    yield Finding("ok", f"transactions work for the {service}")
+    yield CheckResult("ok", f"transactions work for the {service}")
 
 
-def check_registry(settings: Settings, services: list[str]) -> Iterator[Finding]:
+def check_registry(settings: Settings, services: list[str]) -> Iterator[CheckResult]:
     registry = Registry(settings)
     if (subjects := registry.subjects()) is None:
-        yield Finding("warning", f"Schema Registry at {registry.address} won't let this user list subjects")
+        yield CheckResult(
+            "warning", f"Schema Registry at {registry.address} won't let this user list subjects"
+        )
     else:
-        yield Finding("ok", f"Schema Registry at {registry.address} has {len(subjects):,} subject(s)")
+        yield CheckResult("ok", f"Schema Registry at {registry.address} has {len(subjects):,} subject(s)")
     roles = [role for service in services for role in WRITES[service] if role != "frames"]
     if "classifier" in services and settings.review_below:
         roles.append("review")
     for role in roles if settings.output_format == "avro" else ():
         subject, schema = subject_of(settings, role), json.dumps(output_type(settings, role).schema)
         if registry.find(subject, schema) is not None:
-            yield Finding("ok", f"the subject {subject} has our schema")
+            yield CheckResult("ok", f"the subject {subject} has our schema")
         elif registry.accepts(subject, schema):
-            yield Finding("ok", f"the subject {subject} can take our schema")
+            yield CheckResult("ok", f"the subject {subject} can take our schema")
         else:
-            yield Finding("problem", incompatible(subject))
+            yield CheckResult("problem", incompatible(subject))
 
 
-def _model_file(settings: Settings) -> Iterator[Finding]:
+def _model_file(settings: Settings) -> Iterator[CheckResult]:
     assert settings.model is not None
-    yield Finding(
+    yield CheckResult(
         "ok", f"{settings.model} holds a model of {load_snapshot(settings.model).records:,} records"
     )
 
 
-def _templates(settings: Settings) -> Iterator[Finding]:
+def _templates(settings: Settings) -> Iterator[CheckResult]:
     if settings.templates:
         count = len(load_parser(settings.templates).templates())
-        yield Finding("ok", f"{settings.templates} holds {count:,} log templates")
+        yield CheckResult("ok", f"{settings.templates} holds {count:,} log templates")
     if not (settings.templates and settings.frozen):
         storage = Storage(settings)
         count = len(TemplateStore(storage).read_all())
-        yield Finding("ok", f"Redis at {storage.address} holds {count:,} log templates")
+        yield CheckResult("ok", f"Redis at {storage.address} holds {count:,} log templates")
         yield from durability(storage)
 
 
 def _redis(
     settings: Settings, services: list[str], offset_metadata: dict[str, list[str]]
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     storage = Storage(settings)
     storage.get(CATALOG)
-    yield Finding("ok", f"Redis at {storage.address} answers")
+    yield CheckResult("ok", f"Redis at {storage.address} answers")
     pin = latest_pin(chain.from_iterable(offset_metadata.values()))
     yield from _guarded(_snapshot, SnapshotStore(storage), pin)
     if "trainer" in services:
@@ -252,23 +258,23 @@ def _redis(
             state.head, recipe.decode(offset_metadata.get("trainer", ())).replaced
         ):
             raise SpanwatchError(problem)
-        yield Finding("ok", f"the counters hold {model.records if model else 0:,} records")
+        yield CheckResult("ok", f"the counters hold {model.records if model else 0:,} records")
 
 
-def _snapshot(store: SnapshotStore, pin: Pin) -> Iterator[Finding]:
+def _snapshot(store: SnapshotStore, pin: Pin) -> Iterator[CheckResult]:
     catalog = store.catalog()
     wanted = catalog.wanted()
     if pin.id and catalog.decided < pin.decided:
-        yield Finding(
+        yield CheckResult(
             "problem", f"Redis has lost the pin on {pin.id}; start the trainer, which writes it back"
         )
     elif wanted is None and catalog.pinned:
-        yield Finding("problem", lost_snapshot(catalog.pinned))
+        yield CheckResult("problem", lost_snapshot(catalog.pinned))
     elif wanted is None:
-        yield Finding("ok", "there is no snapshot yet, so classifiers will wait for a trainer")
+        yield CheckResult("ok", "there is no snapshot yet, so classifiers will wait for a trainer")
     elif catalog.pinned:
-        yield Finding(
+        yield CheckResult(
             "warning", f"classifiers are pinned to {store.load(wanted).id}, and ignore new training"
         )
     else:
-        yield Finding("ok", f"snapshot {store.load(wanted).id} loads")
+        yield CheckResult("ok", f"snapshot {store.load(wanted).id} loads")

@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from spanwatch.errors import SpanwatchError
-from spanwatch.labeling.evaluation import Score, marks, score
+from spanwatch.labeling.evaluation import Score, score, span_tuples
 from spanwatch.parsing.parser import encode
 from spanwatch.records import Span, TrainingRecord
 from spanwatch_services.demo import screen
@@ -202,5 +202,5 @@ class LabelingScenario:
 
 
 def _line(truth: TrainingRecord, found: list[Span]) -> Text:
-    verdict = ("✓ ", "green") if marks(found) == marks(truth.spans) else ("✗ ", "red")
+    verdict = ("✓ ", "green") if span_tuples(found) == span_tuples(truth.spans) else ("✗ ", "red")
     return Text.assemble(verdict, display.colored_spans(truth.string, found))

@@ -72,7 +72,7 @@ class Checkpoint(msgspec.Struct):
     detector: msgspec.Raw = msgspec.Raw(b"null")  # The state, in format 1.
 
 
-class _Place(NamedTuple):
+class _PieceLocation(NamedTuple):
     start: int
     checksum: int
     partition: int | None
@@ -87,13 +87,13 @@ class _Pieces:
 
 class FrameLog:
     def __init__(self, topic: str, topic_id: str, max_message_bytes: int, scan: Scan) -> None:
-        """Reads the topic once, for the checkpoint and the place of each piece."""
+        """Reads the topic once, for the checkpoint and the location of each piece."""
         self._topic, self.topic_id, self._scan = topic, topic_id, scan
         self._piece_bytes = min(PIECE_BYTES, max_message_bytes // 2)
         self._frames: dict[int, _Pieces] = defaultdict(_Pieces)
         self._pieces = self._checksum = 0
         self._unneeded: list[int] = []
-        self.last_written, self._places, self._state_pieces = _index(scan())
+        self.last_written, self._locations, self._state_pieces = _index(scan())
         found = None
         if self.last_written is not None:
             found = stored_json.decode(self.last_written, Checkpoint, FORMAT, "the checkpoint")
@@ -101,13 +101,13 @@ class FrameLog:
         self._keep_from = found.keep_from if found else None
         self._next_piece = found.next_piece if found else 0
         self._state_from = found.state_from if found else 0
-        for number, place in sorted(self._places.items()):
+        for number, location in sorted(self._locations.items()):
             if number >= self._next_piece:
-                del self._places[number]
-            elif self._is_given_up(number, place.start):
+                del self._locations[number]
+            elif self._is_given_up(number, location.start):
                 self._unneeded.append(number)
             else:
-                self._note(number, place.start, place.checksum)
+                self._note(number, location.start, location.checksum)
 
     @property
     def is_whole(self) -> bool:
@@ -135,14 +135,14 @@ class FrameLog:
         waiting: dict[int, dict[int, bytes]] = defaultdict(dict)
         for message in self._scan() if starts else ():
             number = _number(message.key())
-            place = self._places.get(number)
+            location = self._locations.get(number)
             if (
-                place
-                and place[2:] == (message.partition(), message.offset())
+                location
+                and location[2:] == (message.partition(), message.offset())
                 and starts
-                and starts[-1] <= place.start < STATE
+                and starts[-1] <= location.start < STATE
             ):
-                waiting[place.start][number] = (message.value() or b"")[START_BYTES:]
+                waiting[location.start][number] = (message.value() or b"")[START_BYTES:]
                 while starts and len(waiting[starts[-1]]) == len(self._frames[starts[-1]].numbers):
                     start = starts.pop()
                     yield start, _joined(waiting.pop(start))
@@ -150,7 +150,7 @@ class FrameLog:
             raise BadModel("frames vanished while they were read")
 
     def finish_reading(self) -> None:
-        self._places, self._state_pieces = {}, {}
+        self._locations, self._state_pieces = {}, {}
 
     def append(self, start: int, entry: Entry) -> list[Output]:
         return self._append(start, msgspec.json.encode(entry) + b"\n")
@@ -219,9 +219,9 @@ class FrameLog:
             self._checksum -= pieces.checksum
 
 
-def _index(messages: Iterable[Message]) -> tuple[bytes | None, dict[int, _Place], dict[int, bytes]]:
+def _index(messages: Iterable[Message]) -> tuple[bytes | None, dict[int, _PieceLocation], dict[int, bytes]]:
     """The last checkpoint, the last version of each piece, and the contents of those of states."""
-    checkpoint, places, states = None, {}, {}
+    checkpoint, locations, states = None, {}, {}
     for message in messages:
         key, value = message.key() or b"", message.value()
         if key == CHECKPOINT:
@@ -229,13 +229,13 @@ def _index(messages: Iterable[Message]) -> tuple[bytes | None, dict[int, _Place]
         elif (number := _number(key)) >= 0 and value is not None:
             start = int.from_bytes(value[:START_BYTES], signed=True)
             checksum = zlib.crc32(value, zlib.crc32(key))
-            places[number] = _Place(start, checksum, message.partition(), message.offset())
+            locations[number] = _PieceLocation(start, checksum, message.partition(), message.offset())
             if start == STATE:
                 states[number] = value[START_BYTES:]
         else:
-            places.pop(number, None)
+            locations.pop(number, None)
             states.pop(number, None)
-    return checkpoint, places, states
+    return checkpoint, locations, states
 
 
 def _number(key: bytes | None) -> int:

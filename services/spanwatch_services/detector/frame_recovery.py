@@ -29,19 +29,19 @@ class RestoredMessage:
 
     document: Document
     fields: Fields
-    place: tuple[str, int, int]
+    origin: tuple[str, int, int]  # Its topic, partition and offset.
 
     def __len__(self) -> int:
         return len(self.document.text)
 
     def topic(self) -> str:
-        return self.place[0]
+        return self.origin[0]
 
     def partition(self) -> int:
-        return self.place[1]
+        return self.origin[1]
 
     def offset(self) -> int:
-        return self.place[2]
+        return self.origin[2]
 
     def timestamp(self) -> tuple[int, int]:
         return TIMESTAMP_CREATE_TIME, int(self.document.time * 1000)

@@ -15,7 +15,7 @@ from spanwatch_services.errors import Outage, Rebalance
 from spanwatch_services.kafka.cluster import Cluster, Topic, attempt, failure
 from spanwatch_services.kafka.deadlines import Stuck
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
-from spanwatch_services.kafka.subscription import Place
+from spanwatch_services.kafka.subscription import NamedPartition
 from spanwatch_services.logs import log
 from spanwatch_services.offsets import Commit, Fingerprint, StoredOffset, StoredOffsets
 
@@ -117,7 +117,7 @@ class Group(GroupOffsets):
     def __init__(self, cluster: Cluster, role: str) -> None:
         # A new partition or a recreated topic brings a rebalance once the member sees it.
         super().__init__(cluster, role, **{"topic.metadata.refresh.interval.ms": 3000})
-        self.partitions: frozenset[Place] = frozenset()
+        self.partitions: frozenset[NamedPartition] = frozenset()
         self.joined = False
         self.losses = 0  # Times that the group went on without us, so that others may have done our work.
         self._group_metadata: Any = None
@@ -155,14 +155,14 @@ class Group(GroupOffsets):
             partition.offset = OFFSET_END
         member.incremental_assign(added)
         member.pause(added)
-        self.partitions |= {Place(each.topic, each.partition) for each in added}
+        self.partitions |= {NamedPartition(each.topic, each.partition) for each in added}
         self.joined = True
         self._renew_group_metadata()
 
     def _on_revoke(self, member: Consumer, removed: list[TopicPartition]) -> None:
         if self._unconfirmed:
             self.commit(self._unconfirmed)
-        self.partitions -= {Place(each.topic, each.partition) for each in removed}
+        self.partitions -= {NamedPartition(each.topic, each.partition) for each in removed}
         self._renew_group_metadata()
 
     def _renew_group_metadata(self) -> None:
@@ -172,7 +172,7 @@ class Group(GroupOffsets):
 
     def _on_lost(self, member: Consumer, removed: list[TopicPartition]) -> None:
         """All of our partitions if we were evicted, but only one topic's if that was deleted."""
-        self.partitions -= {Place(each.topic, each.partition) for each in removed}
+        self.partitions -= {NamedPartition(each.topic, each.partition) for each in removed}
         self.joined = False
         self.losses += 1
         self._group_metadata = None

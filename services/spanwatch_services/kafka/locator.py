@@ -45,7 +45,7 @@ class Unlocatable(SpanwatchError):
         )
 
 
-class _Place(NamedTuple):
+class _Position(NamedTuple):
     offset: int
     last: Fingerprint | None
     continues: bool = True
@@ -58,7 +58,7 @@ class Locator:
         self, cluster: Cluster, group: str, topic: Topic, keep_alive: Callable[[], None] = lambda: None
     ) -> None:
         self._cluster, self._group, self._topic, self._keep_alive = cluster, group, topic, keep_alive
-        self._places: dict[tuple[int, StoredOffset], _Place] = {}
+        self._positions: dict[tuple[int, StoredOffset], _Position] = {}
         self._beginnings: Offsets = {}
         self._highs: Offsets = {}
 
@@ -68,18 +68,18 @@ class Locator:
         shorter, longer = sorted([f".{topic_name or self._topic.name}", f".{self._topic.name}"], key=len)
         is_namesake = longer.endswith(shorter)
         asked = [(p, entry._replace(metadata="")) for p, entry in stored.items() if p in self._topic.ends]
-        if new := [key for key in asked if key not in self._places]:
+        if new := [key for key in asked if key not in self._positions]:
             self._refresh_bounds()
             records = self._last_in({p: range(e.last.offset, e.last.offset + 1) for p, e in new if e.last})
             for partition, entry in new:
                 try:
-                    place = self._place(partition, entry, records.get(partition), is_namesake)
+                    position = self._find_position(partition, entry, records.get(partition), is_namesake)
                 except Unlocatable as problem:
-                    place = self._as_chosen(partition, entry, problem)
-                self._places[partition, entry] = place
-        places = {key[0]: self._places[key] for key in asked}
-        offsets = {partition: place.offset for partition, place in places.items()}
-        return Located(offsets, any(place.continues for place in places.values()))
+                    position = self._as_chosen(partition, entry, problem)
+                self._positions[partition, entry] = position
+        positions = {key[0]: self._positions[key] for key in asked}
+        offsets = {partition: position.offset for partition, position in positions.items()}
+        return Located(offsets, any(position.continues for position in positions.values()))
 
     def fingerprints(self, offsets: Offsets) -> Fingerprints:
         """Of the records before these offsets: as they were stored, or else read from the topic.
@@ -90,7 +90,7 @@ class Locator:
             return {}
         self._refresh_bounds()
         known = {}
-        for (partition, _), (offset, last, _) in self._places.items():
+        for (partition, _), (offset, last, _) in self._positions.items():
             if last and offsets.get(partition) == max(offset, self._beginnings[partition]):
                 known[partition] = last
         wanted = {p: range(end - _LOOK_BACK, end) for p, end in offsets.items() if end and p not in known}
@@ -101,34 +101,34 @@ class Locator:
         self._beginnings = self._cluster.beginnings(self._topic)
         self._highs = self._cluster.high_watermarks(self._topic)
 
-    def _place(
+    def _find_position(
         self, partition: int, stored: StoredOffset, record: Fingerprint | None, is_namesake: bool
-    ) -> _Place:
+    ) -> _Position:
         """`record` is what the topic has at the offset of the last one handled."""
         last, beginning = stored.last, self._beginnings[partition]
         is_same = is_known(stored.topic_id) and stored.topic_id == self._topic.id
         may_be_same = is_same or (is_namesake and not ids_differ(stored.topic_id, self._topic.id))
         if last is None:
             if may_be_same:
-                return _Place(stored.offset, None)
+                return _Position(stored.offset, None)
             if stored.offset and is_namesake and beginning < self._highs[partition]:
                 raise self._problem(partition, "the topic has a new id, and its offset has no fingerprint")
-            return _Place(beginning, None, continues=False)
+            return _Position(beginning, None, continues=False)
         if record == last:
-            return _Place(stored.offset if is_same else last.offset + 1, last)
+            return _Position(stored.offset if is_same else last.offset + 1, last)
         if may_be_same and record is None and last.offset < self._highs[partition]:  # Expired or compacted.
-            return _Place(stored.offset, last)
+            return _Position(stored.offset, last)
         if is_same:
             newer = self._cluster.offsets_at(self._topic, last.timestamp + 1).get(partition)
             offset = min(last.offset, self._highs[partition] if newer is None else newer)
             log.error("%s[%d] has lost records that were read; going back", self._topic.name, partition)
-            return _Place(offset, None)
+            return _Position(offset, None)
         return self._search(partition, last, record, is_namesake)
 
     def _search(
         self, partition: int, last: Fingerprint, record: Fingerprint | None, is_namesake: bool
-    ) -> _Place:
-        """The place in a topic that is new, or is a copy with other offsets."""
+    ) -> _Position:
+        """The position in a topic that is new, or is a copy with other offsets."""
         high = self._highs[partition]
         first = self._cluster.offsets_at(self._topic, max(0, last.timestamp)).get(partition, high)
         matches = []
@@ -141,14 +141,14 @@ class Locator:
             log.info(
                 "%s[%d] is a copy; going on at offset %d", self._topic.name, partition, matches[0].offset + 1
             )
-            return _Place(matches[0].offset + 1, matches[0])
+            return _Position(matches[0].offset + 1, matches[0])
         if matches:
             raise self._problem(partition, "it is a copy, and holds the last record handled more than once")
         if (record and record.digest == last.digest) or last.digest in self._first_digests:
             raise self._problem(partition, "the last record handled is there with another time or partition")
         if is_namesake and self._cluster.offsets_at(self._topic, 0).get(partition, high) < first:
             raise self._problem(partition, "it lacks the last record handled, but holds older ones")
-        return _Place(self._beginnings[partition], None, continues=False)
+        return _Position(self._beginnings[partition], None, continues=False)
 
     @cached_property
     def _first_digests(self) -> set[int]:
@@ -157,13 +157,13 @@ class Locator:
         starts = {partition: range(first, first + each) for partition, first in self._beginnings.items()}
         return {fingerprint(message).digest for message in self._read(starts)}
 
-    def _as_chosen(self, partition: int, stored: StoredOffset, problem: Unlocatable) -> _Place:
+    def _as_chosen(self, partition: int, stored: StoredOffset, problem: Unlocatable) -> _Position:
         if (choice := self._cluster.settings.offset_reset) is None:
             raise problem
         log.warning("%s[%d] goes on from %s, as offset_reset says", self._topic.name, partition, choice)
         if choice == "stored":
-            return _Place(stored.offset, None)
-        return _Place(self._cluster.starts(self._topic, choice)[partition], None, continues=False)
+            return _Position(stored.offset, None)
+        return _Position(self._cluster.starts(self._topic, choice)[partition], None, continues=False)
 
     def _problem(self, partition: int, reason: str) -> Unlocatable:
         return Unlocatable(f"{self._topic.name}[{partition}]", reason)

@@ -108,12 +108,12 @@ class Reader:
 
     def _fetch(self, partitions: set[int]) -> None:
         """Pausing is unassigning: unlike librdkafka's own pause, that leaves no state behind."""
-        place = self._subscription.place
+        named = self._subscription.named_partition
         with attempt(f"read {self.topic}"):
             if stopped := self._fetching - partitions:
-                self._consumer.incremental_unassign([TopicPartition(*place(p)) for p in stopped])
+                self._consumer.incremental_unassign([TopicPartition(*named(p)) for p in stopped])
             if started := partitions - self._fetching:
-                starts = [TopicPartition(*place(p), self.positions[p]) for p in started]
+                starts = [TopicPartition(*named(p), self.positions[p]) for p in started]
                 self._consumer.incremental_assign(starts)
         self._fetching = partitions
 

@@ -31,7 +31,7 @@ PartitionOf = Callable[[Message], int]
 partition_number: PartitionOf = methodcaller("partition")
 
 
-class Place(NamedTuple):
+class NamedPartition(NamedTuple):
     topic: str
     partition: int
 
@@ -76,9 +76,9 @@ class Subscription:
     def first_id(self, topic: str) -> int:
         return first_id(topic) if self.has_several else 0
 
-    def place(self, partition_id: int) -> Place:
+    def named_partition(self, partition_id: int) -> NamedPartition:
         number = number_of(partition_id)
-        return Place(self._topics[partition_id - number], number)
+        return NamedPartition(self._topics[partition_id - number], number)
 
     def join(self, by_topic: Mapping[str, Mapping[int, T]]) -> dict[int, T]:
         """From entries by topic and partition number to entries by partition id."""
@@ -123,10 +123,10 @@ class Inputs:
         """From entries by partition id to entries by topic and partition number. Every topic is a key."""
         return {name: of_topic(by_id, self.subscription.first_id(name)) for name in self.topics}
 
-    def ids(self, places: Iterable[Place]) -> frozenset[int]:
+    def ids(self, partitions: Iterable[NamedPartition]) -> frozenset[int]:
         """Of those partitions that these topics have."""
         first = self.subscription.first_id
-        known = (first(topic) + number for topic, number in places if topic in self.topics)
+        known = (first(topic) + number for topic, number in partitions if topic in self.topics)
         return frozenset(known).intersection(self.ends)
 
 

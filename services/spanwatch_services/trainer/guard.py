@@ -34,8 +34,8 @@ class Guard:
         self._max_f1_drop = max_f1_drop
         self.reference: Reference | None = None
 
-    def judge(self, model: Model) -> Verdict:
-        """Judge the model's snapshot. Unless that is held, it may become the reference."""
+    def check(self, model: Model) -> Verdict:
+        """Check the model's snapshot. Unless that is held, it may become the reference."""
         snapshot, reference = model.snapshot(), self.reference
         if reference and reference.snapshot.reads_like(snapshot):
             sample = model.sample(before=reference.records_learned)

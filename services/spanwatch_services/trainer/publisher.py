@@ -115,7 +115,7 @@ class Publisher(Collector):
         if (latest := self._held or self._published) and latest.id == snapshot.id:
             return
         self._follow_catalog()
-        verdict = self._guard.judge(model)
+        verdict = self._guard.check(model)
         entry = self._snapshots.publish(
             snapshot,
             self._settings.keep_snapshots,
@@ -139,7 +139,7 @@ class Publisher(Collector):
             self._published, self._held, self._guarded_id = entry, None, entry.id
 
     def _follow_catalog(self) -> None:
-        """Judge against the newest snapshot if another process published it: a trainer, or `model accept`."""
+        """Compare with the newest snapshot if another process published it: a trainer, or `model accept`."""
         newest, head = self._newest(), self._state.head
         if newest is None or head is None or newest.time < head.progress.replaced:
             self._guard.reference = None  # A rebuild is deliberate, and numbers its records anew.

@@ -26,7 +26,7 @@ from spanwatch_services.kafka.group import Group
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.kafka.reader import Reader
-from spanwatch_services.kafka.subscription import Inputs, Place, Subscription
+from spanwatch_services.kafka.subscription import Inputs, NamedPartition, Subscription
 from spanwatch_services.logs import log
 from spanwatch_services.memory import freeze_loaded_objects
 from spanwatch_services.offsets import Commit, Fingerprints, Offsets, ids_differ, stored_offsets
@@ -247,7 +247,7 @@ class Loop:
     def _wanted(self, latest: Inputs) -> Assignment:
         if not self.service.single:
             partitions = latest.ids(self.group.partitions)
-        elif Place(self._deciding_topic(), 0) in self.group.partitions:
+        elif NamedPartition(self._deciding_topic(), 0) in self.group.partitions:
             partitions = frozenset(latest.ends)
         else:
             partitions = frozenset()
@@ -335,8 +335,8 @@ class Loop:
             self.kafka_trouble = error
             return
         self.kafka_trouble = None
-        positions, place = dict(self.reader.positions), self.subscription.place
-        self.metrics.set_lag({place(p): max(0, latest.ends.get(p, 0) - at) for p, at in positions.items()})
+        positions, named = dict(self.reader.positions), self.subscription.named_partition
+        self.metrics.set_lag({named(p): max(0, latest.ends.get(p, 0) - at) for p, at in positions.items()})
 
     def _caught_up_at(self) -> dict[int, float]:
         latest, times = self.latest.topics, {}

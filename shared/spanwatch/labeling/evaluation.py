@@ -52,14 +52,14 @@ class Score:
 
     def add(self, truth: Iterable[Span], found: Iterable[Span]) -> bool:
         """Scores one record, and says whether all of it was right."""
-        want, got = marks(truth), marks(found)
+        want, got = span_tuples(truth), span_tuples(found)
         perfect = want == got
         for _, _, label in want:
             self.labels[label].true += 1
-        for mark in got:
-            tally = self.labels[mark[2]]
+        for start, end, label in got:
+            tally = self.labels[label]
             tally.found += 1
-            tally.right += mark in want
+            tally.right += (start, end, label) in want
         self._overlap_sum += self._add_overlap(want, got, perfect)
         if not perfect:
             spurious = {(start, end): label for start, end, label in sorted(got - want)}
@@ -111,7 +111,7 @@ def score(truths: Iterable[Iterable[Span]], founds: Iterable[Iterable[Span]]) ->
     return total.summary()
 
 
-def marks(spans: Iterable[Span]) -> set[SpanTuple]:
+def span_tuples(spans: Iterable[Span]) -> set[SpanTuple]:
     return {(span.start, span.end, plain_label(span.label)) for span in spans}
 
 

@@ -141,9 +141,9 @@ class LogParser:
         return b"".join([self._parse_batch(batch) for batch in batches if batch])
 
     def teach(self, example: TrainingRecord) -> None:
-        """Make each marked part of the example's message a slot with the mark's label.
+        """Make each marked part of the example's message a slot with the span's label.
 
-        Its unmarked words stay constant from now on. Marks in the header are ignored.
+        Its unmarked words stay constant from now on. Spans in the header are ignored.
         """
         if not isinstance(example.string, str):
             raise BadRecord("wrong_type", "an example of a log line needs a text, and the record has symbols")
@@ -153,7 +153,7 @@ class LogParser:
             raise BadRecord("bad_span", "the fields of an access log have their names already")
         start, end = layout.message
         origins = lines.origins[start:end].tolist()
-        marks = []
+        in_message = []
         for span in example.spans:
             label = plain_label(span.label)
             if not 0 <= span.start < span.end <= len(example.string):
@@ -162,9 +162,9 @@ class LogParser:
                 raise BadRecord("bad_label", f"a label is empty, or is over {MAX_LABEL_LENGTH} characters")
             if span.start < lines.origins[end]:
                 first = bisect_right(origins, span.start) - 1
-                marks.append(Span(first, bisect_left(origins, span.end), label))
+                in_message.append(Span(first, bisect_left(origins, span.end), label))
         message = tokenize(shape[start:end], layout.is_escaped)
-        tokens = taught_tokens(message, marks)
+        tokens = taught_tokens(message, in_message)
         while True:
             self._pull()
             self._miner.teach(message, layout.level, tokens)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from spanwatch.formats import FileBatch
-from spanwatch.labeling.evaluation import marks
+from spanwatch.labeling.evaluation import span_tuples
 from spanwatch.labeling.inference.prediction import Prediction
 from spanwatch.nesting import walk
 from spanwatch.records import Span, SpanTuple, String
@@ -109,7 +109,7 @@ class EvaluationPage:
         if len(self._examples) >= 2 * MAX_EXAMPLES or self._steps >= 2 * _MAX_STEPS:
             return
         record = batch.records[index]
-        want, got = marks(record.spans), marks(found)
+        want, got = span_tuples(record.spans), span_tuples(found)
         labels = sorted({label for _, _, label in want ^ got})
         is_full = len(self._examples) >= MAX_EXAMPLES or self._steps >= _MAX_STEPS
         if is_full and all(self._shown[label] >= _EXAMPLES_PER_RARE_LABEL for label in labels):
@@ -163,7 +163,7 @@ def _steps(
         if isinstance(part, str):
             steps.append((step, part[: 2 * _SHOWN_CHARACTERS], ""))
         else:
-            agreed = other is not None and marks([part]) <= other
+            agreed = other is not None and span_tuples([part]) <= other
             bare = Span(part.start, part.end, part.label, confidence=part.confidence)
             steps.append((step, bare, "agreed" if agreed else differs))
     if end < len(string):

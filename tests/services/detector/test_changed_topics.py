@@ -40,5 +40,5 @@ def test_frames_of_format_1_open_among_several_topics():
     position = position_of(frames, takeover)
     assert takeover.inputs.split(position.offsets) == {"added": {}, "documents": {0: 165, 1: 165}}
     *_, (_, open_frame) = frames.read()
-    places = {source.place[:2] for source in sources_of(open_frame, position, STANDARD)}
+    places = {source.origin[:2] for source in sources_of(open_frame, position, STANDARD)}
     assert places == {("documents", 0), ("documents", 1)}

@@ -99,7 +99,7 @@ def test_a_document_refused_as_its_frame_closes_is_a_dead_letter_and_stays_out_a
     site.send(STREAM[300:])
     site.fall_silent()
     assert site.reasons == {"too_many_streams": 30}
-    assert {(letter.record["id"], letter.place) for letter in site.letters} == {
+    assert {(letter.record["id"], letter.origin) for letter in site.letters} == {
         (f"extra {n}", (0, 135 + n)) for n in range(30)
     }
     assert site.alerts == expected(STREAM)

@@ -19,8 +19,8 @@ from spanwatch.labeling.inference.inputs import checked_string, checked_strings,
 from spanwatch.labeling.inference.json_writer import syntax_of
 from spanwatch.labeling.inference.label_batch import CompiledModel, PredictedSpans, label_tokens
 from spanwatch.labeling.inference.labeled import Labeled
-from spanwatch.labeling.inference.marks.list_trust import ListTrust
-from spanwatch.labeling.inference.marks.overlay import Overlay
+from spanwatch.labeling.inference.matches.list_trust import ListTrust
+from spanwatch.labeling.inference.matches.overlay import Overlay
 from spanwatch.labeling.inference.prediction import Prediction
 from spanwatch.labeling.inference.score_index import index_scores
 from spanwatch.labeling.inference.sentences import SentenceRule, SentenceSplitter, join_sentences

@@ -6,7 +6,7 @@ from spanwatch.labeling.counts.packing import pack
 from spanwatch.labeling.counts.table import slots_by_key, templates_of
 from spanwatch.labeling.envelope import Array
 from spanwatch.labeling.estimators.estimator import Counters
-from spanwatch.labeling.inference.marks.list_trust import trusted_lists
+from spanwatch.labeling.inference.matches.list_trust import trusted_lists
 from spanwatch.labeling.inference.sentences import learn_sentence_rule
 from spanwatch.labeling.inference.snapshot import Snapshot, StoredSnapshot
 from spanwatch.labeling.structure.topology import StoredTopology, estimate_graph

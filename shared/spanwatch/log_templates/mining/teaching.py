@@ -12,22 +12,22 @@ from spanwatch.records import Span
 _MAX_WORDS_OF_PHRASE = 12
 
 
-def taught_tokens(message: Message, marks: Sequence[Span]) -> list[Token]:
-    """The message's tokens, with one slot for those under each mark. Marks have offsets into the message."""
+def taught_tokens(message: Message, spans: Sequence[Span]) -> list[Token]:
+    """The message's tokens, with one slot for those under each span. Spans have offsets into the message."""
     tokens: list[Token] = []
     previous: Span | None = None
     for token in message.tokens:
-        over = [mark for mark in marks if mark.start < token.end and token.start < mark.end]
+        over = [span for span in spans if span.start < token.end and token.start < span.end]
         if len(over) > 1:
             raise BadRecord("crossing_spans", "two marks share a word or a value; a slot has one label")
-        mark = over[0] if over else None
-        if mark is None:
+        span = over[0] if over else None
+        if span is None:
             tokens.append(token)
-        elif mark == previous:
+        elif span == previous:
             tokens[-1] = replace(tokens[-1], type="text", max_words=_MAX_WORDS_OF_PHRASE)
         else:
-            tokens.append(Token(token.separator, "", token.type or "word", mark.label, max_words=1))
-        previous = mark
+            tokens.append(Token(token.separator, "", token.type or "word", span.label, max_words=1))
+        previous = span
     if not any(token.word for token in tokens):
         raise BadRecord(
             "bad_span", "no word of the message is left unmarked, so it can't be told from others"

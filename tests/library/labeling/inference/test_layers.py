@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from spanwatch.labeling.inference.marks.layers import Layer, count_overlaps, lay_over
+from spanwatch.labeling.inference.matches.layers import Layer, count_overlaps, lay_over
 
 
 def overlap(a, b):

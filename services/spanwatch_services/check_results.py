@@ -3,6 +3,6 @@
 from typing import Literal, NamedTuple
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     level: Literal["ok", "warning", "problem"]
     text: str

@@ -8,8 +8,8 @@ from spanwatch.labeling.decoding.backtrace import END, LABEL, START
 from spanwatch.labeling.features.extractor import FeatureExtractor
 from spanwatch.labeling.features.word_lists import LISTED, LISTED_ROLE, WordLists
 from spanwatch.labeling.inference.label_batch import PredictedSpans
-from spanwatch.labeling.inference.marks.layers import Layer, count_overlaps, lay_over, overlaps
-from spanwatch.labeling.inference.marks.list_trust import ListTrust
+from spanwatch.labeling.inference.matches.layers import Layer, count_overlaps, lay_over, overlaps
+from spanwatch.labeling.inference.matches.list_trust import ListTrust
 from spanwatch.labeling.structure.roles import FIRST, LAST, ONLY
 from spanwatch.text import String
 from spanwatch.text.tokens import Tokens
@@ -58,8 +58,8 @@ class Overlay:
         found = rules.find(strings, tokens) if rules else []
         for label, matches in reversed(list(zip(self._rule_labels, found, strict=True))):
             count = len(matches)
-            marks = Layer(matches[:, 0], matches[:, 1], np.full(count, label), np.ones(count, np.float32))
-            spans = lay_over(spans, marks)
+            layer = Layer(matches[:, 0], matches[:, 1], np.full(count, label), np.ones(count, np.float32))
+            spans = lay_over(spans, layer)
 
         first = np.searchsorted(spans.start, tokens.base)
         base = np.repeat(tokens.base[:-1], np.diff(first))
@@ -100,9 +100,11 @@ class Overlay:
             return spans
 
         # Between labels that have lists, the lists know better than a model with so few examples.
-        marks, has_list = matches.take(is_trusted), self._list_number[spans.label] >= 0
-        marks = marks.take(~(self._has_examples[marks.label] & overlaps(marks, spans.take(~has_list))))
-        return lay_over(spans.take(~(has_list & overlaps(spans, marks))), marks)
+        trusted, has_list = matches.take(is_trusted), self._list_number[spans.label] >= 0
+        trusted = trusted.take(
+            ~(self._has_examples[trusted.label] & overlaps(trusted, spans.take(~has_list)))
+        )
+        return lay_over(spans.take(~(has_list & overlaps(spans, trusted))), trusted)
 
     def _list_matches(self, tokens: Tokens) -> Layer:
         """Their confidence is 0 unless their list marks by itself."""

@@ -19,23 +19,23 @@ class Layer(NamedTuple):
         return Layer(*(column[chosen] for column in self))
 
 
-def lay_over(spans: Layer, marks: Layer) -> Layer:
-    """All marks, and the spans that neither cross one nor overlap one with their own label.
+def lay_over(spans: Layer, matches: Layer) -> Layer:
+    """All matches, and the spans that neither cross one nor overlap one with their own label.
 
-    Marks are in order and don't overlap. The result is by start and outermost first, as `spans` must be.
+    Matches are in order and don't overlap. The result is by start and outermost first, as `spans` must be.
     """
-    if not len(marks.start):
+    if not len(matches.start):
         return spans
-    first, stop = _overlapping(spans.start, spans.end, marks.start, marks.end)
-    left, right = marks.take(first.clip(max=len(marks.start) - 1)), marks.take(stop - 1)
+    first, stop = _overlapping(spans.start, spans.end, matches.start, matches.end)
+    left, right = matches.take(first.clip(max=len(matches.start) - 1)), matches.take(stop - 1)
     crosses_left = (left.start < spans.start) & (left.end < spans.end)
     crosses_right = (spans.start < right.start) & (spans.end < right.end)
     crosses = (first < stop) & (crosses_left | crosses_right)
 
-    by_label = marks.take(np.argsort(marks.label, kind="stable"))
+    by_label = matches.take(np.argsort(matches.label, kind="stable"))
     first, stop = _overlapping(*_within_label(spans), *_within_label(by_label))
     kept = spans.take(~crosses & (first >= stop))
-    joined = Layer(*map(np.concatenate, zip(kept, marks, strict=True)))
+    joined = Layer(*map(np.concatenate, zip(kept, matches, strict=True)))
     return joined.take(np.lexsort((-joined.end, joined.start)))
 
 
@@ -44,10 +44,10 @@ def overlaps(spans: Layer, others: Layer) -> np.ndarray:
     return _count_overlaps(spans.start, spans.end, others.start, others.end) > 0
 
 
-def count_overlaps(marks: Layer, spans: Layer) -> tuple[np.ndarray, np.ndarray]:
-    """For each mark, how many spans overlap it with its own label, and how many with another."""
-    own = _count_overlaps(*_within_label(marks), *_within_label(spans))
-    return own, _count_overlaps(marks.start, marks.end, spans.start, spans.end) - own
+def count_overlaps(matches: Layer, spans: Layer) -> tuple[np.ndarray, np.ndarray]:
+    """For each match, how many spans overlap it with its own label, and how many with another."""
+    own = _count_overlaps(*_within_label(matches), *_within_label(spans))
+    return own, _count_overlaps(matches.start, matches.end, spans.start, spans.end) - own
 
 
 def _count_overlaps(start: np.ndarray, end: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
