@@ -33,6 +33,7 @@ def pieces_of(parts: Sequence[bytes]) -> Pieces:
 
 @kernel(inline=True)
 def put_piece(out: np.ndarray, n: np.uint64, pieces: Pieces, piece: int) -> np.uint64:
+    """Copy a piece to `out[n:]`, and return where it ends. `out` needs _STRIDE spare bytes after that."""
     start = pieces.first[piece]
     size = pieces.first[piece + 1] - start
     for i in range(0, np.int64(size), _STRIDE):

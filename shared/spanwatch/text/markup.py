@@ -2,7 +2,6 @@
 
 import html
 import re
-from collections.abc import Sequence
 
 # ECMA-48: control sequences such as colors, commands such as links, and choices of character set.
 # rsyslog writes the escape character as `#033`.
@@ -54,11 +53,6 @@ def may_hold_markup(text: str) -> bool:
         or ("<" in text and _SURELY_HTML.search(text) is not None)
         or ("&" in text and _ENTITY.search(text) is not None)
     )
-
-
-def blank_markup_in(texts: Sequence[str]) -> Sequence[str]:
-    """`blank_markup` of each text. A batch without markup costs no Python call for each text."""
-    return list(map(blank_markup, texts)) if may_hold_markup("\n".join(texts)) else texts
 
 
 def _spaces(match: re.Match[str]) -> str:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanwatch.text.markup import blank_markup, blank_markup_in
+from spanwatch.text.markup import blank_markup, may_hold_markup
 
 
 @pytest.mark.parametrize(
@@ -44,9 +44,9 @@ PIECES = st.sampled_from(["<", ">", "</p>", "<a b=", '"', "\x1b", "[", "0m", "&"
 
 
 @given(st.lists(st.lists(PIECES, max_size=8).map("".join), max_size=3))
-def test_a_batch_is_its_texts_one_by_one_and_keeps_their_lengths(texts):
-    blanked = blank_markup_in(texts)
-    assert list(blanked) == [blank_markup(text) for text in texts]
+def test_blanking_keeps_lengths_and_the_quick_check_of_a_batch_misses_nothing(texts):
+    blanked = [blank_markup(text) for text in texts]
+    assert blanked == texts or may_hold_markup("\n".join(texts))
     assert list(map(len, blanked)) == list(map(len, texts))
 
 

@@ -7,6 +7,7 @@ from spanwatch.native.jit import kernel
 
 @kernel(inline=True)
 def find_set(leader: np.ndarray, item: int) -> int:
+    """The least member of the item's set. Path halving makes it O(log n), amortized."""
     while leader[item] != item:
         leader[item] = leader[leader[item]]
         item = leader[item]

@@ -104,6 +104,7 @@ def _z_score(observed: float, expected: float, direction: int) -> float:
 
 @kernel(inline=True)
 def _extend_run(run: Record, direction: int, count: float, expected: float, start: int) -> None:
+    """Add a frame to a CUSUM run (a RUN), which starts afresh once it is back near its expectation."""
     if run.frames == 0:
         run.since = start
     run.frames += 1
@@ -120,6 +121,7 @@ def _extend_run(run: Record, direction: int, count: float, expected: float, star
 
 @kernel(inline=True)
 def _track_peaks(run: Record, step: Step) -> None:
+    """Note the largest z of an excursion, and rank it among the past peaks once the series has recovered."""
     if run.z >= EXCURSION_Z:
         run.peak, run.peak_until = max(run.peak, run.z), step.start
     elif run.peak > 0 and step.start - run.peak_until > step.recovery_time:
@@ -131,6 +133,7 @@ def _track_peaks(run: Record, step: Step) -> None:
 
 @kernel(inline=True)
 def _test(series: Record, run: Record, direction: int, count: float, step: Step, min_z: float) -> None:
+    """Set a run's z for this frame, and the threshold that z must pass to raise an alert."""
     expected = series.expected if direction == UP else series.floor
     _extend_run(run, direction, count, expected, step.start)
     run.total_expected += series.expected if run.frames else 0.0
@@ -157,7 +160,10 @@ def _test(series: Record, run: Record, direction: int, count: float, step: Step,
 
 @kernel(inline=True)
 def _advance_one(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, step: Step) -> int:
-    """Returns the number of runs that are in an excursion."""
+    """Test and learn one frame of each series, with the arrays of `advance`.
+
+    Returns the number of runs that are in an excursion.
+    """
     day_slots = min(max(DAY // step.length, 1), _DAY_SLOTS)
     week_slots = min(max(WEEK // step.length, 1), _WEEK_SLOTS)
     day, week = step.start % DAY * day_slots // DAY, step.start % WEEK * week_slots // WEEK

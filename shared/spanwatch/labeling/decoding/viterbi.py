@@ -195,6 +195,10 @@ def _advance_exactly(graph: Graph, search: Search, observations: _Observations) 
 def _advance_with_beam(
     graph: Graph, search: Search, observations: _Observations, width: np.float32, max_kinds: int
 ) -> None:
+    """`advance` for a graph of more than MAX_SPLIT_KINDS kinds.
+
+    At each token, the best `max_kinds` kinds that are within `width` of the best get an entry in `search`.
+    """
     groups, threshold = search.groups, search.threshold[0]
     next_entry = np.uint64(search.first[observations.start])
     best = search.gain[observations.start - 1] if observations.start else np.float32(0)

@@ -47,10 +47,10 @@ def _hash_prefixes(phrases: Tokens) -> np.ndarray:
 
 
 @kernel()
-def mark_phrases(trie: Trie, tokens: Tokens, marks: np.ndarray) -> None:
+def mark_phrases(trie: Trie, tokens: Tokens, columns: np.ndarray) -> None:
     """Mark the leftmost-longest phrases of each text. None starts or ends inside a run such as `ab12`.
 
-    `marks` is uint32[tokens, 2], and starts as zeros. A phrase's tokens get its value, and 1 + their role.
+    `columns` is uint32[tokens, 2], and starts as zeros. A phrase's tokens get its value, and 1 + their role.
     Costs O(tokens * the longest phrase) at worst, and about one lookup for each token in practice.
     """
     for string in range(len(tokens.first) - 1):
@@ -71,7 +71,7 @@ def mark_phrases(trie: Trie, tokens: Tokens, marks: np.ndarray) -> None:
                 start += 1
                 continue
             for t in range(start, end):
-                marks[t, 0], marks[t, 1] = value, 1 + role_of(t - start, end - start)
+                columns[t, 0], columns[t, 1] = value, 1 + role_of(t - start, end - start)
             start = end
 
 

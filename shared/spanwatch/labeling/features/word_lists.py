@@ -89,9 +89,9 @@ class WordLists(Annotator):
         return dict(self._sizes)
 
     def annotate(self, strings: Sequence[String], tokens: Tokens) -> np.ndarray:
-        marks = np.zeros((len(tokens.word), len(self.attributes)), np.uint32)
-        _mark_phrases(self._trie, tokens, marks)
-        return marks
+        columns = np.zeros((len(tokens.word), len(self.attributes)), np.uint32)
+        _mark_phrases(self._trie, tokens, columns)
+        return columns
 
     def canonical_values(
         self, tokens: Tokens, starts: np.ndarray, stops: np.ndarray, list_numbers: np.ndarray

@@ -280,7 +280,11 @@ def _run_phases(
     outcome: Outcome,
     cursor: Record,
 ) -> bool:
-    """Take the record in hand on to _FINISHED. Returns False if the table needs room first."""
+    """Take the record in hand on to _FINISHED. Returns False if the table needs room first.
+
+    The phases are listed at the top of this file. `source` is the batch or the reservoir, whichever holds the
+    record. The cursor keeps the phase and the token, so a second call goes on from there.
+    """
     features, tokens, r = decoder.features, source.tokens, cursor.record
     length = tokens.first[r + 1] - tokens.first[r]
     is_nested = fill_gold_tags(source, r, work.decoded.gold)
@@ -325,9 +329,8 @@ def _run_phases(
                 _forget_blocks(work)
         elif phase == _CORRECTING:
             cursor.phase = _COUNTING
-        elif (
-            phase == _RETRACTING and cursor.went_negative
-        ):  # It only had the fingerprint of a learned record.
+        elif phase == _RETRACTING and cursor.went_negative:
+            # It only had the fingerprint of a learned record.
             cursor.phase = _UNDOING
         else:
             cursor.phase = _FINISHED

@@ -19,7 +19,7 @@ class Lines(NamedTuple):
     first_origin: np.ndarray  # int64[entries + 1]
 
 
-class Rules(NamedTuple):
+class ShapeRules(NamedTuple):
     placeholders: np.ndarray  # uint32[kinds]
     kept: np.ndarray  # int32[kinds]; how many of a match's first characters are no part of its value
     ends_value: np.ndarray  # bool[128]; the characters at which an unquoted value after `=` stops
@@ -40,7 +40,12 @@ class Found(NamedTuple):
 
 @kernel()
 def fold_values(
-    codes: np.ndarray, bounds: np.ndarray, found: Found, rules: Rules, shapes: np.ndarray, origins: np.ndarray
+    codes: np.ndarray,
+    bounds: np.ndarray,
+    found: Found,
+    rules: ShapeRules,
+    shapes: np.ndarray,
+    origins: np.ndarray,
 ) -> int:
     """Write the shape of each line, and a newline after it, to `shapes` (uint32[codes]). Returns the length.
 

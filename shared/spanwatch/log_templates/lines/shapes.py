@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.log_templates.lines.placeholders import LOG_KINDS, PLACEHOLDER, TYPE_OF
-from spanwatch.log_templates.lines.shape_kernel import Found, Lines, Rules, fold_values, number_shapes
+from spanwatch.log_templates.lines.shape_kernel import Found, Lines, ShapeRules, fold_values, number_shapes
 from spanwatch.recognizers import Scanner
 from spanwatch.text.markup import blank_color_codes
 
 MAX_LINE_LENGTH = 16_384  # Characters of an entry's first line that are read.
 
-_RULES = Rules(
+_RULES = ShapeRules(
     placeholders=np.array([ord(PLACEHOLDER[each.kind.name]) for each in LOG_KINDS], np.uint32),
     kept=np.array([each.kept for each in LOG_KINDS], np.int32),
     ends_value=np.array([code <= 32 or chr(code) in ",;:=&|\\\"'()[]{}<>" for code in range(128)]),
