@@ -1,8 +1,10 @@
 """Listening, and stopping gracefully."""
 
+import asyncio
 import logging
 import signal
 import socket
+import time
 from collections.abc import Callable
 
 import uvicorn
@@ -18,6 +20,7 @@ STOP_SECONDS = 20
 MAX_HEADER_BYTES = 64 * 1024
 # Longer than load balancers keep an idle connection (60 s), so that we never close one as they reuse it.
 KEEP_ALIVE_SECONDS = 75
+MAX_IDLE_CONNECTIONS = 700  # With the default `max_requests`, that fits the usual 1,024 open files.
 
 
 def bind(host: str, port: int, token: str | None) -> socket.socket:
@@ -68,9 +71,25 @@ def run(app: ASGIApp, bound: socket.socket, on_listening: Callable[[], object]) 
 
 
 class _Protocol(HttpToolsProtocol):
-    """Adds a limit on headers, which uvicorn's fast parser would collect without end."""
+    """Adds limits on headers and on idle connections, both of which uvicorn would collect without end."""
 
     _header_bytes: int | None = 0  # None while a body is read.
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._idle_since = time.monotonic()
+        if len(self.connections) > MAX_IDLE_CONNECTIONS:
+            idle = [each for each in self.connections if isinstance(each, _Protocol) and each._is_idle()]
+            if len(idle) > MAX_IDLE_CONNECTIONS:  # To refuse the new one would shut out probes too.
+                min(idle, key=lambda each: each._idle_since).transport.abort()
+
+    def _is_idle(self) -> bool:
+        """No request is under way, though the headers of one may have begun to arrive."""
+        return not self.transport.is_closing() and (self.cycle is None or self.cycle.response_complete)
+
+    def on_response_complete(self) -> None:
+        self._idle_since = time.monotonic()
+        super().on_response_complete()
 
     def data_received(self, data: bytes) -> None:  # type: ignore[override]
         if self._header_bytes is not None:

@@ -11,6 +11,7 @@ from openapi_spec_validator import validate as validate_openapi
 
 from spanwatch_services.local.processes import free_port, port_is_free
 from spanwatch_services.local.workers import http_get
+from spanwatch_services.web.server import MAX_IDLE_CONNECTIONS
 from tests.http_server import TOKEN, Server, answer_of
 from tests.services.examples import orders, trained, unlabeled
 
@@ -136,6 +137,22 @@ def test_headers_have_a_limit(server):
         connection.connect()
         connection.sock.sendall(b"GET /livez HTTP/1.1\r\nHost: localhost\r\nCookie: " + b"a" * 66_000)
         assert connection.sock.recv(4096).startswith(b"HTTP/1.1 400")
+
+
+def test_the_longest_idle_connection_makes_room_for_a_new_one(server, labeled):
+    body = json.dumps(RECORDS[0]).encode()
+    with ExitStack() as stack:
+        under_way = stack.enter_context(closing(begin_request(server, len(body))[0]))
+        idle = [stack.enter_context(closing(server.connect())) for _ in range(MAX_IDLE_CONNECTIONS)]
+        for connection in idle:
+            connection.request("GET", "/livez")
+            answer_of(connection)
+        assert server.request("/livez").status == 200
+        assert idle[0].sock.recv(1) == b""
+        idle[-1].request("GET", "/livez")
+        assert answer_of(idle[-1]).status == 200
+        under_way.send(body)
+        assert answer_of(under_way).json == labeled[0]
 
 
 @pytest.mark.parametrize(
