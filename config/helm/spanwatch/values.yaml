@@ -17,6 +17,7 @@ settings:
 secrets: {}
 #  SPANWATCH_REDIS: {name: redis, key: url}
 #  SPANWATCH_LIBRDKAFKA_SASL_PASSWORD: {name: kafka, key: password}
+#  SPANWATCH_REGISTRY_PROPERTIES_BASIC_AUTH_USER_INFO: {name: schema-registry, key: user-info}
 
 # Secrets to mount as files, such as certificates or a key for masks. Each goes in /etc/secrets/NAME/.
 secretFiles: []

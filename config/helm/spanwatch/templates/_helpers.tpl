@@ -16,11 +16,13 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{/* The settings as TOML. JSON spells values as TOML does, and unlike toToml it keeps 5 from becoming 5.0. */}}
 {{- define "spanwatch.settings" -}}
-{{- $secret := `"token":|://[^/"]*:[^/"]+@|password=|"[^"]*(password|secret|passphrase|key\.pem|jaas|user\.info|auth\.token)[^"]*":` -}}
-{{- if regexMatch $secret (toJson .Values.settings) -}}
+{{- $secret := `"token" =|://[^/"]*:[^/"]+@|password=|"[^"]*(password|secret|passphrase|key\.pem|jaas|user\.info|auth\.token)[^"]*" =` -}}
+{{- $toml := include "spanwatch.table" (list "" .Values.settings) -}}
+{{- /* `--set` makes nested maps of a name with dots, so they are joined again. */ -}}
+{{- if regexMatch $secret (replace `"."` "." $toml) -}}
 {{- fail "settings holds a password or token, and would show it in a ConfigMap; name a Secret under `secrets`" -}}
 {{- end -}}
-{{- include "spanwatch.table" (list "" .Values.settings) -}}
+{{- $toml -}}
 {{- end }}
 
 {{/* Takes the prefix of the keys, and a map. */}}
