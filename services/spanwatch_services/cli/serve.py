@@ -24,8 +24,10 @@ from spanwatch_services.settings.settings import Settings
     "metrics_port",
     "review_topic",
     "training_topic",
+    "test_topic",
     "events_topic",
     "mutes_topic",
+    "offsets_topic",
 )
 def serve(settings: Settings) -> None:
     """Label, mask and parse logs over HTTP, with a model file or with the latest snapshot in Redis.

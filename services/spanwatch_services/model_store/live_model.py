@@ -24,6 +24,7 @@ class LiveModel:
         self._role = role
         self.snapshot: Snapshot | None = None  # Once set, only `remember` can take it away.
         self._follower: follower.Follower | None = None
+        self._remembered = Pin()  # For a follower that has yet to start.
 
     def start(self, stop: threading.Event) -> None:
         """Load the model file, or else follow Redis from a background thread until `stop` is set."""
@@ -35,6 +36,7 @@ class LiveModel:
         if store.catalog().wanted() is None:
             log.info("no snapshot yet; waiting for a trainer to publish one")
         self._follower = follower.Follower(store, self._use, self._role)
+        self._follower.remember(self._remembered)
         self._follower.poll()
         health.repeat(self._follower.poll, follower.POLL_SECONDS, stop)
 
@@ -50,6 +52,7 @@ class LiveModel:
 
     def remember(self, pin: Pin) -> None:
         """Obey a pin that an earlier process saw, and that Redis may have lost since."""
+        self._remembered = pin
         if self._follower:
             self._follower.remember(pin)
 

@@ -1,6 +1,7 @@
 """Puts `spanwatch serve` together."""
 
 import threading
+from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
 
@@ -9,7 +10,6 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from spanwatch_services.errors import RedisOutage
 from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.logs import log
 from spanwatch_services.model_store.live_model import LiveModel
@@ -17,6 +17,7 @@ from spanwatch_services.serve import openapi
 from spanwatch_services.serve.batches import ROLE
 from spanwatch_services.serve.endpoints import Labels, Logs, Masks
 from spanwatch_services.serve.review import ReviewSource
+from spanwatch_services.serve.startup import start_model
 from spanwatch_services.serve.story_routes import story_routes
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.teaching.routes import teaching_routes
@@ -27,12 +28,11 @@ from spanwatch_services.web.limits import Limits
 from spanwatch_services.web.responses import json_response
 from spanwatch_services.worker import health, metrics
 
-RETRY_REDIS_SECONDS = 2
-
 
 def run(settings: Settings) -> None:
     bound = server.bind(settings.host, settings.port, settings.token)
     model, listening = LiveModel(settings, ROLE), threading.Event()
+    connect = cache(partial(Cluster, settings))  # Kafka is not contacted until it is needed.
     needs_model = not (settings.logs or settings.mask_without_model)
 
     def problem() -> str | None:
@@ -51,11 +51,13 @@ def run(settings: Settings) -> None:
         probes: dict[str, health.Probe] = {"/livez": lambda: None, "/readyz": problem}
         health.serve(settings.metrics_host, settings.metrics_port, probes)
     if needs_model:
-        _start(model)
-    server.run(_application(settings, model, problem), bound, on_listening)
+        start_model(model, settings, connect)
+    server.run(_application(settings, model, connect, problem), bound, on_listening)
 
 
-def _application(settings: Settings, model: LiveModel, problem: health.Probe) -> App:
+def _application(
+    settings: Settings, model: LiveModel, connect: Callable[[], Cluster], problem: health.Probe
+) -> App:
     description = openapi.description(settings)
 
     async def describe(request: Request) -> Response:
@@ -73,22 +75,10 @@ def _application(settings: Settings, model: LiveModel, problem: health.Probe) ->
         Route("/metrics", _metrics),
     ]
     if settings.pages:
-        connect = cache(partial(Cluster, settings))  # Kafka is not contacted until someone opens a page.
         public += page_routes({"/review": "teach.html", "/stories": "stories.html"})
         private += teaching_routes(Session(ReviewSource(settings, model, connect)))
         private += story_routes(settings, connect)
     return App(public, private, settings.token, Limits(settings.max_request_bytes, settings.max_requests))
-
-
-def _start(model: LiveModel) -> None:
-    """Only labeling needs Redis, so the server starts without it and keeps trying."""
-    try:
-        model.start(threading.Event())
-    except RedisOutage as outage:
-        log.warning("%s; nothing can be labeled until it answers, unless you give --model", outage)
-        retry = threading.Timer(RETRY_REDIS_SECONDS, _start, [model])
-        retry.daemon = True
-        retry.start()
 
 
 async def _probe(problem: health.Probe, request: Request) -> Response:
