@@ -174,3 +174,24 @@ def test_a_known_error_that_comes_again_hours_after_its_burst_is_no_new_page():
     trickle = [d for n in range(0, 520, 9) for d in burst(n, 1, *error)]
     surge = [d for n in range(450, 453) for d in burst(n, 30, *error)]
     assert len(pages(detect_events(usual(520) + trickle + surge))) == 1
+
+
+def test_a_value_that_comes_again_hours_after_its_burst_pages_only_if_it_surges_again():
+    def logins(frames, count):
+        return [d for n in frames for d in burst(n, count, "login from {ip}", "auth", ip="203.0.113.9")]
+
+    documents = usual(600) + logins(range(0, 600, 20), 1) + logins([450, 451, 452, 560], 15)
+    assert [frame_number(page.start, FRAME) for page in pages(detect_events(documents))] == [450, 560]
+
+
+def test_the_end_of_a_one_off_jobs_stream_is_no_silence():
+    job = [d for n in range(3) for d in burst(ONSET + n, 15, "step done", "migration")]
+    assert [alert for alert in detect_events(usual() + job) if alert.end.timestamp() > at(ONSET + 3)] == []
+
+
+def test_silence_after_a_quiet_spell_is_titled_and_dated_as_silence():
+    counts = [100] * 60 + [45] * 20 + [0] * 5 + [100] * 5
+    documents = [d for n, count in enumerate(counts) for d in burst(n, count, "served")]
+    (page,) = pages(detect_events(documents))
+    assert page.phrases[0].text.startswith("api: 0 documents, usually ")
+    assert frame_number(page.since, FRAME) == 80

@@ -27,20 +27,37 @@ class FieldShift(NamedTuple):
     shift: Shift
 
 
+class _PastSurge(NamedTuple):
+    """The short sum of a value that has surged."""
+
+    largest: float
+    latest: float
+    frame: int  # That of the latest.
+
+
 class _FieldPast:
     __slots__ = ("counts", "histogram", "surges")
 
     def __init__(self) -> None:
         self.counts, self.histogram = ValueCounts(), NumberHistogram()
-        self.surges: dict[str, float] = {}  # The largest short sum of each value that has lately surged.
+        self.surges: dict[str, _PastSurge] = {}  # Of the values that have lately surged.
 
     def is_usual_size(self, surge: ValueSurge) -> bool:
         """Whether several other values have surged about as far, as the ids of sessions and jobs all do."""
-        others = sorted((size for value, size in self.surges.items() if value != surge.value), reverse=True)
+        others = sorted((s.largest for value, s in self.surges.items() if value != surge.value), reverse=True)
         return len(others) >= _USUAL_SURGES and surge.short < 3 * others[_USUAL_SURGES - 1]
 
-    def note(self, surge: ValueSurge) -> None:
-        self.surges[surge.value] = max(self.surges.pop(surge.value, 0.0), surge.short)
+    def is_tail(self, surge: ValueSurge, now: int, decay: list[tuple[float, float]]) -> bool:
+        """Whether a gradual rise is mostly what is left of an earlier surge, and smaller than that was."""
+        if not surge.gradual or (earlier := self.surges.get(surge.value)) is None:
+            return False
+        _, left = decay[now - earlier.frame]
+        return surge.short < earlier.latest * min(2 * left, 1.0)
+
+    def note(self, surge: ValueSurge, now: int) -> None:
+        earlier = self.surges.pop(surge.value, None)
+        largest = max(earlier.largest, surge.short) if earlier else surge.short
+        self.surges[surge.value] = _PastSurge(largest, surge.short, now)
         if len(self.surges) > _SURGES_REMEMBERED:
             del self.surges[next(iter(self.surges))]
 
@@ -77,11 +94,12 @@ class FieldIndex:
         significant: dict[str, ValueSurge] = {}
         for surge in surges:  # Of one value, the sudden test comes first.
             self.unusual.append((values.field, surge.value))
-            if surge.log_p + correction <= math.log(self._options.false_alerts):
+            is_significant = surge.log_p + correction <= math.log(self._options.false_alerts)
+            if is_significant and not past.is_tail(surge, clock.now, self._decay):
                 significant.setdefault(surge.value, surge._replace(log_p=surge.log_p + correction))
         self.surges += [FieldSurge(values, s) for s in significant.values() if not past.is_usual_size(s)]
         for surge in significant.values():
-            past.note(surge)
+            past.note(surge, clock.now)
 
     def _add_numbers(self, past: _FieldPast, values: FieldValues, clock: Clock, correction: float) -> None:
         if shift := past.histogram.add_frame(values.numbers, clock, self._decay):  # type: ignore[arg-type]

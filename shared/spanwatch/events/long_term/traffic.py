@@ -1,5 +1,6 @@
 """The number of documents in each stream and in the whole input, watched in every frame, empty ones too."""
 
+import math
 import zlib
 from bisect import bisect_left
 from collections import Counter
@@ -11,7 +12,16 @@ import msgspec
 import numpy as np
 
 from spanwatch.events.frames.frame import Frame
-from spanwatch.events.long_term.seasonal import DOWN, EXCURSION_Z, RUN, SERIES, Step, advance
+from spanwatch.events.long_term.seasonal import (
+    DOWN,
+    EXCURSION_Z,
+    MIN_Z,
+    RUN,
+    SERIES,
+    WARM_UP_FRAMES,
+    Step,
+    advance,
+)
 from spanwatch.events.options import WEEK, Options
 from spanwatch.native.jit import typed_once
 
@@ -133,7 +143,11 @@ class Traffic:
             count, expected = counts.item(row), self._table["expected"].item(row)
             if count < 0 or (row != _WHOLE_INPUT and len(names) == 1):
                 continue
+            if direction == DOWN and row != _WHOLE_INPUT and self._was_brief(row):
+                continue
             since, total_observed, total_expected, z, is_sudden, threshold = run
+            if direction == DOWN and _is_far_below_run(count, expected, total_observed, total_expected):
+                is_sudden = True
             excursion = Excursion(
                 is_whole_input=row == _WHOLE_INPUT,
                 stream=names[row - 1] if row != _WHOLE_INPUT or len(names) == 1 else None,
@@ -148,6 +162,11 @@ class Traffic:
             )
             excursions.append(excursion)
         return excursions
+
+    def _was_brief(self, row: int) -> bool:
+        """Whether a stream ended within its warm-up, as that of a one-off job does. Nobody misses it."""
+        lasted = self._table["last"].item(row) - self._table["first"].item(row) + self._options.frame
+        return bool(lasted < WARM_UP_FRAMES * self._options.frame)
 
     def _add_late(self, time: float, stream: str | None) -> None:
         for row in {_WHOLE_INPUT, self._rows.get(stream, _WHOLE_INPUT)}:
@@ -175,3 +194,9 @@ class Traffic:
         names = [name for name, row in self._rows.items() if is_kept[row]]
         self._rows = {name: row for row, name in enumerate(names, 1)}
         self._table, self._runs = self._table[is_kept], self._runs[is_kept]
+
+
+def _is_far_below_run(count: float, expected: float, run_observed: float, run_expected: float) -> bool:
+    """Whether a frame is a drop by itself, and so much deeper than its run that the run would hide it."""
+    z = 2 * (math.sqrt(expected + 3 / 8) - math.sqrt(count + 3 / 8))
+    return z >= MIN_Z and 4 * (count + 1) * run_expected < expected * run_observed
