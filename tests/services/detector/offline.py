@@ -41,7 +41,7 @@ class Message:
 class Letter(NamedTuple):
     reason: str
     record: dict
-    place: tuple[int, int]
+    origin: tuple[int, int]
 
 
 class Offline:
@@ -97,8 +97,8 @@ class Offline:
         result = self.process(**options)
         self.write([*result.outputs, *filter(None, [result.checkpoint])])
         for message, error in result.dead_letters:
-            place = message.partition(), message.offset()
-            self.letters.append(Letter(error.reason, json.loads(message.value()), place))
+            origin = message.partition(), message.offset()
+            self.letters.append(Letter(error.reason, json.loads(message.value()), origin))
         self.committed, self.offset_metadata = result.offsets, [self.service.offset_metadata]
         self.service.finish_batch()
         return result
