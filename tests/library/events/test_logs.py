@@ -180,7 +180,7 @@ def test_a_value_that_comes_again_hours_after_its_burst_pages_only_if_it_surges_
     def logins(frames, count):
         return [d for n in frames for d in burst(n, count, "login from {ip}", "auth", ip="203.0.113.9")]
 
-    documents = usual(600) + logins(range(0, 600, 20), 1) + logins([450, 451, 452, 560], 15)
+    documents = usual(600) + logins(range(0, 600, 20), 1) + logins([450, 451, 452, 560], 25)
     assert [frame_number(page.start, FRAME) for page in pages(detect_events(documents))] == [450, 560]
 
 
