@@ -10,7 +10,7 @@ from spanwatch.labeling.features.annotator import Annotator, AttributeSpec
 from spanwatch.labeling.features.feature_templates import NEIGHBORS
 from spanwatch.labeling.structure.roles import ROLES, role_of
 from spanwatch.native.jit import kernel, typed_once
-from spanwatch.recognizers import KINDS, Kind, Matches, Scanner
+from spanwatch.recognizers import KINDS, Kind, Scanner
 from spanwatch.text import String
 from spanwatch.text.tokens import Tokens
 
@@ -33,7 +33,9 @@ class RecognizedValues(Annotator):
     def annotate(self, strings: Sequence[String], tokens: Tokens) -> np.ndarray:
         values = np.zeros((len(tokens.word), 1), np.uint32)
         if np.count_nonzero(tokens.symbolic) < len(tokens.symbolic):
-            _mark_tokens_typed(tokens, self._scanner.scan_codes(tokens.codes, tokens.base), values)
+            matches = self._scanner.scan_rows(tokens.codes, tokens.base)
+            if len(matches):
+                _mark_tokens_typed(tokens, matches, values)
         return values
 
 
@@ -43,24 +45,24 @@ def default_recognizers() -> RecognizedValues:
 
 
 @kernel()
-def _mark_tokens(tokens: Tokens, matches: Matches, values: np.ndarray) -> None:
+def _mark_tokens(tokens: Tokens, matches: np.ndarray, values: np.ndarray) -> None:
     """Give each token of a text that starts inside a match its kind and its role there, in O(tokens).
 
-    `values` is uint32[tokens, 1], and starts as zeros.
+    `matches` are as `Scanner.scan_rows` gives them. `values` is uint32[tokens, 1], and starts as zeros.
     """
     t = 0
-    for m in range(len(matches.record)):
-        string = matches.record[m]
+    for m in range(len(matches)):
+        string, start, end, kind = matches[m, 0], matches[m, 1], matches[m, 2], matches[m, 3]
         if tokens.symbolic[string]:
             continue
         t, stop = max(t, tokens.first[string]), tokens.first[string + 1]
-        while t < stop and tokens.start[t] < matches.start[m]:
+        while t < stop and tokens.start[t] < start:
             t += 1
         first = t
-        while t < stop and tokens.start[t] < matches.end[m]:
+        while t < stop and tokens.start[t] < end:
             t += 1
         for position in range(t - first):
-            values[first + position, 0] = (1 + matches.kind[m]) * ROLES + role_of(position, t - first)
+            values[first + position, 0] = (1 + kind) * ROLES + role_of(position, t - first)
 
 
 _mark_tokens_typed = typed_once(_mark_tokens)

@@ -65,8 +65,9 @@ def join_sentences(predicted: PredictedSpans, sentences: Tokens, tokens: Tokens)
 
     Their offsets are those of the strings already.
     """
-    breaks = np.setdiff1d(sentences.first, tokens.first)
-    first_sentence = np.arange(len(tokens.first)) + np.searchsorted(breaks, tokens.first)
+    # Before a string's first sentence come those of earlier strings: one for each, and one for each break.
+    breaks_before = sentences.first.searchsorted(tokens.first) - tokens.first.searchsorted(tokens.first)
+    first_sentence = np.arange(len(tokens.first)) + breaks_before
     missed = (
         np.maximum.reduceat(predicted.missed, first_sentence[:-1])
         if len(predicted.missed)

@@ -127,7 +127,12 @@ class Snapshot:
 
     def label(self, string: String, confidence: bool = False) -> list[Span]:
         """The spans of a text or of a list of symbols, by start and outermost first."""
-        return self.predict([checked_string(string)], confidence).spans()[0]
+        prediction = self.predict([checked_string(string)], confidence)
+        if confidence or self.has_lists or not isinstance(string, str):
+            return prediction.spans()[0]
+        # `spans` sets up columns for a batch. Going without them saves a tenth of the call.
+        rows = prediction.arrays.spans.tolist()
+        return [Span(start, end, self.labels[number], string[start:end]) for start, end, number in rows]
 
     def label_batch(self, strings: Iterable[String], confidence: bool = False) -> list[list[Span]]:
         """The same as `label` for each string, and several times faster."""

@@ -47,3 +47,12 @@ def test_an_abbreviation_that_was_taught_ends_no_sentence():
 def test_a_model_that_was_taught_paragraphs_does_not_split_them():
     model = trained([paragraph(sentences(3, seed)) for seed in range(50)])
     assert model.snapshot()._splitter is None
+
+
+def test_one_string_gets_the_spans_that_it_gets_in_a_batch():
+    model = trained(sentences(300, 0))
+    strings = [paragraph(sentences(size, size)).string for size in (0, 0, 12, 1, 0, 30)]
+    strings.append(["We", "flew", "to", "Kalomi", "."])
+    found = model.label_batch(strings)
+    assert any(found)
+    assert found == list(map(model.label, strings))
