@@ -88,7 +88,7 @@ def new_templates(bench: Bench) -> None:
 def calibration(bench: Bench) -> None:
     """How far `--confidence` is from the share of spans that are exactly right."""
     header(
-        f"Expected calibration error of the spans found, over {_BINS} equal bins. Target: 0.05 on text.",
+        f"Expected calibration error of the spans found, over {_BINS} equal bins.",
         *("Set", "Error", "Mean confidence", "Right", "Spans at 0.9 or more", "Right among those"),
     )
     for data in bench.sets:

@@ -20,7 +20,7 @@ _PEER_STEPS = 5e8  # Tokens times states squared.
 def decoder(bench: Bench) -> None:
     """The decoder beside hmmlearn's Viterbi, on the same states."""
     header(
-        "Exact decoding, in tokens per CPU second. Target: 100x.",
+        "Exact decoding, in tokens per CPU second.",
         *("Set", "States", "hmmlearn", "spanwatch", "Ratio"),
     )
     for data in bench.sets:

@@ -23,7 +23,7 @@ _PEER_SHARE = 20  # The peer gets the first of this many equal parts of an input
 def label(bench: Bench) -> None:
     """`spanwatch label` and `label_batch` beside CRFsuite."""
     header(
-        "Labeling, in records per CPU second. Targets: 20x as the mean over the text sets, none under 10x.",
+        "Labeling, in records per CPU second.",
         *(
             "Set",
             "Records",
@@ -68,7 +68,7 @@ def _label_one(bench: Bench, data: LabeledSet) -> tuple[list[float], list[float]
 def train(bench: Bench) -> None:
     """`spanwatch train` beside CRFsuite's batch training and its one-pass perceptron."""
     header(
-        "Training, in records per CPU second, on the training part and a large input. Targets: 50x and 5x.",
+        "Training, in records per CPU second, on the training part and a large input.",
         *("Set", "`train`", "Batch CRF", "Ratio", "Perceptron", "Ratio"),
         *("Large: records", "`train`", "Ratio to the perceptron"),
     )
@@ -101,7 +101,7 @@ def _perceptron_rate(bench: Bench, data: LabeledSet, records: Records) -> float:
 def events(bench: Bench) -> None:
     """`spanwatch events`, with phrases of all lengths, beside z-scores of words and pairs."""
     header(
-        "Events in daily frames, in words per CPU second. Target: 3x.",
+        "Events in daily frames, in words per CPU second.",
         *("Set", "Documents", "Words each", "z-scores", "`events`", "Ratio", "Documents/s", "Peak memory"),
     )
     for name, messages in bench.document_sets():
@@ -123,7 +123,7 @@ def events(bench: Bench) -> None:
 def tree(bench: Bench) -> None:
     """Building a suffix tree beside the `suffix-tree` package."""
     header(
-        "Suffix trees, in words per CPU second and bytes per word. Targets: 10x, in 20% of the memory.",
+        "Suffix trees, in words per CPU second and bytes per word.",
         *("Documents", "Words", "`suffix-tree`", "spanwatch", "Ratio", "Its bytes", "Our bytes", "Share"),
     )
     for name, count, words_each in (("short", 33_000, 15), ("long", 2_000, 250)):

@@ -105,18 +105,18 @@ def latency(bench: Bench) -> None:
         sizes += peak_bytes(trainer.pid), peak_bytes(classifier.pid)
         publishing = trainer.metric("spanwatch_publish_seconds")
     header(
-        f"Milliseconds from producing to a committed answer, at {_RATE:,} records/s. Target: p99 under 100.",
+        f"Milliseconds from producing to a committed answer, at {_RATE:,} records/s.",
         *("Model", "Median", "p99", "Worst", "Longest silence", "Swaps in a run"),
     )
     row("At rest", *map(spread, zip(*quiet, strict=True)))
     row("Learning 100 records/s", *map(spread, zip(*busy, strict=True)))
-    header(f"The same model, of {model.counters:,} counters, while it learns.", "", "Measured", "Target")
-    row("From teaching a new label to its first span", spread(delays, " s"), "10 s")
-    row("Redis's longest block, by its latency monitor", spread(blocked, " ms"), "100 ms")
-    row("Making and publishing a snapshot", f"{number(publishing)} s", "")
+    header(f"The same model, of {model.counters:,} counters, while it learns.", "", "Measured")
+    row("From teaching a new label to its first span", spread(delays, " s"))
+    row("Redis's longest block, by its latency monitor", spread(blocked, " ms"))
+    row("Making and publishing a snapshot", f"{number(publishing)} s")
     names = "Snapshot", "Counters in Redis", "Trainer's peak memory", "Classifier's peak memory"
     for name, size in zip(names, sizes, strict=True):
-        row(name, f"{number(size / 1e6)} MB", "")
+        row(name, f"{number(size / 1e6)} MB")
 
 
 def _teach_while_learning(
@@ -159,7 +159,7 @@ def _with_unique_ids(seed: int) -> Iterator[TrainingRecord]:
 def service_accuracy(bench: Bench) -> None:
     """A trainer and a classifier beside `train` and `label`."""
     header(
-        "Accuracy through the services, in percent. Target: within 0.5 of the file commands.",
+        "Accuracy through the services, in percent.",
         *("Set", "From files", "Backlog", "Trickle", "Trainer killed halfway"),
     )
     for data in bench.sets:

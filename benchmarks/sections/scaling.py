@@ -114,21 +114,21 @@ def cores(bench: Bench) -> None:
 
 def small_jobs(bench: Bench) -> None:
     """One short string, `--help`, a small `label`, and loading a model."""
-    header("Small jobs, by the clock.", "", "Measured", "Target")
+    header("Small jobs, by the clock.", "", "Measured")
 
-    def report(name: str, job: Callable[[], object], unit: str, target: str = "", calls: int = 1) -> None:
+    def report(name: str, job: Callable[[], object], unit: str, calls: int = 1) -> None:
         job()
         scale = {"s": 1, "ms": 1e3, "µs": 1e6}[unit] / calls
         times = timeit.repeat(job, "gc.enable()", number=1, repeat=2 * bench.runs + 1)
-        row(name, spread((scale * seconds for seconds in times), f" {unit}"), target)
+        row(name, spread((scale * seconds for seconds in times), f" {unit}"))
 
     data = _orders()
     model, inputs = trained(data), strings(data.test)
     name = f"`model.label` of one string of {sum(map(len, inputs)) // len(inputs)} characters"
-    report(name, lambda: sum(len(model.label(text)) for text in inputs), "µs", "50 µs", len(inputs))
-    report("`spanwatch --help`", partial(_run, "--help"), "s", "0.3 s")
+    report(name, lambda: sum(len(model.label(text)) for text in inputs), "µs", len(inputs))
+    report("`spanwatch --help`", partial(_run, "--help"), "s")
     file = bench.records_file("few", data.test[:10], labeled=False)
-    report("`spanwatch label` of 10 records", partial(_run, "label", bench.saved(model), file), "s", "1.5 s")
+    report("`spanwatch label` of 10 records", partial(_run, "label", bench.saved(model), file), "s")
     for loaded in (model, large_model()):
         path, snapshot, size = (
             bench.saved(loaded),

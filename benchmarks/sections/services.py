@@ -81,7 +81,7 @@ def classifier(bench: Bench) -> None:
             *measurements,
         )
     header(
-        f"A backlog of {_BACKLOG:,} MStream1 records. Targets: 25% of the bare loop, 8x with CRFsuite.",
+        f"A backlog of {_BACKLOG:,} MStream1 records.",
         *("", "Records per CPU second", "Share of the bare loop", "Ratio to CRFsuite's"),
         *("Records per second", "Broker's CPU per record", "Peak memory"),
     )
@@ -211,7 +211,7 @@ def _detect(bench: Bench, backlog: list[bytes]) -> Rates:
 
 def _header(work: str, unit: str, command: str) -> None:
     header(
-        f"{work}, in {unit.lower()} per CPU second. Target: 50%.",
+        f"{work}, in {unit.lower()} per CPU second.",
         *("Set", unit, command, "Service", "Share", "Servers' CPU for each", "Peak memory"),
     )
 
