@@ -159,7 +159,7 @@ class Detector:
             if saved.version == 1:  # It has no long-term memory, so that is learned from its frames.
                 detector._close_gap(frame.start)
                 detector._traffic.add_frame(frame)
-                detector._known.add_frame(frame, values)
+                detector._known.add_frame(frame, values, options.frame)
                 detector.last_frame = frame.start
         for history, (_, wanted) in zip(tandem.histories, saved.trees, strict=True):
             if history.frames != wanted:
@@ -235,7 +235,7 @@ class Detector:
         return findings
 
     def _find_in_fields(self, history: History, values: Sequence[FieldValues], muted: Muted) -> list[Finding]:
-        novelties = self._known.add_frame(history.frame, values)
+        novelties = self._known.add_frame(history.frame, values, self.options.frame)
         if novelties or history.fields.surges or history.fields.shifts:
             return fields.FieldReporter(history, muted, self._routines).findings(novelties)
         return []

@@ -195,3 +195,23 @@ def test_silence_after_a_quiet_spell_is_titled_and_dated_as_silence():
     (page,) = pages(detect_events(documents))
     assert page.phrases[0].text.startswith("api: 0 documents, usually ")
     assert frame_number(page.since, FRAME) == 80
+
+
+@pytest.mark.parametrize(
+    ("level", "hours", "paged"),
+    [
+        (
+            "FATAL",
+            [20, 23, 51, 64, 90, 107, 126, 137, 165, 178, 199],
+            [20, 51, 64, 90, 107, 126, 137, 165, 178, 199],
+        ),
+        ("FATAL", [26, 50, 74, 98, 122, 135, 146], [26, 50, 74, 135]),
+        ("ERROR", [20, 51, 90], [20]),
+    ],
+    ids=["irregular", "nightly", "a mere error"],
+)
+def test_a_fatal_line_pages_again_when_it_returns_off_schedule(level, hours, paged):
+    steady = [logged(START + minute * 60, "served") for minute in range(0, 210 * 60, 10)]
+    failures = [logged(START + hour * 3600, "replica is lost", "api", level) for hour in hours]
+    alerts = detect_events(steady + failures, frame="1h")
+    assert [frame_number(page.start, 3600) for page in pages(alerts)] == paged

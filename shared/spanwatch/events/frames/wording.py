@@ -14,10 +14,11 @@ class Severity(IntEnum):
     ERROR = 3  # Or worse.
 
 
+_FATAL_LEVELS = "critical crit alert emergency emerg panic fatal ftl f"
 _LEVELS = {
     Severity.NORMAL: "trace debug verbose fine finer finest config info information notice t d v i",
     Severity.WARNING: "warn warning wrn w",
-    Severity.ERROR: "error err severe critical crit alert emergency emerg panic fatal failure ftl e f",
+    Severity.ERROR: f"error err severe failure e {_FATAL_LEVELS}",
 }
 _SEVERITIES = {name: severity for severity, names in _LEVELS.items() for name in names.split()}
 
@@ -28,6 +29,12 @@ def severity_of(level: str | None) -> Severity:
     if level in ("50", "60"):
         return Severity.ERROR
     return _SEVERITIES.get((level or "").strip().lower(), Severity.UNKNOWN)
+
+
+@lru_cache(256)
+def is_fatal(level: str | None) -> bool:
+    """Whether it is worse than an error."""
+    return level == "60" or (level or "").strip().lower() in _FATAL_LEVELS.split()
 
 
 def template_of(document: Document) -> str | None:

@@ -10,12 +10,14 @@ import xxhash
 from spanwatch.events.frames.dates import is_date
 from spanwatch.events.frames.fields import FieldValues, template_name
 from spanwatch.events.frames.frame import Frame
-from spanwatch.events.frames.wording import Severity, severity_of
+from spanwatch.events.frames.wording import Severity, is_fatal, severity_of
 from spanwatch.events.keys import make_key
+from spanwatch.events.options import HOUR
 
 WARM_UP_FRAMES = 12
 MAX_TEMPLATES = 50_000  # Past each of these, what has been away longest is forgotten.
 MAX_FIELDS = 2000
+_FATAL_PAUSE = 6 * HOUR  # After so long without it, a fatal line is new again.
 _MAX_VALUES, _MAX_NUMBERS = 100, 20  # A field with more is open-ended, and none of its values is novel.
 _MIN_SEEN, _MIN_FRAMES = 200, 30  # Before a field can be settled.
 _WORD_WITH_DIGIT = re.compile(r"\S*\d\S*")
@@ -60,13 +62,16 @@ class Known(msgspec.Struct):
     template_growth: Growth = msgspec.field(default_factory=Growth)
     error_growth: Growth = msgspec.field(default_factory=Growth)  # Of errors that have no template.
     fields: dict[int, KnownField] = {}
+    last_fatal: dict[int, int] = {}  # For each template of fatal lines, the start of its last frame.
 
-    def add_frame(self, frame: Frame, fields: Sequence[FieldValues]) -> list[Novelty]:
+    def add_frame(self, frame: Frame, fields: Sequence[FieldValues], frame_length: int) -> list[Novelty]:
         """Returns what is new and should not have been."""
         novelties = self._add_templates(frame)
+        novelties += self._add_fatal_lines(frame, frame_length)
         for values in fields:
             novelties += self._add_values(values)
         _trim(self.templates, MAX_TEMPLATES)
+        _trim(self.last_fatal, MAX_TEMPLATES)
         _trim(self.fields, MAX_FIELDS)
         self.frames += 1
         return novelties if self.frames > WARM_UP_FRAMES else []
@@ -97,6 +102,18 @@ class Known(msgspec.Struct):
                 novelties += [Novelty(index, None, text, growth.seen) for text, index in new]
             growth.add_frame(len(logged), bool(new))
         return novelties
+
+    def _add_fatal_lines(self, frame: Frame, frame_length: int) -> list[Novelty]:
+        """Returns the fatal lines that are back after a pause. Rare errors are too common to page so."""
+        returned = []
+        for index, document in enumerate(frame.received):
+            if document.level and is_fatal(document.level) and (name := template_name(document)):
+                key = make_key(name)
+                last = self.last_fatal.pop(key, frame.start)
+                self.last_fatal[key] = frame.start
+                if frame.start - last >= max(_FATAL_PAUSE, 2 * frame_length):
+                    returned.append(Novelty(index, None, name, self.template_growth.seen))
+        return returned
 
     def _new_templates(self, firsts: dict[str, int], frame: Frame) -> list[tuple[str, int]]:
         """An error is new even if its template is known at a lower level."""

@@ -46,6 +46,16 @@ class Routines:
 
     def observe(self, key: int, now: int, size: Size) -> Size | None:
         """Note that it is up in this frame. Returns its usual size if it is a routine that is due now."""
+        earlier = self._add(key, now, size)
+        return self._usual_size(earlier, now) if len(earlier) >= 2 else None
+
+    def is_scheduled(self, key: int, now: int) -> bool:
+        """Note that it has come. Returns whether most of its last few episodes came at this time too."""
+        earlier = self._add(key, now, Size(1, 1))[-4:]
+        return any(_size_if_due(earlier, now, period, margin, needed=3) for period, margin in self._periods)
+
+    def _add(self, key: int, now: int, size: Size) -> list[Episode]:
+        """Returns the episodes before the present one."""
         size = Size(float(size.frame), float(size.short))
         episodes = self.episodes[key] = self.episodes.pop(key, [])
         if episodes and now - (last := episodes[-1]).last <= self._pause:
@@ -54,7 +64,7 @@ class Routines:
             episodes.append(Episode(now, now, *size))
             while len(episodes) > _MAX_EPISODES or episodes[0].last < now - MEMORY:
                 del episodes[0]
-        return self._usual_size(episodes[:-1], now) if len(episodes) > 2 else None
+        return episodes[:-1]
 
     def explains(self, key: int, now: int, size: Size) -> bool:
         """`observe`, and whether it is a routine of no more than its usual size."""

@@ -99,6 +99,8 @@ class FieldReporter:
         elif template := template_name(document):
             title, subject = one_line(template_of(document) or document.text), Subject(template=template)
             key = make_key("template", template)
+            if self._routines.is_scheduled(key, self._frame.start):
+                return None
             documents = [n for n, each in enumerate(self._frame.received) if template_name(each) == template]
         else:
             title, subject = one_line(document.text), Subject(text=document.text)
