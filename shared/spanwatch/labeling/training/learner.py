@@ -22,13 +22,17 @@ from spanwatch.records import TrainingRecord
 from spanwatch.text.tokens import Tokens
 
 _REBUILD_GROWTH = 3  # The graph is rebuilt after a third more records.
+# During a shift it is rebuilt after 1/64 more. A snapshot always has a new graph, and weights that were
+# fitted to an old one would make up for a change that the new one has already taken in.
+_SHIFT_REBUILD_GROWTH = 64
+_MIN_SHIFT_REBUILD_RECORDS = 8
 _MAX_SPELLING = 40
 
 
 class Learner:
     """Cuts a batch into runs of records, between which it rebuilds the graph and evicts.
 
-    Both happen at set numbers of records, so the result never depends on how a stream is batched.
+    When they happen follows from the records alone, so the result never depends on how a stream is batched.
     """
 
     def __init__(self, state: LearnerState) -> None:
@@ -55,7 +59,9 @@ class Learner:
 
         start = 0
         while start < len(records):
-            if state.records_learned >= state.graph_due_at and direction[start] > 0:
+            is_due = state.records_learned >= state.graph_due_at and direction[start] > 0
+            is_shifting = state.rehearsal.schedule["shift"].item() == 1
+            if is_due or (is_shifting and state.records_learned >= self._graph_due_in_shift()):
                 self._rebuild_graph()
             decoder = self._current_decoder()
             self._hasten_rebuild(decoder, batch, start, learned_before)
@@ -93,6 +99,7 @@ class Learner:
             stop=indexes.stop,
             records_learned=state.records_learned,
             max_cells=state.max_cells,
+            graph_due_in_shift=self._graph_due_in_shift(),
             has_evicted=state.cells_evicted > 0,
             retractable_records=retractable_records(state),
             is_generative=state.estimator.is_generative,
@@ -110,6 +117,10 @@ class Learner:
             predicted = self._generative_snapshot.label_tokens(state.extractor.tokenize(strings), True)
             score_predictions(state.stats, batch, run.start, run.records_learned, predicted)
         return stop
+
+    def _graph_due_in_shift(self) -> int:
+        built_at = self.state.graph_built_at
+        return built_at + max(built_at // _SHIFT_REBUILD_GROWTH, _MIN_SHIFT_REBUILD_RECORDS)
 
     def _rebuild_graph(self) -> None:
         state = self.state

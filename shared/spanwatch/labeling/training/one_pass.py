@@ -128,6 +128,7 @@ class Run(NamedTuple):
     stop: int
     records_learned: int  # Before these.
     max_cells: int  # The run ends early, for an eviction, once the table has more.
+    graph_due_in_shift: int  # And for a new graph, at a shift of 1, once so many records have been learned.
     has_evicted: bool
     retractable_records: float  # A record that so many others have followed can't be retracted.
     is_generative: bool  # As `Estimator.is_generative`.
@@ -190,8 +191,8 @@ def learn_run(
 ) -> RunEnd:
     """Learn a run, and fill in its `outcome`.
 
-    It ends early where the caller has work to do: the table is past its cap, the reservoir is full, or a
-    sampled record has been retracted.
+    It ends early where the caller has work to do: the table is past its cap, the reservoir is full, a
+    sampled record has been retracted, or a shift has outdated the graph.
     """
     cursor = np.zeros(1, _CURSOR)
     cursor["next_record"], cursor["records_learned"], cursor["retracted_sample"] = (
@@ -251,7 +252,9 @@ def _start_next_record(
         cursor.phase = _UNCOUNTING
         return True
     schedule.due -= np.floor(schedule.due)
-    if cursor.next_record > run.start and (table.used[CELLS] > run.max_cells or is_full(decoder.reservoir)):
+    needs_graph = schedule.shift == 1 and cursor.records_learned >= run.graph_due_in_shift
+    needs_room = table.used[CELLS] > run.max_cells or is_full(decoder.reservoir)
+    if cursor.next_record > run.start and (needs_graph or needs_room):
         return False
     while cursor.next_record < run.stop:
         r = cursor.next_record
@@ -381,6 +384,9 @@ def _predict_and_step(
     cursor.step_share = 1.0
     if cursor.is_rehearsed:
         gold = decoder.reservoir.records[r].spans
+        # The template weights and the span bonus are meant for new text, and the corrections still remember
+        # this record. So it moves them only by the share that new records have given up.
+        new_text_share = decoder.rehearsal.schedule[0].shift
     else:
         gold = source.spans.first[r + 1] - source.spans.first[r]
         length = source.tokens.first[r + 1] - source.tokens.first[r]
@@ -388,12 +394,13 @@ def _predict_and_step(
         if has_gradient and length <= longest_record(decoder.reservoir):
             measure_shift(decoder.rehearsal, work.gradient, cursor.records_learned)
             cursor.step_share = 1 - decoder.rehearsal.schedule[0].shift
+        new_text_share = cursor.step_share
 
-    adjust_span_bonus(decoder.stats, gold, predicted, cursor.records_learned, cursor.step_share)
+    adjust_span_bonus(decoder.stats, gold, predicted, cursor.records_learned, new_text_share)
     needs_step = has_gradient and work.gradient.errors[0].active_columns > 0 and cursor.step_share > 0
     if needs_step:
         is_nested = decoder.graph.stacks.shape[1] > 1
-        update_template_weights(decoder.weights, work.gradient, is_nested, cursor.step_share)
+        update_template_weights(decoder.weights, work.gradient, is_nested, new_text_share)
         attributes = source.tokens.attributes[source.tokens.first[r] : source.tokens.first[r + 1]]
         update_vector_weights(decoder.vectors, attributes, work.decoded, work.gradient, cursor.step_share)
     average_template_weights(decoder.weights, cursor.records_learned)

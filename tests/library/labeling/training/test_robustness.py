@@ -51,6 +51,26 @@ def test_rehearsal_is_rare_in_random_order_and_frequent_after_a_shift(clean):
     assert rehearsals(trained(GOOD + BAD_BATCHES["no spans"])) - rehearsals(clean) > 3 * len(LATE)
 
 
+def test_the_graph_keeps_up_with_a_shift_however_it_is_batched(clean):
+    whole, one_by_one = (Model.from_bytes(clean.to_bytes()) for _ in range(2))
+    whole.learn_batch(BAD_BATCHES["no spans"])
+    for record in BAD_BATCHES["no spans"]:
+        one_by_one.learn_batch([record])
+    assert whole._state.graph_built_at > len(GOOD) + len(LATE) // 2
+    assert whole.snapshot().to_bytes() == one_by_one.snapshot().to_bytes()
+
+
+def test_without_a_shift_rehearsal_leaves_the_template_weights_and_the_span_bonus_alone():
+    model = trained(GOOD[:15])
+    state = model._state
+    weights, bonus = state.weights.current.copy(), state.stats.span_bonus.copy()
+    state.rehearsal.schedule["shift"], state.rehearsal.schedule["due"] = 0, 30
+    model.learn_batch(retractions(LATE[:1]))  # It is refused, so only the rehearsals happen.
+    assert state.rehearsal.schedule["done"] >= 30
+    assert (state.weights.current == weights).all()
+    assert state.stats.span_bonus == bonus
+
+
 @pytest.mark.parametrize("key", [lambda r: -len(r.spans), lambda r: r.string, lambda r: len(r.string)])
 def test_any_order_costs_little(clean, key):
     assert f1(trained(sorted(GOOD, key=key)), TEST) > f1(clean, TEST) - 0.02
