@@ -44,10 +44,14 @@ def test_a_bad_batch_is_held_back_until_it_is_retracted(fake_redis, caplog):
 
 def test_a_bad_batch_that_arrives_slowly_is_held_back_too(fake_redis):
     site = Offline().start().send(GOOD)
+    served = site.model.snapshot()
     for at in range(0, len(EMPTY), 20):
-        site.send(EMPTY[at : at + 20])
+        if not is_held(site.send(EMPTY[at : at + 20])):
+            served = site.model.snapshot()
     assert is_held(site)
-    assert site.snapshots.catalog().wanted().records < len(GOOD) + len(EMPTY) / 2
+    assert site.snapshots.catalog().wanted().id == served.id
+    good = site.model.sample(before=len(GOOD))
+    assert good.score(served).f1 > 0.9 > 0.7 > good.score(site.model.snapshot()).f1
 
 
 def test_an_accepted_snapshot_serves_and_later_ones_follow(fake_redis):
