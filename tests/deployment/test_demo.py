@@ -59,7 +59,9 @@ def test_on_a_terminal_it_shows_spans_and_the_alert_then_a_score(run):
     assert re.search(r"[✓✗] .*\[.+\]\([a-z]+\)", output)  # Which records are shown depends on timing.
     assert float(re.search(r"F1 ([\d.]+) on 2,000 test records, after one pass over 5,000", output)[1]) > 95
     assert f'"{LATE_LABEL}" was in use' in output
-    assert "1 story in" in output
+    assert "3 stories in" in output
+    assert "chat: 0 documents" in output
+    assert "ticket database is read-only" in output
     assert f'"{COMPLAINTS[0].phrase}", was caught' in output
 
 

@@ -132,6 +132,8 @@ def test_the_lock_file_pins_every_dependency_and_names_no_host():
     pins = re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE)
     extras = [line for lines in PROJECT["optional-dependencies"].values() for line in lines]
     for wanted in map(Requirement, PROJECT["dependencies"] + extras):
+        if wanted.name == PROJECT["name"]:  # An extra that includes others.
+            continue
         versions = [version for name, version in pins if name == canonicalize_name(wanted.name)]
         assert versions, f"{wanted} is not locked: run `make lock`"
         assert all(version in wanted.specifier for version in versions), f"{wanted}: run `make lock`"

@@ -91,7 +91,7 @@ def test_a_live_burst_and_then_silence_pages_without_any_text_under_redact(topic
     for hour in range(9):
         texts = [document["text"].encode() for document in hours(hour, hour + 1)]
         topics.send("documents", texts, timestamp=(minute + hour * 60) * 1000, partition=0)
-    topics.send("documents", [b"\xff secret"])
+    topics.send("documents", ["secret".encode("utf-16")])
     detector.wait_until(lambda: detector.metric("spanwatch_story_info", phrase=""), "a page")
 
     alert = topics.records("events", 1)[0]
