@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,7 @@ import xxhash
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
-import spanwatch
-
-_ROOT = Path(spanwatch.__file__).parents[1]
+_ROOT = Path(__file__).parents[2]
 
 # Imports at the top level of a file. A kernel sees its callees and constants only as globals.
 _FROM_IMPORT = re.compile(r"^from (spanwatch[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -25,6 +24,12 @@ for _method in ("load_overload", "_load_overload", "_index_key", "_guard_against
 
 
 class KernelCache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba ignores an index of another version before it unpickles the types in it. An index that earlier
+        # source wrote may name a class that no longer exists, so the source counts as part of the version.
+        self._cache_file._version += f"+{source_digest(function.__module__)}"
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Loads a kernel without importing numba's compiler, which saves a third of a warm start."""
         rtsys.initialize(context)
@@ -32,9 +37,8 @@ class KernelCache(FunctionCache):
             return self._load_overload(signature, context)
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        """numba's own key misses edits to other files, and whether bounds are checked."""
-        digest = source_digest(self._py_func.__module__)
-        return *super()._index_key(signature, codegen), digest, bool(numba.config.BOUNDSCHECK)
+        """numba's own key misses whether bounds are checked."""
+        return *super()._index_key(signature, codegen), bool(numba.config.BOUNDSCHECK)
 
 
 @functools.cache

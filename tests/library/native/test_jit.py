@@ -41,9 +41,41 @@ for module in caller0, caller1, caller2:
 """
 
 
-def test_an_edit_three_packages_deep_changes_the_result_of_a_cached_kernel(tmp_path):
-    package = tmp_path / "spanwatch"
-    shutil.copytree(Path(spanwatch.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+RENAMED = """
+from typing import NamedTuple
+from spanwatch.native.jit import kernel
+
+class {name}(NamedTuple):
+    number: int
+
+@kernel()
+def first(pair):
+    return pair.number
+
+result = first({name}(7))
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A copy of the library that has never been compiled."""
+    copy = tmp_path / "spanwatch"
+    shutil.copytree(Path(spanwatch.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    return copy
+
+
+def run_beside(package, script):
+    env = os.environ | {"NUMBA_CACHE_DIR": str(package.parent / "cache"), "NUMBA_CACHE_LOCATOR_CLASSES": ""}
+    return subprocess.check_output([sys.executable, "-Bc", script], cwd=package.parent, env=env, text=True)
+
+
+def test_a_cache_that_names_a_class_since_renamed_is_ignored(package):
+    for name in ("Before", "After"):
+        (package / "renamed.py").write_text(RENAMED.format(name=name))
+        assert run_beside(package, "from spanwatch.renamed import result; print(result)") == "7\n"
+
+
+def test_an_edit_three_packages_deep_changes_the_result_of_a_cached_kernel(package):
     deep = package / "a" / "b" / "c"
     deep.mkdir(parents=True)
     (deep / "callee.py").write_text(CALLEE)
@@ -52,9 +84,7 @@ def test_an_edit_three_packages_deep_changes_the_result_of_a_cached_kernel(tmp_p
 
     def results(step):
         (deep / "constants.py").write_text(f"STEP = {step}\n")
-        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_CACHE_LOCATOR_CLASSES": ""}
-        output = subprocess.check_output([sys.executable, "-Bc", REPORT], cwd=tmp_path, env=env, text=True)
-        return set(output.splitlines())
+        return set(run_beside(package, REPORT).splitlines())
 
     assert [results(1), results(1), results(2)] == [{"1 compiled"}, {"1 cached"}, {"2 compiled"}]
 
