@@ -8,7 +8,7 @@ import re
 import subprocess
 import sys
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Self
@@ -73,17 +73,27 @@ def _java_version(path: str) -> int:
 
 def kafka_jars() -> Path:
     """The folder of the broker's jars, fetched on first use."""
-    jars = TOOLS / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}"
+
+    def fetch(folder: Path) -> None:
+        options = ["-f", str(POM), "-DincludeScope=runtime", f"-DoutputDirectory={folder}"]
+        run_maven("copy-dependencies", options, "Kafka")
+
+    name = f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}"
+    return fetch_once(name, "Apache Kafka (45 MB)", fetch)
+
+
+def fetch_once(name: str, title: str, fetch: Callable[[Path], None]) -> Path:
+    """The folder of this name in `TOOLS`. If it is missing, `fetch` fills a folder that then becomes it."""
+    folder = TOOLS / name
     TOOLS.mkdir(exist_ok=True)
-    with (TOOLS / "kafka.lock").open("w") as lock:
+    with (TOOLS / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not jars.exists():
-            print(f"Fetching Apache Kafka (45 MB) with Maven into {TOOLS}", file=sys.stderr)
-            partial = jars.with_suffix(".partial")
-            options = ["-f", str(POM), "-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
-            run_maven("copy-dependencies", options, "Kafka")
-            partial.rename(jars)
-    return jars
+        if not folder.exists():
+            print(f"Fetching {title} with Maven into {TOOLS}", file=sys.stderr)
+            partial = TOOLS / f"{name}.partial"
+            fetch(partial)
+            partial.rename(folder)
+    return folder
 
 
 def run_maven(goal: str, options: list[str], fetched: str) -> None:

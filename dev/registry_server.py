@@ -1,14 +1,12 @@
 """A real Schema Registry on loopback: Apicurio Registry, which keeps its schemas in memory."""
 
-import fcntl
-import sys
 import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
 from dev import TOOLS
-from dev.kafka_server import QUICK_START, java, run_maven
+from dev.kafka_server import QUICK_START, fetch_once, java, run_maven
 from spanwatch_services.local.processes import Process, free_port
 
 VERSION = "2.3.1.Final"
@@ -16,18 +14,15 @@ VERSION = "2.3.1.Final"
 
 def registry_jar() -> Path:
     """The server's jar, fetched on first use."""
-    folder = TOOLS / f"apicurio-{VERSION}"
-    TOOLS.mkdir(exist_ok=True)
-    with (TOOLS / "apicurio.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            print(f"Fetching Apicurio Registry (100 MB) with Maven into {TOOLS}", file=sys.stderr)
-            with TemporaryDirectory(dir=TOOLS) as name:
-                artifact = f"-Dartifact=io.apicurio:apicurio-registry-app:{VERSION}:tar.gz:all"
-                run_maven("copy", [artifact, f"-DoutputDirectory={name}"], "Apicurio Registry")
-                with tarfile.open(next(Path(name).glob("*.tar.gz"))) as archive:
-                    archive.extractall(Path(name, "unpacked"))
-                Path(name, "unpacked").rename(folder)
+
+    def fetch(folder: Path) -> None:
+        with TemporaryDirectory(dir=TOOLS) as download:
+            artifact = f"-Dartifact=io.apicurio:apicurio-registry-app:{VERSION}:tar.gz:all"
+            run_maven("copy", [artifact, f"-DoutputDirectory={download}"], "Apicurio Registry")
+            with tarfile.open(next(Path(download).glob("*.tar.gz"))) as archive:
+                archive.extractall(folder)
+
+    folder = fetch_once(f"apicurio-{VERSION}", "Apicurio Registry (100 MB)", fetch)
     return folder / f"apicurio-registry-app-{VERSION}-runner.jar"
 
 
