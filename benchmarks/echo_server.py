@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from spanwatch_services.settings.http import HttpSettings
+from spanwatch_services.settings.groups.http import HttpSettings
 from spanwatch_services.web import server
 from spanwatch_services.web.app import App
 from spanwatch_services.web.limits import Limits

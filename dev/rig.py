@@ -21,8 +21,8 @@ from spanwatch_services.local.processes import wait_until
 from spanwatch_services.local.redis_server import RedisServer
 from spanwatch_services.local.workers import SPANWATCH, Worker, clean_environment
 from spanwatch_services.logs import kafka_log
+from spanwatch_services.settings.groups.topics import TOPIC_ROLES
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.settings.topics import TOPIC_ROLES
 
 PATIENCE_SECONDS = 120  # Of our own clients.
 SERVICES = ("trainer", "classifier", "detector")

@@ -5,7 +5,7 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from spanwatch_services.settings.connection import ConnectionSettings
+from spanwatch_services.settings.groups.connection import ConnectionSettings
 
 log = logging.getLogger("spanwatch")
 kafka_log = logging.getLogger("spanwatch.kafka")

@@ -10,7 +10,7 @@ from dev.kafka_server import KafkaServer
 from spanwatch.labeling import Model
 from spanwatch_services.local.processes import free_port
 from spanwatch_services.local.redis_server import RedisServer
-from spanwatch_services.settings.topics import TOPIC_ROLES
+from spanwatch_services.settings.groups.topics import TOPIC_ROLES
 from tests.services.examples import orders, teach
 from tests.system.topics import Topics
 

@@ -15,7 +15,7 @@ from typer.core import TyperCommand, TyperOption
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services import memory
-from spanwatch_services.cli import (
+from spanwatch_services.cli.commands import (
     check,
     classifier,
     demo,

@@ -12,8 +12,8 @@ import typer
 from spanwatch.errors import BadRecord
 from spanwatch_services.cli.options import Command, add_flags
 from spanwatch_services.memory import freeze_loaded_objects
-from spanwatch_services.settings.files import FileSettings
-from spanwatch_services.settings.input import input_keys
+from spanwatch_services.settings.groups.files import FileSettings
+from spanwatch_services.settings.groups.input import input_keys
 from spanwatch_services.settings.loader import build
 from spanwatch_services.terminal.display import console, note
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.settings.connection import ConnectionSettings
 from spanwatch_services.settings.declaration import Group, Setting
+from spanwatch_services.settings.groups.connection import ConnectionSettings
 from spanwatch_services.settings.loader import build, load
 from spanwatch_services.settings.settings import KEYS, Settings
 

@@ -19,8 +19,8 @@ from spanwatch_services.local.redis_server import RedisServer
 from spanwatch_services.local.workers import Worker
 from spanwatch_services.logs import kafka_log
 from spanwatch_services.model_store.redis_blobs import Storage
+from spanwatch_services.settings.groups.topics import TOPIC_ROLES
 from spanwatch_services.settings.settings import KEYS, Settings
-from spanwatch_services.settings.topics import TOPIC_ROLES
 from spanwatch_services.terminal.display import note
 
 # The built-in broker makes a second member of a group wait out most of a session timeout.

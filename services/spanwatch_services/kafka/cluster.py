@@ -23,8 +23,8 @@ from spanwatch_services.errors import Outage, Rebalance
 from spanwatch_services.kafka.deadlines import GRACE_SECONDS, Guarded, Stuck
 from spanwatch_services.logs import kafka_log, log
 from spanwatch_services.offsets import Offsets, is_known
+from spanwatch_services.settings.groups.worker import start_time
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.settings.worker import start_time
 
 DEFAULT_MAX_MESSAGE_BYTES = 1_000_000
 SESSION_SECONDS = 10

@@ -19,7 +19,7 @@ from xxhash import xxh3_64_intdigest
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.kafka.cluster import Cluster, MissingTopic, Topic
 from spanwatch_services.offsets import Offsets
-from spanwatch_services.settings.topics import TopicSettings
+from spanwatch_services.settings.groups.topics import TopicSettings
 
 PARTITION_BITS = 20
 LISTING_SECONDS = 5  # Between two listings of all topics, which is a large answer on a large cluster.

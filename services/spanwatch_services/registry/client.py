@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from spanwatch.errors import SpanwatchError
 from spanwatch.extras import import_extra
 from spanwatch_services.errors import RegistryOutage
-from spanwatch_services.settings.connection import ConnectionSettings
+from spanwatch_services.settings.groups.connection import ConnectionSettings
 
 T = TypeVar("T")
 

@@ -3,21 +3,21 @@
 from dataclasses import dataclass
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.settings.classifier import ClassifierSettings
-from spanwatch_services.settings.connection import ConnectionSettings
-from spanwatch_services.settings.detection import DetectionSettings
-from spanwatch_services.settings.detector import DetectorSettings
-from spanwatch_services.settings.http import HttpSettings
-from spanwatch_services.settings.input import InputSettings
-from spanwatch_services.settings.knowledge import KnowledgeSettings
-from spanwatch_services.settings.labeling import LabelingSettings
-from spanwatch_services.settings.log_templates import LogTemplateSettings
-from spanwatch_services.settings.masking import MaskingSettings
-from spanwatch_services.settings.model import ModelSettings
-from spanwatch_services.settings.privacy import PrivacySettings
-from spanwatch_services.settings.topics import TopicSettings
-from spanwatch_services.settings.trainer import TrainerSettings
-from spanwatch_services.settings.worker import WorkerSettings
+from spanwatch_services.settings.groups.classifier import ClassifierSettings
+from spanwatch_services.settings.groups.connection import ConnectionSettings
+from spanwatch_services.settings.groups.detection import DetectionSettings
+from spanwatch_services.settings.groups.detector import DetectorSettings
+from spanwatch_services.settings.groups.http import HttpSettings
+from spanwatch_services.settings.groups.input import InputSettings
+from spanwatch_services.settings.groups.knowledge import KnowledgeSettings
+from spanwatch_services.settings.groups.labeling import LabelingSettings
+from spanwatch_services.settings.groups.log_templates import LogTemplateSettings
+from spanwatch_services.settings.groups.masking import MaskingSettings
+from spanwatch_services.settings.groups.model import ModelSettings
+from spanwatch_services.settings.groups.privacy import PrivacySettings
+from spanwatch_services.settings.groups.topics import TopicSettings
+from spanwatch_services.settings.groups.trainer import TrainerSettings
+from spanwatch_services.settings.groups.worker import WorkerSettings
 
 
 @dataclass(frozen=True, repr=False)

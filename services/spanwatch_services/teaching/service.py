@@ -6,7 +6,7 @@ import sys
 import threading
 import webbrowser
 
-from spanwatch_services.settings.http import HttpSettings
+from spanwatch_services.settings.groups.http import HttpSettings
 from spanwatch_services.teaching.routes import teaching_routes
 from spanwatch_services.teaching.session import Session
 from spanwatch_services.teaching.source import Source

@@ -9,8 +9,8 @@ from spanwatch_services.kafka.dead_letters import SCHEMA_ID, headers_of
 from spanwatch_services.registry.client import Registry
 from spanwatch_services.registry.reading import RegistryCodec
 from spanwatch_services.registry.writing import AvroCodec, output_type, subject_of
+from spanwatch_services.settings.groups.topics import SUBSCRIBED
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.settings.topics import SUBSCRIBED
 
 
 def input_codec(settings: Settings, role: str | None) -> Codec:

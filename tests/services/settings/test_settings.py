@@ -7,10 +7,10 @@ import pytest
 from dev import settings_docs
 from spanwatch.errors import SpanwatchError
 from spanwatch_services import logs
+from spanwatch_services.settings.groups.topics import TOPIC_ROLES
+from spanwatch_services.settings.groups.worker import start_time
 from spanwatch_services.settings.loader import load
 from spanwatch_services.settings.settings import KEYS, Settings
-from spanwatch_services.settings.topics import TOPIC_ROLES
-from spanwatch_services.settings.worker import start_time
 
 ROOT = Path(__file__).parents[3]
 

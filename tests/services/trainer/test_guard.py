@@ -7,7 +7,7 @@ import pytest
 
 from spanwatch import BadModel, Model
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli.model import app as model_commands
+from spanwatch_services.cli.commands.model import app as model_commands
 from spanwatch_services.model_store.model_files import load_snapshot, save_snapshot
 from spanwatch_services.model_store.state_store import Progress
 from tests.services.examples import orders, trained

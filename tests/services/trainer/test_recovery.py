@@ -4,7 +4,7 @@ import pytest
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.labeling import Model
-from spanwatch_services.cli import model as commands
+from spanwatch_services.cli.commands import model as commands
 from spanwatch_services.errors import Conflict, Outage
 from spanwatch_services.model_store.snapshot_store import Pin
 from spanwatch_services.model_store.state_store import Progress

@@ -1,10 +1,10 @@
 """`spanwatch serve`."""
 
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.settings.http import HttpSettings
-from spanwatch_services.settings.labeling import LabelingSettings
-from spanwatch_services.settings.log_templates import LogTemplateSettings
-from spanwatch_services.settings.masking import MaskingSettings
+from spanwatch_services.settings.groups.http import HttpSettings
+from spanwatch_services.settings.groups.labeling import LabelingSettings
+from spanwatch_services.settings.groups.log_templates import LogTemplateSettings
+from spanwatch_services.settings.groups.masking import MaskingSettings
 from spanwatch_services.settings.settings import Settings
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from spanwatch_services.settings.declaration import setting
-from spanwatch_services.settings.input import InputSettings
+from spanwatch_services.settings.groups.input import InputSettings
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,12 +1,12 @@
 """`spanwatch detector`."""
 
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.settings.detection import DetectionSettings
-from spanwatch_services.settings.detector import DetectorSettings
-from spanwatch_services.settings.input import InputSettings, input_keys
-from spanwatch_services.settings.privacy import PrivacySettings
+from spanwatch_services.settings.groups.detection import DetectionSettings
+from spanwatch_services.settings.groups.detector import DetectorSettings
+from spanwatch_services.settings.groups.input import InputSettings, input_keys
+from spanwatch_services.settings.groups.privacy import PrivacySettings
+from spanwatch_services.settings.groups.worker import WorkerSettings
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.settings.worker import WorkerSettings
 
 
 @with_settings(

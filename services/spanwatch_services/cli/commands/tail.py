@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import BadRecord
+from spanwatch_services.cli.commands.send import TopicArgument
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.cli.send import TopicArgument
+from spanwatch_services.settings.groups.topics import TopicSettings
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.settings.topics import TopicSettings
 from spanwatch_services.terminal.display import colored_spans, console, harmless, write_output
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from spanwatch_services.cli.inputs import (
 )
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output
-from spanwatch_services.settings.labeling import LabelingSettings
+from spanwatch_services.settings.groups.labeling import LabelingSettings
 from spanwatch_services.terminal import display
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.settings.connection import KAFKA_NAME, ConnectionSettings
 from spanwatch_services.settings.declaration import setting
+from spanwatch_services.settings.groups.connection import KAFKA_NAME, ConnectionSettings
 
 LABELING, DETECTION = "labeling", "detection"
 

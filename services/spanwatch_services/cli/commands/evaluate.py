@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import BadRecord, SpanwatchError
+from spanwatch_services.cli.commands.train import choose_tokens
 from spanwatch_services.cli.inputs import (
     Files,
     ModelFile,
@@ -20,9 +21,8 @@ from spanwatch_services.cli.inputs import (
 )
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output
-from spanwatch_services.cli.train import choose_tokens
-from spanwatch_services.settings.knowledge import KnowledgeSettings
-from spanwatch_services.settings.model import ModelSettings
+from spanwatch_services.settings.groups.knowledge import KnowledgeSettings
+from spanwatch_services.settings.groups.model import ModelSettings
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.terminal import display
 from spanwatch_services.terminal.score import print_score

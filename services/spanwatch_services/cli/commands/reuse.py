@@ -9,7 +9,7 @@ import typer
 from spanwatch_services.cli.documents import deliver, read_documents
 from spanwatch_services.cli.inputs import Files, reads
 from spanwatch_services.cli.options import with_flags
-from spanwatch_services.settings.detection import DetectionSettings
+from spanwatch_services.settings.groups.detection import DetectionSettings
 from spanwatch_services.terminal import display
 from spanwatch_services.terminal.display import counted
 

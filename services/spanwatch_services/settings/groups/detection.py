@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spanwatch_services.settings.declaration import setting
-from spanwatch_services.settings.privacy import PrivacySettings
+from spanwatch_services.settings.groups.privacy import PrivacySettings
 
 if TYPE_CHECKING:
     from spanwatch.events import Options

@@ -2,14 +2,14 @@
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.settings.classifier import ClassifierSettings
-from spanwatch_services.settings.input import InputSettings, input_keys
-from spanwatch_services.settings.labeling import LabelingSettings
-from spanwatch_services.settings.log_templates import LogTemplateSettings
-from spanwatch_services.settings.masking import MaskingSettings
-from spanwatch_services.settings.privacy import PrivacySettings
+from spanwatch_services.settings.groups.classifier import ClassifierSettings
+from spanwatch_services.settings.groups.input import InputSettings, input_keys
+from spanwatch_services.settings.groups.labeling import LabelingSettings
+from spanwatch_services.settings.groups.log_templates import LogTemplateSettings
+from spanwatch_services.settings.groups.masking import MaskingSettings
+from spanwatch_services.settings.groups.privacy import PrivacySettings
+from spanwatch_services.settings.groups.worker import WorkerSettings
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.settings.worker import WorkerSettings
 
 
 @with_settings(

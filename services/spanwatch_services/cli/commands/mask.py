@@ -8,7 +8,7 @@ import typer
 
 from spanwatch_services.cli.inputs import Files, load_snapshot, progress, reads, refuse
 from spanwatch_services.cli.options import with_flags
-from spanwatch_services.settings.masking import MaskingSettings
+from spanwatch_services.settings.groups.masking import MaskingSettings
 from spanwatch_services.terminal import display
 
 if TYPE_CHECKING:

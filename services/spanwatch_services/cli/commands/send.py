@@ -10,8 +10,8 @@ import typer
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch_services.cli.inputs import progress, reads, refuse
 from spanwatch_services.cli.options import with_settings
+from spanwatch_services.settings.groups.topics import TOPIC_ROLES, TopicSettings
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.settings.topics import TOPIC_ROLES, TopicSettings
 from spanwatch_services.terminal.display import counted, note
 
 if TYPE_CHECKING:

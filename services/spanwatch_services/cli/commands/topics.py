@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from spanwatch_services.cli.options import with_settings
+from spanwatch_services.settings.groups.topics import TOPIC_ROLES, TopicSettings
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.settings.topics import TOPIC_ROLES, TopicSettings
 
 
 @with_settings(TopicSettings)

@@ -12,7 +12,7 @@ from spanwatch_services.cli.inputs import Files, file_names, reads
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import FileKind, prepare_output
 from spanwatch_services.cli.pool import read_sample
-from spanwatch_services.settings.knowledge import KnowledgeSettings
+from spanwatch_services.settings.groups.knowledge import KnowledgeSettings
 from spanwatch_services.settings.settings import Settings
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from spanwatch_services.cli.inputs import Files, progress, reads_only
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import FileKind, prepare_output
 from spanwatch_services.memory import freeze_loaded_objects
-from spanwatch_services.settings.log_templates import LogTemplateSettings
+from spanwatch_services.settings.groups.log_templates import LogTemplateSettings
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.terminal import display, log_display
 

@@ -1,13 +1,13 @@
 """`spanwatch trainer`."""
 
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.settings.input import InputSettings, input_keys
-from spanwatch_services.settings.knowledge import KnowledgeSettings
-from spanwatch_services.settings.model import ModelSettings
-from spanwatch_services.settings.privacy import PrivacySettings
+from spanwatch_services.settings.groups.input import InputSettings, input_keys
+from spanwatch_services.settings.groups.knowledge import KnowledgeSettings
+from spanwatch_services.settings.groups.model import ModelSettings
+from spanwatch_services.settings.groups.privacy import PrivacySettings
+from spanwatch_services.settings.groups.trainer import TrainerSettings
+from spanwatch_services.settings.groups.worker import WorkerSettings
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.settings.trainer import TrainerSettings
-from spanwatch_services.settings.worker import WorkerSettings
 
 
 @with_settings(

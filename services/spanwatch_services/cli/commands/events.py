@@ -9,8 +9,8 @@ from spanwatch_services.cli.documents import deliver, read_documents
 from spanwatch_services.cli.inputs import Files, file_names, reads
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output
-from spanwatch_services.settings.detection import DetectionSettings
-from spanwatch_services.settings.privacy import PrivacySettings
+from spanwatch_services.settings.groups.detection import DetectionSettings
+from spanwatch_services.settings.groups.privacy import PrivacySettings
 from spanwatch_services.terminal import display
 from spanwatch_services.terminal.display import counted
 

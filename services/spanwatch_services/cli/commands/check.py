@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.settings.classifier import ClassifierSettings
-from spanwatch_services.settings.model import ModelSettings
+from spanwatch_services.settings.groups.classifier import ClassifierSettings
+from spanwatch_services.settings.groups.model import ModelSettings
+from spanwatch_services.settings.groups.topics import TopicSettings
+from spanwatch_services.settings.groups.trainer import TrainerSettings
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.settings.topics import TopicSettings
-from spanwatch_services.settings.trainer import TrainerSettings
 
 
 class ServiceName(StrEnum):

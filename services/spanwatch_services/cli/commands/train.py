@@ -14,8 +14,8 @@ from spanwatch_services.cli.inputs import Skipped, progress, reads, refuse
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import MODEL, prepare_output
 from spanwatch_services.memory import freeze_loaded_objects
-from spanwatch_services.settings.knowledge import KnowledgeSettings
-from spanwatch_services.settings.model import ModelSettings
+from spanwatch_services.settings.groups.knowledge import KnowledgeSettings
+from spanwatch_services.settings.groups.model import ModelSettings
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.terminal import display
 from spanwatch_services.terminal.training_summary import print_training_summary
