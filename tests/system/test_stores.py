@@ -9,7 +9,7 @@ from spanwatch_services.errors import Conflict
 from spanwatch_services.model_store import redis_blobs, state_store
 from spanwatch_services.model_store.follower import FAILURES, Follower
 from spanwatch_services.model_store.redis_blobs import Blob, Storage
-from spanwatch_services.model_store.snapshot_store import Entry, SnapshotStore, extended
+from spanwatch_services.model_store.snapshot_store import SnapshotEntry, SnapshotStore, extended
 from spanwatch_services.model_store.state_store import Progress, StateStore
 from spanwatch_services.settings.settings import Settings
 from tests.services.examples import orders, teach, trained
@@ -131,7 +131,7 @@ def test_retired_snapshots_free_their_keys_but_the_pinned_one_stays(redis, model
 
 def kept_of(seconds, entries=()):
     for second in seconds:
-        entries = extended(entries, Entry(str(second), second, 0, Blob("")), 8, None)
+        entries = extended(entries, SnapshotEntry(str(second), second, 0, Blob("")), 8, None)
     return entries
 
 
@@ -143,7 +143,7 @@ def test_the_snapshot_that_served_until_a_burst_is_kept_long_after(before, quiet
 
 
 def test_a_restart_does_not_shorten_the_time_that_a_snapshot_has_served():
-    entries = extended(kept_of(range(500)), Entry("499", 4090, 0, Blob("")), 8, None)
+    entries = extended(kept_of(range(500)), SnapshotEntry("499", 4090, 0, Blob("")), 8, None)
     assert "499" in [entry.id for entry in kept_of(range(4100, 11300), entries)]
 
 

@@ -1,7 +1,7 @@
 """The detector's state, as the records of a compacted topic.
 
 checkpoint   JSON: the input's offsets, and the number and checksum of the pieces that count
-piece/<n>    a frame's start (8 bytes), then a stretch of that frame's log, which is JSON Lines of `Entry`;
+piece/<n>    a frame's start (8 bytes), then a stretch of that frame's log, which is JSON Lines of `FrameEntry`;
              or STATE in place of a start, then a stretch of `Detector.state()`, compressed
 
 Only the checkpoint commits anything: a piece with a number past its `next_piece` doesn't count. Trees are not
@@ -35,7 +35,7 @@ Scan = Callable[[], Iterable[Message]]
 """Reads the whole topic, from its beginning."""
 
 
-class Entry(msgspec.Struct, omit_defaults=True):
+class FrameEntry(msgspec.Struct, omit_defaults=True):
     """Documents that joined a frame, and where each came from."""
 
     documents: list[Document] = []
@@ -127,7 +127,7 @@ class FrameLog:
         except zlib.error as error:
             raise BadModel(f"the detector's state is damaged: {error}") from None
 
-    def read(self, low: int | None = None) -> Iterator[tuple[int, Entry]]:
+    def read(self, low: int | None = None) -> Iterator[tuple[int, FrameEntry]]:
         """Each stored frame from this start on, in order. It holds few of them in memory at once."""
         starts = sorted(
             (start for start in self._frames.keys() - {STATE} if low is None or start >= low), reverse=True
@@ -152,7 +152,7 @@ class FrameLog:
     def finish_reading(self) -> None:
         self._locations, self._state_pieces = {}, {}
 
-    def append(self, start: int, entry: Entry) -> list[Output]:
+    def append(self, start: int, entry: FrameEntry) -> list[Output]:
         return self._append(start, msgspec.json.encode(entry) + b"\n")
 
     def replace_state(self, state: bytes) -> list[Output]:
@@ -243,11 +243,11 @@ def _number(key: bytes | None) -> int:
     return int(key[len(PIECE) :]) if key and key.startswith(PIECE) and key[len(PIECE) :].isdigit() else -1
 
 
-_entries = msgspec.json.Decoder(Entry).decode_lines
+_entries = msgspec.json.Decoder(FrameEntry).decode_lines
 
 
-def _joined(pieces: dict[int, bytes]) -> Entry:
-    whole = Entry()
+def _joined(pieces: dict[int, bytes]) -> FrameEntry:
+    whole = FrameEntry()
     for entry in _entries(b"".join(pieces[number] for number in sorted(pieces))):
         whole.documents += entry.documents
         whole.partitions += entry.partitions

@@ -12,7 +12,7 @@ from spanwatch.events import Detector, Options
 from spanwatch.parsing import Fields
 from spanwatch.parsing.parser import encode
 from spanwatch.records import Document
-from spanwatch_services.detector.frame_log import Entry, FrameLog, Position
+from spanwatch_services.detector.frame_log import FrameEntry, FrameLog, Position
 from spanwatch_services.kafka.cluster import Topic
 from spanwatch_services.kafka.reader import Reader
 from spanwatch_services.kafka.subscription import first_id, number_of, of_topic
@@ -143,7 +143,7 @@ def _located(position: Position | None, topic: Topic, committed: Offsets, takeov
     return Position(topic.id, offsets | committed, {}, topic.name)
 
 
-def sources_of(entry: Entry, position: Position, fields: Fields) -> list[RestoredMessage]:
+def sources_of(entry: FrameEntry, position: Position, fields: Fields) -> list[RestoredMessage]:
     """A document of a topic that is no longer read gets no topic's name."""
     topics = position.topic_ids or [position.topic_name]
     names = {0: position.topic_name} | {first_id(name): name for name in topics}
@@ -153,6 +153,6 @@ def sources_of(entry: Entry, position: Position, fields: Fields) -> list[Restore
     ]
 
 
-def _counted(entry: Entry) -> list[Document]:
+def _counted(entry: FrameEntry) -> list[Document]:
     refused = set(entry.refused)
     return [document for index, document in enumerate(entry.documents) if index not in refused]

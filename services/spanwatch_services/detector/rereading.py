@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from spanwatch.records import Document
-from spanwatch_services.detector.frame_log import Entry, Position
+from spanwatch_services.detector.frame_log import FrameEntry, Position
 from spanwatch_services.kafka.dead_letters import DeadLetter
 from spanwatch_services.kafka.subscription import PartitionOf
 from spanwatch_services.offsets import Offsets
@@ -28,7 +28,7 @@ class OpenOffsets:
     def __init__(self) -> None:
         self._firsts: dict[int, Offsets] = {}
 
-    def add(self, start: int, entry: Entry) -> None:
+    def add(self, start: int, entry: FrameEntry) -> None:
         firsts = dict(zip(reversed(entry.partitions), reversed(entry.offsets), strict=True))
         self._firsts[start] = firsts | self._firsts.get(start, {})
 

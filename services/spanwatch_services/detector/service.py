@@ -23,7 +23,7 @@ from spanwatch.records import Document
 from spanwatch_services.detector import frame_recovery
 from spanwatch_services.detector.alert_metrics import AlertMetrics
 from spanwatch_services.detector.clocks import Clocks
-from spanwatch_services.detector.frame_log import Entry, FrameLog, Position
+from spanwatch_services.detector.frame_log import FrameEntry, FrameLog, Position
 from spanwatch_services.detector.framing import Framer, OpenFrame
 from spanwatch_services.detector.mutes import Mute, MuteTopic
 from spanwatch_services.detector.outages import Outages
@@ -43,7 +43,7 @@ SAVE_SECONDS, SAVE_DOCUMENTS = 5, 10_000
 MUTE_SECONDS = 1  # Mutes are looked up before a frame closes, but no more often than this.
 
 
-class Detector(Service):
+class DetectorService(Service):
     role = "detector"
     reads = "documents"
     writes = ("events", "frames")
@@ -204,10 +204,12 @@ class Detector(Service):
             indexes = {id(document): index for index, document in enumerate(frame.documents)}
             refused = {indexes[id(document)]: error for document, error in closed.refused}
             result.dead_letters += [DeadLetter(frame.sources[at], error) for at, error in refused.items()]
-            result.outputs += self._frames.append(frame.start, Entry(refused=list(refused)))
+            result.outputs += self._frames.append(frame.start, FrameEntry(refused=list(refused)))
 
-    def _entry(self, documents: list[Document], sources: Sequence[Any]) -> Entry:
-        return Entry(documents, list(map(self._partition_of, sources)), [each.offset() for each in sources])
+    def _entry(self, documents: list[Document], sources: Sequence[Any]) -> FrameEntry:
+        return FrameEntry(
+            documents, list(map(self._partition_of, sources)), [each.offset() for each in sources]
+        )
 
     def _save(self, batch: Batch, result: Result, now: float) -> None:
         for frame in self._framer.take_unsaved():

@@ -1,6 +1,6 @@
 """Membership of a consumer group: which partitions are ours, and the offsets that the group has committed.
 
-The member reads no records; a `Reader` does. So rebalance callbacks run only inside `Group.poll`,
+The member reads no records; a `Reader` does. So rebalance callbacks run only inside `GroupMember.poll`,
 between batches, and do nothing but record the change.
 """
 
@@ -113,7 +113,7 @@ class GroupOffsets:
         self._consumer.discard(close=True)
 
 
-class Group(GroupOffsets):
+class GroupMember(GroupOffsets):
     def __init__(self, cluster: Cluster, role: str) -> None:
         # A new partition or a recreated topic brings a rebalance once the member sees it.
         super().__init__(cluster, role, **{"topic.metadata.refresh.interval.ms": 3000})

@@ -11,7 +11,7 @@ from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch.labeling import Snapshot
 from spanwatch_services.logs import log
 from spanwatch_services.model_store.pins import lost_snapshot
-from spanwatch_services.model_store.snapshot_store import Catalog, Entry, Pin, SnapshotStore
+from spanwatch_services.model_store.snapshot_store import Catalog, Pin, SnapshotEntry, SnapshotStore
 from spanwatch_services.stored_json import Damaged
 from spanwatch_services.worker.metrics import DEPENDENCY_UP
 
@@ -36,8 +36,8 @@ class Follower:
     def __init__(self, store: SnapshotStore, use: Callable[[Snapshot | None], None], role: str) -> None:
         self._use = use
         self._store = store
-        self._entry: Entry | None = None
-        self._refused: tuple[Entry, float] | None = None
+        self._entry: SnapshotEntry | None = None
+        self._refused: tuple[SnapshotEntry, float] | None = None
         self.pin = Pin()  # The latest decision that we know of.
         self._lock = threading.RLock()
         self._confirmed = time.monotonic()
@@ -89,7 +89,7 @@ class Follower:
             return
         self._confirmed = time.monotonic()
 
-    def _load(self, entry: Entry) -> bool:
+    def _load(self, entry: SnapshotEntry) -> bool:
         if self._refused and self._refused[0] == entry and time.monotonic() < self._refused[1]:
             return False
         try:

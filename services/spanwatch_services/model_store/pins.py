@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from spanwatch_services.logs import log
-from spanwatch_services.model_store.snapshot_store import Catalog, Entry, Pin, SnapshotStore
+from spanwatch_services.model_store.snapshot_store import Catalog, Pin, SnapshotEntry, SnapshotStore
 from spanwatch_services.stored_json import Damaged
 
 
@@ -40,7 +40,7 @@ class PinKeeper:
     def __init__(self, store: SnapshotStore) -> None:
         self.pin = Pin()
         self._store = store
-        self._copy: tuple[Entry, bytes] | None = None
+        self._copy: tuple[SnapshotEntry, bytes] | None = None
         self._resources: dict[str, bytes] = {}  # Those of the copy.
 
     def remember(self, pin: Pin) -> None:

@@ -24,7 +24,7 @@ LONGEST_KEPT_SECONDS = 7 * 86400
 _NOTICE_SECONDS = 300  # About how long a bad batch takes to be noticed.
 
 
-class Entry(msgspec.Struct, frozen=True):
+class SnapshotEntry(msgspec.Struct, frozen=True):
     id: str
     time: float  # Of publication, in seconds since the epoch. It rises through the catalog.
     records: int
@@ -45,25 +45,27 @@ class Pin(NamedTuple):
 
 class Catalog(msgspec.Struct, frozen=True):
     format: int = FORMAT
-    entries: list[Entry] = []  # Oldest first.
+    entries: list[SnapshotEntry] = []  # Oldest first.
     pinned: str | None = None
     decided: float = 0  # When someone last pinned or unpinned. It goes back only if Redis loses that.
-    held: Entry | None = None  # A newer snapshot that is clearly worse. Classifiers don't use it.
+    held: SnapshotEntry | None = None  # A newer snapshot that is clearly worse. Classifiers don't use it.
 
     @property
-    def kept(self) -> list[Entry]:
+    def kept(self) -> list[SnapshotEntry]:
         return [*self.entries, self.held] if self.held else self.entries
 
     @property
     def pin(self) -> Pin:
         return Pin(self.pinned, self.decided)
 
-    def wanted(self) -> Entry | None:
+    def wanted(self) -> SnapshotEntry | None:
         """The snapshot that classifiers should use. None if there is none, or the pinned one is lost."""
         return next((entry for entry in reversed(self.entries) if self.pinned in (None, entry.id)), None)
 
 
-def extended(entries: list[Entry], new: Entry, keep: int, pinned: str | None) -> list[Entry]:
+def extended(
+    entries: list[SnapshotEntry], new: SnapshotEntry, keep: int, pinned: str | None
+) -> list[SnapshotEntry]:
     """Keep the new entry, the one before it, the pinned one, and others at gaps that widen with age.
 
     At a snapshot a second, the last few alone would be gone before anyone noticed a bad batch. Age counts
@@ -100,14 +102,14 @@ def _resources_in(catalog: Catalog) -> set[str]:
     return {digest for entry in catalog.kept for digest in entry.resources}
 
 
-def _match(entries: list[Entry], prefix: str) -> Entry:
+def _match(entries: list[SnapshotEntry], prefix: str) -> SnapshotEntry:
     matches = [entry for entry in entries if entry.id.startswith(prefix)]
     if len(matches) != 1:
         raise SpanwatchError(f"{len(matches)} kept snapshots match; `spanwatch model list` shows them")
     return matches[0]
 
 
-def _with_newest(catalog: Catalog, entry: Entry, keep: int) -> Catalog:
+def _with_newest(catalog: Catalog, entry: SnapshotEntry, keep: int) -> Catalog:
     """Any held snapshot is older, so it goes."""
     now = max([time.time(), *(other.time + 0.001 for other in catalog.entries)])
     entries = extended(catalog.entries, replace(entry, time=now), keep, catalog.pinned)
@@ -127,17 +129,17 @@ class SnapshotStore:
         raw = self._storage.get(CATALOG)
         return Catalog() if raw is None else self._storage.decode(CATALOG, raw, Catalog)
 
-    def load(self, entry: Entry) -> Snapshot:
+    def load(self, entry: SnapshotEntry) -> Snapshot:
         return Snapshot.from_bytes(self.read(entry), self.resources)
 
-    def read(self, entry: Entry) -> bytes:
+    def read(self, entry: SnapshotEntry) -> bytes:
         return self._storage.read(entry.blob)
 
-    def is_whole(self, entry: Entry) -> bool:
+    def is_whole(self, entry: SnapshotEntry) -> bool:
         with self._storage.attempt():
             return self._storage.client.hlen(self._storage.key(entry.blob.key)) == entry.blob.chunks
 
-    def find(self, prefix: str) -> Entry:
+    def find(self, prefix: str) -> SnapshotEntry:
         """The kept or held snapshot whose id starts so."""
         return _match(self.catalog().kept, prefix)
 
@@ -150,12 +152,12 @@ class SnapshotStore:
         records_learned: int | None = None,
         score: float | None = None,
         hold: bool = False,
-    ) -> Entry:
+    ) -> SnapshotEntry:
         """Add a snapshot, or `hold` it back, unless `verify_owner` raises because the head is not ours."""
         resources = snapshot.extractor.resources()
         self.resources.write(self.resources.missing(resources))
         with self._storage.staged("snapshot", snapshot.to_bytes()) as blob:
-            entry = Entry(
+            entry = SnapshotEntry(
                 snapshot.id,
                 time.time(),
                 snapshot.records,
@@ -171,7 +173,7 @@ class SnapshotStore:
 
             return self._update(add, HEAD, adopt=blob).kept[-1]
 
-    def accept(self, keep: int) -> Entry:
+    def accept(self, keep: int) -> SnapshotEntry:
         """Publish the snapshot that is held back."""
 
         def release(catalog: Catalog) -> Catalog:
@@ -183,7 +185,7 @@ class SnapshotStore:
         self._storage.wait_for_replicas()
         return accepted
 
-    def pin(self, prefix: str | None) -> Entry:
+    def pin(self, prefix: str | None) -> SnapshotEntry:
         """Pin the snapshot whose id starts so; with None, the one in use."""
 
         def choose(catalog: Catalog) -> Catalog:
@@ -199,7 +201,7 @@ class SnapshotStore:
         self._update(lambda catalog: _with_pin(catalog, None))
         self._storage.wait_for_replicas()
 
-    def restore_pin(self, pin: Pin, copy: tuple[Entry, bytes] | None) -> None:
+    def restore_pin(self, pin: Pin, copy: tuple[SnapshotEntry, bytes] | None) -> None:
         """Write back a decision, and the pinned snapshot if it is given, unless someone has decided since."""
         with ExitStack() as stack:
             entry = None

@@ -21,7 +21,7 @@ _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Span(records.Span, forbid_unknown_fields=True):
-    pass
+    """The class gives the Avro record its name. Spans with further fields don't fit it, and go to `other`."""
 
 
 _USUAL = {

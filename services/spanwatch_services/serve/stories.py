@@ -42,22 +42,22 @@ class _Alert(msgspec.Struct):
     examples: list[_Example]
 
 
-class Frame(NamedTuple):
+class FrameView(NamedTuple):
     start: float
     end: float
     documents: float
     expected: float
 
 
-class Curve(msgspec.Struct):
+class CurveView(msgspec.Struct):
     """The frames in which a story had an alert of one kind."""
 
     kind: str
     title: str
-    frames: list[Frame]
+    frames: list[FrameView]
 
 
-class Story(msgspec.Struct):
+class StoryView(msgspec.Struct):
     id: str
     start: float
     end: float
@@ -66,15 +66,15 @@ class Story(msgspec.Struct):
     phrases: list[str]  # The first is the title.
     to_mute: str
     examples: list[_Example]
-    curves: list[Curve]
+    curves: list[CurveView]
 
 
-class Stories:
+class StoryFeed:
     def __init__(self, events: TopicTail, codec: Codec) -> None:
         self._events, self._codec = events, codec
         self._alerts: deque[_Alert] = deque(maxlen=MAX_ALERTS)
 
-    def latest(self, now: float) -> list[Story]:
+    def latest(self, now: float) -> list[StoryView]:
         # All are decoded before any is kept, since an outage makes the next call read them again.
         values = [decode_messages(self._codec, [message])[0] for message in self._events.new_messages()]
         for value in values:
@@ -89,7 +89,7 @@ def _alert(value: Value) -> _Alert:
     return msgspec.convert(value, _Alert)
 
 
-def _stories(alerts: Iterable[_Alert], now: float) -> list[Story]:
+def _stories(alerts: Iterable[_Alert], now: float) -> list[StoryView]:
     """Ongoing stories first, and then the latest to begin."""
     by_story: dict[str, list[_Alert]] = {}
     for alert in sorted(alerts, key=lambda alert: alert.start.timestamp()):
@@ -98,12 +98,12 @@ def _stories(alerts: Iterable[_Alert], now: float) -> list[Story]:
     return sorted(stories, key=lambda story: (story.is_ongoing, story.start), reverse=True)[:MAX_STORIES]
 
 
-def _story(alerts: list[_Alert], now: float) -> Story:
+def _story(alerts: list[_Alert], now: float) -> StoryView:
     first, last = alerts[0], alerts[-1]
     end = last.end.timestamp()
     frame_seconds = end - last.start.timestamp()
     kinds = dict.fromkeys(alert.kind for alert in alerts)
-    return Story(
+    return StoryView(
         id=first.story,
         start=first.start.timestamp(),
         end=end,
@@ -116,13 +116,13 @@ def _story(alerts: list[_Alert], now: float) -> Story:
     )
 
 
-def _curve(alerts: list[_Alert]) -> Curve:
+def _curve(alerts: list[_Alert]) -> CurveView:
     """It follows the first alert's leading phrase, wherever later alerts have that too."""
     title = alerts[0].phrases[0].text
-    frames: dict[float, Frame] = {}
+    frames: dict[float, FrameView] = {}
     for alert in alerts:
         phrase = next((each for each in alert.phrases if each.text == title), alert.phrases[0])
         start, end, since = (moment.timestamp() for moment in (alert.start, alert.end, alert.since))
         share = (end - start) / (end - since) if since < start < end else 1  # Counts run from `since`.
-        frames.setdefault(start, Frame(start, end, phrase.documents * share, phrase.expected * share))
-    return Curve(alerts[0].kind, title, list(frames.values()))
+        frames.setdefault(start, FrameView(start, end, phrase.documents * share, phrase.expected * share))
+    return CurveView(alerts[0].kind, title, list(frames.values()))

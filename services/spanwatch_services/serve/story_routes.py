@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from spanwatch_services.detector.mutes import MuteTopic
 from spanwatch_services.kafka.cluster import Cluster
-from spanwatch_services.serve.stories import MAX_ALERTS, Stories
+from spanwatch_services.serve.stories import MAX_ALERTS, StoryFeed
 from spanwatch_services.serve.topic_tail import TopicTail
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.web.actions import Action, action_routes
@@ -37,7 +37,7 @@ class _Page:
     def __init__(self, settings: Settings, connect: Callable[[], Cluster]) -> None:
         self._topic = topic = settings.topic("events")
         self._connect = connect
-        self._stories = Stories(TopicTail(connect, topic, MAX_ALERTS), input_codec(settings, "events"))
+        self._stories = StoryFeed(TopicTail(connect, topic, MAX_ALERTS), input_codec(settings, "events"))
 
     def show(self) -> dict[str, Any]:
         stories = self._stories.latest(time.time())

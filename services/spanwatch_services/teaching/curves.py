@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spanwatch.labeling import Model
 from spanwatch.records import SpanTuple
-from spanwatch_services.teaching.examples import Example, span_tuples
+from spanwatch_services.teaching.examples import Example, ordered_spans
 
 HELD_OUT_POINTS = 12
 MIN_HELD_OUT = 2
@@ -35,7 +35,7 @@ def held_out_curve(model: Model, examples: Sequence[Example]) -> list[Point]:
             [(each.record.string, each.spans) for each in examples[start:end] if not each.is_random]
         )
         guesses = model.label_batch([example.record.string for example in held_out])
-        points.append(Point(end, _f1(zip(held_out, map(span_tuples, guesses), strict=True))))
+        points.append(Point(end, _f1(zip(held_out, map(ordered_spans, guesses), strict=True))))
     return points
 
 

@@ -51,7 +51,7 @@ class Example(NamedTuple):
             notes = _decode_notes(value)
         except msgspec.DecodeError:  # Another program's fields of those names.
             notes = _Notes()
-        spans = span_tuples(record.spans)
+        spans = ordered_spans(record.spans)
         return cls(Record(record.string, record.id), spans, notes.guess, notes.random, record.retract)
 
 
@@ -64,7 +64,7 @@ _PARSER = Parser()
 _decode_notes = msgspec.json.Decoder(_Notes).decode
 
 
-def span_tuples(spans: Iterable[Span]) -> list[SpanTuple]:
+def ordered_spans(spans: Iterable[Span]) -> list[SpanTuple]:
     return outermost_first((span.start, span.end, span.label) for span in spans)
 
 

@@ -9,7 +9,7 @@ from spanwatch.picking.sampling import leading
 from spanwatch.records import Span, SpanTuple
 from spanwatch.text.tokens import Unit
 from spanwatch_services.teaching import views
-from spanwatch_services.teaching.examples import Example, Record, check_spans, outermost_first, span_tuples
+from spanwatch_services.teaching.examples import Example, Record, check_spans, ordered_spans, outermost_first
 from spanwatch_services.teaching.source import Source
 from spanwatch_services.web.responses import Refusal
 
@@ -64,7 +64,7 @@ class Session:
             self.source.save(key, None)
             return None
         check_spans(record.string, spans)
-        example = example or Example(record, [], span_tuples(self._guess(record)), key in self._random)
+        example = example or Example(record, [], ordered_spans(self._guess(record)), key in self._random)
         self.source.save(key, example._replace(spans=spans))
         return spans
 

@@ -11,7 +11,7 @@ from spanwatch.errors import BadModel
 from spanwatch.labeling import Model
 from spanwatch_services.logs import log
 from spanwatch_services.model_store.pins import PinKeeper
-from spanwatch_services.model_store.snapshot_store import Catalog, Entry, SnapshotStore
+from spanwatch_services.model_store.snapshot_store import Catalog, SnapshotEntry, SnapshotStore
 from spanwatch_services.model_store.state_store import StateStore
 from spanwatch_services.offsets import Offsets
 from spanwatch_services.settings.settings import Settings
@@ -36,8 +36,8 @@ class Publisher(Collector):
 
     def forget(self) -> None:
         self._summary: dict[str, Any] | None = None
-        self._published: Entry | None = None
-        self._held: Entry | None = None
+        self._published: SnapshotEntry | None = None
+        self._held: SnapshotEntry | None = None
         self._guard = Guard(self._settings.max_f1_drop)
         self._guarded_id: str | None = None  # The newest published snapshot, when the guard last looked.
         self._changed_at: float | None = None
@@ -88,7 +88,7 @@ class Publisher(Collector):
         except Damaged:
             return Catalog()
 
-    def _newest(self) -> Entry | None:
+    def _newest(self) -> SnapshotEntry | None:
         entries = self._catalog().entries
         return entries[-1] if entries else None
 
@@ -148,7 +148,7 @@ class Publisher(Collector):
             try:
                 snapshot = self._snapshots.load(newest)
                 self._guard.reference = Reference(snapshot, newest.records_learned or newest.records)
-            except (BadModel, Damaged):
+            except BadModel:
                 self._guard.reference = None  # Anything is better than a snapshot that can't be used.
 
     def collect(self) -> Iterator[GaugeMetricFamily]:

@@ -12,7 +12,6 @@ from spanwatch.labeling.features.annotator import Annotator
 from spanwatch.labeling.features.extractor import StoredAnnotator, load_annotators
 from spanwatch_services.model_store.state_store import Head
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.stored_json import Damaged
 
 _SETTINGS = {"knowledge": "knowledge", "lists": "list", "rules": "rule"}  # By annotator type.
 
@@ -37,7 +36,7 @@ def new_model(
             continue
         try:
             kept += load_annotators([StoredAnnotator(type_name, digest)], resources)
-        except (Damaged, BadModel):
+        except BadModel:
             raise SpanwatchError(
                 f"Redis has lost the model's {type_name}; set {_SETTINGS[type_name]} again, or set it to none"
             ) from None

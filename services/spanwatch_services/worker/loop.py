@@ -22,7 +22,7 @@ from spanwatch_services.errors import Conflict, Outage, Rebalance, RedisOutage, 
 from spanwatch_services.kafka.cluster import MAX_POLL_SECONDS, Cluster, MissingTopic
 from spanwatch_services.kafka.dead_letters import DeadLetter, FloodWatch
 from spanwatch_services.kafka.delivery import AtLeastOnce, open_delivery
-from spanwatch_services.kafka.group import Group
+from spanwatch_services.kafka.group import GroupMember
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.kafka.reader import Reader
@@ -211,7 +211,7 @@ class Loop:
         log.info("%s started on %s; metrics at %s", service.role, self.subscription.name, address)
 
     def _join(self) -> None:
-        self.group = Group(self.cluster, self.service.role)
+        self.group = GroupMember(self.cluster, self.service.role)
         self._subscribe()
         self.renew_at = time.monotonic() + RENEW_SECONDS
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Set
 from spanwatch_services.errors import Rebalance
 from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.kafka.delivery import AtLeastOnce
-from spanwatch_services.kafka.group import Group
+from spanwatch_services.kafka.group import GroupMember
 from spanwatch_services.kafka.locator import Located, Locator
 from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.kafka.subscription import Inputs
@@ -38,7 +38,7 @@ class Resumption:
         }
 
     def resume(
-        self, partitions: Set[int], group: Group, delivery: AtLeastOnce
+        self, partitions: Set[int], group: GroupMember, delivery: AtLeastOnce
     ) -> tuple[Offsets, Fingerprints]:
         """Has the service resume, and gives the place from which to read each of these partitions."""
         inputs = self._inputs
@@ -74,7 +74,7 @@ class Resumption:
             fingerprints[name] = self._locators[name].fingerprints(offsets[name])
         return self._join(offsets), self._join(fingerprints)
 
-    def _stored(self, owned: dict[str, set[int]], group: Group, delivery: AtLeastOnce) -> Commit:
+    def _stored(self, owned: dict[str, set[int]], group: GroupMember, delivery: AtLeastOnce) -> Commit:
         """The group's offsets, for the topics that have any. Only a new group has none at all."""
 
         def look_up(name: str, numbers: set[int]) -> Commit:
@@ -90,7 +90,7 @@ class Resumption:
                 stored = look_up(name, set(topic.ends))
         return stored
 
-    def _start_group(self, owned: dict[str, set[int]], group: Group, delivery: AtLeastOnce) -> Commit:
+    def _start_group(self, owned: dict[str, set[int]], group: GroupMember, delivery: AtLeastOnce) -> Commit:
         """One member commits the start of every partition. So one with no offset has been added since."""
         if 0 not in owned.get(min(self._inputs.topics), ()):
             raise Rebalance("the member that has partition 0 has yet to start the new group")

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from spanwatch_services.detector.frame_log import FrameLog
-from spanwatch_services.detector.service import Detector
+from spanwatch_services.detector.service import DetectorService
 from spanwatch_services.kafka.cluster import Topic
 from spanwatch_services.kafka.subscription import Inputs
 from spanwatch_services.settings.settings import Settings
@@ -58,7 +58,7 @@ class Offline:
         self.restart()
 
     def restart(self):
-        self.service = Detector(self.settings, clock=lambda: self.now)
+        self.service = DetectorService(self.settings, clock=lambda: self.now)
         self.resume()
 
     def resume(self):

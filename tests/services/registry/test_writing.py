@@ -15,7 +15,7 @@ from spanwatch.errors import SpanwatchError
 from spanwatch.events.alerts import Alert
 from spanwatch_services import preflight
 from spanwatch_services.registry.labeled_avro import labeled_type, restored
-from spanwatch_services.serve.stories import Stories
+from spanwatch_services.serve.stories import StoryFeed
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.worker.codecs import input_codec, output_codec
 from tests.mock_registry import POST, avro_payload
@@ -60,7 +60,7 @@ def test_alerts_keep_every_field_and_make_stories(settings, decode):
     read = [msgspec.convert(decode(message), Alert) for message in messages]
     assert read == [msgspec.json.decode(line, type=Alert) for line in lines]
     topic = SimpleNamespace(new_messages=lambda: [Message(value=message) for message in messages])
-    stories = Stories(topic, input_codec(settings, "events")).latest(now=0)
+    stories = StoryFeed(topic, input_codec(settings, "events")).latest(now=0)
     assert {story.id for story in stories} == {alert.story for alert in read}
 
 

@@ -9,7 +9,7 @@ import pytest
 from spanwatch.errors import SpanwatchError
 from spanwatch.parsing.codecs import JsonCodec
 from spanwatch_services.detector.mutes import MuteTopic
-from spanwatch_services.serve.stories import Stories
+from spanwatch_services.serve.stories import StoryFeed
 from tests.services.fake_kafka import FakeCluster
 
 
@@ -29,7 +29,7 @@ def stories(alerts, now):
         each if each is None or isinstance(each, bytes) else json.dumps(each).encode() for each in alerts
     ]
     messages = [SimpleNamespace(value=lambda value=value: value) for value in values]
-    return Stories(SimpleNamespace(new_messages=lambda: messages), JsonCodec()).latest(now)
+    return StoryFeed(SimpleNamespace(new_messages=lambda: messages), JsonCodec()).latest(now)
 
 
 def test_a_storys_curve_follows_its_title_and_each_kind_has_its_own():

@@ -29,7 +29,7 @@ def detector(settings: Settings) -> None:
 
     Example: spanwatch detector --frame 5m --documents-topic tickets --text-field body
     """
-    from spanwatch_services.detector.service import Detector
+    from spanwatch_services.detector.service import DetectorService
     from spanwatch_services.worker.loop import run
 
-    run(Detector(settings))
+    run(DetectorService(settings))
