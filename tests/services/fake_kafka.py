@@ -7,7 +7,7 @@ from confluent_kafka import TIMESTAMP_CREATE_TIME, KafkaError, Message
 from spanwatch_services.kafka.cluster import Cluster, Topic
 from spanwatch_services.kafka.locator import Locator
 from spanwatch_services.kafka.reader import fingerprint
-from spanwatch_services.kafka.subscription import Inputs
+from spanwatch_services.kafka.subscription import Inputs, Subscription
 from spanwatch_services.offsets import stored_offsets
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.worker.service import Batch, Takeover
@@ -68,7 +68,7 @@ class FakeCluster:
         locator, stored = self.locator(), stored or {}
         return Takeover(
             self,
-            Inputs.of_one(self.topic),
+            Inputs(Subscription(self.topic.name), {self.topic.name: self.topic}),
             committed=locator.locate(stored).offsets,
             max_message_bytes=10**6,
             keep_alive=lambda: None,

@@ -1,7 +1,7 @@
 """The detector's state, as the records of a compacted topic.
 
 checkpoint   JSON: the input's offsets, and the number and checksum of the pieces that count
-piece/<n>    a frame's start (8 bytes), then a stretch of that frame's log, which is JSON Lines of `FrameEntry`;
+piece/<n>    a frame's start (8 bytes), then a stretch of that frame's log: JSON Lines of `FrameEntry`;
              or STATE in place of a start, then a stretch of `Detector.state()`, compressed
 
 Only the checkpoint commits anything: a piece with a number past its `next_piece` doesn't count. Trees are not

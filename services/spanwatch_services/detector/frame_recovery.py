@@ -1,7 +1,6 @@
 """Where a detector's state comes from when it takes over: the frames topic, or its own memory."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 
 from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
@@ -14,7 +13,7 @@ from spanwatch.parsing.parser import encode
 from spanwatch.records import Document
 from spanwatch_services.detector.frame_log import FrameEntry, FrameLog, Position
 from spanwatch_services.kafka.cluster import Topic
-from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.kafka.reader import read_range
 from spanwatch_services.kafka.subscription import first_id, number_of, of_topic
 from spanwatch_services.logs import log
 from spanwatch_services.offsets import Offsets, ids_differ, stored_offsets
@@ -61,14 +60,10 @@ def open_log(takeover: Takeover, topic: Topic) -> FrameLog:
     beginnings, ends = cluster.beginnings(topic), cluster.high_watermarks(topic)
 
     def scan() -> Iterator[Message]:
-        if beginnings == ends:
-            return
-        with closing(Reader(cluster, "detector", topic.name)) as reader:
-            reader.seek(beginnings)
-            for messages in reader.read_to(ends, limit=100):
-                for message in messages:
-                    takeover.keep_alive()
-                    yield message
+        for messages in read_range(cluster, "detector", topic.name, beginnings, ends, limit=100):
+            for message in messages:
+                takeover.keep_alive()
+                yield message
 
     return FrameLog(topic.name, topic.id, takeover.max_message_bytes, scan)
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import closing
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ from spanwatch.events.reporting.redaction import REDACTED
 from spanwatch_services.kafka import topics
 from spanwatch_services.kafka.cluster import Cluster, MissingTopic
 from spanwatch_services.kafka.delivery import Sender
-from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.kafka.reader import read_range
 
 MAX_PHRASE_CHARACTERS = 500
 
@@ -35,11 +34,9 @@ class MuteTopic:
         except MissingTopic:
             return []
         if self._read_to != (topic.id, topic.ends):
-            values: dict[bytes | None, bytes | None] = {}
-            if (beginnings := self._cluster.beginnings(topic)) != topic.ends:
-                with closing(Reader(self._cluster, "detector", self._name)) as reader:
-                    reader.seek(beginnings)
-                    values = {m.key(): m.value() for messages in reader.read_to(topic.ends) for m in messages}
+            starts = self._cluster.beginnings(topic)
+            batches = read_range(self._cluster, "detector", self._name, starts, topic.ends)
+            values = {message.key(): message.value() for messages in batches for message in messages}
             self._mutes = [mute for value in values.values() if value and (mute := _decoded(value))]
             self._read_to = topic.id, topic.ends
         return self._mutes

@@ -6,7 +6,6 @@ may not say it, and a copy has another. So the record before each offset is look
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from confluent_kafka import Message
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.kafka.cluster import Cluster, Topic
-from spanwatch_services.kafka.reader import Reader, fingerprint
+from spanwatch_services.kafka.reader import fingerprint, read_range
 from spanwatch_services.logs import log
 from spanwatch_services.offsets import (
     Fingerprint,
@@ -175,9 +174,7 @@ class Locator:
     def _read(self, ranges: dict[int, range]) -> Iterator[Message]:
         starts = {p: max(offsets.start, self._beginnings[p]) for p, offsets in ranges.items()}
         ends = {p: min(offsets.stop, self._highs[p]) for p, offsets in ranges.items()}
-        if starts := {p: start for p, start in starts.items() if start < ends[p]}:
-            with closing(Reader(self._cluster, self._group, self._topic.name)) as reader:
-                reader.seek(starts)
-                for messages in reader.read_to(ends):
-                    self._keep_alive()
-                    yield from messages
+        starts = {p: start for p, start in starts.items() if start < ends[p]}
+        for messages in read_range(self._cluster, self._group, self._topic.name, starts, ends):
+            self._keep_alive()
+            yield from messages

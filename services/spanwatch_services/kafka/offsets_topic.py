@@ -7,7 +7,6 @@ GROUP/TOPIC/PARTITION   JSON: a `StoredOffset`
 """
 
 from collections.abc import Callable
-from contextlib import closing
 
 import msgspec
 
@@ -15,7 +14,7 @@ from spanwatch_services import stored_json
 from spanwatch_services.kafka import topics
 from spanwatch_services.kafka.cluster import Cluster, Refused
 from spanwatch_services.kafka.outputs import Output
-from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.kafka.reader import read_range
 from spanwatch_services.logs import log
 from spanwatch_services.offsets import Commit, Fingerprint, StoredOffset, StoredOffsets
 
@@ -62,14 +61,10 @@ class OffsetsTopic:
         cluster, prefix = self._cluster, self._prefix(topic)
         described = cluster.describe(self.name)
         beginnings, ends = cluster.beginnings(described), cluster.high_watermarks(described)
-        if beginnings == ends:
-            return {}
         values: dict[bytes, bytes | None] = {}
-        with closing(Reader(cluster, self._group, self.name)) as reader:
-            reader.seek(beginnings)
-            for messages in reader.read_to(ends):
-                keep_alive()
-                values |= {message.key() or b"": message.value() for message in messages}
+        for messages in read_range(cluster, self._group, self.name, beginnings, ends):
+            keep_alive()
+            values |= {message.key() or b"": message.value() for message in messages}
         found = {}
         for key, raw in values.items():
             if key.startswith(prefix) and raw is not None:

@@ -1,7 +1,8 @@
 """Reads batches from given offsets of a topic, or of several, outside any group."""
 
 import time
-from collections.abc import Iterator, Set
+from collections.abc import Generator, Iterator, Set
+from contextlib import closing
 from functools import partial
 from itertools import filterfalse
 
@@ -135,3 +136,13 @@ class Reader:
         # The end can lie past the last record: commit markers, aborted records and compaction leave gaps.
         if (partition := self._subscription.partition_of(event)) in self._fetching:
             self.positions[partition] = max(self.positions[partition], event.offset() or 0)
+
+
+def read_range(
+    cluster: Cluster, group: str, topic: str, starts: Offsets, ends: Offsets, limit: int = 10_000
+) -> Generator[list[Message], None, None]:
+    """The committed records between these offsets, in batches. It makes a client only if there may be any."""
+    if any(start < ends[partition] for partition, start in starts.items()):
+        with closing(Reader(cluster, group, topic)) as reader:
+            reader.seek(starts)
+            yield from reader.read_to(ends, limit)

@@ -115,10 +115,6 @@ class Inputs:
         self.subscription, self.topics = subscription, topics
         self.ends: Offsets = subscription.join({name: topic.ends for name, topic in topics.items()})
 
-    @classmethod
-    def of_one(cls, topic: Topic) -> Self:
-        return cls(Subscription(topic.name), {topic.name: topic})
-
     def split(self, by_id: Mapping[int, T]) -> dict[str, dict[int, T]]:
         """From entries by partition id to entries by topic and partition number. Every topic is a key."""
         return {name: of_topic(by_id, self.subscription.first_id(name)) for name in self.topics}

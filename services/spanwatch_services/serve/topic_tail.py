@@ -1,12 +1,11 @@
 """The latest messages of a topic, read when a page asks for them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
 
 from confluent_kafka import Message
 
 from spanwatch_services.kafka.cluster import Cluster
-from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.kafka.reader import read_range
 from spanwatch_services.offsets import Offsets, ids_differ
 from spanwatch_services.serve.batches import ROLE
 
@@ -34,8 +33,6 @@ class TopicTail:
                 partition: max(positions.get(partition, 0), beginnings[partition], end - self._latest)
                 for partition, end in topic.ends.items()
             }
-            with closing(Reader(cluster, ROLE, self.name)) as reader:
-                reader.seek(starts)
-                for messages in reader.read_to(topic.ends):
-                    yield from messages
+            for messages in read_range(cluster, ROLE, self.name, starts, topic.ends):
+                yield from messages
         self._topic_id, self._positions = topic.id or self._topic_id, topic.ends

@@ -11,7 +11,7 @@ from spanwatch.parsing.times import format_time
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Cluster, Topic
 from spanwatch_services.kafka.locator import Unlocatable
-from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.kafka.reader import read_range
 from spanwatch_services.logs import log
 from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.model_store.state_store import Head, Progress, StateStore
@@ -50,9 +50,9 @@ def why_not_replayable(cluster: Cluster, topic: Topic) -> str | None:
 
 def _may_be_compacted(cluster: Cluster, topic: Topic) -> bool:
     """A compacted topic takes no record without a key."""
-    with closing(Reader(cluster, "trainer", topic.name)) as reader:
-        reader.seek(dict.fromkeys(topic.ends, 0))
-        first = next(filter(None, reader.read_to(topic.ends, limit=1)), [])
+    starts = dict.fromkeys(topic.ends, 0)
+    with closing(read_range(cluster, "trainer", topic.name, starts, topic.ends, limit=1)) as batches:
+        first = next(filter(None, batches), [])
     return any(message.key() is not None for message in first)
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
 from typing import NamedTuple
 
 from confluent_kafka import Message
@@ -10,7 +9,7 @@ from xxhash import xxh3_128_intdigest
 
 from spanwatch.records import TrainingRecord, plain_label
 from spanwatch_services.kafka.dead_letters import REPLAY_OF, headers_of
-from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.kafka.reader import read_range
 from spanwatch_services.model_store.state_store import Progress
 from spanwatch_services.worker.service import Takeover
 
@@ -35,14 +34,13 @@ def find_cancelled(takeover: Takeover, progress: Progress, parse: Parse) -> set[
     Every trainer that takes over the rebuild finds the same pairs. Memory grows with the retractions alone.
     """
     cluster, topic = takeover.cluster, takeover.topic
-    starts = cluster.beginnings(topic) | progress.skipped
+    firsts, ends = cluster.beginnings(topic) | progress.skipped, progress.cancels_until
+    starts = {partition: firsts[partition] for partition in ends}
 
     def records() -> Iterator[tuple[TrainingRecord, Message]]:
-        with closing(Reader(cluster, "trainer", topic.name)) as reader:
-            reader.seek({partition: starts[partition] for partition in progress.cancels_until})
-            for messages in reader.read_to(progress.cancels_until):
-                takeover.keep_alive()
-                yield from parse(messages)
+        for messages in read_range(cluster, "trainer", topic.name, starts, ends):
+            takeover.keep_alive()
+            yield from parse(messages)
 
     retracted = {_key(record) for record, _ in records() if record.retract}
     return _pairs(retracted, records()) if retracted else set()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from spanwatch_services.detector.frame_log import FrameLog
 from spanwatch_services.detector.service import DetectorService
 from spanwatch_services.kafka.cluster import Topic
-from spanwatch_services.kafka.subscription import Inputs
+from spanwatch_services.kafka.subscription import Inputs, Subscription
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.worker.service import Batch, Takeover
 from tests.services.detector.support_desk import FIRST
@@ -66,7 +66,8 @@ class Offline:
         frames = FrameLog("spanwatch.frames", self.frames_topic_id, self.max_message_bytes, lambda: messages)
         starts = dict.fromkeys(range(len(self.input)), 0)
         topic = Topic("spanwatch.documents", "documents", starts, self.now)
-        takeover = Takeover(None, Inputs.of_one(topic), self.committed, 0, lambda: None, self.offset_metadata)
+        inputs = Inputs(Subscription(topic.name), {topic.name: topic})
+        takeover = Takeover(None, inputs, self.committed, 0, lambda: None, self.offset_metadata)
         self.offsets = starts | self.service.load(frames, takeover)
 
     def send(self, documents, partition=None):
