@@ -1,6 +1,7 @@
-"""Failures that a worker outlives. A command reports them like any other `SpanwatchError`."""
+"""The services' failures. A worker outlives an `Outage`; a command reports it like any other error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from spanwatch.errors import SpanwatchError
 
@@ -40,3 +41,12 @@ class Conflict(Outage):
     """Redis doesn't hold what we last wrote: it lost data, or another process took over."""
 
     cause = "conflict"
+
+
+@contextmanager
+def explaining_os_errors(failure: str) -> Iterator[None]:
+    """Puts a missing file or a full disk in one line, which begins with `failure`."""
+    try:
+        yield
+    except OSError as error:
+        raise SpanwatchError(f"{failure}: {error.strerror}") from None

@@ -6,6 +6,7 @@ from typing import Any
 from spanwatch.errors import BadRecord, SpanwatchError, setting
 from spanwatch.formats import BadLine, read_batches
 from spanwatch.log_templates import LogParser, SharedTemplates
+from spanwatch_services.errors import explaining_os_errors
 from spanwatch_services.settings.settings import Settings
 
 
@@ -30,10 +31,8 @@ def make_parser(
 
 
 def load_parser(templates: Path, **options: Any) -> LogParser:
-    try:
+    with explaining_os_errors(f"can't read the templates {templates}"):
         return LogParser.load(templates, **options)
-    except OSError as error:
-        raise SpanwatchError(f"can't read the templates {templates}: {error.strerror}") from None
 
 
 def _teach(parser: LogParser, examples: Path) -> None:

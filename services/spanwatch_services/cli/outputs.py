@@ -9,6 +9,7 @@ from typing import Annotated, NamedTuple
 import typer
 
 from spanwatch.errors import SpanwatchError
+from spanwatch_services.errors import explaining_os_errors
 from spanwatch_services.terminal import display
 
 HtmlFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a self-contained page.")]
@@ -33,16 +34,20 @@ def prepare_output(path: Path, kind: FileKind, inputs: Iterable[str | Path] = ()
     A slip such as `--out *.jsonl` then destroys nothing. From here on the command owes the user a file, so it
     goes on if its standard output is closed early, as by `| head`.
     """
-    try:
+    with explaining_os_errors(f"can't write {path}"):
         if path.exists():
             _check_replaceable(path, kind, inputs)
         elif not path.parent.is_dir():
             raise SpanwatchError(f"can't write {path}: there is no folder {path.parent}")
-    except OSError as error:
-        raise SpanwatchError(f"can't write {path}: {error.strerror}") from None
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise SpanwatchError(f"can't write {path}: permission denied")
     display.ignore_closed_pipe()
+
+
+def save_page(path: Path, html: str) -> None:
+    with explaining_os_errors(f"can't write {path}"):
+        path.write_text(html, encoding="utf-8", errors="replace")
+    display.note(f"wrote {path}")
 
 
 def _check_replaceable(path: Path, kind: FileKind, inputs: Iterable[str | Path]) -> None:

@@ -133,9 +133,8 @@ class Storage:
         try:
             with self.attempt():
                 for chunk in split(data):
-                    self.client.pipeline().hset(key, blob.chunks, chunk).expire(
-                        key, STAGING_SECONDS
-                    ).execute()
+                    write = self.client.pipeline().hset(key, blob.chunks, chunk)
+                    write.expire(key, STAGING_SECONDS).execute()
                     blob = blob.extended(chunk)
             yield blob
         except SpanwatchError:

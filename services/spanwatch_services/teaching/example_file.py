@@ -11,6 +11,7 @@ from typing import NamedTuple
 from spanwatch.atomic_files import write_atomically
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch.picking.sampling import key_of
+from spanwatch_services.errors import explaining_os_errors
 from spanwatch_services.teaching.examples import Example
 
 
@@ -51,7 +52,7 @@ class ExampleFile:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold this from `reload` to `write`. The lock is on the folder, since the file gets replaced."""
-        try:
+        with explaining_os_errors(f"can't write {self.path}"):
             folder = os.open(self.path.resolve().parent, os.O_RDONLY)
             try:
                 fcntl.flock(folder, fcntl.LOCK_EX)
@@ -59,8 +60,6 @@ class ExampleFile:
                 os.fsync(folder)
             finally:
                 os.close(folder)
-        except OSError as error:
-            raise SpanwatchError(f"can't write {self.path}: {error.strerror}") from None
 
     def write(self, key: str, example: Example | None) -> None:
         """Drop the lines with this key, and add the example if there is one."""

@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+import json
 import os
 import re
 import sys
@@ -110,6 +111,11 @@ def write_output(lines: bytes) -> None:
     except OSError as error:
         _discard_output()  # Or Python would try again, and complain, as it exits.
         raise SpanwatchError(f"can't write the output: {error.strerror}") from None
+
+
+def write_json(value: dict[str, Any]) -> None:
+    """On one line. A path in it may not be UTF-8."""
+    write_output(json.dumps(value, ensure_ascii=False).encode(errors="replace") + b"\n")
 
 
 def _discard_output() -> None:

@@ -14,19 +14,17 @@ _MAX_TEMPLATES = 100
 _ERROR_LEVELS = ("ERROR", "SEVERE", "CRITICAL", "ALERT", "EMERGENCY", "FATAL", "PANIC")
 
 
-def show_entries(records: bytes, limit: int | None) -> int:
-    """Print the first line of each entry, with its values marked. Returns how many were printed."""
+def show_entries(records: bytes, limit: int | None) -> None:
+    """Print the first line of each entry, with its values marked."""
     import msgspec
 
-    console, shown = display.console(), 0
+    console = display.console()
     for record in map(msgspec.json.decode, islice(io.BytesIO(records), limit)):
         first, *rest = record["text"].split("\n")
         text = display.colored_spans(first, [span for span in record["spans"] if span["end"] <= len(first)])
         if rest:
             text.append(f" and {display.counted(len(rest), 'more line')}", "dim")
         console.print(text, soft_wrap=True)
-        shown += 1
-    return shown
 
 
 def show_templates(templates: Sequence["TemplateSummary"]) -> None:

@@ -1,10 +1,11 @@
-"""A model's summary, laid out for a terminal."""
+"""A model's summary and its snapshots, laid out for a terminal."""
 
 from typing import Any
 
 from spanwatch_services.terminal.display import console, counted, harmless, label_name, table
 
 SHOWN = 5
+_STATUSES = {"held": "held back", "pinned": "pinned", "in_use": "in use"}  # The first that holds is shown.
 
 
 def print_resources(summary: dict[str, Any]) -> None:
@@ -49,3 +50,14 @@ def print_summary(summary: dict[str, Any]) -> None:
         )
     out.print()
     out.print(rows)
+
+
+def print_snapshots(snapshots: list[dict[str, Any]]) -> None:
+    rows = table("Snapshot", "Published", "Records", "Bytes", "Score", "")
+    for each in snapshots:
+        score = "" if each["score"] is None else f"{each['score']:.3f}"
+        status = next((words for key, words in _STATUSES.items() if each[key]), "")
+        rows.add_row(
+            each["id"], each["published"], f"{each['records']:,}", f"{each['bytes']:,}", score, status
+        )
+    console().print(rows if snapshots else "No snapshot has been published yet.")

@@ -99,9 +99,7 @@ class Publisher(Collector):
             log.error("Redis has lost the model's knowledge, lists or rules; writing them back")
             self._state.resources.write(lost)
         self.pins.check(self._catalog())
-        if (
-            self._held and self._catalog().held != self._held
-        ):  # Someone has accepted it, or Redis has lost it.
+        if self._held and self._catalog().held != self._held:  # It was accepted, or Redis has lost it.
             self._held = None
             self.note_change()
         if (ours := self._published) and not (self._newest() == ours and self._snapshots.is_whole(ours)):

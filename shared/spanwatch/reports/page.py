@@ -1,25 +1,14 @@
 """The shell that all pages share."""
 
 import functools
-import os
-from pathlib import Path
 from typing import Any
 
 import jinja2
-
-from spanwatch.errors import SpanwatchError
 
 
 def render(template: str, **context: Any) -> str:
     """Fills a template of `templates/`, escaping every value."""
     return _environment().get_template(template).render(context)
-
-
-def write_page(path: str | os.PathLike[str], html: str) -> None:
-    try:
-        Path(path).write_text(html, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise SpanwatchError(f"can't write {path}: {error.strerror}") from None
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from spanwatch import Model, cross_validate
 from spanwatch.formats import read_training
 from spanwatch.labeling.evaluation import score
 from spanwatch.records import Span
-from spanwatch_services.cli.commands.label import map_in_order
+from spanwatch_services.cli.threads import map_in_order
 from spanwatch_services.local.workers import SPANWATCH
 from spanwatch_services.terminal.display import colored_spans
 from tests.terminal import STYLE, run_on_terminal

@@ -1,6 +1,5 @@
 """`spanwatch evaluate` and `cross-validate`: a model's score on records that it has not learned."""
 
-import json
 import sys
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import BadRecord, SpanwatchError
-from spanwatch_services.cli.commands.train import choose_tokens
 from spanwatch_services.cli.inputs import (
     Files,
     ModelFile,
@@ -20,7 +18,8 @@ from spanwatch_services.cli.inputs import (
     refuse,
 )
 from spanwatch_services.cli.options import with_flags
-from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output
+from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output, save_page
+from spanwatch_services.cli.tokens import choose_tokens
 from spanwatch_services.settings.groups.knowledge import KnowledgeSettings
 from spanwatch_services.settings.groups.model import ModelSettings
 from spanwatch_services.settings.settings import Settings
@@ -112,11 +111,8 @@ def _report(summary: dict[str, Any], page: "EvaluationPage | None", html: Path |
             "no record has a span to find, so precision, recall and F1 are 0 whatever the model does"
         )
     if html and page:
-        from spanwatch.reports.page import write_page
-
-        write_page(html, page.html(summary))
-        display.note(f"wrote {html}")
+        save_page(html, page.html(summary))
     if sys.stdout.isatty():
         print_score(summary)
     else:
-        display.write_output(json.dumps(summary, ensure_ascii=False).encode() + b"\n")
+        display.write_json(summary)

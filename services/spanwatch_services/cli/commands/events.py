@@ -8,7 +8,7 @@ import typer
 from spanwatch_services.cli.documents import deliver, read_documents
 from spanwatch_services.cli.inputs import Files, file_names, reads
 from spanwatch_services.cli.options import with_flags
-from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output
+from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output, save_page
 from spanwatch_services.settings.groups.detection import DetectionSettings
 from spanwatch_services.settings.groups.privacy import PrivacySettings
 from spanwatch_services.terminal import display
@@ -54,10 +54,8 @@ def events(
     _summarize(archive, counted(len(stories), "story", "stories") if retrospective else None)
     if html:
         from spanwatch.reports.events import stories_page
-        from spanwatch.reports.page import write_page
 
-        write_page(html, stories_page(stories, archive, file_names(files)))
-        display.note(f"wrote {html}")
+        save_page(html, stories_page(stories, archive, file_names(files)))
 
 
 def _summarize(scan: "Scan", outcome: str | None = None) -> None:

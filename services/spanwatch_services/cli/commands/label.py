@@ -1,11 +1,7 @@
 """`spanwatch label`: labeled records from files, in input order."""
 
-import os
 import sys
-from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from spanwatch_services.cli.inputs import (
     Files,
@@ -16,15 +12,13 @@ from spanwatch_services.cli.inputs import (
     reads,
 )
 from spanwatch_services.cli.options import with_flags
-from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output
+from spanwatch_services.cli.outputs import PAGE, HtmlFile, prepare_output, save_page
+from spanwatch_services.cli.threads import map_in_order
 from spanwatch_services.settings.groups.labeling import LabelingSettings
 from spanwatch_services.terminal import display
 
 if TYPE_CHECKING:
     from spanwatch.formats import FileBatch, ReadOptions
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @with_flags(LabelingSettings)
@@ -68,32 +62,7 @@ def label(
     with progress(batches, files, "Labeling", shown=bool(page) or not on_terminal) as watched:
         map_in_order(work, watched, deliver)
     if html and page:
-        from spanwatch.reports.page import write_page
-
-        write_page(html, page.html())
-        display.note(f"wrote {html}")
-
-
-def map_in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], deliver: Callable[[Item, Result], None]
-) -> None:
-    """Works on all cores, with a few items in hand. Each result is delivered even while the input waits."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    pending: deque[Future[None]] = deque()
-
-    def finish(item: Item, result: Future[Result], previous: Future[None] | None) -> None:
-        if previous:
-            previous.result()  # After a failure, nothing more is delivered.
-        deliver(item, result.result())
-
-    with ThreadPoolExecutor(cores) as workers, ThreadPoolExecutor(1) as writer:
-        for item in items:
-            previous = pending[-1] if pending else None
-            pending.append(writer.submit(finish, item, workers.submit(work, item), previous))
-            while pending and (len(pending) > cores + 1 or pending[0].done()):
-                pending.popleft().result()
-        for delivery in pending:
-            delivery.result()
+        save_page(html, page.html())
 
 
 def _show(batch: "FileBatch", lines: list[bytes], with_template: bool) -> None:

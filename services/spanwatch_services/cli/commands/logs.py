@@ -8,10 +8,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli.inputs import Files, progress, reads_only
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import FileKind, prepare_output
+from spanwatch_services.errors import explaining_os_errors
 from spanwatch_services.memory import freeze_loaded_objects
 from spanwatch_services.settings.groups.log_templates import LogTemplateSettings
 from spanwatch_services.settings.settings import Settings
@@ -110,8 +110,6 @@ class _Saver:
 
     def _save(self) -> None:
         self._saved_at = time.monotonic()
-        try:
-            if self._path:
+        if self._path:
+            with explaining_os_errors(f"can't write {self._path}"):
                 self._parser.save(self._path)
-        except OSError as error:
-            raise SpanwatchError(f"can't write {self._path}: {error.strerror}") from None

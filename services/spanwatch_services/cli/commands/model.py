@@ -1,11 +1,10 @@
 """`spanwatch model ...`: the model in Redis."""
 
-import json
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,8 +13,8 @@ from spanwatch_services.cli.options import with_settings
 from spanwatch_services.cli.outputs import MODEL, prepare_output
 from spanwatch_services.offsets import ids_differ
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.terminal.display import console, counted, note, table, write_output
-from spanwatch_services.terminal.model_summary import print_summary
+from spanwatch_services.terminal.display import counted, note, write_json, write_output
+from spanwatch_services.terminal.model_summary import print_snapshots, print_summary
 
 if TYPE_CHECKING:
     from spanwatch_services.model_store.snapshot_store import SnapshotStore
@@ -57,7 +56,7 @@ def show(
     if sys.stdout.isatty():
         print_summary(summary)
     else:
-        _write_json(summary)
+        write_json(summary)
 
 
 @app.command()
@@ -168,29 +167,24 @@ def list_(settings: Settings) -> None:
     from spanwatch.parsing.times import format_time
 
     catalog = _snapshots(settings).catalog()
-    rows = table("Snapshot", "Published", "Records", "Bytes", "Score", "")
-    for entry in reversed(catalog.kept):
-        published = format_time(int(entry.time))
-        in_use, is_held = entry == catalog.wanted(), entry == catalog.held
-        is_pinned = in_use and catalog.pinned is not None
-        status = "held back" if is_held else "pinned" if is_pinned else "in use" if in_use else ""
-        score = "" if entry.score is None else f"{entry.score:.3f}"
-        rows.add_row(entry.id, published, f"{entry.records:,}", f"{entry.blob.size:,}", score, status)
-        if not sys.stdout.isatty():
-            _write_json(
-                {
-                    "id": entry.id,
-                    "published": published,
-                    "records": entry.records,
-                    "bytes": entry.blob.size,
-                    "score": None if entry.score is None else round(entry.score, 4),
-                    "in_use": in_use,
-                    "pinned": is_pinned,
-                    "held": is_held,
-                }
-            )
+    snapshots = [
+        {
+            "id": entry.id,
+            "published": format_time(int(entry.time)),
+            "records": entry.records,
+            "bytes": entry.blob.size,
+            "score": None if entry.score is None else round(entry.score, 4),
+            "in_use": entry == catalog.wanted(),
+            "pinned": entry == catalog.wanted() and catalog.pinned is not None,
+            "held": entry == catalog.held,
+        }
+        for entry in reversed(catalog.kept)
+    ]
     if sys.stdout.isatty():
-        console().print(rows if catalog.entries else "No snapshot has been published yet.")
+        print_snapshots(snapshots)
+    else:
+        for snapshot in snapshots:
+            write_json(snapshot)
 
 
 @app.command()
@@ -307,7 +301,3 @@ def _head_if_readable(state: "StateStore") -> "Head | None":
         return state.refresh()
     except Damaged:
         return None
-
-
-def _write_json(value: dict[str, Any]) -> None:
-    write_output(json.dumps(value, ensure_ascii=False).encode() + b"\n")

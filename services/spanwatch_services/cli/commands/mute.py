@@ -6,12 +6,11 @@ import typer
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli.options import with_settings
-from spanwatch_services.settings.groups.connection import ConnectionSettings
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.terminal.display import harmless, note
 
 
-@with_settings(ConnectionSettings, "mutes_topic")
+@with_settings("mutes_topic")
 def mute(
     settings: Settings,
     phrase: Annotated[

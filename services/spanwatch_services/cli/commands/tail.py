@@ -37,9 +37,8 @@ def tail(
     from spanwatch_services.worker.codecs import decode_messages, input_codec
 
     name, role = settings.topic(topic), settings.role(topic)
-    codec = (
-        JsonCodec() if role == "frames" else input_codec(settings, None)
-    )  # A frame starts with a zero too.
+    # A stored frame starts with a zero, as the registry's header does.
+    codec = JsonCodec() if role == "frames" else input_codec(settings, None)
     terminal = console() if sys.stdout.isatty() else None
     left = count or sys.maxsize
     for messages in _batches(settings, name, follow):

@@ -1,9 +1,6 @@
 """`spanwatch train`: a model file from labeled files."""
 
-import json
 import sys
-from collections.abc import Iterable
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +10,7 @@ from spanwatch.errors import SpanwatchError
 from spanwatch_services.cli.inputs import Skipped, progress, reads, refuse
 from spanwatch_services.cli.options import with_flags
 from spanwatch_services.cli.outputs import MODEL, prepare_output
+from spanwatch_services.cli.tokens import choose_tokens
 from spanwatch_services.memory import freeze_loaded_objects
 from spanwatch_services.settings.groups.knowledge import KnowledgeSettings
 from spanwatch_services.settings.groups.model import ModelSettings
@@ -21,10 +19,7 @@ from spanwatch_services.terminal import display
 from spanwatch_services.terminal.training_summary import print_training_summary
 
 if TYPE_CHECKING:
-    from spanwatch.formats import FileBatch, ReadOptions
-    from spanwatch.records import TrainingRecord
-
-_PROBED_RECORDS = 200
+    from spanwatch.formats import ReadOptions
 
 
 @with_flags(ModelSettings, KnowledgeSettings)
@@ -70,33 +65,7 @@ def train(
     if sys.stdout.isatty():
         print_training_summary(summary)
     else:
-        display.write_output(json.dumps(summary, ensure_ascii=False).encode(errors="replace") + b"\n")
-
-
-def choose_tokens(batches: Iterable["FileBatch"], asked: str | None) -> tuple[Any, Iterable["FileBatch"]]:
-    """Unless `tokens` was set, tries words on the first records. Returns `tokens` and all the batches."""
-    from spanwatch.formats.labeled.offsets import look_shifted
-    from spanwatch.labeling.structure.gold_spans import fit_words
-
-    if asked:
-        return asked, batches
-    batches = iter(batches)
-    held: list[FileBatch] = []
-    sample: list[TrainingRecord] = []
-    for batch in batches:
-        held.append(batch)
-        sample += [record for record in batch.records if record.spans and not record.retract]
-        if sample or len(held) == 64:
-            break
-    if fit_words(sample[:_PROBED_RECORDS]):
-        return "words", chain(held, batches)
-    if look_shifted(sample[:_PROBED_RECORDS]):
-        raise SpanwatchError(
-            "most spans begin or end inside a word, so their offsets look shifted: they count characters from"
-            " 0, and `end` is the first one after the span; if they are right, give --tokens chars"
-        )
-    display.note("most spans begin or end inside a word, so each character is a symbol (--tokens chars)")
-    return "chars", chain(held, batches)
+        display.write_json(summary)
 
 
 def _reason_to_refuse(summary: dict[str, Any], records: int, skipped: int, chosen: bool) -> str | None:
