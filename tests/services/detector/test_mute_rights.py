@@ -3,7 +3,7 @@
 import pytest
 
 from spanwatch_services.kafka.cluster import MissingTopic, Refused
-from spanwatch_services.preflight import check_mutes
+from spanwatch_services.preflight.kafka import check_mutes
 from tests.services.fake_kafka import FakeCluster
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.events.alerts import Alert
-from spanwatch_services import preflight
+from spanwatch_services.preflight.registry import check_registry
 from spanwatch_services.registry.labeled_avro import labeled_type, restored
 from spanwatch_services.serve.stories import StoryFeed
 from spanwatch_services.settings.settings import Settings
@@ -66,7 +66,7 @@ def test_alerts_keep_every_field_and_make_stories(settings, decode):
 
 def test_a_subject_with_another_schema_is_named_by_check_and_at_the_start(registry, settings):
     def findings():
-        return [level for level, _ in preflight.check_registry(settings, ["classifier"])]
+        return [level for level, _ in check_registry(settings, ["classifier"])]
 
     assert findings() == ["ok", "ok"]
     assert registry.schemas == []
