@@ -6,7 +6,6 @@ from spanwatch.events.batch.spool import spooled_frames
 from spanwatch.events.batch.story import Story
 from spanwatch.events.detector import ClosedFrame, Detector, warm_up
 from spanwatch.events.options import Options
-from spanwatch.events.state import oldest_frame_of
 
 __all__ = [
     "Alert",
@@ -20,7 +19,6 @@ __all__ = [
     "Story",
     "detect_events",
     "find_stories",
-    "oldest_frame_of",
     "spooled_frames",
     "warm_up",
 ]

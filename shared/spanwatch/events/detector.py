@@ -208,11 +208,8 @@ class Detector:
         self, start: int, history: History | None, values: Sequence[FieldValues], excursions: list[Excursion]
     ) -> list[Raised]:
         """`history` has just taken in the frame, or is None if the frame has no words."""
-        muted, stories, unusual = (
-            self._mutes.in_frame(start, history),
-            self._stories,
-            list(map(volume.key_of, excursions)),
-        )
+        muted, stories = self._mutes.in_frame(start, history), self._stories
+        unusual = list(map(volume.key_of, excursions))
         if history:
             unusual += [fields.key_of(field, value) for field, value in history.fields.unusual]
             stories.advance(start, history.frame, history.volumes.clock.activity, unusual)

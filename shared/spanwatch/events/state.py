@@ -44,8 +44,3 @@ def load_state(state: bytes, options: Options) -> State:
             "set the frame back, or start afresh under another name"
         )
     return saved
-
-
-def oldest_frame_of(state: bytes, options: Options) -> int | None:
-    """`Detector.oldest_frame` of the detector that gave this state."""
-    return next((start for start, _ in load_state(state, options).trees), None)

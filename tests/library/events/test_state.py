@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from spanwatch import BadModel, BadRecord, Detector, Document, SpanwatchError, detect_events
-from spanwatch.events import Options, oldest_frame_of
+from spanwatch.events import Options
 from spanwatch.events.frames.frame import in_frames
 from tests.library.events.streams import DAY, START, background, frame_of, leads, planted
 
@@ -25,13 +25,14 @@ def eventful(frames):
 
 @pytest.mark.parametrize("options", [SMALL, Options("1d", history="24d"), Options("1d")])
 def test_a_detector_rebuilt_at_any_frame_goes_on_as_an_unbroken_one(options):
-    frames, detector, closed, states = eventful(70), Detector(options), [], []
+    frames, detector, closed, states, oldest_frames = eventful(70), Detector(options), [], [], []
     for frame in frames:
         closed.append(detector.close_frame(*frame))
         states.append(detector.state())
+        oldest_frames.append(detector.oldest_frame)
     assert {alert.status for frame in closed for alert in frame.alerts} == {"new", "continuing"}
     for crash in range(0, 69, 9):
-        oldest = oldest_frame_of(states[crash], options)
+        oldest = oldest_frames[crash]
         kept = [(start, c.documents) for (start, _), c in zip(frames, closed, strict=True) if start >= oldest]
         rebuilt = Detector.restore(options, states[crash], kept)
         assert [rebuilt.close_frame(*frame) for frame in frames[crash + 1 :]] == closed[crash + 1 :]

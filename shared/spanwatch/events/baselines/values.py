@@ -47,10 +47,8 @@ class ValueCounts:
                 _, long, short = sums[value] = (now, float(count), float(count))
             else:
                 _, long, short = sums[value] = _added(before, count, now, decay)
-            if (
-                short < MIN_AUTHORS - 1 or count * clock.frames < 1.5 * long
-            ):  # As most are: rare, or as usual.
-                continue
+            if short < MIN_AUTHORS - 1 or count * clock.frames < 1.5 * long:
+                continue  # As most are: rare, or as usual.
             long += self._forgotten[1] * decay[now - self._forgotten[0]][0]
             for test, observed, present in ((SUDDEN, count, len(texts)), (GRADUAL, short, short_total)):
                 past = long_total - present

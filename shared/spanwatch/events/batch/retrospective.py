@@ -1,23 +1,23 @@
 """Stories with hindsight: when each began, peaked and ended, and which documents are its own."""
 
 import math
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from spanwatch.events.alerts import Alert, Phrase, moment
 from spanwatch.events.baselines.volumes import WARM_UP_FRAMES
+from spanwatch.events.batch.corpus import Corpus, Surroundings
 from spanwatch.events.batch.story import Curve, Detection, Story
-from spanwatch.events.frames.frame import ordered
-from spanwatch.events.frames.wording import phrase_texts
 from spanwatch.events.keys import make_id
 from spanwatch.events.options import Options
-from spanwatch.events.reporting.findings import MAX_PHRASES, ShownWords, Subject
+from spanwatch.events.reporting.findings import MAX_PHRASES, ShownWords
 from spanwatch.events.reporting.redaction import REDACTED
 from spanwatch.events.reporting.titles import is_weak_title, without_handles
 from spanwatch.events.reporting.volume import volume_title
 from spanwatch.records import Document
-from spanwatch.text.words import occurrences, split
+from spanwatch.text.words import split
 
 _CURVES = 3
 _RARE = 0.01  # Documents a frame, expected of something that was never seen.
@@ -25,50 +25,17 @@ _MIN_MARGIN = 48
 _MAX_MARGIN = 300  # Frames on each side of a story's alerts that give its baseline.
 
 
-class _Corpus:
-    """All the documents, for counting a phrase in a run of frames."""
+class _Period(NamedTuple):
+    """In seconds since the epoch."""
 
-    def __init__(self, frames: list[tuple[int, list[Document]]]) -> None:
-        self.documents = [document for _, documents in frames for document in ordered(documents)]
-        self.starts = np.array([start for start, _ in frames])
-        self.first = np.cumsum([0, *(len(documents) for _, documents in frames)])
-        self.frame = np.repeat(np.arange(len(frames)), np.diff(self.first))
-        self.words = split(phrase_texts(self.documents))
-        self.streams: dict[str | None, int] = {}
-        self.stream = np.array([self.streams.setdefault(d.stream, len(self.streams)) for d in self.documents])
-
-    def matching(self, subject: Subject, first: int, last: int) -> np.ndarray:
-        """The documents that an alert is about, in the frames from one start to another."""
-        low, high = self.first[self.starts.searchsorted([first, last + 1])].tolist()
-        return low + np.flatnonzero(np.fromiter(map(subject.matches, self.documents[low:high]), bool))
+    onset: float
+    peak: float
+    end: float
 
 
-class _View:
-    """The frames around a story, and in them the documents of its streams."""
-
-    def __init__(self, corpus: _Corpus, low: int, high: int, alert: Alert) -> None:
-        self._corpus, self.low, self.frames = corpus, low, high - low
-        self._first, self._last = corpus.first[low], corpus.first[high]
-        self._included = np.ones(self._last - self._first, bool)
-        if alert.scope == "local" and alert.streams:
-            wanted = [corpus.streams[name] for name in alert.streams]
-            self._included = np.isin(corpus.stream[self._first : self._last], wanted)
-        self.starts = corpus.starts[low:high]
-        self._volumes = self.by_frame(self._first + np.flatnonzero(self._included))
-        if alert.kind == "change":  # What is steady comes by the clock, however busy the stream is.
-            self._volumes = np.ones(self.frames)
-
-    def holders(self, phrase: np.ndarray) -> np.ndarray:
-        words = self._corpus.words
-        found = occurrences(words.word, words.first[self._first : self._last + 1], phrase)[0]
-        return self._first + found[self._included[found]]
-
-    def by_frame(self, documents: np.ndarray) -> np.ndarray:
-        return np.bincount(self._corpus.frame[documents] - self.low, minlength=self.frames)
-
-    def baseline(self, counts: np.ndarray, inside: slice) -> np.ndarray:
-        volume = self._volumes.sum() - self._volumes[inside].sum()
-        return self._volumes * (counts.sum() - counts[inside].sum() + 0.5) / (volume + 1)
+class _ShownPhrase(NamedTuple):
+    phrase: Phrase
+    words: np.ndarray  # uint64; their hashes
 
 
 def look_back(
@@ -96,7 +63,7 @@ def look_back(
         best = groups[group][0].alert
         return group[0], best.kind == "volume", best.kind == "event", best.log10_p
 
-    corpus = _Corpus(frames)
+    corpus = Corpus(frames)
     claimed = np.zeros(len(corpus.documents), bool)
     stories = []
     for group in sorted(groups, key=precedence):
@@ -110,63 +77,46 @@ def look_back(
 
 
 def _story_of_subject(
-    corpus: _Corpus, detections: list[Detection], claimed: np.ndarray, options: Options, curves: bool
+    corpus: Corpus, detections: list[Detection], claimed: np.ndarray, options: Options, curves: bool
 ) -> Story:
     """For a value, a number, something new or a volume. Empty frames count here."""
     _, best, subject = detections[0]
     first = min(int(each.alert.since.timestamp()) for each in detections)
-    last = max(int(each.alert.start.timestamp()) for each in detections)
+    alerted = [int(each.alert.start.timestamp()) for each in detections]
     length, title = options.frame, best.phrases[0]
     low = max(first - _MIN_MARGIN * length, int(corpus.starts[0]))
-    starts = np.arange(low, min(last + _MAX_MARGIN * length, int(corpus.starts[-1])) + 1, length)
+    starts = np.arange(low, min(max(alerted) + _MAX_MARGIN * length, int(corpus.starts[-1])) + 1, length)
     own = corpus.matching(subject, low, int(starts[-1]))
     own_frames = (corpus.starts[corpus.frame[own]] - low) // length
     counts = np.bincount(own_frames, minlength=len(starts))
-    inside = slice((first - low) // length, (last - low) // length + 1)
     usual = title.expected * length / (best.end - best.since).total_seconds()
     is_drop = title.documents < title.expected
+
+    inside = slice((first - low) // length, (max(alerted) - low) // length + 1)
     if best.kind == "volume":
-        paged = (min(int(each.alert.start.timestamp()) for each in detections) - low) // length
-        inside = slice(
-            inside.start + _change_point(counts[inside.start : paged + 1], usual, is_drop), inside.stop
-        )
-    if is_drop:  # It lasts until half the usual number is back.
-        back = np.flatnonzero(2 * counts[inside.stop :] > max(usual, 1))
-        inside = slice(inside.start, inside.stop + int(back[0]) if len(back) else len(starts))
+        until_paged = counts[inside.start : (min(alerted) - low) // length + 1]
+        inside = slice(inside.start + _change_point(until_paged, usual, is_drop), inside.stop)
+    if is_drop:
+        inside = _until_back(inside, counts, max(usual, 1))
     else:
-        inside = _widen(
-            inside, counts, np.full(len(starts), max(usual, _RARE)), starts, options.recovery_time
-        )
+        baseline = np.full(len(starts), max(usual, _RARE))
+        inside = _widen(inside, counts, baseline, starts, options.recovery_time)
     own = own[(inside.start <= own_frames) & (own_frames < inside.stop) & ~claimed[own]]
     claimed[own] = True
-    onset = moment(starts[inside.start])
-    total = msgspec.structs.replace(
-        title, documents=int(counts[inside].sum()), expected=round(usual * (inside.stop - inside.start), 2)
-    )
+
+    total = _recounted(title, counts[inside].sum(), usual * (inside.stop - inside.start))
     if best.kind == "volume":
         total.text = volume_title(title.text.rpartition(": ")[0], total.documents, total.expected)
-    return Story(
-        id=best.story,
-        story=best.story,
-        kind=best.kind,
-        start=onset,
-        onset=onset,
-        peak=onset if is_drop else moment(starts[inside][counts[inside].argmax()]),
-        end=moment(starts[inside.stop - 1] + length),
-        p_value=best.p_value,
-        log10_p=best.log10_p,
-        documents=len(own),
-        scope=best.scope,
-        streams=best.streams,
-        phrases=[total, *best.phrases[1:]],
-        examples=best.examples,
-        document_ids=[corpus.documents[number].id for number in own.tolist()],
-        curves=[Curve(total.text, starts.tolist(), counts.tolist(), [usual] * len(starts))] if curves else [],
-    )
+    peak = inside.start if is_drop else inside.start + counts[inside].argmax()
+    period = _Period(starts[inside.start], starts[peak], starts[inside.stop - 1] + length)
+    story = _story(best.story, best, period, [total, *best.phrases[1:]], corpus.ids_of(own))
+    if curves:
+        story.curves = [Curve(total.text, starts.tolist(), counts.tolist(), [usual] * len(starts))]
+    return story
 
 
 def _story_of_phrases(
-    corpus: _Corpus,
+    corpus: Corpus,
     detections: list[Detection],
     is_backward: bool,
     claimed: np.ndarray,
@@ -176,76 +126,95 @@ def _story_of_phrases(
     best, frames = detections[0].alert, [detection.frame for detection in detections]
     is_change = best.kind == "change"
     margin = min(round(options.long_frames), _MAX_MARGIN)
-    first, last = (
-        int(corpus.starts.searchsorted(best.since.timestamp())) if is_change else min(frames),
-        max(frames),
-    )
-    view = _View(corpus, max(first - margin, 0), min(last + 1 + margin, len(corpus.starts)), best)
+    first = int(corpus.starts.searchsorted(best.since.timestamp())) if is_change else min(frames)
+    stop = max(frames) + 1
+    around = Surroundings(corpus, max(first - margin, 0), min(stop + margin, len(corpus.starts)), best)
+    significant, context = _shown_phrases(detections)
+    holders = [around.holders(each.words) for each in significant + context]
+    counts = [around.by_frame(documents) for documents in holders]
 
-    used, named = (
-        ShownWords(),
-        (zip(d.alert.phrases, map(_as_array, d.subject.words), strict=False) for d in detections),
-    )
-    ranked = sorted((pair for pairs in named for pair in pairs), key=lambda pair: pair[0].p_value)
-    shown = [
-        (phrase, words)
-        for phrase, words in ranked
-        if used.accepts((words if phrase.text == REDACTED else split([phrase.text]).of(0)).tolist())
-    ][:MAX_PHRASES]
-    context = [(p, split([p.text]).of(0)) for p in best.phrases if p.context and p.text != REDACTED]
-    significant = len(shown)
-    shown += [(phrase, words) for phrase, words in context if used.accepts(words.tolist(), is_context=True)][
-        : MAX_PHRASES - significant
-    ]
-    holders = [view.holders(words) for _, words in shown]
-    counts = [view.by_frame(documents) for documents in holders]
-    inside = slice(first - view.low, last + 1 - view.low)
-    if is_change:  # It lasts until the phrase is back.
-        back = np.flatnonzero(2 * counts[0][inside.stop :] > counts[0][: inside.start].mean())
-        inside = slice(inside.start, inside.stop + int(back[0]) if len(back) else view.frames)
+    inside = slice(first - around.low, stop - around.low)
+    if is_change:
+        inside = _until_back(inside, counts[0], counts[0][: inside.start].mean())
     else:
-        inside = _widen(inside, counts[0], view.baseline(counts[0], inside), view.starts, options.story_gap)
-    baselines = [view.baseline(count, inside) for count in counts]
+        baseline = around.baseline(counts[0], inside)
+        inside = _widen(inside, counts[0], baseline, around.starts, options.story_gap)
 
     # Its documents hold its first phrase, or two of the others: one alone may be a common one.
-    own, votes = np.unique(np.concatenate([holders[0], *holders[:significant]]), return_counts=True)
-    own = own[(votes >= 2) & (not is_change)]
-    own = own[(corpus.frame[own] >= view.low + inside.start) & (corpus.frame[own] < view.low + inside.stop)]
+    own, votes = np.unique(np.concatenate([holders[0], *holders[: len(significant)]]), return_counts=True)
+    own_frames = corpus.frame[own] - around.low
+    own = own[(votes >= 2) & (inside.start <= own_frames) & (own_frames < inside.stop) & (not is_change)]
     free = own[~claimed[own]]
-    if 2 * len(free) < len(own) or (is_backward and view.low + inside.start >= WARM_UP_FRAMES):
+    if 2 * len(free) < len(own) or (is_backward and around.low + inside.start >= WARM_UP_FRAMES):
         return None
     claimed[free] = True
 
+    baselines = [around.baseline(count, inside) for count in counts]
     phrases = [
-        msgspec.structs.replace(
-            phrase, documents=int(count[inside].sum()), expected=round(float(baseline[inside].sum()), 2)
-        )
-        for (phrase, _), count, baseline in zip(shown, counts, baselines, strict=True)
+        _recounted(each.phrase, count[inside].sum(), baseline[inside].sum())
+        for each, count, baseline in zip(significant + context, counts, baselines, strict=True)
     ]
-    story, onset = make_id(best.story) if is_backward else best.story, moment(view.starts[inside.start])
+    telling = [each for each in phrases if not each.context or each.documents >= 2 * each.expected]
+    starts, peak = around.starts, inside.start if is_change else around.by_frame(free).argmax()
+    period = _Period(starts[inside.start], starts[peak], starts[inside.stop - 1] + options.frame)
+    story_id = make_id(best.story) if is_backward else best.story
+    story = _story(story_id, best, period, _with_title(telling, best), corpus.ids_of(free))
+    if curves:
+        story.curves = [
+            Curve(each.phrase.text, starts.tolist(), count.tolist(), baseline.round(3).tolist())
+            for each, count, baseline in zip(significant[:_CURVES], counts, baselines, strict=False)
+        ]
+    return story
+
+
+def _shown_phrases(detections: list[Detection]) -> tuple[list[_ShownPhrase], list[_ShownPhrase]]:
+    """The most significant phrases of all its alerts, and the best alert's context. None repeats another."""
+    named = [
+        _ShownPhrase(phrase, np.array(words, np.uint64))
+        for detection in detections
+        for phrase, words in zip(detection.alert.phrases, detection.subject.words, strict=False)
+    ]
+    used, significant, context = ShownWords(), [], []
+    for each in sorted(named, key=lambda each: each.phrase.p_value):
+        words = each.words if each.phrase.text == REDACTED else split([each.phrase.text]).of(0)
+        if used.accepts(words.tolist()):
+            significant.append(each)
+    for phrase in detections[0].alert.phrases:
+        if phrase.context and phrase.text != REDACTED:
+            words = split([phrase.text]).of(0)
+            if used.accepts(words.tolist(), is_context=True):
+                context.append(_ShownPhrase(phrase, words))
+    return significant[:MAX_PHRASES], context[: max(MAX_PHRASES - len(significant), 0)]
+
+
+def _recounted(phrase: Phrase, documents: int, expected: float) -> Phrase:
+    return msgspec.structs.replace(phrase, documents=int(documents), expected=round(float(expected), 2))
+
+
+def _story(id: str, best: Alert, period: _Period, phrases: list[Phrase], document_ids: list[Any]) -> Story:
     return Story(
-        id=story,
-        story=story,
+        id=id,
+        story=id,
         kind=best.kind,
-        start=onset,
-        onset=onset,
-        peak=onset if is_change else moment(view.starts[view.by_frame(free).argmax()]),
-        end=moment(view.starts[inside.stop - 1] + options.frame),
+        start=moment(period.onset),
+        onset=moment(period.onset),
+        peak=moment(period.peak),
+        end=moment(period.end),
         p_value=best.p_value,
         log10_p=best.log10_p,
-        documents=len(free),
+        documents=len(document_ids),
         scope=best.scope,
         streams=best.streams,
-        phrases=_with_title([p for p in phrases if not p.context or p.documents >= 2 * p.expected], best),
+        phrases=phrases,
         examples=best.examples,
-        document_ids=[corpus.documents[number].id for number in free.tolist()],
-        curves=[
-            Curve(phrase.text, view.starts.tolist(), count.tolist(), baseline.round(3).tolist())
-            for phrase, count, baseline in zip(
-                phrases[: min(_CURVES, significant)] if curves else [], counts, baselines, strict=False
-            )
-        ],
+        document_ids=document_ids,
     )
+
+
+def _until_back(inside: slice, counts: np.ndarray, usual: float) -> slice:
+    """A drop lasts until half the usual number is back."""
+    back = np.flatnonzero(2 * counts[inside.stop :] > usual)
+    return slice(inside.start, inside.stop + int(back[0]) if len(back) else len(counts))
 
 
 def _change_point(counts: np.ndarray, usual: float, is_drop: bool) -> int:
@@ -262,10 +231,6 @@ def _with_title(phrases: list[Phrase], best: Alert) -> list[Phrase]:
         return phrases
     counted = next((phrase for phrase in phrases if phrase.text == title.text), title)
     return [counted, *(phrase for phrase in phrases if phrase is not counted)][:MAX_PHRASES]
-
-
-def _as_array(words: list[int]) -> np.ndarray:
-    return np.array(words, np.uint64)
 
 
 def _widen(

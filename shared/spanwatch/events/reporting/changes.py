@@ -50,11 +50,8 @@ def find_changes(history: History, muted: Muted, stories: Stories, routines: Rou
                 groups.setdefault(origin, []).append(gone)
     findings = []
     for origin, group in groups.items():
-        key, since, stream = (
-            _key_of(history, origin),
-            _since(history, origin),
-            history.streams.names[origin.stream],
-        )
+        key, since = _key_of(history, origin), _since(history, origin)
+        stream = history.streams.names[origin.stream]
         stories.note_disappearance(key)
         is_muted = [muted.within(history.words_at(gone.position, gone.length)) for gone in group]
         muted_counts = {gone.usual for gone in compress(group, is_muted)}  # The rest of those documents too.
@@ -84,9 +81,7 @@ def _disappearances(
         return
     origins = set(_origins(history, index, found["node"]))
     unreported = {origin for origin in origins if _key_of(history, origin) not in stories.disappearances}
-    if (
-        index.kind is IndexKind.BY_STREAM
-    ):  # While a stream is quiet, so are its phrases. They are judged later.
+    if index.kind is IndexKind.BY_STREAM:  # A quiet stream's phrases are quiet too, and are judged later.
         unreported = {origin for origin in unreported if not history.volumes.is_quiet(origin.stream)}
     if not unreported:  # As in most frames: a phrase stays significant long after it is reported.
         return
