@@ -49,18 +49,8 @@ def _install_commands(program: Program) -> list[list[str]]:
     if program.brew and shutil.which("brew"):
         return [["brew", "install", program.brew]]
     if program.conda and shutil.which("micromamba"):
-        return [
-            [
-                "micromamba",
-                "create",
-                "-y",
-                "-p",
-                str(program.conda_prefix),
-                "-c",
-                "conda-forge",
-                program.conda,
-            ]
-        ]
+        prefix = str(program.conda_prefix)
+        return [["micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", program.conda]]
     return []
 
 

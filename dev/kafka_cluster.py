@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from dev.kafka_server import KafkaServer, new_cluster_id
+from spanwatch_services.local.processes import Killable
 
 # Three brokers must fit on a small machine, beside the workers.
 FRUGAL = ("-Xmx256m", "-Xss512k", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
@@ -18,7 +19,7 @@ PROPERTIES = {
 }
 
 
-class KafkaCluster:
+class KafkaCluster(Killable):
     def __init__(
         self, directory: Path, size: int = 3, properties: Mapping[str, object] | None = None
     ) -> None:
@@ -55,13 +56,3 @@ class KafkaCluster:
     def kill(self) -> None:
         for broker in self.brokers.values():
             broker.kill()
-
-    def __enter__(self) -> Self:
-        try:
-            return self.start()
-        except BaseException:
-            self.kill()
-            raise
-
-    def __exit__(self, *error: object) -> None:
-        self.kill()

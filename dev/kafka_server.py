@@ -103,9 +103,8 @@ def run_maven(goal: str, options: list[str], fetched: str) -> None:
 
 
 def _run(command: list[str], failure: str) -> None:
-    env = os.environ | {
-        "PATH": os.pathsep.join([str(Path(java()).parent), *os.get_exec_path()])
-    }  # For Maven.
+    path = os.pathsep.join([str(Path(java()).parent), *os.get_exec_path()])  # For Maven.
+    env = os.environ | {"PATH": path}
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env)
     if done.returncode:
         raise failed(failure, done.stdout)

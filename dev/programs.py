@@ -22,6 +22,7 @@ GIT = Program(("git",), apt="git", brew="git", conda="git")
 HELM = Program(("helm",), brew="helm", conda="kubernetes-helm")
 KUBE_APISERVER = Program(("kube-apiserver",), conda="kubernetes-server")
 ETCD = Program(("etcd",), brew="etcd", conda="etcd")
+_NEEDED = (REDIS, CHROMIUM, PROMETHEUS, PROMTOOL, ALERTMANAGER, OPENSSL, GIT, HELM, KUBE_APISERVER, ETCD)
 
 
 def compose() -> list[str]:
@@ -31,25 +32,13 @@ def compose() -> list[str]:
         and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode
     ):
         return ["docker", "compose"]
-    old = (
-        None if shutil.which("micromamba") else "docker-compose"
-    )  # Debian's is several major versions behind.
+    # Debian's is several major versions behind.
+    old = None if shutil.which("micromamba") else "docker-compose"
     return [ensure(Program(("docker-compose",), apt=old, brew="docker-compose", conda="docker-compose"))]
 
 
 def install_all() -> None:
-    for program in (
-        REDIS,
-        CHROMIUM,
-        PROMETHEUS,
-        PROMTOOL,
-        ALERTMANAGER,
-        OPENSSL,
-        GIT,
-        HELM,
-        KUBE_APISERVER,
-        ETCD,
-    ):
+    for program in _NEEDED:
         ensure(program)
     compose()
     java()

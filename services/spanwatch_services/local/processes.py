@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
@@ -69,8 +70,28 @@ def _end_with_parent() -> Callable[[], object] | None:
     return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-class Process:
-    """A command whose output goes to a log file. As a context manager it starts, and at the end is killed."""
+class Killable(ABC):
+    """As a context manager it starts, and is killed at the end, or if it fails halfway through starting."""
+
+    @abstractmethod
+    def start(self) -> Self: ...
+
+    @abstractmethod
+    def kill(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        try:
+            return self.start()
+        except BaseException:
+            self.kill()
+            raise
+
+    def __exit__(self, *error: object) -> None:
+        self.kill()
+
+
+class Process(Killable):
+    """A command whose output goes to a log file."""
 
     def __init__(
         self, title: str, command: Sequence[object], log_path: Path, env: Mapping[str, str] | None = None
@@ -165,13 +186,3 @@ class Process:
     def restart(self) -> Self:
         self.stop()
         return self.start()
-
-    def __enter__(self) -> Self:
-        try:
-            return self.start()
-        except BaseException:
-            self.kill()
-            raise
-
-    def __exit__(self, *error: object) -> None:
-        self.kill()

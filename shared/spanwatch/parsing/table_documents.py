@@ -33,9 +33,7 @@ def table_documents(
     rows = list(map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))))
     parser = Parser(fields, times=TimeReader(fields.time_format, fields.timezone))
     documents, refused = parser.document_batch(rows, lambda _: default_time)
-    if any(
-        isinstance(error, UnsettledDate) for error in refused.values()
-    ):  # A later row may have settled it.
+    if any(isinstance(error, UnsettledDate) for error in refused.values()):  # A later row may settle it.
         documents, refused = parser.document_batch(rows, lambda _: default_time)
     for index, error in refused.items():
         if error.reason not in ("missing_text", "missing_time"):

@@ -115,10 +115,8 @@ def _letters(text: str) -> str:
 def _recounted(text: str, spans: list[Span], countings: list[_Counting]) -> Iterator[list[Span]]:
     """The spans under each counting that differs from Python's on this text."""
     for counting in countings:
-        ends, surplus = (
-            [0],
-            [0],
-        )  # After each odd piece: the tool's offset, and how far that is ahead of ours.
+        # After each odd piece: the tool's offset, and how far that is ahead of ours.
+        ends, surplus = [0], [0]
         for piece in counting.pieces.finditer(text):
             if extra := counting.width(piece[0]) - len(piece[0]):
                 surplus.append(surplus[-1] + extra)

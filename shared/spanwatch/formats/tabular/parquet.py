@@ -31,9 +31,8 @@ def read(source: Source, request: Request) -> Iterator[Items]:
                 columns[name] = bytes_as_text(columns[name])
             for name in tag_names.keys() & columns.keys():
                 columns[name] = [_named(tags, tag_names[name]) for tags in columns[name]]
-            if None in (
-                texts := columns.get(request.fields.text, ())
-            ):  # As an empty cell of any other table.
+            texts = columns.get(request.fields.text, ())
+            if None in texts:  # As an empty cell of any other table.
                 columns[request.fields.text] = ["" if text is None else text for text in texts]
             rows = as_rows(names, zip(*columns.values(), strict=True), request)
             yield Items(range(first, first + len(rows)), rows)

@@ -18,9 +18,8 @@ _DATETIME, _DATE, _CLOCK = PLACEHOLDER["datetime"], PLACEHOLDER["date"], PLACEHO
 _BRACKETS = r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]"
 # A bracketed group is one field, unless it holds the time and more.
 _FIELD = re.compile(rf"\[{_DATETIME}:?(?= )|{_BRACKETS}:?|(?:{_BRACKETS}|[^\s|])++")
-_NUMBERED = re.compile(
-    rf"{_NUMBER} (?:[^\s:]+ ){{1,4}}({_EPOCH}) (?=\S+ \S)"
-)  # A table's row, with its key first.
+# A table's row, with its key first.
+_NUMBERED = re.compile(rf"{_NUMBER} (?:[^\s:]+ ){{1,4}}({_EPOCH}) (?=\S+ \S)")
 # Any other header has no two plain words in a row.
 _BEGINNING = re.compile(rf"[\s|]*+(?:(?>{_FIELD.pattern})[\s|]*+){{0,{_MAX_FIELDS}}}?[A-Za-z]++ [a-z]++ ")
 _INNER_HEADER = re.compile(rf"\[?[IWEF]?[{_DATETIME}{_SYSLOG_TIME}{_CLOCK}]|\[?(?:{'|'.join(LEVELS)})\b")

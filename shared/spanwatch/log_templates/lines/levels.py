@@ -14,17 +14,8 @@ LETTERS = {"V": "VERBOSE", "D": "DEBUG", "I": "INFO", "W": "WARN", "E": "ERROR",
 REDIS_SIGNS = {".": "DEBUG", "-": "VERBOSE", "*": "NOTICE", "#": "WARNING"}
 SYSLOG_SEVERITIES = ("EMERGENCY", "ALERT", "CRITICAL", "ERROR", "WARNING", "NOTICE", "INFO", "DEBUG")
 
-_NUMBERS = {
-    **{str(number): level for number, level in enumerate(SYSLOG_SEVERITIES)},
-    **{
-        "10": "TRACE",
-        "20": "DEBUG",
-        "30": "INFO",
-        "40": "WARN",
-        "50": "ERROR",
-        "60": "FATAL",
-    },  # Pino, Bunyan.
-}
+_PINO_NUMBERS = {"10": "TRACE", "20": "DEBUG", "30": "INFO", "40": "WARN", "50": "ERROR", "60": "FATAL"}
+_NUMBERS = {str(number): level for number, level in enumerate(SYSLOG_SEVERITIES)} | _PINO_NUMBERS
 
 
 def level_of_field(value: str) -> str:

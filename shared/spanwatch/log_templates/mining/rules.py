@@ -39,10 +39,8 @@ def compare(template: Template, message: Sequence[Token]) -> Comparison | None:
     for gap in alignment.gaps:
         if _is_one_value(template.tokens, gap.start, gap.end) and _is_one_value(message, *gap[2:]):
             continue
-        ours, theirs = (
-            _Side(template.tokens, gap.start, gap.end),
-            _Side(message, gap.message_start, gap.message_end),
-        )
+        ours = _Side(template.tokens, gap.start, gap.end)
+        theirs = _Side(message, gap.message_start, gap.message_end)
         if _fits_slot(ours, theirs, template.is_taught):
             continue
         if _are_both_values(ours, theirs, alignment):
