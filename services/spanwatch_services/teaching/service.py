@@ -9,14 +9,14 @@ import webbrowser
 from spanwatch_services.settings.groups.http import HttpSettings
 from spanwatch_services.teaching.routes import teaching_routes
 from spanwatch_services.teaching.session import Session
-from spanwatch_services.teaching.source import Source
+from spanwatch_services.teaching.source import TeachingSource
 from spanwatch_services.terminal.display import counted, note
 from spanwatch_services.web import server
 from spanwatch_services.web.app import App, page_routes
 from spanwatch_services.web.limits import Limits
 
 
-def run(source: Source, bound: socket.socket, token: str | None) -> None:
+def run(source: TeachingSource, bound: socket.socket, token: str | None) -> None:
     limits = Limits(HttpSettings.max_request_bytes, HttpSettings.max_requests)
     app = App(page_routes({"/": "teach.html"}), teaching_routes(Session(source)), token, limits)
 

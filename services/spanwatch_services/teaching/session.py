@@ -10,7 +10,7 @@ from spanwatch.records import Span, SpanTuple
 from spanwatch.text.tokens import Unit
 from spanwatch_services.teaching import views
 from spanwatch_services.teaching.examples import Example, Record, check_spans, ordered_spans, outermost_first
-from spanwatch_services.teaching.source import Source
+from spanwatch_services.teaching.source import TeachingSource
 from spanwatch_services.web.responses import Refusal
 
 SEARCH_RESULTS = 30
@@ -20,7 +20,7 @@ RECENT_EXAMPLES = 6
 class Session:
     """Not for use from several threads at once."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TeachingSource) -> None:
         self.source = source
         self._shown: set[str] = set()
         self._random: set[str] = set()  # Those of them that were drawn at random.

@@ -8,7 +8,7 @@ from spanwatch_services.teaching.curves import Point
 from spanwatch_services.teaching.examples import Example, Record
 
 
-class Source(Protocol):
+class TeachingSource(Protocol):
     """Records to teach, the examples made of them, and the model that learns those. Keys are `key_of`'s."""
 
     reads: str  # The file's or topic's name, for the page.

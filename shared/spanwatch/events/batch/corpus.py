@@ -12,7 +12,7 @@ from spanwatch.records import Document
 from spanwatch.text.words import occurrences, split
 
 
-class Corpus:
+class ArchiveCorpus:
     """All the documents, for counting a phrase in a run of frames."""
 
     def __init__(self, frames: list[tuple[int, list[Document]]]) -> None:
@@ -36,7 +36,7 @@ class Corpus:
 class Surroundings:
     """The frames around a story, and in them the documents of its streams."""
 
-    def __init__(self, corpus: Corpus, low: int, high: int, alert: Alert) -> None:
+    def __init__(self, corpus: ArchiveCorpus, low: int, high: int, alert: Alert) -> None:
         self._corpus, self.low, self.frames = corpus, low, high - low
         self._first, self._last = corpus.first[low], corpus.first[high]
         self._included = np.ones(self._last - self._first, bool)

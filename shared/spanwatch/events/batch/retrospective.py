@@ -8,7 +8,7 @@ import numpy as np
 
 from spanwatch.events.alerts import Alert, Phrase, moment
 from spanwatch.events.baselines.volumes import WARM_UP_FRAMES
-from spanwatch.events.batch.corpus import Corpus, Surroundings
+from spanwatch.events.batch.corpus import ArchiveCorpus, Surroundings
 from spanwatch.events.batch.story import Curve, Detection, Story
 from spanwatch.events.keys import make_id
 from spanwatch.events.options import Options
@@ -63,7 +63,7 @@ def look_back(
         best = groups[group][0].alert
         return group[0], best.kind == "volume", best.kind == "event", best.log10_p
 
-    corpus = Corpus(frames)
+    corpus = ArchiveCorpus(frames)
     claimed = np.zeros(len(corpus.documents), bool)
     stories = []
     for group in sorted(groups, key=precedence):
@@ -77,7 +77,7 @@ def look_back(
 
 
 def _story_of_subject(
-    corpus: Corpus, detections: list[Detection], claimed: np.ndarray, options: Options, curves: bool
+    corpus: ArchiveCorpus, detections: list[Detection], claimed: np.ndarray, options: Options, curves: bool
 ) -> Story:
     """For a value, a number, something new or a volume. Empty frames count here."""
     _, best, subject = detections[0]
@@ -116,7 +116,7 @@ def _story_of_subject(
 
 
 def _story_of_phrases(
-    corpus: Corpus,
+    corpus: ArchiveCorpus,
     detections: list[Detection],
     is_backward: bool,
     claimed: np.ndarray,

@@ -22,7 +22,7 @@ _SAMPLE_LINES = 2000
 Cells = list[str]
 
 
-class Layout(NamedTuple):
+class ColumnLayout(NamedTuple):
     """Which columns hold what. Tag columns count from the end, where they usually are."""
 
     width: int
@@ -39,7 +39,7 @@ def read(source: Source, request: Request) -> Iterator[Items]:
         yield Items([item[0] for item in items if item], [item[1] for item in items if item])
 
 
-def layout_of(text: str) -> Layout | None:
+def layout_of(text: str) -> ColumnLayout | None:
     """The columns that these first lines show; None if they have no column of tags."""
     rows = [_cells(line) for line in text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]]
     rows = [row for row in rows if row and not _is_comment(row) and row[0] != "-DOCSTART-"]
@@ -55,10 +55,10 @@ def layout_of(text: str) -> Layout | None:
     if not tags or token is None:
         return None
     tags = _entity_columns(tags, columns, is_numbered)
-    return Layout(width, token, [at - width for at in tags], iob.are_bare_tags(columns[tags[-1]]))
+    return ColumnLayout(width, token, [at - width for at in tags], iob.are_bare_tags(columns[tags[-1]]))
 
 
-_PLAIN = Layout(width=2, token=0, tags=[-1], bare=False)
+_PLAIN = ColumnLayout(width=2, token=0, tags=[-1], bare=False)
 
 
 def _counts_up(column: tuple[str, ...]) -> bool:
@@ -75,7 +75,7 @@ def _entity_columns(tags: list[int], columns: list[tuple[str, ...]], is_numbered
     return [at for at in tags if is_numbered or not last or labels[at] & last]
 
 
-def _item(number: int, section: str, layout: Layout, request: Request) -> Item | None:
+def _item(number: int, section: str, layout: ColumnLayout, request: Request) -> Item | None:
     """The sentence of a section, if it has one. All but a file's first section start with a blank line."""
     if section.count("\n") > MAX_LENGTH // 2:
         return number, too_long()
@@ -92,7 +92,7 @@ def _item(number: int, section: str, layout: Layout, request: Request) -> Item |
     return _line_by_line(number, section, layout, request)
 
 
-def _line_by_line(first: int, section: str, layout: Layout, request: Request) -> Item | None:
+def _line_by_line(first: int, section: str, layout: ColumnLayout, request: Request) -> Item | None:
     numbers: list[int] = []
     rows: list[Cells] = []
     for number, line in enumerate(section.split("\n"), first):
@@ -114,7 +114,7 @@ def _line_by_line(first: int, section: str, layout: Layout, request: Request) ->
     return numbers[0], request.labeled(" ".join(tokens), spans)
 
 
-def _spans(tokens: Cells, layers: list[Cells], layout: Layout) -> list[Span]:
+def _spans(tokens: Cells, layers: list[Cells], layout: ColumnLayout) -> list[Span]:
     if len(layers) == 1:
         return iob.spans_of(tokens, layers[0], layout.bare)
     return ordered([span for tags in layers for span in iob.spans_of(tokens, tags, layout.bare)])
@@ -130,7 +130,7 @@ def _is_comment(row: Cells) -> bool:
     return row[0].startswith("#") and (row[2:3] == ["="] or not any(map(iob.is_tag, row[1:])))
 
 
-def _is_heading(row: Cells, number: int, layout: Layout) -> bool:
+def _is_heading(row: Cells, number: int, layout: ColumnLayout) -> bool:
     if layout.bare and len(row) == layout.width and re.match(r"#\w", row[0]):
         return False
     names_columns = not _TOKEN_HEADINGS.isdisjoint(map(str.lower, row)) and not any(map(iob.is_tag, row))

@@ -52,7 +52,7 @@ _ACCESS = re.compile(
 _VALUE = re.compile(f"[{ANY_PLACEHOLDER}]")
 _SLOT = PLACEHOLDER["text"]
 
-Fields = dict[str, Range]
+FieldRanges = dict[str, Range]
 """Where each key's value is, without its quotes. The keys of nested objects are joined with dots."""
 
 
@@ -114,7 +114,7 @@ def _json_fields(shape: str, where: Range, syntax: _Syntax) -> Iterator[tuple[st
             yield name, Range(*token.span(1 if string is not None else 4))
 
 
-def _logfmt_fields(shape: str, where: Range, syntax: _Syntax) -> Fields:
+def _logfmt_fields(shape: str, where: Range, syntax: _Syntax) -> FieldRanges:
     """Empty, unless the whole range is pairs."""
     fields, at = {}, where.start
     while pair := syntax.pair.match(shape, at, where.end):
@@ -123,7 +123,7 @@ def _logfmt_fields(shape: str, where: Range, syntax: _Syntax) -> Fields:
     return fields if len(fields) > 1 and _REST.fullmatch(shape, at, where.end) else {}
 
 
-def _take(fields: Fields, keys: tuple[str, ...]) -> Range | None:
+def _take(fields: FieldRanges, keys: tuple[str, ...]) -> Range | None:
     for key in keys:
         if (where := fields.get(key)) and where.start < where.end:
             return fields.pop(key)
