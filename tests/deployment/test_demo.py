@@ -14,6 +14,7 @@ from spanwatch_services.demo.orders import LATE_LABEL, order_messages
 from spanwatch_services.demo.support import COMPLAINTS, support_messages
 from spanwatch_services.local.processes import Process
 from spanwatch_services.local.workers import SPANWATCH, clean_environment
+from tests.terminal import run_on_terminal
 
 
 def write(path, records):
@@ -45,24 +46,25 @@ def test_generated_orders_are_seeded_and_hold_the_late_label_only_when_asked():
     assert labels(True) - labels(False) == {LATE_LABEL}
 
 
-def test_on_a_terminal_it_shows_spans_and_the_alert_then_a_score(run):
-    env = {
-        "TTY_COMPATIBLE": "1",
-        "TTY_INTERACTIVE": "1",
-        "TERM": "xterm-256color",
-        "COLUMNS": "100",
-        "LINES": "30",
-    }
-    colored = run("demo", "--seconds", 5, env=env).stdout
-    output = re.sub(r"\x1b\[[\d;?]*\w", "", colored)
-    assert "\x1b[1;38;5;" in colored
-    assert re.search(r"[✓✗] .*\[.+\]\([a-z]+\)", output)  # Which records are shown depends on timing.
-    assert float(re.search(r"F1 ([\d.]+) on 2,000 test records, after one pass over 5,000", output)[1]) > 95
-    assert f'"{LATE_LABEL}" was in use' in output
-    assert "3 stories in" in output
-    assert "chat: 0 documents" in output
-    assert "ticket database is read-only" in output
-    assert f'"{COMPLAINTS[0].phrase}", was caught' in output
+def test_on_a_narrow_terminal_it_shows_each_job_and_sums_them_up():
+    done = run_on_terminal([*SPANWATCH, "demo", "--seconds", "0"], env={"COLUMNS": "80"})
+    assert done.returncode == 0, done.stderr
+    assert "\x1b[1;38;5;" in done.stdout
+    output = re.sub(r"\x1b\[[\d;?]*\w", "", done.stdout)
+    assert max(map(len, output.splitlines())) <= 80
+    expected = [
+        "GET [/",
+        "ip = 203.0.113.9",
+        "checksum mismatch in block <*>",
+        "[WINTER30](coupon)",
+        "Please write to <email> or call <phone>",
+        "chat: 0 documents",
+        COMPLAINTS[0].phrase,
+        "What you saw",
+    ]
+    assert [text for text in expected if text not in output] == []
+    assert float(re.search(r"1,000 examples +F1 +([\d.]+)", output)[1]) > 95
+    assert output.count("2 pages for 2 planted incidents") == 2
 
 
 def test_on_real_servers_it_scores_as_the_file_commands_do_and_removes_its_data(
@@ -78,7 +80,6 @@ def test_on_real_servers_it_scores_as_the_file_commands_do_and_removes_its_data(
     run("train", files[1], "--out", tmp_path / "model")
     expected = json.loads(run("evaluate", tmp_path / "model", files[3]).stdout)
     assert f"F1 {100 * expected['f1']:.1f} on 200 test records" in output
-    assert "each once" in output
     assert COMPLAINTS[2].phrase in output
     assert not redis.from_url(redis_server.url).keys("spanwatch-demo-*")
     topics = AdminClient({"bootstrap.servers": kafka.address}).list_topics(timeout=20).topics
@@ -111,7 +112,7 @@ def test_a_signal_leaves_nothing_running_and_no_file(tmp_path, number):
         def children():
             return {pid for pid, parent in processes().items() if parent == demo.pid}
 
-        demo.wait_until(lambda: len(children()) == 5, "Redis and four workers", 240)
+        demo.wait_until(lambda: len(children()) == 8, "Redis and seven workers", 240)
         started = children()
         demo.signal(number)
         assert demo.wait() == 130

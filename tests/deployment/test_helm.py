@@ -90,6 +90,14 @@ def test_the_chart_passes_lint_and_names_this_release(helm):
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
 
 
+def test_the_values_in_the_guide_make_a_deployment(render, tmp_path):
+    guide = (ROOT / "docs/guides/deploy.md").read_text()
+    items = render(yaml.safe_load(guide.split('```yaml title="production.yaml"')[1].split("```")[0]))
+    (tmp_path / "toml").write_text(items["ConfigMap", "spanwatch"]["data"]["spanwatch.toml"])
+    assert load({}, tmp_path / "toml", {}).librdkafka["security.protocol"] == "SASL_SSL"
+    assert ("Deployment", "spanwatch-serve") in items
+
+
 def test_values_reach_the_settings_unchanged(render, tmp_path):
     items = render(EVERY_VALUE)
     (tmp_path / "toml").write_text(items["ConfigMap", "spanwatch"]["data"]["spanwatch.toml"])

@@ -120,7 +120,7 @@ def test_an_install_trains_labels_detects_and_demonstrates(origin, request, envi
     )
     alerts = call(command, "events", "support.jsonl", cwd=tmp_path)
 
-    assert "was caught" in demo
+    assert "What you saw" in demo
     assert {"start": 18, "end": 27, "label": "address", "text": "9 Elm Ave"} in labeled["spans"]
     assert "9 Elm Ave" in (tmp_path / "page.html").read_text()
     assert COMPLAINTS[1].phrase in alerts

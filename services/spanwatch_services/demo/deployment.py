@@ -2,10 +2,12 @@
 
 import dataclasses
 import tempfile
+import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NamedTuple
 
 from confluent_kafka import Producer
 
@@ -27,25 +29,82 @@ from spanwatch_services.terminal.display import note
 _BUILT_IN_VARIABLES = {"SPANWATCH_LIBRDKAFKA_SESSION_TIMEOUT_MS": "3000"}
 # It keeps 5 MiB a partition, and a labeled record can be many times the size of its text.
 _BYTES_AHEAD = 400_000
+_POLL_SECONDS = 0.1
+_STALL_SECONDS = 600  # Compiling on a slow machine takes minutes.
+
+
+class Provided(NamedTuple):
+    """Which of the servers and the name in the settings are the user's choice. We supply the rest."""
+
+    kafka: bool
+    redis: bool
+    name: bool
+
+
+class Servers(ExitStack):
+    """Kafka, Redis and the deployments on them, for as long as the `with` block lasts."""
+
+    def __init__(self, settings: Settings, provided: Provided, skip_bad: bool) -> None:
+        super().__init__()
+        self.settings, self.provided, self.skip_bad = settings, provided, skip_bad
+        self.directory = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="spanwatch-demo-")))
+        self._deployments: dict[str, Deployment] = {}
+
+    def start(self) -> None:
+        if not self.provided.redis:
+            server = self.enter_context(RedisServer(self.directory / "redis"))
+            self.settings = dataclasses.replace(self.settings, redis=server.url)
+        if not self.provided.kafka:
+            self._start_broker()
+
+    def _start_broker(self) -> None:
+        """librdkafka's own broker, inside this process. It has no real transactions, and drops old data."""
+        self.broker_host = Producer({"test.mock.num.brokers": 1, "logger": kafka_log})
+        self.callback(self.broker_host.poll, 0)  # The broker lives as long as its host.
+        (broker,) = self.broker_host.list_topics(timeout=10).brokers.values()
+        self.settings = dataclasses.replace(
+            self.settings,
+            kafka=f"{broker.host}:{broker.port}",
+            delivery="at-least-once",
+            librdkafka={},
+            oauth_callback=None,
+        )
+
+    def deployment(self, suffix: str = "") -> "Deployment":
+        """The one whose name is the demo's, with this suffix."""
+        if suffix not in self._deployments:
+            settings = dataclasses.replace(self.settings, name=self.settings.name + suffix)
+            self._deployments[suffix] = self.enter_context(Deployment(self, settings))
+            self._deployments[suffix].connect()
+        return self._deployments[suffix]
 
 
 class Deployment(ExitStack):
-    """A deployment that lasts as long as the `with` block."""
+    """The topics, Redis keys and workers of one name."""
 
-    def __init__(self, settings: Settings, skip_bad: bool) -> None:
+    def __init__(self, servers: Servers, settings: Settings) -> None:
         super().__init__()
-        self.settings = settings
-        self._skip_bad = skip_bad
-        self.refused = 0
+        self._servers, self.settings = servers, settings
+        self.built_in_broker = not servers.provided.kafka
         self.workers: list[Worker] = []
-        self.built_in_broker = False
-        self._directory = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="spanwatch-demo-")))
+        self._refused = 0
 
-    def start_redis(self) -> None:
-        server = self.enter_context(RedisServer(self._directory / "redis"))
-        self.settings = dataclasses.replace(self.settings, redis=server.url)
+    def connect(self) -> None:
+        provided = self._servers.provided
+        self.cluster = Cluster(self.settings)
+        if provided.redis:
+            self._claim_keys(keep=provided.name)
+        if provided.kafka:
+            self._create_topics(keep=provided.name)
+        else:
+            for role in TOPIC_ROLES:  # Asking the built-in broker for a topic creates it.
+                self._servers.broker_host.list_topics(self.settings.topic(role), timeout=10)
+        self.sender = Sender(
+            self.cluster, [self.settings.topic(role) for role in ("training", "test", "documents")]
+        )
+        self._dead_letters = self.follow("dead-letters")
 
-    def use_existing_redis(self, keep: bool) -> None:
+    def _claim_keys(self, keep: bool) -> None:
         storage = Storage(self.settings)
 
         def keys() -> list[bytes]:
@@ -62,25 +121,8 @@ class Deployment(ExitStack):
         if not keep:
             self.callback(delete_keys)
 
-    def start_broker(self) -> None:
-        """librdkafka's own broker, inside this process. It has no real transactions, and drops old data."""
-        host = Producer({"test.mock.num.brokers": 1, "logger": kafka_log})
-        self.callback(host.poll, 0)  # The broker lives as long as its host.
-        for role in TOPIC_ROLES:
-            metadata = host.list_topics(self.settings.topic(role), timeout=10)  # Asking creates the topic.
-        (broker,) = metadata.brokers.values()
-        self.built_in_broker = True
-        self.settings = dataclasses.replace(
-            self.settings,
-            kafka=f"{broker.host}:{broker.port}",
-            delivery="at-least-once",
-            librdkafka={},
-            oauth_callback=None,
-        )
-        self._connect(Cluster(self.settings))
-
-    def use_existing_kafka(self, keep: bool) -> None:
-        cluster = Cluster(self.settings)
+    def _create_topics(self, keep: bool) -> None:
+        cluster = self.cluster
         created: list[str] = []
 
         def delete_topics() -> None:
@@ -97,14 +139,6 @@ class Deployment(ExitStack):
         for role in TOPIC_ROLES:
             if topics.create(cluster, role, partitions=4):
                 created.append(self.settings.topic(role))
-        self._connect(cluster)
-
-    def _connect(self, cluster: Cluster) -> None:
-        self.cluster = cluster
-        self.sender = Sender(
-            cluster, [self.settings.topic(role) for role in ("training", "test", "documents")]
-        )
-        self._dead_letters = self.follow("dead-letters")
 
     def _name_taken(self, server: str) -> SpanwatchError:
         return SpanwatchError(
@@ -112,14 +146,34 @@ class Deployment(ExitStack):
             " give another --name, or none"
         )
 
-    def start_worker(self, service: str) -> Worker:
+    def start_worker(self, service: str, *arguments: str) -> Worker:
         variables = _as_variables(self.settings) | (_BUILT_IN_VARIABLES if self.built_in_broker else {})
-        worker = Worker(service, [], self._directory, variables)
+        worker = Worker(service, arguments, self._servers.directory, variables)
         self.workers.append(worker)
         self.callback(worker.kill)
         return worker.start()
 
-    def check(self) -> None:
+    def wait_until(self, condition: Callable[[], object], awaited: str) -> None:
+        """Gives up when the workers have long consumed nothing."""
+        consumed, deadline = -1.0, 0.0
+        while not condition():
+            time.sleep(_POLL_SECONDS)
+            self._check()
+            if time.monotonic() > deadline:
+                before, consumed = consumed, sum(w.metric("spanwatch_records_total") for w in self.workers)
+                if consumed == before:
+                    raise SpanwatchError(f"gave up waiting for {awaited}")
+                deadline = time.monotonic() + _STALL_SECONDS
+        self._check()
+
+    def wait_for_workers(self, *workers: Worker) -> None:
+        """Until each has its share of the input."""
+        self.wait_until(
+            lambda: all(each.ready and each.metric("spanwatch_active") for each in workers),
+            "the workers to start",
+        )
+
+    def _check(self) -> None:
         """Raise if a worker has died, or a message was not delivered or was refused."""
         for worker in self.workers:
             worker.check()
@@ -129,15 +183,17 @@ class Deployment(ExitStack):
                 )
         self.sender.poll()
         letters = sum(worker.metric("spanwatch_dead_letters_total") for worker in self.workers)
-        while self.refused < letters and not self.is_read(self._dead_letters):  # This may be the last check.
+        while self._refused < letters and not self.is_read(self._dead_letters):  # This may be the last check.
             for letter in self._dead_letters.read(1000):
-                self.refused += 1
+                self._refused += 1
                 self._on_refusal(explanation_of(letter))
 
     def _on_refusal(self, facts: dict[str, str]) -> None:
         which = f"training record {int(facts['offset']) + 1}" if facts["service"] == "trainer" else "a record"
         message = f"the {facts['service']} refused {which}: {facts['message']}"
-        if not self._skip_bad or facts["service"] == "classifier":  # No score is right without that record.
+        if (
+            not self._servers.skip_bad or facts["service"] == "classifier"
+        ):  # No score is right without that record.
             raise SpanwatchError(message)
         note(message)
 

@@ -1,44 +1,29 @@
-"""The demo's first half: teach a model while test strings are labeled, then score it."""
+"""The demo's chapters on labels: a trainer learns while two classifiers label with what it has learned."""
 
 import itertools
-import json
 import time
-from collections import Counter, deque
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import msgspec
-from rich.console import Console, RenderableType
 from rich.text import Text
 
 from spanwatch.errors import SpanwatchError
-from spanwatch.labeling.evaluation import Score, score, span_tuples
+from spanwatch.formats.labeled.markers import unmark
+from spanwatch.labeling.evaluation import Score
 from spanwatch.parsing.parser import encode
-from spanwatch.records import Span, TrainingRecord
-from spanwatch_services.demo import screen
-from spanwatch_services.demo.deployment import Deployment, Feed
+from spanwatch.records import Span, String, TrainingRecord
+from spanwatch_services.demo.deployment import Feed, Servers
+from spanwatch_services.demo.narrator import Narrator, Outcome
 from spanwatch_services.demo.orders import LATE_LABEL, order_messages
-from spanwatch_services.local.workers import Worker
-from spanwatch_services.terminal import display
+from spanwatch_services.terminal.display import colored_spans
 from spanwatch_services.terminal.score import print_score
 
-SAMPLES_PER_STEP = 8
-RECENT_RECORDS = 60
-
-
-class LabelingData(NamedTuple):
-    training: list[TrainingRecord]
-    test: list[TrainingRecord]
-    late_label: str | None = None  # One that the start of `training` lacks.
-
-
-def generated_records() -> LabelingData:
-    def records(seed: int, count: int, coupons: bool) -> list[TrainingRecord]:
-        return [
-            TrainingRecord(message["text"], msgspec.convert(message["spans"], list[Span]))
-            for message in itertools.islice(order_messages(seed, coupons), count)
-        ]
-
-    return LabelingData(records(1, 400, False) + records(2, 4600, True), records(3, 2000, True), LATE_LABEL)
+_LATE_EXAMPLES = [
+    "use code [SAVE10](coupon) on the [desk lamp](product)",
+    "apply coupon [SPRING25](coupon) to the [rug](product)",
+    "is code [WELCOME15](coupon) good for the [teapot](product)?",
+]
+_LATE_QUESTION = "please use code WINTER30 on the tent"
 
 
 class _Labeled(msgspec.Struct):
@@ -46,161 +31,116 @@ class _Labeled(msgspec.Struct):
     spans: list[Span]
 
 
-class LabelingScenario:
-    """Samples of the test set are labeled while teaching goes on. The whole set follows, for the score.
+class ScoreChapter:
+    title = "Teach your labels, and score them"
+    route = "examples > trainer > Redis > two classifiers"
 
-    A test message's id is its index in the order of sending.
-    """
-
-    def __init__(self, deployment: Deployment, data: LabelingData) -> None:
-        self._deployment, self._data = deployment, data
-        self._trainer = deployment.start_worker("trainer")
+    def __init__(self, servers: Servers, training: list[TrainingRecord], test: list[TrainingRecord]) -> None:
+        self._deployment = deployment = servers.deployment()
+        self._training_records, self._test_records = training, test
+        self._trainer = deployment.start_worker("trainer", "--max-f1-drop", "1")  # We wait for each snapshot.
+        self._classifiers = [deployment.start_worker("classifier") for _ in range(2)]
         # Corrections depend on order, so one partition gives the same model as `spanwatch train`.
         self._training = Feed(deployment, "training", partitions=1)
         self._test = Feed(deployment, "test")
         self._output = deployment.follow("labeled")
-        self._classifiers: list[Worker] = []
-        self._truths: list[TrainingRecord] = []
-        self._answers: Counter[int] = Counter()
-        self._first_scored: int | None = None
-        self._score = Score()
-        self._recent: deque[tuple[TrainingRecord, list[Span]]] = deque(maxlen=RECENT_RECORDS)
-        self._shown: deque[Text] = deque(maxlen=50)
-        self._shown_at = 0.0
-        self._curve: list[tuple[float, float]] = []
-        self._late_taught_at: float | None = None
-        self._late_seconds: float | None = None
+        self._answers: dict[int, list[Span]] = {}  # By id, which is the position in the order of sending.
 
-    def waiting_for(self) -> str | None:
-        """Takes the next step of starting up. Classifiers start last, to find the kernels compiled."""
-        if not self._classifiers:
-            if not self._trainer.metric("spanwatch_last_loop_timestamp_seconds"):
-                return "the trainer"
-            self._classifiers = [self._deployment.start_worker("classifier") for _ in range(2)]
-        if not all(each.ready and each.metric("spanwatch_active") for each in self._classifiers):
-            self._teach(self._deployment.refused + 1)  # A classifier is not ready without a first model.
-            return "two classifiers to share the test topic"
-        return None
+    def run(self, narrator: Narrator) -> Outcome:
+        summary = self._learning_curve(narrator).summary()
+        narrator.say("By label:")
+        print_score(summary)
+        return Outcome(
+            "Labels",
+            f"F1 {100 * summary['f1']:.1f} on {summary['records']:,} test records,"
+            f" after one pass over {self._learned():,}",
+        )
 
-    def step(self, progress: float) -> bool:
-        """Sends what is due, from 0 to 1 of the way through the demo. True when all is done."""
-        training, test = self._data.training, self._data.test
-        # Teaching speeds up geometrically, since accuracy climbs with the logarithm of the records.
-        self._teach(round(len(training) ** progress))
-        if self._first_scored is None:
-            if self._has_final_model():
-                self._first_scored = len(self._truths)
-                self._send_tests(test)
-            elif len(self._truths) - len(self._answers) < 4 * SAMPLES_PER_STEP:
-                self._send_tests([test[(len(self._truths) + n) % len(test)] for n in range(SAMPLES_PER_STEP)])
-        self._test.pump(done=len(self._answers))
-        self._collect(progress)
-        return self._first_scored is not None and len(self._answers) == len(self._truths)
+    def _learning_curve(self, narrator: Narrator) -> Score:
+        """Teaches 10 records, then 100 and so on, and scores each model. Returns the last score."""
+        training, test = self._training_records, self._test_records
+        narrator.say(f"Marked examples stream in. The classifiers' score on {len(test):,} other texts:")
+        counts = itertools.takewhile(lambda count: count < len(training), (10**n for n in itertools.count(1)))
+        for count in [*counts, len(training)]:
+            narrator.status(f"Teaching {count:,} examples")
+            self._teach(training[self._training.queued : count])
+            score = Score()
+            for record, found in zip(test, self._label([each.string for each in test]), strict=True):
+                score.add(record.spans, found)
+            narrator.show(Text(f"{count:>9,} examples   F1 {100 * score.summary()['f1']:5.1f}"))
+        return score
 
-    def _teach(self, count: int) -> None:
-        records = self._data.training[self._training.queued : count]
+    def _teach(self, records: Sequence[TrainingRecord]) -> None:
+        """Returns when both classifiers have a snapshot that has learned the records."""
+
+        def is_in_use() -> bool:
+            self._training.pump(done=int(self._trainer.metric("spanwatch_records_total")))
+            return (
+                self._training.done == self._training.queued
+                and not self._trainer.metric("spanwatch_model_unpublished_seconds")
+                and all(c.metric("spanwatch_snapshot_records") == self._learned() for c in self._classifiers)
+            )
+
         self._training.add([encode(record)] for record in records)
-        if not self._late_taught_at and any(self._has_late_label(record.spans) for record in records):
-            self._late_taught_at = time.monotonic()
-        self._training.pump(done=int(self._trainer.metric("spanwatch_records_total")))
-
-    def _has_final_model(self) -> bool:
-        if self._training.done < len(self._data.training):
-            return False
-        if self._trainer.metric("spanwatch_model_unpublished_seconds"):
-            return False
-        return all(each.metric("spanwatch_snapshot_records") == self._learned() for each in self._classifiers)
+        self._deployment.wait_until(is_in_use, "the classifiers to get the new snapshot")
 
     def _learned(self) -> int:
         """The records in the last snapshot."""
         return int(self._trainer.metric("spanwatch_model_records"))
 
-    def _send_tests(self, records: list[TrainingRecord]) -> None:
+    def _label(self, strings: Sequence[String]) -> list[list[Span]]:
+        def is_answered() -> bool:
+            self._test.pump(done=len(self._answers))
+            for message in self._output.read(10_000):
+                self._keep(msgspec.json.decode(message.value() or b"", type=_Labeled))
+            return len(self._answers) == self._test.queued
+
+        self._deployment.wait_for_workers(*self._classifiers)
+        first = self._test.queued
         self._test.add(
-            [
-                json.dumps(
-                    {"id": number, "text" if isinstance(r.string, str) else "symbols": r.string}
-                ).encode()
-            ]
-            for number, r in enumerate(records, len(self._truths))
+            [msgspec.json.encode({"id": number, "text" if isinstance(string, str) else "symbols": string})]
+            for number, string in enumerate(strings, first)
         )
-        self._truths += records
+        self._deployment.wait_until(is_answered, "the classifiers")
+        return [self._answers[number] for number in range(first, self._test.queued)]
 
-    def _collect(self, progress: float) -> None:
-        messages = self._output.read(10_000)
-        for message in messages:
-            labeled = msgspec.json.decode(message.value() or b"", type=_Labeled)
-            self._answers[labeled.id] += 1
-            truth = self._truths[labeled.id]
-            self._recent.append((truth, labeled.spans))
-            if (
-                self._first_scored is not None
-                and labeled.id >= self._first_scored
-                and self._answers[labeled.id] == 1
-            ):
-                self._score.add(truth.spans, labeled.spans)
-            if self._late_taught_at and not self._late_seconds and self._has_late_label(labeled.spans):
-                self._late_seconds = time.monotonic() - self._late_taught_at
-        if messages:
-            truths, founds = zip(*self._recent, strict=True)
-            self._curve.append((progress, score([truth.spans for truth in truths], founds)["f1"]))
-            if time.monotonic() > self._shown_at + 0.6:  # No faster than one can read.
-                self._shown_at = time.monotonic()
-                self._shown.append(_line(*self._recent[-1]))
-
-    def _has_late_label(self, spans: list[Span]) -> bool:
-        return any(span.label == self._data.late_label for span in spans)
-
-    def status(self) -> str:
-        f1 = f", F1 {100 * self._curve[-1][1]:.1f}" if self._curve else ""
-        return f"{self._training.done:,} taught, {len(self._answers):,} labeled{f1}"
-
-    def view(self, width: int, height: int) -> RenderableType:
-        f1 = self._curve[-1][1] if self._curve else 0
-        head = [
-            screen.gauge(
-                "Taught",
-                self._training.done / len(self._data.training),
-                f"{self._training.done:,} records",
-                width,
-            ),
-            screen.curve("F1", self._curve, f"{100 * f1:.1f} on unseen text", width),
-            Text(self._late_news(), "italic"),
-        ]
-        return screen.panel("Labeling", head, self._shown, height)
-
-    def _late_news(self) -> str:
-        label = self._data.late_label
-        if self._late_seconds:
-            return f'The label "{label}" was in use {self._late_seconds:.1f} s after its first example.'
-        if self._late_taught_at:
-            return f'Now teaching a new label, "{label}".'
-        return f'Nobody has taught the label "{label}" yet.' if label else ""
-
-    def report(self, console: Console) -> None:
-        summary = self._score.summary()
-        repeats = self._answers.total() - len(self._answers)
-        shares = " and ".join(f"{each.metric('spanwatch_records_total'):,.0f}" for each in self._classifiers)
-        how = f"{repeats:,} of them twice" if repeats else "each once"
-        if (
-            repeats
-            and not self._deployment.built_in_broker
-            and self._deployment.settings.delivery == "exactly-once"
-        ):
-            raise SpanwatchError(f"{repeats:,} test records came back more than once")
-        print_score(summary)
-        console.print(
-            f"\nF1 {100 * summary['f1']:.1f} on {summary['records']:,} test records, "
-            f"after one pass over {self._learned():,} training records.",
-            style="bold",
-        )
-        console.print(f"All {len(self._truths):,} records came back, {how}, from two classifiers ({shares}).")
-        if self._late_seconds:
-            console.print(self._late_news())
-        if self._data.late_label:
-            console.print("Generated text is easy. To score yours, give --train and --test.", style="dim")
+    def _keep(self, answer: _Labeled) -> None:
+        if answer.id in self._answers and self._deployment.settings.delivery == "exactly-once":
+            raise SpanwatchError("a test record came back more than once")
+        self._answers[answer.id] = answer.spans
 
 
-def _line(truth: TrainingRecord, found: list[Span]) -> Text:
-    verdict = ("✓ ", "green") if span_tuples(found) == span_tuples(truth.spans) else ("✗ ", "red")
-    return Text.assemble(verdict, display.colored_spans(truth.string, found))
+class TeachingChapter(ScoreChapter):
+    title = "Teach labels of your own, while the classifiers run"
+
+    def __init__(self, servers: Servers) -> None:
+        super().__init__(servers, _orders(seed=1, count=1000), _orders(seed=2, count=500))
+
+    def run(self, narrator: Narrator) -> Outcome:
+        self._learning_curve(narrator)
+        narrator.show(Text("These are invented messages about orders. Real text is harder.", "dim"))
+        narrator.pause(0.2)
+        narrator.status("Teaching a new label")
+        narrator.say(f'Nobody has taught the label "{LATE_LABEL}", so they get this one wrong:')
+        narrator.show(colored_spans(_LATE_QUESTION, self._label([_LATE_QUESTION])[0]))
+        narrator.pause(0.2)
+        examples = [TrainingRecord(*unmark(example)) for example in _LATE_EXAMPLES]
+        narrator.say("Three examples go to the trainer:")
+        narrator.show(*(colored_spans(example.string, example.spans) for example in examples))
+        began = time.monotonic()
+        self._teach(examples)
+        (found,) = self._label([_LATE_QUESTION])
+        seconds = time.monotonic() - began
+        narrator.say(f"{seconds:.1f} s later, with no restart:")
+        narrator.show(colored_spans(_LATE_QUESTION, found))
+        narrator.pause(0.3)
+        if not any(span.label == LATE_LABEL for span in found):  # As can happen with --paper or --tokens.
+            return Outcome("Labels", f'three examples were too few to teach "{LATE_LABEL}"')
+        return Outcome("Labels", f'"{LATE_LABEL}" taught by 3 examples, and in use {seconds:.1f} s later')
+
+
+def _orders(seed: int, count: int) -> list[TrainingRecord]:
+    return [
+        TrainingRecord(message["text"], msgspec.convert(message["spans"], list[Span]))
+        for message in itertools.islice(order_messages(seed, coupons=False), count)
+    ]

@@ -36,22 +36,28 @@ def demo(
     train: Annotated[str | None, _file("Labeled records to teach, in place of generated ones.")] = None,
     test: Annotated[str | None, _file("Labeled records to score on.")] = None,
     documents: Annotated[str | None, _file("Documents to watch, in place of generated ones.")] = None,
-    seconds: Annotated[float, typer.Option(min=0, help="Spread the input over this long.")] = 20,
+    seconds: Annotated[
+        float, typer.Option(min=0, help="Time for reading, in all. 0: as fast as it can.")
+    ] = 36,
     feed: Annotated[
         bool, typer.Option("--feed", help="Start nothing: send generated data to your workers until stopped.")
     ] = False,
 ) -> None:
-    """Watch everything work, live, and get a score. It starts its own servers unless you name yours.
+    """Watch logs, labels, masks and alerts at work, in a minute.
 
-    On your servers it works under a name of its own, and removes its topics and keys unless you give --name.
+    It starts its own servers unless you name yours. On yours it works under a name of its own, and removes
+    its topics and keys unless you give --name.
 
     Example: spanwatch demo --train train.jsonl --test test.jsonl
     """
     from spanwatch.formats import read_batches
     from spanwatch_services.demo import runner, traffic
-    from spanwatch_services.demo.deployment import Deployment
-    from spanwatch_services.demo.detection import DetectionData, DetectionScenario, generated_documents
-    from spanwatch_services.demo.labeling import LabelingData, LabelingScenario, generated_records
+    from spanwatch_services.demo.deployment import Provided, Servers
+    from spanwatch_services.demo.detection import DocumentChapter, SupportChapter
+    from spanwatch_services.demo.labeling import ScoreChapter, TeachingChapter
+    from spanwatch_services.demo.logs import LogChapter
+    from spanwatch_services.demo.masks import MaskChapter
+    from spanwatch_services.demo.narrator import Chapter
 
     frame = settings.detector_options().frame
     if bool(train) != bool(test):
@@ -65,25 +71,23 @@ def demo(
         given = context.params[key] or os.environ.get(f"SPANWATCH_{key.upper()}")
         return bool(given) or getattr(settings, key) != KEYS[key].default
 
-    provided = runner.Provided(*map(chosen, runner.Provided._fields))
+    provided = Provided(*map(chosen, Provided._fields))
     ours = Settings(**{key: getattr(settings, key) for key in _KEPT + _SHOWN}, grace="2s")
     if not provided.name:
         ours = dataclasses.replace(ours, name=f"spanwatch-demo-{uuid.uuid4().hex[:8]}")
-    scenarios: list[Callable[[Deployment], runner.Scenario]] = []
+    chapters: list[Callable[[Servers], Chapter]] = []
     if train and test:
         tokens, batches = choose_tokens(read_batches([train], "training", **reading), settings.tokens)
         ours = dataclasses.replace(ours, tokens=tokens)
-        records = LabelingData(
-            _records(batches, train), _records(read_batches([test], "training", **reading), test)
-        )
-        scenarios.append(partial(LabelingScenario, data=records))
+        test_records = _records(read_batches([test], "training", **reading), test)
+        chapters.append(partial(ScoreChapter, training=_records(batches, train), test=test_records))
     if documents:
-        data = DetectionData(_records(read_batches([documents], "documents", **reading), documents))
-        scenarios.append(partial(DetectionScenario, data=data, frame=frame))
-    if not scenarios:
-        scenarios.append(partial(LabelingScenario, data=generated_records()))
-        scenarios.append(partial(DetectionScenario, data=generated_documents(frame), frame=frame))
-    return runner.run(ours, provided, scenarios, seconds, skip_bad=bool(reading["on_bad"]))
+        records = _records(read_batches([documents], "documents", **reading), documents)
+        chapters.append(partial(DocumentChapter, documents=records))
+    servers = Servers(ours, provided, skip_bad=bool(reading["on_bad"]))
+    return runner.run(
+        servers, chapters or [LogChapter, TeachingChapter, MaskChapter, SupportChapter], seconds
+    )
 
 
 def _records(batches: Iterable["FileBatch"], path: str) -> list[Any]:
