@@ -36,11 +36,11 @@ class SpanwatchComponent:
     @cached_property
     def snapshot(self) -> "Snapshot":
         """Assign to it to use a model that is in memory."""
-        from spanwatch.labeling import Model
+        from spanwatch.labeling.snapshot_files import load_snapshot
 
         if self._path is None:
             raise SpanwatchError('the spaCy component has no model; give it config={"model": PATH}')
-        return Model.load(self._path).snapshot()
+        return load_snapshot(self._path)
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 import pytest
 
+from spanwatch.labeling.snapshot_files import save_snapshot
 from tests.library.labeling.examples import trained
 
 TEXT = "ship to 12 Oak St for Ann"
@@ -23,3 +24,12 @@ def test_the_component_sets_spans_and_entities_and_is_saved_with_its_pipeline(tm
             ("12 Oak St", "address"),
             ("Ann", "PERSON"),
         ]
+
+
+@pytest.mark.slow
+def test_the_component_takes_an_exported_snapshot_as_the_commands_do(tmp_path):
+    from spanwatch.integrations.spacy import SpanwatchComponent
+
+    snapshot = trained([(TEXT, [(8, 17, "address")])]).snapshot()
+    save_snapshot(snapshot, tmp_path / "exported")
+    assert SpanwatchComponent(str(tmp_path / "exported"), "spanwatch", True).snapshot.id == snapshot.id
