@@ -46,12 +46,12 @@ class Nfa:
             for symbol in _symbols_in(character_class):
                 self.readers[symbol] |= positions
 
-    def successors(self, positions: int) -> list[int]:
-        """For each symbol, the positions that are reached by reading it after `positions`."""
+    def following(self, positions: int) -> int:
+        """The positions that can read the character after `positions`."""
         following = 0
         for position in _bits(positions):
             following |= self.follow[position]
-        return [following & readers for readers in self.readers]
+        return following
 
     def _parse_alternatives(self, ignore_case: bool) -> _Fragment:
         """Read up to and including the closing parenthesis."""

@@ -16,7 +16,7 @@ _ZERO, _NINE, _LOWER_A, _LOWER_Z, _LOWER_CASE_BIT = ord("0"), ord("9"), ord("a")
 
 
 class Dfa(NamedTuple):
-    transitions: np.ndarray  # int32[states, symbols]; a row is NOT_BUILT until it is needed
+    transitions: np.ndarray  # int32[states, symbols]; each is NOT_BUILT until it is needed
     accepts: np.ndarray  # int64[states]; bit k is set if the pattern of kind k matches in this state
     checksums: np.ndarray  # uint8[kinds]
     is_alphanumeric: np.ndarray  # bool[symbols]
@@ -29,8 +29,8 @@ def scan(dfa: Dfa, symbols: np.ndarray, bounds: np.ndarray, progress: np.ndarray
     String i is `symbols[bounds[i]:bounds[i + 1]]` (uint8, int64). Each match is a row of `found`,
     int32[symbols, 4]: string, start, end and kind. Of two kinds that match, the lower wins.
 
-    Returns DEAD when done, or a state whose row must be built. `progress`, int64[3], holds the string, the
-    offset and the number of matches, from which the next call goes on. A symbol is read by at most
+    Returns 0 when done, or the flat index of a transition that must be built. `progress`, int64[3], holds the
+    string, the offset and the number of matches, from which the next call goes on. A symbol is read by at most
     MAX_LOOKAHEAD + 2 attempts, and nearly always by one. Unsigned indexes spare the check for negative ones.
     """
     start, count = progress[1], progress[2]
@@ -52,7 +52,7 @@ def scan(dfa: Dfa, symbols: np.ndarray, bounds: np.ndarray, progress: np.ndarray
                 following = dfa.transitions[np.uint64(state), symbol]
                 if following == NOT_BUILT:
                     progress[0], progress[1], progress[2] = string, start, count
-                    return state
+                    return state * dfa.transitions.shape[1] + np.int64(symbol)
                 if following == DEAD and end < stop:
                     break
                 state, at = following, at + 1
@@ -64,7 +64,7 @@ def scan(dfa: Dfa, symbols: np.ndarray, bounds: np.ndarray, progress: np.ndarray
             ends_in_punctuation = kind >= 0 and not dfa.is_alphanumeric[symbols[end - 1]]
             start = end if ends_in_punctuation else min(end + 1, stop)
     progress[2] = count
-    return DEAD
+    return 0
 
 
 @kernel(inline=True)

@@ -11,7 +11,7 @@ from spanwatch.recognizers import scan_kernel
 from spanwatch.recognizers.alphabet import ALPHABET, IS_ALPHANUMERIC, fold_codes, join_codes
 from spanwatch.recognizers.kinds import KINDS, Kind
 from spanwatch.recognizers.nfa import Nfa
-from spanwatch.recognizers.scan_kernel import DEAD, NOT_BUILT, Dfa
+from spanwatch.recognizers.scan_kernel import DEAD, NOT_BUILT, START, Dfa
 
 MAX_KINDS = 63  # The bits of an int64.
 _CHECKSUMS = {None: scan_kernel.NO_CHECKSUM, "luhn": scan_kernel.LUHN, "mod97": scan_kernel.MOD_97}
@@ -31,8 +31,8 @@ class Scanner:
     """A lexer for the given kinds. Time is linear in the input, whatever it holds. Threads may share one.
 
     At each place the longest value wins, and then the earlier kind. A value never starts just after, or ends
-    just before, a letter or digit. The DFA's states are built as the input first reaches them, since building
-    all of them would delay the start by seconds.
+    just before, a letter or digit. The DFA's transitions are built as the input first takes them, since
+    building all of them would delay the start by seconds.
     """
 
     def __init__(self, kinds: Sequence[Kind] = KINDS) -> None:
@@ -41,8 +41,9 @@ class Scanner:
         self.kinds = tuple(kinds)
         self.names = tuple(kind.name for kind in kinds)
         self._nfa = Nfa([kind.pattern for kind in kinds])
-        self._positions = [0, 1]  # For each state, its set of the NFA's positions: DEAD, START, and so on.
-        self._state_of = {positions: state for state, positions in enumerate(self._positions)}
+        self._accepting = sum(self._nfa.last)  # No two patterns share a position.
+        self._state_of = {0: DEAD, 1: START}  # By its set of the NFA's positions.
+        self._following = list(map(self._nfa.following, self._state_of))  # For each state.
         self._dfa = Dfa(
             transitions=np.full((2, len(ALPHABET)), NOT_BUILT, np.int32),
             accepts=np.zeros(2, np.int64),
@@ -74,26 +75,29 @@ class Scanner:
         progress = np.array([0, bounds[0], 0], np.int64)
         found = np.empty((len(symbols), len(Matches._fields)), np.int32)
         with self._lock:
-            while (state := _scan(self._dfa, symbols, bounds, progress, found)) != DEAD:
-                self._build_row(state)
+            while missing := _scan(self._dfa, symbols, bounds, progress, found):
+                self._build_transition(*divmod(missing, len(ALPHABET)))
         return found[: progress[2]]
 
-    def _build_row(self, state: int) -> None:
+    def _build_transition(self, state: int, symbol: int) -> None:
         """One step of the subset construction."""
-        successors = self._nfa.successors(self._positions[state])
-        for positions in set(successors).difference(self._state_of):
-            self._add_state(positions)
-        self._dfa.transitions[state] = [self._state_of[positions] for positions in successors]
+        target = self._state_for(self._following[state] & self._nfa.readers[symbol])
+        self._dfa.transitions[state, symbol] = target
 
-    def _add_state(self, positions: int) -> None:
-        state = self._state_of[positions] = len(self._positions)
-        self._positions.append(positions)
+    def _state_for(self, positions: int) -> int:
+        """It is added if it is new."""
+        state = self._state_of.setdefault(positions, len(self._following))
+        if state < len(self._following):
+            return state
+        self._following.append(self._nfa.following(positions))
         transitions, accepts = self._dfa.transitions, self._dfa.accepts
         if state == len(accepts):
             self._dfa = self._dfa._replace(
                 transitions=np.concatenate([transitions, np.full_like(transitions, NOT_BUILT)]),
                 accepts=np.concatenate([accepts, np.zeros_like(accepts)]),
             )
-        self._dfa.accepts[state] = sum(
-            1 << kind for kind, last in enumerate(self._nfa.last) if positions & last
-        )
+        if positions & self._accepting:
+            self._dfa.accepts[state] = sum(
+                1 << kind for kind, last in enumerate(self._nfa.last) if positions & last
+            )
+        return state
