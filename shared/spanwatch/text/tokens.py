@@ -20,7 +20,7 @@ import numpy as np
 
 from spanwatch.errors import BadRecord
 from spanwatch.native.hashing import HASH_MULTIPLIER, absorb
-from spanwatch.native.jit import kernel
+from spanwatch.native.jit import kernel, typed_once
 from spanwatch.text import String
 from spanwatch.text.markup import blank_markup, may_hold_markup
 from spanwatch.text.packed_symbols import SYMBOL_END, PackedSymbols
@@ -68,7 +68,7 @@ class Tokens(NamedTuple):
     end: np.ndarray  # int32[tokens]
     word: np.ndarray  # uint64[tokens]; its hash, case-folded and decomposed unless it is a symbol among words
     category: np.ndarray  # uint8[tokens]; LETTER, DIGIT, UNSPACED or OTHER
-    attributes: np.ndarray  # uint32[tokens, ATTRIBUTES]; what it shares with other words
+    attributes: np.ndarray  # uint32[tokens, at least ATTRIBUTES]; what it shares with other words
     at: np.ndarray  # int64[tokens]; where it starts in `codes`
     codes: np.ndarray  # uint32; all strings' code points
     base: np.ndarray  # int64[strings + 1]
@@ -76,9 +76,16 @@ class Tokens(NamedTuple):
 
 
 def tokenize(
-    strings: Sequence[String], unit: Unit = "words", attributes: bool = True, version: int = TOKENIZER_VERSION
+    strings: Sequence[String],
+    unit: Unit = "words",
+    attributes: bool = True,
+    version: int = TOKENIZER_VERSION,
+    spare_columns: int = 0,
 ) -> Tokens:
-    """Tokenize a batch, in time and memory linear in its size. `attributes` take half the time."""
+    """Tokenize a batch, in time and memory linear in its size. `attributes` take half the time.
+
+    `spare_columns` follow the attributes, for the caller to fill.
+    """
     codes, lengths, symbols, joined = _code_points(strings)
     scanned = codes
     if version >= 2 and unit == "words" and may_hold_markup(joined):
@@ -89,7 +96,7 @@ def tokenize(
     if version >= 2 and not (joined and joined.isascii() and scanned is codes):  # ASCII needs none.
         flags |= _NORMALIZES
     while True:
-        status, tokens = _scan(scanned, lengths, symbols, flags, _traits, _folded)
+        status, tokens = _scan(scanned, lengths, symbols, flags, ATTRIBUTES + spare_columns, _traits, _folded)
         if status == _DONE:
             return tokens if scanned is codes else tokens._replace(codes=codes)
         if status == _SURROGATE_IN_SYMBOL:
@@ -174,12 +181,14 @@ class _Scanner(NamedTuple):
     folded: np.ndarray  # `_folded`
 
 
+@typed_once
 @kernel(allocates=True)
 def _scan(
     codes: np.ndarray,
     lengths: np.ndarray,
     symbols: np.ndarray,
     flags: int,
+    columns: int,
     traits: np.ndarray,
     folded: np.ndarray,
 ) -> tuple[int, Tokens]:
@@ -194,7 +203,7 @@ def _scan(
     end = np.empty(room, np.int32)
     word = np.empty(room, np.uint64)
     category = np.empty(room, np.uint8)
-    attributes = np.empty((room if with_attributes else 0, ATTRIBUTES), np.uint32)
+    attributes = np.empty((room if with_attributes else 0, columns), np.uint32)
     at = np.empty(room, np.int64)
     symbolic = symbols >= 0
     tokens = Tokens(first, start, end, word, category, attributes, at, codes, base, symbolic)

@@ -87,11 +87,14 @@ class FeatureExtractor:
 
     def tokenize(self, strings: Sequence[String]) -> Tokens:
         """Tokens whose `attributes` have the annotators' columns after the tokenizer's."""
-        tokens = tokenize(strings, self.unit, version=self.tokenizer)
-        if not self.annotators:
-            return tokens
-        added = [annotator.annotate(strings, tokens) for annotator in self.annotators]
-        return tokens._replace(attributes=np.concatenate([tokens.attributes, *added], 1, dtype=np.uint32))
+        spare_columns = self.attribute_columns - ATTRIBUTES
+        tokens = tokenize(strings, self.unit, version=self.tokenizer, spare_columns=spare_columns)
+        column = ATTRIBUTES
+        for annotator in self.annotators:
+            values = annotator.annotate(strings, tokens)
+            tokens.attributes[:, column : column + values.shape[1]] = values
+            column += values.shape[1]
+        return tokens
 
     def stored_annotators(self) -> list[StoredAnnotator]:
         return [
