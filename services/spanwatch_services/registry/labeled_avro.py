@@ -5,6 +5,7 @@ kept as JSON in the map `other`.
 """
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,11 +13,15 @@ import msgspec
 
 from spanwatch import records
 from spanwatch.parsing.codecs import Row
-from spanwatch_services.registry.avro_types import NAMESPACE, NULL, AvroType, avro_type
+from spanwatch_services.registry import avro_encoding
+from spanwatch_services.registry.avro_types import NAMESPACE, AvroType, avro_type
 
 LABELED = f"{NAMESPACE}.Labeled"
 OTHER = "other"
 
+_JSON_NULL = msgspec.Raw(b"null")
+_AVRO_NULL = b"\0"  # A union's first branch.
+_MISFIT = (msgspec.DecodeError, OverflowError)
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -41,26 +46,45 @@ _USUAL = {
 
 
 def labeled_type(text_field: str) -> AvroType:
-    """It converts from JSON. The field of the text is a usual one too, if Avro allows its name."""
-    usual: dict[str, Any] = dict(_USUAL)
+    """It encodes JSON. The field of the text is a usual one too, if Avro allows its name."""
+    kinds: dict[str, Any] = dict(_USUAL)
     if re.fullmatch(r"[A-Za-z_]\w*", text_field, re.ASCII) and text_field != OTHER:
-        usual.setdefault(text_field, str)
-    types = {name: avro_type(kind | None) for name, kind in usual.items()}
-    decoders = {name: msgspec.json.Decoder(kind | None).decode for name, kind in usual.items()}
-    fields = [{"name": name, "type": kind.schema, "default": None} for name, kind in types.items()]
+        kinds.setdefault(text_field, str)
+    usual = [_UsualField(name, kind) for name, kind in kinds.items()]
+    fields = [{"name": field.name, "type": field.type.schema, "default": None} for field in usual]
     fields.append({"name": OTHER, "type": {"type": "map", "values": "string"}, "default": {}})
 
-    def convert(line: bytes) -> Row:
-        row: Row = dict.fromkeys(usual, NULL)
-        other = {}
-        for name, raw in _members(line).items():
-            try:
-                row[name] = types[name].convert(decoders[name](raw))
-            except (KeyError, msgspec.DecodeError, OverflowError):
-                other[name] = bytes(raw).decode()
-        return row | {OTHER: other}
+    def encode(lines: Sequence[bytes]) -> list[bytes]:
+        objects = list(map(_members, lines))
+        present, absent = set().union(*objects), [_AVRO_NULL] * len(objects)
+        columns = [field.take(objects) if field.name in present else absent for field in usual]
+        return avro_encoding.records([*columns, avro_encoding.maps(avro_encoding.byte_strings, objects)])
 
-    return AvroType({"type": "record", "name": LABELED, "fields": fields}, convert)
+    return AvroType({"type": "record", "name": LABELED, "fields": fields}, encode)
+
+
+class _UsualField:
+    def __init__(self, name: str, kind: Any) -> None:
+        self.name = name
+        self.type = avro_type(kind | None)
+        self._decode = msgspec.json.Decoder(list[kind | None]).decode
+
+    def take(self, objects: list[dict[str, msgspec.Raw]]) -> list[bytes]:
+        """This field of each object, in Avro. It stays in the object only if it doesn't fit its type."""
+        values = [members.pop(self.name, _JSON_NULL) for members in objects]
+        with suppress(*_MISFIT):
+            return self._encode(values)
+        column = []
+        for members, value in zip(objects, values, strict=True):
+            try:
+                column += self._encode([value])
+            except _MISFIT:
+                members[self.name] = value
+                column.append(_AVRO_NULL)
+        return column
+
+    def _encode(self, values: list[msgspec.Raw]) -> list[bytes]:
+        return self.type.encode(self._decode(b"[%b]" % b",".join(values)))
 
 
 def restored(row: Row) -> Row:

@@ -30,8 +30,8 @@ def scan(dfa: Dfa, symbols: np.ndarray, bounds: np.ndarray, progress: np.ndarray
     int32[symbols, 4]: string, start, end and kind. Of two kinds that match, the lower wins.
 
     Returns 0 when done, or the flat index of a transition that must be built. `progress`, int64[3], holds the
-    string, the offset and the number of matches, from which the next call goes on. A symbol is read by at most
-    MAX_LOOKAHEAD + 2 attempts, and nearly always by one. Unsigned indexes spare the check for negative ones.
+    string, the offset and the number of matches, from which the next call goes on. A symbol is read by at
+    most MAX_LOOKAHEAD + 2 attempts, and nearly always by one. Unsigned indexes spare a check for the sign.
     """
     start, count = progress[1], progress[2]
     for string in range(progress[0], len(bounds) - 1):

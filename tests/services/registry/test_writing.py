@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from spanwatch.errors import SpanwatchError
 from spanwatch.events.alerts import Alert
 from spanwatch_services.preflight.registry import check_registry
+from spanwatch_services.registry.avro_types import avro_type
 from spanwatch_services.registry.labeled_avro import labeled_type, restored
 from spanwatch_services.serve.stories import StoryFeed
 from spanwatch_services.settings.settings import Settings
@@ -48,10 +49,17 @@ values = scalars | spans | st.lists(scalars, max_size=2) | st.dictionaries(st.ju
 names = st.sampled_from(["id", "text", "body", "spans", "symbols", "fields", "time", "other", "é"])
 
 
-@given(st.dictionaries(names, values))
-def test_no_field_is_lost_whatever_its_type(record):
-    payload = avro_payload(SCHEMA, LABELED.convert(json.dumps(record).encode()))
-    assert restored(fastavro.schemaless_reader(BytesIO(payload), SCHEMA)) == record
+@given(st.lists(st.dictionaries(names, values), max_size=4))
+def test_no_field_is_lost_whatever_its_type_and_the_bytes_are_fastavros(records):
+    payloads = LABELED.encode([json.dumps(record).encode() for record in records])
+    rows = [fastavro.schemaless_reader(BytesIO(payload), SCHEMA) for payload in payloads]
+    assert [avro_payload(SCHEMA, row) for row in rows] == payloads
+    assert list(map(restored, rows)) == records
+
+
+@pytest.mark.parametrize("number", [0, -1, 63, 64, -64, -65, 2**31, 2**63 - 1, -(2**63)])
+def test_a_long_has_fastavros_bytes_where_its_length_changes(number):
+    assert avro_type(int).encode([number]) == [avro_payload("long", number)]
 
 
 def test_alerts_keep_every_field_and_make_stories(settings, decode):

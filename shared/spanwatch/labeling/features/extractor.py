@@ -6,7 +6,6 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
-import numpy as np
 
 from spanwatch.errors import BadModel
 from spanwatch.labeling.envelope import require
