@@ -81,6 +81,12 @@ _UNSET_FLAGS = {
 class _Command(TyperCommand):
     """Refuses a second value for a flag that takes one, where typer would silently keep the last."""
 
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for option in self.get_params(ctx):
+            if isinstance(option, TyperOption) and option.is_flag:
+                option.metavar = ""  # typer would show <bool>, as if the flag took a value.
+        super().format_help(ctx, formatter)
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, occurrences = self.make_parser(ctx).parse_args(list(args))
         for option, count in Counter(occurrences).items():
@@ -95,7 +101,7 @@ class _Command(TyperCommand):
 
 def _build_app() -> typer.Typer:
     app = typer.Typer(
-        help="Learn to label substrings, and detect surging phrases, in streams of strings.",
+        help="Mark what is in each string of a stream, and tell a person when that changes.",
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         context_settings={"default_map": _UNSET_FLAGS},

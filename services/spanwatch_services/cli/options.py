@@ -11,15 +11,20 @@ import typer
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.settings.declaration import Group, Setting
 from spanwatch_services.settings.groups.connection import ConnectionSettings
+from spanwatch_services.settings.groups.topics import TOPIC_ROLES
 from spanwatch_services.settings.loader import build, load
 from spanwatch_services.settings.settings import KEYS, Settings
 
 Command = Callable[..., None]
 Shown = type[Group] | str  # A group of settings, or the key of one.
+TopicArgument = Annotated[
+    str, typer.Argument(metavar="TOPIC", help=f"A topic's name, or its role: {', '.join(TOPIC_ROLES)}.")
+]
 
 _METAVARS = {int: "N", float: "NUMBER", Path: "FILE"}
 _CONFIG = typer.Option(
     "--config",
+    metavar="FILE",
     envvar="SPANWATCH_CONFIG",
     help="TOML file of settings.",
     rich_help_panel=ConnectionSettings.title,

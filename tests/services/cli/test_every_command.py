@@ -78,3 +78,7 @@ def test_a_read_only_install_with_no_home_works(tokenize_in_copy, tmp_path):
     (tmp_path / "shared" / "spanwatch" / "text" / "__pycache__").touch()
     (tmp_path / "home").touch()
     assert "set NUMBA_CACHE_DIR" in tokenize_in_copy()
+
+
+def test_help_shows_no_value_for_a_flag_that_takes_none(run):
+    assert re.search(r"--retract +Take back", run("send", "--help").stdout)

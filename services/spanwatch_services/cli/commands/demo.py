@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import SpanwatchError
-from spanwatch_services.cli.commands.train import choose_tokens
 from spanwatch_services.cli.inputs import reads
 from spanwatch_services.cli.options import with_settings
+from spanwatch_services.cli.tokens import choose_tokens
 from spanwatch_services.settings.settings import KEYS, Settings
 
 if TYPE_CHECKING:

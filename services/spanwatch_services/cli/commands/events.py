@@ -30,7 +30,7 @@ def events(
     ] = False,
     html: HtmlFile = None,
 ) -> None:
-    """Find phrases that many documents suddenly start or stop saying, each from the past alone.
+    """Raise alerts on phrases, values and volumes that surge, stop, shift or are new, from the past alone.
 
     Example: spanwatch events tickets.csv --frame 1h --text-field subject --time-field created
     """

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 def pick(
     files: Files,
     reading: "ReadOptions",
-    count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many records to pick.")] = 100,
+    count: Annotated[
+        int, typer.Option("--count", "-n", min=1, metavar="N", help="How many records to pick.")
+    ] = 100,
     model: Annotated[
         Path | None,
         typer.Option("--model", metavar="MODEL", help="Prefer what it doubts; add its spans."),

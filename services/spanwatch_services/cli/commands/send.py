@@ -9,8 +9,8 @@ import typer
 
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch_services.cli.inputs import progress, reads, refuse
-from spanwatch_services.cli.options import with_settings
-from spanwatch_services.settings.groups.topics import TOPIC_ROLES, TopicSettings
+from spanwatch_services.cli.options import TopicArgument, with_settings
+from spanwatch_services.settings.groups.topics import TopicSettings
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.terminal.display import counted, note
 
@@ -18,9 +18,6 @@ if TYPE_CHECKING:
     from spanwatch.formats import FileBatch, ReadOptions
     from spanwatch_services.kafka.delivery import Sender
 
-TopicArgument = Annotated[
-    str, typer.Argument(metavar="TOPIC", help=f"A topic's name, or its role: {', '.join(TOPIC_ROLES)}.")
-]
 
 _KINDS: dict[str | None, Any] = {"training": "training", "test": "unlabeled", "documents": "documents"}
 _RECORD_OVERHEAD_BYTES = 100
@@ -35,7 +32,9 @@ def send(
     files: Annotated[
         list[str] | None, typer.Argument(metavar="FILE...", help="Plain or .gz; - is standard input.")
     ] = None,
-    rate: Annotated[float | None, typer.Option(min=0.001, help="Send this many records a second.")] = None,
+    rate: Annotated[
+        float | None, typer.Option(min=0.001, metavar="NUMBER", help="Send this many records a second.")
+    ] = None,
     now: Annotated[
         bool, typer.Option("--now", help="Give documents without a time the present one.")
     ] = False,

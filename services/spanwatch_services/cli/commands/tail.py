@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import BadRecord
-from spanwatch_services.cli.commands.send import TopicArgument
-from spanwatch_services.cli.options import with_settings
+from spanwatch_services.cli.options import TopicArgument, with_settings
 from spanwatch_services.settings.groups.topics import TopicSettings
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.terminal.display import colored_spans, console, harmless, write_output
@@ -27,7 +26,9 @@ def tail(
     settings: Settings,
     topic: TopicArgument,
     follow: Annotated[bool, typer.Option(help="Wait for more at the end of the topic.")] = True,
-    count: Annotated[int | None, typer.Option("--count", "-n", min=1, help="Stop after this many.")] = None,
+    count: Annotated[
+        int | None, typer.Option("--count", "-n", min=1, metavar="N", help="Stop after this many.")
+    ] = None,
 ) -> None:
     """Show a topic's committed records, one a line. It joins no group and moves no offset.
 

@@ -13,11 +13,13 @@ from spanwatch_services.settings.settings import Settings
 def topics(
     settings: Settings,
     partitions: Annotated[
-        int, typer.Option(min=1, help="Partitions of the test, labeled and documents topics.")
+        int, typer.Option(min=1, metavar="N", help="Partitions of the test, labeled and documents topics.")
     ] = 4,
     replicas: Annotated[
         int | None,
-        typer.Option(min=1, help="Copies of each partition. Unset: 3, or one a broker if there are fewer."),
+        typer.Option(
+            min=1, metavar="N", help="Copies of each partition. Unset: 3, or one on each broker if fewer."
+        ),
     ] = None,
 ) -> None:
     """Create the topics that are missing. Those that exist are left as they are.
