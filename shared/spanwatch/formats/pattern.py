@@ -28,6 +28,7 @@ class Pattern:
             raise SpanwatchError(f"{_PATTERN} is not a valid regular expression: {error}") from None
         if not self._regex.groupindex:
             raise SpanwatchError(rf"{_PATTERN} has no named group; write one as (?P<port>\d+)")
+        self._numbers = list(self._regex.groupindex.items())
         self._fields = fields
         self._parser = Parser(fields)
 
@@ -73,12 +74,11 @@ class Pattern:
             raise _too_slow() from None
         if match is None:
             return None
-        groups = match.groupdict()
-        return (
-            {name: part for name, part in groups.items() if part is not None}
-            if None in groups.values()
-            else groups
-        )
+        groups = {}  # `groupdict` takes twice as long.
+        for name, number in self._numbers:
+            if (part := match[number]) is not None:
+                groups[name] = part
+        return groups
 
 
 class LogEntries:

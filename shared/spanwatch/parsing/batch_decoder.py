@@ -6,6 +6,7 @@ Each message is decoded alone, so no two halves of a record can pass for a whole
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import filterfalse
@@ -21,7 +22,9 @@ from spanwatch.parsing.document_details import known_author
 from spanwatch.parsing.times import TimeReader
 from spanwatch.records import Document, Span, TrainingRecord
 
-_PLAIN_TIMES = 1e8, 1e10  # 1973 to 2286. Any other number needs a TimeReader to judge it.
+_EARLIEST, _LATEST = 1e8, 1e10  # 1973 to 2286. Any other number needs a TimeReader to judge it.
+_NOT_ORDINARY = (msgspec.DecodeError, UnicodeError, RecursionError, TypeError, BadRecord)
+_EPOCH = datetime(1970, 1, 1)
 _NULL = Raw(b"null")
 _Text = Annotated[str, msgspec.Meta(max_length=MAX_LENGTH)]
 _Symbols = Annotated[list[str], msgspec.Meta(max_length=MAX_LENGTH)]
@@ -37,6 +40,7 @@ class _Absent:
 class _Decoder(NamedTuple):
     from_json: Decode
     from_row: Decode
+    from_rows: Decode
 
 
 class BatchDecoder:
@@ -65,11 +69,14 @@ class BatchDecoder:
             **taken,
         )
         self._watched = {f"watched_{number}": name for number, name in enumerate(fields.watch)}
-        document = partial(
+        bare_document = partial(
             _decoder,
             text=(self._text_key, str),
             id=(fields.id, Any, None),
             stream=(fields.stream, str | None, None),
+        )
+        document = partial(
+            bare_document,
             author=(fields.author, str | None, None),
             level=(fields.level, str | None, None),
             template=("template", str | None, None),
@@ -80,8 +87,11 @@ class BatchDecoder:
         )
         self._document = document(time=(fields.time, Any))
         # msgspec reads these two spellings of a time several times as fast as a TimeReader.
-        plain_time = Annotated[datetime, msgspec.Meta(tz=True)] | float
+        plain_time = Annotated[datetime, msgspec.Meta(tz=True if fields.timezone else None)] | float
         self._plain_document = None if fields.time_format else document(time=(fields.time, plain_time))
+        self._bare_document = None
+        if self._plain_document:
+            self._bare_document = bare_document(False, time=(fields.time, plain_time))
 
     def training(self, values: Sequence[Any]) -> list[Any]:
         if values and type(values[0]) is TrainingRecord:
@@ -97,6 +107,8 @@ class BatchDecoder:
         ]
 
     def documents(self, values: Sequence[Any], times: TimeReader) -> list[Any]:
+        if bare := self._bare_documents(values):
+            return bare
         found, seconds = self._with_times(values, times)
         return [
             Document(
@@ -149,19 +161,35 @@ class BatchDecoder:
             for text, body in zip(texts, _each(json_object.encode, rows), strict=True)
         ]
 
+    def _bare_documents(self, values: Sequence[Any]) -> list[Document] | None:
+        """If each has a plain time and no other key than text, id and stream. It saves a sixth."""
+        if self._bare_document is None or not values:
+            return None
+        documents = []
+        with suppress(*_NOT_ORDINARY):
+            if type(values[0]) is dict:
+                found: Iterable[Any] = self._bare_document.from_rows(values)
+            elif max(map(len, values)) <= self._short:  # No string is skipped, so each is checked.
+                found = map(self._bare_document.from_json, values)
+            else:
+                return None
+            for each in found:
+                time = each.time
+                if type(time) is not float:  # A call of `_plain_seconds` would cost a tenth more.
+                    time = time.timestamp() if time.tzinfo else (time - _EPOCH).total_seconds()
+                if not _EARLIEST < time < _LATEST:
+                    return None
+                stream = (each.stream and each.stream.strip()) or None
+                documents.append(Document(each.text, time, each.id, stream))
+            return documents
+        return None
+
     def _with_times(self, values: Sequence[Any], times: TimeReader) -> tuple[list[Any], list[float | None]]:
         """Each decoded document and its time. The first document shows how the batch spells times."""
-        earliest, latest = _PLAIN_TIMES
         first = self._decoded(self._plain_document, values[:1])
-        if any(first) and (type(first[0].time) is not float or earliest < first[0].time < latest):
+        if any(first) and _plain_seconds(first[0].time):
             found = self._decoded(self._plain_document, values)
-            return found, [
-                time
-                if each
-                and earliest < (time := t if type(t := each.time) is float else t.timestamp()) < latest
-                else None
-                for each in found
-            ]
+            return found, [each and _plain_seconds(each.time) for each in found]
         found = self._decoded(self._document, values)
         return found, _each(times.read, [each and each.time for each in found])
 
@@ -171,7 +199,10 @@ class BatchDecoder:
 
     def _decoded(self, decoder: _Decoder | None, values: Sequence[Any]) -> list[Any]:
         if decoder and values and type(values[0]) is dict:
-            return _each(decoder.from_row, values)
+            try:
+                return decoder.from_rows(values)
+            except _NOT_ORDINARY:
+                return _each(decoder.from_row, values)
         return self._decoded_json(decoder, values)[0]
 
     def _decoded_json(self, decoder: _Decoder | None, values: Sequence[Any]) -> tuple[list[Any], bytes]:
@@ -193,14 +224,27 @@ class BatchDecoder:
         return len(value) <= self._longest and not json_object.too_deep(value)
 
 
-def _decoder(**layout: tuple[Any, ...]) -> _Decoder | None:
+def _decoder(allows_others: bool = True, /, **layout: tuple[Any, ...]) -> _Decoder | None:
     """Each attribute has its key, its type and perhaps a default. None unless keys are flat and distinct."""
     keys = {attribute: key for attribute, (key, *_) in layout.items()}
     if len({key for key in keys.values() if re.fullmatch(r"[\w@ -]+", key)}) < len(keys):
         return None
     attributes: Any = [(attribute, *rest) for attribute, (_, *rest) in layout.items()]
-    struct = msgspec.defstruct("Ordinary", attributes, rename=keys, gc=False, kw_only=True)
-    return _Decoder(msgspec.json.Decoder(struct).decode, lambda row: msgspec.convert(row, struct))
+    struct = msgspec.defstruct(
+        "Ordinary", attributes, rename=keys, gc=False, kw_only=True, forbid_unknown_fields=not allows_others
+    )
+    return _Decoder(
+        msgspec.json.Decoder(struct).decode,
+        partial(msgspec.convert, type=struct),
+        partial(msgspec.convert, type=list[struct]),  # type: ignore[valid-type]
+    )
+
+
+def _plain_seconds(time: Any) -> float | None:
+    """Of a number or a datetime, which is in UTC if it names no zone."""
+    if type(time) is not float:
+        time = time.timestamp() if time.tzinfo else (time - _EPOCH).total_seconds()
+    return time if _EARLIEST < time < _LATEST else None
 
 
 def _each(decode: Decode, values: Iterable[Any]) -> list[Any]:
@@ -210,7 +254,7 @@ def _each(decode: Decode, values: Iterable[Any]) -> list[Any]:
     while True:
         try:
             found.extend(rest)  # It keeps what came before an error, and `rest` goes on after it.
-        except (msgspec.DecodeError, UnicodeError, RecursionError, TypeError, BadRecord):
+        except _NOT_ORDINARY:
             found.append(None)
         else:
             return found

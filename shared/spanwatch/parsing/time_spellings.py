@@ -6,6 +6,7 @@ Each function raises ValueError for a text that it can't account for in full.
 import re
 from datetime import datetime, time, tzinfo
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 from spanwatch.parsing.time_zones import OFFSET, ZONE_NAME, fixed_zone
@@ -117,6 +118,7 @@ def _zone(after: str) -> tuple[tzinfo | str | None, str]:
     return (name[0], after[name.end() :]) if name else (None, after)
 
 
+@lru_cache(maxsize=16)  # A log names the same day in each of its hours.
 def _dates(text: str) -> dict[Order | None, Date]:
     tokens = _TOKEN.findall(text.lower())
     numbers = [token for token in tokens if token[0] in "0123456789"]

@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import cache
 from typing import NamedTuple
 
 from spanwatch.errors import BadRecord, SpanwatchError, setting
@@ -105,6 +106,10 @@ class TimeReader:
         return self._previous
 
     def _text(self, text: str) -> float:
+        if self._hours and (seconds := _seconds_by_ending().get(text[-6:])) is not None:
+            hour = self._hours.get((text[:-6], ""))  # With no search for the clock, which halves the cost.
+            if hour and hour.earlier == hour.later:
+                return hour.earlier + seconds
         if len(text) > _MAX_LENGTH:
             raise ValueError("too long")
         if self._strptime:
@@ -273,6 +278,11 @@ def _flaw(time_format: str) -> str | None:
     if not any(read == whole[:units] + blank[units:] for units in range(1, 7)):
         return "skips a unit (%m is the month, and %M the minute)"
     return None
+
+
+@cache
+def _seconds_by_ending() -> dict[str, float]:
+    return {f":{seconds // 60:02}:{seconds % 60:02}": float(seconds) for seconds in range(3600)}
 
 
 def _iso_8601(text: str) -> datetime | None:

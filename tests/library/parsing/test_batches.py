@@ -22,6 +22,7 @@ PARSERS = [
     Parser(keep_text=False),
     Parser(Fields(raw=True)),
     Parser(Fields(text="line", id="key", time="@timestamp"), packed=True),
+    Parser(Fields(timezone="Asia/Tokyo")),
     Parser(Fields(text="spans", id="time")),
     Parser(Fields(text="a.b", time_format="%Y-%m-%d")),
 ]
@@ -34,6 +35,7 @@ odd = st.sampled_from([None, True, 0, 1.0, "", "spans", [], [1], ["a", None], [[
 times = st.sampled_from(
     [
         *("2024-03-07T09:05:01.25+05:30", "1969-01-01T00:00:00Z", "2024-03-07T09:05:01", "2024-03-07"),
+        *("2024-03-07 09:05:01.123456", "0001-01-01T00:00:00", "7 Mar 2024 09:05:01", "7 Mar 2024 09:59:60"),
         *(1700000000, 1700000000.5, 1700000000123, 20240307),
     ]
 )
@@ -94,6 +96,20 @@ def assert_same(parser, values):
 def test_a_batch_is_its_messages_one_by_one(values):
     for parser in PARSERS:
         assert_same(parser, values)
+
+
+@given(
+    st.lists(
+        st.fixed_dictionaries(
+            {"text": usual["text"], "time": times}, optional={"id": odd, "stream": usual["stream"] | odd}
+        ),
+        max_size=3,
+    )
+)
+def test_documents_with_no_other_keys_are_the_same_in_a_batch(rows):
+    for parser in (Parser(), Parser(Fields(timezone="Asia/Tokyo"))):
+        assert_same(parser, rows)
+        assert_same(parser, [json.dumps(row).encode() for row in rows])
 
 
 @given(st.lists(messages(), max_size=5))

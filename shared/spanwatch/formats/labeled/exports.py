@@ -15,7 +15,6 @@ from spanwatch.parsing.codecs import Row
 from spanwatch.parsing.parser import missing_text
 from spanwatch.records import Span
 
-_ANNOTATIONS = list[Annotation]
 LIST_KEYS = ("label", "labels", "entities", "annotations", "analyzer_results", "privacy_mask")
 _DOCCANO_KEYS = ("label", "labels", "annotations", "relations")  # With `entities` alone, it is spaCy's.
 _EDGE_KEYS = {
@@ -30,6 +29,12 @@ _LABEL_KEYS = ("label", "entity_type", "entity_group", "entity", "type", "tag")
 _QUOTE_KEYS = ("text", "entity_value")
 _NOT_ANNOTATIONS = ("tokens", "predictions", "drafts", "relations", "versions", "input_spans")
 _PRODIGY_VIEWS_OF_NO_SPANS = ("classification", "choice", "text", "text_input", "html")
+
+
+class _Annotations(msgspec.Struct, array_like=True):
+    """msgspec works out a plain `list[Annotation]` anew at each call, but a struct only once."""
+
+    spans: list[Annotation]
 
 
 def recognize(record: Row) -> str | None:
@@ -65,9 +70,9 @@ def text_and_spans(record: Row, fields: Fields, tool: str) -> tuple[str, list[Sp
 
 def _checked(spans: list[Any]) -> list[Annotation]:
     try:
-        return msgspec.convert(spans, _ANNOTATIONS, strict=False)
+        return msgspec.convert([spans], _Annotations, strict=False).spans
     except msgspec.ValidationError:  # A table's offsets may be numpy's integers.
-        return msgspec.convert(msgspec.to_builtins(spans, enc_hook=index), _ANNOTATIONS, strict=False)
+        return msgspec.convert(msgspec.to_builtins([spans], enc_hook=index), _Annotations, strict=False).spans
 
 
 def check_no_annotations(record: Row) -> None:

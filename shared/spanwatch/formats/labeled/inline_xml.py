@@ -28,11 +28,11 @@ class _Record:
         self.tag, self.line, self.id = tag, line, id
         self.parts: list[str] = []
         self.spans: list[Span] = []
-        self.open: list[int] = []  # Indices of `spans`.
+        self.open: list[Span] = []
         self.elements = 0
         self._length = 0
         self._gap = ""  # White space is held back until text follows, so no span starts or ends with it.
-        self._unplaced = 0  # The spans from here on have no text yet.
+        self._unplaced: list[Span] = []  # The open spans that have no text yet.
 
     def separate(self) -> None:
         self._gap = self._gap or " "
@@ -43,24 +43,26 @@ class _Record:
             self._gap += data
             return
         before, _, after = data.partition(core)
-        gap = _unwrapped(self._gap + before) if self.parts else ""
+        gap = self._gap + before if self.parts else ""
+        if "\n" in gap or "\n" in core:
+            gap, core = _unwrapped(gap), _unwrapped(core)
         start = self._length + len(gap)
-        for index in range(self._unplaced, len(self.spans)):
-            self.spans[index].start = start
-        self.parts.append(gap + _unwrapped(core))
-        self._length += len(self.parts[-1])
-        self._gap, self._unplaced = after, len(self.spans)
+        while self._unplaced:
+            self._unplaced.pop().start = start
+        self.parts += gap, core
+        self._gap, self._length = after, start + len(core)
 
     def begin(self, label: str) -> None:
-        self.open.append(len(self.spans))
-        self.spans.append(Span(0, 0, label))
+        span = Span(0, 0, label)
+        self.spans.append(span)
+        self.open.append(span)
+        self._unplaced.append(span)
 
     def end(self) -> None:
-        index = self.open.pop()
-        if index >= self._unplaced:
-            self.spans.pop()  # An empty element labels nothing.
-        else:
-            self.spans[index].end = self._length
+        self.open.pop().end = self._length
+        if self._unplaced:  # An empty element labels nothing.
+            self._unplaced.pop()
+            self.spans.pop()
 
 
 class _Reader:
@@ -101,8 +103,9 @@ class _Reader:
             self._done.clear()
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._flush()
-        named = {name.lower(): value for name, value in attributes.items()}
+        if self._data:
+            self._flush()
+        named = attributes and {name.lower(): value for name, value in attributes.items()}
         if self._record:
             self._record.elements += 1
             if self._record.elements > _MAX_ELEMENTS:
@@ -118,7 +121,8 @@ class _Reader:
             self._root = tag
 
     def _end(self, tag: str) -> None:
-        self._flush()
+        if self._data:
+            self._flush()
         record = self._record
         if record and record.open:
             record.end()
@@ -144,7 +148,7 @@ class _Reader:
 
 
 def _unwrapped(text: str) -> str:
-    return _SPACES.sub(lambda gap: " " if "\n" in gap[0] else gap[0], text) if "\n" in text else text
+    return _SPACES.sub(lambda gap: " " if "\n" in gap[0] else gap[0], text)
 
 
 def _joined(text: str, spans: list[Span]) -> list[Span]:

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 from spanwatch.errors import BadRecord, SpanwatchError
@@ -105,36 +106,48 @@ class _Rows:
         self._lines: list[str] = []  # The run of lines that the CSV reader is in.
         self._last = header.number  # The number of its last line.
         self._next = header.number + 1  # Where the row that is being read starts.
+        is_padded = header.separator + " " in re.sub('"[^"]*"', '""', header.line)
+        self._reader = partial(
+            csv.reader, delimiter=header.separator, skipinitialspace=is_padded, strict=True
+        )
 
     def batches(self) -> Iterator[Items]:
+        runs = self._runs()
+        for lines in runs:
+            try:
+                rows = list(self._reader(lines))
+            except csv.Error:  # A row is bad, or goes on in the next run.
+                yield from self._row_by_row(chain(lines, chain.from_iterable(runs)))
+                continue
+            numbers: Sequence[int] = range(self._next, self._last + 1)
+            if len(rows) < len(lines):
+                heights = ("".join(row).count("\n") + 1 for row in rows[:-1])
+                numbers = list(accumulate(heights, initial=self._next))
+            self._next = self._last + 1
+            yield Items(numbers, rows)
+
+    def _row_by_row(self, lines: Iterator[str]) -> Iterator[Items]:
+        """Until a row ends where a run does."""
         numbers: list[int] = []
         rows: list[Any] = []
-        separator, offset = self._header.separator, self._header.number
-        is_padded = separator + " " in re.sub('"[^"]*"', '""', self._header.line)
-        lines = chain.from_iterable(self._runs())
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded, strict=True)
-        last = self._last
-        while True:
+        reader, above, last = self._reader(lines), self._next - 1, self._last
+        while self._next <= self._last:
             try:
-                row = self._row(reader)
+                rows.append(self._row(reader, above))
             except SpanwatchError:
                 yield Items(numbers, rows)
                 raise
-            if row is None:
-                break
             numbers.append(self._next)
-            rows.append(row)
-            self._next = offset + reader.line_num + 1
+            self._next = above + reader.line_num + 1
             if self._next > self._last or last != self._last:
                 yield Items(numbers, rows)
                 numbers, rows, last = [], [], self._last
-        yield Items(numbers, rows)
 
-    def _row(self, reader: Any) -> list[str] | BadRecord | None:
+    def _row(self, reader: Any, lines_above: int) -> list[str] | BadRecord:
         try:
-            return next(reader, None)
+            return next(reader)
         except csv.Error:
-            if self._header.number + reader.line_num > self._next:  # Later rows have been swallowed.
+            if lines_above + reader.line_num > self._next:  # Later rows have been swallowed.
                 raise self._source.bad(self._next, _UNCLOSED) from None
             if self._header.separator != "\t":
                 return malformed(_UNCLOSED)

@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 
 from spanwatch.errors import BadRecord, SpanwatchError
@@ -34,11 +34,7 @@ def read(source: Source, request: Request) -> Iterator[Items]:
         for title in visible:
             source.name = f"{name}, sheet {title!r}" if len(visible) > 1 else name
             sheet = workbook.get_sheet_by_name(title, load_merged_cells=False)
-            rows = (
-                (n, row)
-                for n, row in enumerate(sheet.iter_rows() if sheet.height else (), 1)
-                if _is_filled(row)
-            )
+            rows = enumerate(sheet.iter_rows() if sheet.height else (), 1)
             top = _through_header(rows, request)
             if top and is_header(map(str, top[-1][1]), request):
                 has_table = True
@@ -65,13 +61,10 @@ def _check_size(file: IO[bytes], name: str) -> None:
     file.seek(0)
 
 
-def _is_filled(row: list[Any]) -> bool:
-    return row.count("") < len(row)
-
-
 def _through_header(rows: NumberedRows, request: Request) -> list[tuple[int, list[Any]]]:
     top = []
-    for number, row in islice(rows, TITLE_ROWS):
+    filled = ((number, row) for number, row in rows if row.count("") < len(row))
+    for number, row in islice(filled, TITLE_ROWS):
         top.append((number, row))
         if is_header(map(str, row), request):
             break
@@ -88,16 +81,23 @@ def _table(
         raise source.bad(number, error) from None
     for number, _ in titles:
         source.leave_out(number, "it stands above the header")
-    text, time = request.fields.text, request.fields.time if request.kind == "documents" else None
-    while batch := list(islice(rows, _ROWS_AT_ONCE)):
-        kept = [(number, cells) for number, cells in batch if cells != header]
-        values = as_rows(names, ([_plain(cell) for cell in cells] for _, cells in kept), request)
+    text, time = request.fields.text, request.fields.time
+    empty = [""] * len(header)
+    while batch := dict(islice(rows, _ROWS_AT_ONCE)):
+        numbers = [number for number, cells in batch.items() if cells not in (header, empty)]
+        kept = [batch[number] for number in numbers]
+        has_numbers = not {float, int, bool}.isdisjoint(map(type, chain.from_iterable(kept)))
+        values = as_rows(
+            names, [list(map(_plain, cells)) for cells in kept] if has_numbers else kept, request
+        )
         for row in values:
             if text in row and type(row[text]) is not str:
                 row[text] = str(row[text])
-            if time and isinstance(day := row.get(time), int | float) and 0 < day < _MAX_DAY_NUMBER:
-                row[time] = day if request.fields.time_format else spreadsheet_time(day)
-        yield Items([number for number, _ in kept], values)
+        if has_numbers and request.kind == "documents" and not request.fields.time_format:
+            for row in values:
+                if isinstance(day := row.get(time), int | float) and 0 < day < _MAX_DAY_NUMBER:
+                    row[time] = spreadsheet_time(day)
+        yield Items(numbers, values)
 
 
 def _plain(cell: Any) -> Any:
