@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import kernel, prefetch
 
 ROW = np.dtype(
@@ -23,6 +24,11 @@ PREFETCH_STEPS = 16  # How many steps early a loop asks for what it will need fr
 class Counts(NamedTuple):
     rows: np.ndarray  # ROW; the counted nodes above some documents' leaves, parents first. Row 0 is the root.
     leaves: np.ndarray  # LEAF; those leaves, in depth-first order
+
+
+def most_rows(nodes: int, positions: int) -> int:
+    """A bound on the rows of `Counts` for so many positions in a tree of so many nodes."""
+    return min(nodes, 1 + positions * MAX_COUNTED_WORDS)
 
 
 @kernel(inline=True)
@@ -49,17 +55,18 @@ def climb_to_counted(nodes: np.ndarray, node: int) -> int:
 
 
 @kernel(allocates=True)
-def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarray) -> Counts:
-    """Count the n-grams of the documents that start at `bounds[:-1]`.
+def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarray, room: Counts) -> Counts:
+    """Count the n-grams of the documents that start at `bounds[:-1]`, into the front of `room`.
 
     Each leaf adds 1, each pair of one document's leaves that are neighbors in depth-first order takes 1
     from their lowest common ancestor, and sums run upward (Hui 1992). Every node is visited once, however
     many documents pass through it. `bounds` is int64[documents + 1], ascending positions in `leaf_parent`.
-    It overwrites the nodes' `scratch`. The root's count is 0.
+    `room` has a leaf for each position, and `most_rows`. It overwrites the nodes' `scratch`.
+    The root's count is 0.
     """
     base, size = bounds[0], bounds[-1] - bounds[0]
-    node, up = np.empty(len(nodes), np.uint32), np.empty(len(nodes), np.uint32)
-    leaf_row = np.empty(size, np.int32)
+    node, up = empty(len(room.rows), np.uint32), empty(len(room.rows), np.uint32)
+    leaf_row = empty(size, np.int32)
     node[0] = up[0] = nodes[0].scratch = 0
     n, last = 1, bounds[-1] - 1
     for document in range(len(bounds) - 1):
@@ -78,19 +85,22 @@ def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarr
             leaf_row[position - base] = n - 1 if fresh else row
         leaf_row[bounds[document + 1] - 1 - base] = -1
 
-    rows = np.zeros(n, ROW)
+    rows = room.rows[:n]
+    for row in range(n):
+        new_row = rows[row]
+        new_row.node, new_row.parent = node[row], up[row]
+        new_row.documents = new_row.first = new_row.leaves = 0
     for row in leaf_row:
         if row >= 0:
             rows[row].documents += 1
     for row in range(n - 1, -1, -1):
-        rows[row].node, rows[row].parent = node[row], up[row]
         rows[row].leaves += rows[row].documents
         if row:
             rows[up[row]].leaves += rows[row].leaves
 
     # `jump` is a skew-binary ancestor pointer (Myers 1983): any climb takes logarithmic time.
-    cursor, jump, level = np.zeros(n, np.uint32), np.zeros(n, np.uint32), np.zeros(n, np.uint32)
-    branch = np.zeros(n, np.uint32)  # The first leaf that starts with the same word.
+    cursor, jump, level = zeros(n, np.uint32), zeros(n, np.uint32), zeros(n, np.uint32)
+    branch = zeros(n, np.uint32)  # The first leaf that starts with the same word.
     for row in range(1, n):
         parent = up[row]
         rows[row].first = cursor[row] = cursor[parent]
@@ -98,7 +108,7 @@ def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarr
         branch[row] = branch[parent] if parent else cursor[row]
         level[row], far = level[parent] + 1, jump[parent]
         jump[row] = jump[far] if level[parent] + level[jump[far]] == level[far] + level[far] else parent
-    leaves, row_of = np.empty(rows[0].leaves, LEAF), np.empty(rows[0].leaves, np.uint32)
+    leaves, row_of = room.leaves[: rows[0].leaves], empty(rows[0].leaves, np.uint32)
     document = 0
     for position, row in enumerate(leaf_row):
         if row < 0:
@@ -108,7 +118,7 @@ def count_documents(nodes: np.ndarray, leaf_parent: np.ndarray, bounds: np.ndarr
         cursor[row] += 1
         leaves[rank].position, leaves[rank].document, row_of[rank] = position, document, row
 
-    latest = np.zeros(len(bounds), np.uint32)  # One more than the rank of each document's last leaf.
+    latest = zeros(len(bounds), np.uint32)  # One more than the rank of each document's last leaf.
     for rank, row in enumerate(row_of):
         previous, latest[leaves[rank].document] = np.int64(latest[leaves[rank].document]) - 1, rank + 1
         if previous >= branch[row] and row:  # Else they meet at the root.

@@ -17,12 +17,13 @@ from spanwatch.suffix_tree.tree_kernels import (
     ORIGIN_SHIFT,
     SIBLINGS,
     TOTALS,
+    Documents,
     Tree,
 )
 
 _FEWEST_SLOTS, _GROWTH = 64, 1.6
 _EDGES_PER_WORD = 1.3  # Usual in prose. The most is 2.
-_NO_TAG = np.zeros(1, np.uint64)
+NO_TAGS = np.empty(0, np.uint64)
 _NOT_WANTED = np.empty(0, np.int32)
 _insert = typed_once(kernels.insert)
 
@@ -61,16 +62,16 @@ class SuffixTree:
             self._totals,
         )
 
-    def add(self, word: np.ndarray, first: np.ndarray) -> int:
-        """Add documents, laid out as in `Words`. Returns where they start in `text`."""
-        return self._add(word, first, _NOT_WANTED)
+    def add(self, word: np.ndarray, first: np.ndarray, tags: np.ndarray = NO_TAGS) -> int:
+        """Add `Documents`. Returns where they start in `text`."""
+        return self._add(Documents(word, first, tags), _NOT_WANTED)
 
     def match(self, word: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Add documents. For each position: the length of its longest match with any earlier position,
         and where those words were first seen, counting every position ever added.
         """
         attached = np.zeros(len(word), np.int32)
-        self._add(word, first, attached)
+        self._add(Documents(word, first, NO_TAGS), attached)
         return self.nodes.data["depth"][attached], self._origins(attached)
 
     def _origins(self, nodes: np.ndarray) -> np.ndarray:
@@ -78,14 +79,14 @@ class SuffixTree:
 
     def locate(self, phrase: np.ndarray) -> int:
         """The node (positive) or leaf (negative) whose edge this phrase ends on; 0 if it is absent."""
-        return int(kernels.locate(self.arrays, phrase, np.array([0]), np.array([len(phrase)]), _NO_TAG)[0, 0])
+        return int(kernels.locate(self.arrays, phrase, np.uint64(0)))
 
-    def _add(self, word: np.ndarray, first: np.ndarray, attached: np.ndarray) -> int:
-        base, done = self.text.size, 0
-        self.text.extend(word)
+    def _add(self, documents: Documents, attached: np.ndarray) -> int:
+        (word, first, _), base, done = documents, self.text.size, 0
+        self.text.resize(base + len(word))
         self.leaf_parent.resize(self.text.size)
         self.nodes.reserve(self.nodes.size + len(word))
-        while (done := _insert(self.arrays, base, first, done, attached)) < len(first) - 1:
+        while (done := _insert(self.arrays, base, documents, done, attached)) < len(first) - 1:
             self._grow_edges(
                 max(2 * (first[done + 1] - first[done]), _EDGES_PER_WORD * (len(word) - first[done]))
             )
@@ -115,11 +116,12 @@ class RemovableTree(SuffixTree):
         self.positions = 0  # That those documents take up.
         self._added = 0
 
-    def _add(self, word: np.ndarray, first: np.ndarray, attached: np.ndarray) -> int:
+    def _add(self, documents: Documents, attached: np.ndarray) -> int:
+        word, first, _ = documents
         if self.text.size > 2 * self.positions:
             self._compact()
         self._siblings.resize(2 * max(self.text.size, self.nodes.size) + 2 * len(word))
-        base = super()._add(word, first, attached)
+        base = super()._add(documents, attached)
         self.bounds.update(enumerate(pairwise((first + base).tolist()), self._added))
         self._added += len(first) - 1
         self.positions += len(word)

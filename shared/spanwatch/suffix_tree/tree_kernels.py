@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spanwatch.native.allocation import empty
 from spanwatch.native.jit import kernel, prefetch
 
 NODE = np.dtype(
@@ -41,6 +42,12 @@ _HALF = np.uint64(32)
 _ZERO, _ONE = np.uint64(0), np.uint64(1)
 _SHALLOW = 4  # Words.
 _AHEAD = 4  # Positions.
+
+
+class Documents(NamedTuple):
+    word: np.ndarray  # uint64[positions]; as in `Words`
+    first: np.ndarray  # int64[documents + 1]; as in `Words`
+    tags: np.ndarray  # uint64[documents], or empty. A document's words are stored XOR its tag.
 
 
 class Tree(NamedTuple):
@@ -109,7 +116,7 @@ def rehash_in_place(edges: np.ndarray, before: int) -> None:
     Homes keep their order, so from the end nearly every key moves past all that are still to move.
     `edges` is EDGE[slots], all empty from `before` on. Takes time linear in `before`.
     """
-    waiting, n = np.empty(before, EDGE), 0
+    waiting, n = empty(before, EDGE), 0
     for old in range(before - 1, -1, -1):
         key, child = edges[old].key, edges[old].child
         if child != 0:
@@ -167,16 +174,27 @@ def _prefetch_edges(text: np.ndarray, nodes: np.ndarray, edges: np.ndarray, posi
             prefetch(text, max(~child, 0) + depth)
 
 
+@kernel(inline=True)
+def _write_text(text: np.ndarray, documents: Documents, done: int) -> None:
+    word, first, tags = documents
+    for document in range(done, len(first) - 1):
+        tag, end = tags[document] if len(tags) else _ZERO, first[document + 1] - 1
+        for position in range(first[document], end):
+            text[np.uint64(position)] = word[np.uint64(position)] ^ tag
+        text[end] = 0
+
+
 @kernel()
-def insert(tree: Tree, base: int, first: np.ndarray, done: int, attached: np.ndarray) -> int:
-    """Add the documents that start at `base + first[done:-1]`, in time linear in their length (Ukkonen 1995).
+def insert(tree: Tree, base: int, documents: Documents, done: int, attached: np.ndarray) -> int:
+    """Add the documents from number `done` on, at `text[base:]`, in linear time (Ukkonen 1995).
 
     Returns the new `done`: it stops before a document that might overload `edges`. The caller has made
-    room for a node at each position. Unless it is empty, `attached[position - base]` is set to the node
-    that a leaf hung from when it was made, which spells the longest match with anything before it.
+    room for a word and a node at each position. Unless it is empty, `attached[position - base]` is set to
+    the node that a leaf hung from when it was made, which spells the longest match with anything before it.
     """
     text, leaf_parent, nodes, edges, siblings, totals = tree
-    unknown = np.uint64(len(edges))
+    first, unknown = documents.first, np.uint64(len(edges))
+    _write_text(text[base:], documents, done)
     for document in range(done, len(first) - 1):
         suffix, end = base + first[document], base + first[document + 1] - 1
         if totals[EDGES] + 2 * (end - suffix) > MAX_LOAD * len(edges):
@@ -293,27 +311,20 @@ def remove(tree: Tree, start: int, end: int) -> None:
             node = nodes[node].parent
 
 
-@kernel(allocates=True)
-def locate(
-    tree: Tree, words: np.ndarray, starts: np.ndarray, lengths: np.ndarray, tags: np.ndarray
-) -> np.ndarray:
-    """int32[phrases, tags]: the ref at or just below each phrase with each word XOR a tag; 0 if absent.
+@kernel()
+def locate(tree: Tree, phrase: np.ndarray, tag: np.uint64) -> int:
+    """The ref at or just below a phrase of uint64 words, each XOR a tag; 0 if it is absent.
 
-    Phrase i is `lengths[i]` of the uint64 `words` from `starts[i]`. Each word costs one lookup for each tag.
+    Each word costs one lookup.
     """
     text, nodes, edges = tree.text, tree.nodes, tree.edges
-    refs = np.zeros((len(starts), len(tags)), np.int32)
-    for phrase in range(len(starts)):
-        for column, tag in enumerate(tags):
-            ref = position = depth = 0
-            for i in range(lengths[phrase]):
-                word = words[starts[phrase] + i] ^ tag
-                if ref >= 0 and i == depth:
-                    ref = edges[_slot(edges, _key(words, starts[phrase], ref, i, tag))].child
-                    position, depth = (nodes[ref].position, nodes[ref].depth) if ref >= 0 else (~ref, 0)
-                elif text[position + i] != word:
-                    ref = 0
-                if ref == 0:
-                    break
-            refs[phrase, column] = ref
-    return refs
+    ref = position = depth = 0
+    for i in range(len(phrase)):
+        if ref >= 0 and i == depth:
+            ref = edges[_slot(edges, _key(phrase, np.int64(0), ref, i, tag))].child
+            position, depth = (nodes[ref].position, nodes[ref].depth) if ref >= 0 else (~ref, 0)
+        elif text[position + i] != phrase[i] ^ tag:
+            ref = 0
+        if ref == 0:
+            break
+    return ref

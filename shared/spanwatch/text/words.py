@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import kernel
 from spanwatch.text.tokens import DIGIT, OTHER, UNSPACED, tokenize
 
@@ -29,7 +30,11 @@ class Words(NamedTuple):
     digest: np.ndarray  # uint64[texts]; of all the words of a text; 0 if it has none
 
     def select(self, texts: np.ndarray) -> "Words":
-        return _select(self, texts)
+        """These texts, given as ascending indexes."""
+        sizes, is_kept = self.first[1:] - self.first[:-1], np.zeros(len(self.digest), bool)
+        is_kept[texts] = True
+        kept, first = is_kept.repeat(sizes), np.concatenate(([0], sizes[texts].cumsum()))
+        return Words(self.word[kept], self.start[kept], self.end[kept], first, self.digest[texts])
 
     def part(self, low: int, high: int) -> "Words":
         start, end = self.first.item(low), self.first.item(high)
@@ -128,9 +133,9 @@ def _is_inner_punctuation(tokens: _Tokens, i: np.uint64, special: np.ndarray) ->
 def _join_tokens(tokens: _Tokens, special: np.ndarray) -> Words:
     """The words of tokenized texts, in one pass. There are never more words than tokens."""
     category, texts = tokens.category, len(tokens.first) - 1
-    word = np.empty(len(category) + texts, np.uint64)
-    start, end = np.empty(len(word), np.int32), np.empty(len(word), np.int32)
-    first, digest = np.zeros(texts + 1, np.int64), np.zeros(texts, np.uint64)
+    word = empty(len(category) + texts, np.uint64)
+    start, end = empty(len(word), np.int32), empty(len(word), np.int32)
+    first, digest = zeros(texts + 1, np.int64), zeros(texts, np.uint64)
     n = np.uint64(0)  # Indexes are unsigned, which spares numba's check for negative ones.
     for text in range(texts):
         i, stop, whole = np.uint64(tokens.first[text]), np.uint64(tokens.first[text + 1]), np.uint64(0)
@@ -168,23 +173,6 @@ def _join_tokens(tokens: _Tokens, special: np.ndarray) -> Words:
     return Words(word[:n], start[:n], end[:n], first, digest)
 
 
-@kernel(allocates=True)
-def _select(words: Words, texts: np.ndarray) -> Words:
-    """The words of these texts, given as int64 indexes. Takes time linear in the result."""
-    first, digest = np.zeros(len(texts) + 1, np.int64), np.empty(len(texts), np.uint64)
-    for i, text in enumerate(texts):
-        first[i + 1] = first[i] + words.first[text + 1] - words.first[text]
-        digest[i] = words.digest[text]
-    word = np.empty(first[-1], np.uint64)
-    start, end = np.empty(len(word), np.int32), np.empty(len(word), np.int32)
-    n = 0
-    for text in texts:
-        for position in range(words.first[text], words.first[text + 1]):
-            word[n], start[n], end[n] = words.word[position], words.start[position], words.end[position]
-            n += 1
-    return Words(word, start, end, first, digest)
-
-
 @kernel(inline=True)
 def owner_of(position: int, starts: np.ndarray) -> int:
     """The last of these ascending starts that is at most the position."""
@@ -210,8 +198,8 @@ def occurrences(word: np.ndarray, first: np.ndarray, phrase: np.ndarray) -> Occu
 
     `first` may be any run of `Words.first`; texts are numbered from the start of that run.
     """
-    texts, positions = np.empty(len(first), np.int64), np.empty(len(first), np.int64)
-    fallback = np.empty(len(phrase) + 1, np.int64)  # Knuth, Morris and Pratt's, for repetitive texts.
+    texts, positions = empty(len(first), np.int64), empty(len(first), np.int64)
+    fallback = empty(len(phrase) + 1, np.int64)  # Knuth, Morris and Pratt's, for repetitive texts.
     fallback[0] = -1
     for i in range(len(phrase)):
         matched = fallback[i]

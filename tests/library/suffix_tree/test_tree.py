@@ -12,7 +12,14 @@ from spanwatch.events import Detector, Options
 from spanwatch.events.baselines.history import History
 from spanwatch.events.frames.frame import make_frame
 from spanwatch.records import Document
-from spanwatch.suffix_tree.document_counts import MAX_COUNTED_WORDS, count_documents
+from spanwatch.suffix_tree.document_counts import (
+    LEAF,
+    MAX_COUNTED_WORDS,
+    ROW,
+    Counts,
+    count_documents,
+    most_rows,
+)
 from spanwatch.suffix_tree.tree import RemovableTree, SuffixTree
 from spanwatch.suffix_tree.tree_kernels import EDGE, rehash_in_place
 from spanwatch.text.words import occurrences, split
@@ -37,7 +44,9 @@ def add(tree, texts):
 
 
 def rows_of(tree, bounds):
-    return count_documents(tree.nodes.used, tree.leaf_parent.data, np.array(bounds))[0]
+    size = bounds[-1] - bounds[0]
+    room = Counts(np.empty(most_rows(tree.nodes.size, size), ROW), np.empty(size, LEAF))
+    return count_documents(tree.nodes.used, tree.leaf_parent.data, np.array(bounds), room).rows
 
 
 def counted(tree, bounds):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.events.baselines.volumes import Clock
-from spanwatch.events.statistics.significance import COUNT, LONG, MAX_RAW_LOG_P, SHORT, SIGNIFICANT
+from spanwatch.events.statistics.significance import COUNT, LONG, MAX_RAW_LOG_P, SHORT
 from spanwatch.native.jit import kernel, prefetch
 from spanwatch.suffix_tree.document_counts import PREFETCH_STEPS, is_counted
 from spanwatch.text.words import owner_of
@@ -37,7 +37,7 @@ _MAX_ABSENCE = 64  # Frames, after which a node is no longer watched.
 
 class Watched(NamedTuple):
     steady: int  # How many nodes are still watched.
-    stopped: np.ndarray  # SIGNIFICANT, with `node`, a raw `log_p`, and the long sum as `observed`
+    stopped: int
 
 
 @kernel(inline=True)
@@ -84,36 +84,33 @@ def update(averages: np.ndarray, rows: np.ndarray, clock: Clock, watched: np.nda
     return n
 
 
-@kernel(allocates=True)
-def read(averages: np.ndarray, refs: np.ndarray, frame_starts: np.ndarray, clock: Clock) -> np.ndarray:
-    """float64[refs, 3]: the COUNT, SHORT and LONG of each node or leaf now; zeros for a ref of 0.
+@kernel(inline=True)
+def read(averages: np.ndarray, ref: int, frame_starts: np.ndarray, clock: Clock, sums: np.ndarray) -> None:
+    """Set `sums` (float64[3]) to the COUNT, SHORT and LONG of a node or leaf now.
 
     A node takes constant time, and a leaf a binary search of `frame_starts`.
     """
-    sums = np.zeros((len(refs), 3))
-    for i, ref in enumerate(refs):
-        if ref == 0:
-            continue
-        count, short, long = 1.0, 1.0, 1.0
-        if ref > 0:
-            count, short, long = averages[ref].count, averages[ref].short, averages[ref].long
-            age = clock.now - averages[ref].updated
-        else:
-            age = clock.now - owner_of(~ref, frame_starts)
-        sums[i, COUNT] = count if age == 0 else 0
-        sums[i, SHORT] = short * clock.decay[age].short
-        sums[i, LONG] = long * clock.decay[age].long
-    return sums
+    count, short, long = 1.0, 1.0, 1.0
+    if ref > 0:
+        count, short, long = averages[ref].count, averages[ref].short, averages[ref].long
+        age = clock.now - averages[ref].updated
+    else:
+        age = clock.now - owner_of(~ref, frame_starts)
+    sums[COUNT] = count if age == 0 else 0
+    sums[SHORT] = short * clock.decay[age].short
+    sums[LONG] = long * clock.decay[age].long
 
 
-@kernel(allocates=True, inline=True)
-def check_watched(nodes: np.ndarray, averages: np.ndarray, watched: np.ndarray, clock: Clock) -> Watched:
+@kernel(inline=True)
+def check_watched(
+    nodes: np.ndarray, averages: np.ndarray, watched: np.ndarray, clock: Clock, stopped: np.ndarray
+) -> Watched:
     """Test each watched node for having stopped, and move those that are still steady to the front.
 
     Time is the clock's `exposure`, so that a quiet night is little evidence. A frame holds the phrase with
     an unknown chance; p is that of so long a run without it, under Jeffreys' prior.
+    `stopped` is SIGNIFICANT[watched], and gets `node`, a raw `log_p`, and the long sum as `observed`.
     """
-    stopped = np.empty(len(watched), SIGNIFICANT)
     steady = n = 0
     for ref in watched:
         node = averages[ref]
@@ -131,4 +128,4 @@ def check_watched(nodes: np.ndarray, averages: np.ndarray, watched: np.ndarray, 
             if log_p <= MAX_RAW_LOG_P:
                 stopped[n].node, stopped[n].log_p, stopped[n].observed = ref, log_p, node.long
                 n += 1
-    return Watched(steady, stopped[:n])
+    return Watched(steady, n)

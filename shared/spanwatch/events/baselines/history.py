@@ -1,6 +1,5 @@
 """All that is known since one frame. It follows from those frames alone, so it is never stored."""
 
-import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +12,9 @@ from spanwatch.events.baselines.volumes import ALL_STREAMS, Volumes
 from spanwatch.events.frames.fields import FieldValues
 from spanwatch.events.frames.frame import Frame, Terms
 from spanwatch.events.options import Options
+from spanwatch.events.statistics.correction import MAX_SURPRISE, STRATA
 from spanwatch.native.growable import nbytes_of
+from spanwatch.suffix_tree.tree import NO_TAGS
 from spanwatch.text.words import Occurrences, occurrences
 
 _MAX_INITIAL_BYTES = 4 << 20  # Enough for a quarter of a million words.
@@ -24,6 +25,7 @@ class History:
 
     frame: Frame  # The last one.
     stream: np.ndarray  # For each of that frame's documents, the number of its stream in `streams`.
+    tests: np.ndarray  # That frame's phrases in all indexes, as `multiple_test_corrections` takes them.
 
     def __init__(self, start: int, options: Options) -> None:
         self.start = start
@@ -80,28 +82,29 @@ class History:
 
     def add(self, frame: Frame, fields: Sequence[FieldValues] = ()) -> None:
         """Take in a frame that has at least one document, and the values of its fields."""
-        numbers, whole_texts = self.streams.add(frame.streams), frame.whole_texts
-        self.frame, self.stream = frame, frame.stream
-        if len(self.streams) > 1:
-            self.stream = numbers[frame.stream]
-            whole_texts = Terms(whole_texts.word, whole_texts.first, numbers[whole_texts.stream])
+        numbers, copies = self.streams.add(frame.streams), frame.whole_texts
+        self.frame, self.stream, tags, copy_tags = frame, frame.stream, NO_TAGS, NO_TAGS
+        if (streams := len(self.streams.names)) > 1:
+            self.stream, copies = (
+                numbers[frame.stream],
+                Terms(copies.word, copies.first, numbers[copies.stream]),
+            )
+            tags, copy_tags = self.streams.tags[self.stream], self.streams.tags[copies.stream]
             self.pooled = self.pooled or self._start_pooling()
         volumes, phrases = self.volumes, Terms(frame.words.word, frame.words.first, self.stream)
-        volumes.add_frame(self.stream, frame.copies, len(self.streams))
+        volumes.add_frame(self.stream, frame.copies, streams)
+        self.tests, clock = np.zeros((STRATA + 1, MAX_SURPRISE + 1)), volumes.clock
         if self.pooled:
-            self.pooled.add_frame(phrases, volumes.ratios[-1:], volumes.clock)
-        self.by_stream.add_frame(self.streams.tagged(phrases), volumes.ratios[:-1], volumes.clock)
-        self.whole_texts.add_frame(self.streams.tagged(whole_texts), volumes.copy_ratios[:-1], volumes.clock)
+            self.pooled.add_frame(phrases, NO_TAGS, volumes.ratios[-1:], clock, self.tests)
+        self.by_stream.add_frame(phrases, tags, volumes.ratios[:-1], clock, self.tests)
+        self.whole_texts.add_frame(copies, copy_tags, volumes.copy_ratios[:-1], clock, self.tests)
         self.store.add(frame, self.stream)
-        self.fields.add_frame(fields, volumes.clock)
+        self.fields.add_frame(fields, clock)
         self.frames += 1
         self.nbytes = nbytes_of(self._storage) + self.fields.nbytes
 
     def _start_pooling(self) -> PhraseIndex:
-        """The first stream's words are not changed by its tag, so its past is that of all streams."""
-        pooled = copy.deepcopy(self.by_stream)
-        pooled.kind = IndexKind.POOLED
-        pooled.stop_watching()
+        pooled = self.by_stream.pooled_copy()
         self.indexes.insert(0, pooled)
         self._storage += pooled.storage
         return pooled

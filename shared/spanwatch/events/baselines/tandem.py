@@ -34,7 +34,8 @@ class Tandem:
 
     def add(self, frame: Frame, fields: Sequence[FieldValues]) -> History:
         """Returns the elder."""
-        self._make_room(frame)
+        if not self._has_ample_room(frame):
+            self._make_room(frame)
         self.replay(frame, fields)
         return self.histories[0]
 
@@ -43,6 +44,14 @@ class Tandem:
         for history in self.histories:
             if history.start <= frame.start:
                 history.add(frame, fields)
+
+    def _has_ample_room(self, frame: Frame) -> bool:
+        """A quick test that there is one history, and that it is far from needing a second."""
+        if len(self.histories) != 1:
+            return False
+        elder, options = self.histories[0], self._options
+        is_young = frame.start - elder.start < _SECOND_TREE_AGE * options.history
+        return is_young and elder.nbytes + 3 * frame.cost(2) <= _SECOND_TREE * options.memory
 
     def _make_room(self, frame: Frame) -> None:
         memory, history, trees = self._options.memory, self._options.history, self.histories

@@ -29,26 +29,30 @@ _DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th|er)?", r"(?:19|20)\d\d"
 _MONTH = rf"(?:{'|'.join([*MONTHS, *_AMBIGUOUS_MONTHS])})"
 _TIME = r"[0-2]?\d:[0-5]\d(?::[0-6]\d(?:[.,]\d+)?)?(?: ?[ap]m|z| ?[+-]\d\d:?\d\d)?"
 _NUMERIC_DATE = rf"{_YEAR}[-/.]\d\d?[-/.]\d\d?|{_YEAR}[01]\d[0-3]\d|\d\d?[-/.]\d\d?[-/.](?:{_YEAR}|\d\d)"
+# For text in lower case. With re.IGNORECASE it is several times slower.
 _DATE = re.compile(
-    rf"""(?<![\da-z])(?<!\d\.)(?:(?:{"|".join(_SHORT_WEEKDAYS)})\.?,?\ +)?(?:
+    rf"""(?<![\da-z])(?:(?<!\d\.)(?:(?:{"|".join(_SHORT_WEEKDAYS)})\.?,?\ +)?(?:
         (?:{_NUMERIC_DATE})(?:t{_TIME.replace(" ", "[ ]")})?
         | {_DAY}\.?[-/\ ](?:de\ |of\ )?{_MONTH}\b\.?(?:,?[-/\ ](?:de\ )?{_YEAR})?
         | {_MONTH}\.?\ +(?:{_YEAR}|{_DAY}(?:,?\ {_YEAR})?)
         | {_TIME.replace(" ", "[ ]")} | [01]?\d\ ?[ap]m
         | (?:{_YEAR}年)?\d\d?月(?:\d\d?日)?
     )(?![\da-z]|\.\d)
-    | \b(?:{"|".join([*WEEKDAYS, *MONTHS])})\b""",
-    re.IGNORECASE | re.VERBOSE,
+    | \b(?:{"|".join([*WEEKDAYS, *MONTHS])})\b)""",
+    re.VERBOSE,
 )
 _REACH = 32  # Characters: more than a date takes.
 
 
 def touches_date(text: str, start: int, end: int) -> bool:
     """Whether any of `text[start:end]` is part of a date or a time of day."""
-    matches = _DATE.finditer(text, max(start - _REACH, 0), end + _REACH)
-    return any(match.start() < end and start < match.end() for match in matches)
+    before, own = text[max(start - _REACH, 0) : start].lower(), text[start:end].lower()
+    for match in _DATE.finditer(before + own + text[end : end + _REACH].lower()):
+        if match.end() > len(before):
+            return match.start() < len(before) + len(own)
+    return False
 
 
 def is_date(text: str) -> bool:
     """Whether a value is no more than dates and times."""
-    return bool(text) and not any(map(str.isalnum, _DATE.sub("", text)))
+    return bool(text) and not any(map(str.isalnum, _DATE.sub("", text.lower())))

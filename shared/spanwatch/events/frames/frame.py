@@ -12,6 +12,7 @@ import numpy as np
 from spanwatch.errors import BadRecord
 from spanwatch.events.frames.wording import phrase_texts
 from spanwatch.events.options import MAX_STREAM_NAME, Options
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import kernel
 from spanwatch.records import Document
 from spanwatch.text.words import CHUNK_CHARACTERS, Words, split
@@ -45,6 +46,7 @@ class Frame(msgspec.Struct):
     words: Words  # Of `texts`.
     copies: np.ndarray  # int64[documents]; how many each stands for
     streams: list[str | None]  # In order of appearance.
+    stream_sizes: list[int]  # How many each has in `received`.
     stream: np.ndarray  # int64[documents]; an index into `streams`
     stored: np.ndarray  # uint8; `documents` as JSON Lines
     line_sizes: np.ndarray  # int64[documents]; each one's bytes in `stored`
@@ -60,6 +62,14 @@ class Frame(msgspec.Struct):
         wanted = np.zeros(len(self.documents) + 1, bool)  # The last is for those that have no words.
         wanted[documents] = True
         return list(compress(self.received, wanted[self.distinct_of].tolist()))
+
+
+class _Streams(NamedTuple):
+    """The streams of a run of frames."""
+
+    names: list[list[str | None]]  # Each frame's `streams`.
+    sizes: list[list[int]]  # Its `stream_sizes`.
+    number: np.ndarray  # int64[documents]; an index into its frame's names
 
 
 class _Distinct(NamedTuple):
@@ -122,11 +132,8 @@ def make_frame(start: int, documents: Iterable[Document]) -> Frame:
 def _make_frames(run: list[tuple[int, list[Document]]], texts: list[str]) -> list[Frame]:
     words = split(texts)
     documents = list(chain.from_iterable(own for _, own in run))
-    bounds, stream = [0, *accumulate(len(own) for _, own in run)], np.zeros(len(documents), np.int64)
-    streams = [list(dict.fromkeys(map(_stream, own))) for _, own in run]
-    for (_, own), names, at in zip(run, streams, bounds, strict=False):
-        if len(names) > 1:
-            stream[at : at + len(own)] = list(map(dict(zip(names, count())).__getitem__, map(_stream, own)))
+    bounds = [0, *accumulate(len(own) for _, own in run)]
+    streams, stream_sizes, stream = _number_streams(documents, bounds)
     distinct = _find_distinct(words.digest, stream, np.array(bounds))
     if len(distinct.documents) < len(documents):
         kept = distinct.documents.tolist()
@@ -149,6 +156,7 @@ def _make_frames(run: list[tuple[int, list[Document]]], texts: list[str]) -> lis
             words=words.part(low, high),
             copies=distinct.copies[low:high],
             streams=names,
+            stream_sizes=sizes,
             stream=stream[low:high],
             stored=stored[lines[low] : lines[high]],
             line_sizes=line_sizes[low:high],
@@ -156,8 +164,25 @@ def _make_frames(run: list[tuple[int, list[Document]]], texts: list[str]) -> lis
                 copy_word[2 * first : 2 * last], copy_first[: last - first + 1], copy_stream[first:last]
             ),
         )
-        for (start, received), names, at, (low, high), (first, last) in zip(run, streams, *parts, strict=True)
+        for (start, received), names, sizes, at, (low, high), (first, last) in zip(
+            run, streams, stream_sizes, *parts, strict=True
+        )
     ]
+
+
+def _number_streams(documents: list[Document], bounds: list[int]) -> _Streams:
+    """Frame f has `documents[bounds[f]:bounds[f + 1]]`."""
+    of_document = list(map(_stream, documents))
+    streams = _Streams([], [], np.zeros(len(documents), np.int64))
+    for low, high in pairwise(bounds):
+        own = of_document[low:high]
+        streams.names.append(names := list(dict.fromkeys(own)))
+        if len(names) > 1:
+            streams.number[low:high] = list(map(dict(zip(names, count())).__getitem__, own))
+            streams.sizes.append(np.bincount(streams.number[low:high]).tolist())
+        else:
+            streams.sizes.append([high - low] * len(names))
+    return streams
 
 
 @kernel(allocates=True)
@@ -166,11 +191,11 @@ def _find_distinct(digest: np.ndarray, stream: np.ndarray, bounds: np.ndarray) -
 
     A digest of 0 is left out. Each frame gets a hash table, so the time is linear.
     """
-    kept, copies = np.empty(len(digest), np.int64), np.zeros(len(digest), np.int64)
-    kept_bounds, copy_bounds = np.zeros(len(bounds), np.int64), np.zeros(len(bounds), np.int64)
-    distinct_of, n, all_copies = np.empty(len(digest), np.int64), 0, 0
+    kept, copies = empty(len(digest), np.int64), zeros(len(digest), np.int64)
+    kept_bounds, copy_bounds = zeros(len(bounds), np.int64), zeros(len(bounds), np.int64)
+    distinct_of, n, all_copies = empty(len(digest), np.int64), 0, 0
     for frame in range(1, len(bounds)):
-        table = np.zeros(2 * (bounds[frame] - bounds[frame - 1]), np.int64)  # 1 + an index into `kept`.
+        table = zeros(2 * (bounds[frame] - bounds[frame - 1]), np.int64)  # 1 + an index into `kept`.
         for document in range(bounds[frame - 1], bounds[frame]):
             if digest[document] == 0:
                 distinct_of[document] = -1
@@ -213,6 +238,9 @@ def apply_limits(
     """The frame of the documents that are within the limits; and the others, with why."""
     refused: list[Refusal] = []
     documents, allowed = frame.received, set(known_streams)
+    is_small = len(documents) <= options.max_frame_documents and frame.cost(2) <= options.max_frame_bytes
+    if is_small and allowed.issuperset(frame.streams):  # As nearly all are.
+        return frame, refused
     for name in frame.streams:
         if len(allowed) < options.max_streams and len(name or "") <= MAX_STREAM_NAME:
             allowed.add(name)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.events.grouping.memes import Memes
-from spanwatch.events.grouping.union_find import find_set, merge_sets
+from spanwatch.events.grouping.union_find import find_set, merge_sets, new_sets
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import kernel
 
 JACCARD_DISTANCE = 0.75
@@ -29,11 +30,12 @@ def link_memes(found: Memes, copies: np.ndarray) -> np.ndarray:
     """
     table, documents, keys = found
     memes = len(table)
-    leader, weight, shared = np.arange(memes), np.zeros(memes), np.zeros(memes)
-    latest = np.zeros(len(copies), np.int64)  # Each document's entries so far, as a linked list.
-    latest[:] = -1
-    earlier, owner = np.empty(len(documents), np.int64), np.empty(len(documents), np.int64)
-    known, first_with = np.zeros(2 * len(keys) + 1, np.uint64), np.empty(2 * len(keys) + 1, np.int64)
+    leader, weight, shared = new_sets(memes), zeros(memes, np.float64), zeros(memes, np.float64)
+    latest = zeros(len(copies), np.int64)  # Each document's entries so far, as a linked list.
+    for document in range(len(copies)):
+        latest[document] = -1
+    earlier, owner = empty(len(documents), np.int64), empty(len(documents), np.int64)
+    known, first_with = zeros(2 * len(keys) + 1, np.uint64), empty(2 * len(keys) + 1, np.int64)
     for meme in range(memes):
         for entry in range(table[meme].low, table[meme].high):
             document = documents[entry]
@@ -57,31 +59,32 @@ def link_memes(found: Memes, copies: np.ndarray) -> np.ndarray:
                 merge_sets(leader, meme, other)
             shared[other] = 0
 
-    # Each event's memes in order, as a linked list that starts at its first.
-    following, is_first = np.zeros(memes, np.int64), np.zeros(memes, np.bool_)
-    following[:] = memes
+    # Each event's memes in order, as a linked list that starts at its first and ends with 0.
+    following, is_first = zeros(memes, np.int64), zeros(memes, np.bool_)
     for meme in range(memes - 1, -1, -1):
         first = find_set(leader, meme)
         is_first[meme] = first == meme
         if first != meme:
             following[meme], following[first] = following[first], meme
-    holder = np.zeros(len(copies), np.int64)  # One more than the first event that holds each document.
+    holder = zeros(len(copies), np.int64)  # One more than the first event that holds each document.
     for first in range(memes):
         if not is_first[first]:
             continue
-        shared[:first] = 0
         for document in documents[table[first].low : table[first].high]:
             if holder[document]:
                 shared[holder[document] - 1] += copies[document]
         for host in range(first):
             if 2 * shared[host] > weight[first]:
                 merge_sets(leader, first, host)
+            shared[host] = 0
         meme = first
-        while meme < memes:
+        while True:
             for document in documents[table[meme].low : table[meme].high]:
                 if holder[document] == 0:
                     holder[document] = find_set(leader, first) + 1
             meme = following[meme]
+            if meme == 0:
+                break
     for meme in range(memes):
         leader[meme] = find_set(leader, meme)
     return leader
@@ -91,18 +94,18 @@ def link_memes(found: Memes, copies: np.ndarray) -> np.ndarray:
 def event_documents(found: Memes, members: np.ndarray, copies: np.ndarray) -> EventDocuments:
     """`members` are the event's memes, as int64. Takes time linear in their documents and the frame's."""
     table, documents, _ = found
-    held = np.zeros(len(copies), np.int32)  # How many of its memes each document holds.
+    held = zeros(len(copies), np.int32)  # How many of its memes each document holds.
     for member in members:
         for document in documents[table[member].low : table[member].high]:
             held[document] += 1
-    own, size, total = np.empty(len(copies), np.int64), 0, 0
+    own, size, total = empty(len(copies), np.int64), 0, 0
     for document in range(len(held)):
         if held[document]:
             own[size] = document
             size += 1
             total += copies[document]
     lead = documents[table[members[0]].low : table[members[0]].high]
-    typical = np.empty(min(len(lead), MAX_EXAMPLES), np.int64)
+    typical = empty(min(len(lead), MAX_EXAMPLES), np.int64)
     for i in range(len(typical)):
         best = lead[0]
         for document in lead:

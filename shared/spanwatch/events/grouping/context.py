@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanwatch.events.grouping.memes import MAX_PHRASE_WORDS
+from spanwatch.native.allocation import empty
 from spanwatch.native.jit import kernel, prefetch
 from spanwatch.suffix_tree.document_counts import MAX_COUNTED_WORDS, climb_to_counted
 from spanwatch.text.words import digest_of
@@ -50,13 +51,13 @@ def find_context(corpus: Corpus, documents: np.ndarray) -> np.ndarray:
     nodes, averages, leaf_parent, word, first, volume = corpus
     sample = documents[:: max((len(documents) + _SAMPLE - 1) // _SAMPLE, 1)]
     if len(sample) < _FEWEST:
-        return np.empty(0, CONTEXT)
+        return empty(0, CONTEXT)
     words = rows = 0
     for document in sample:
         words += first[document + 1] - first[document]
         for leaf in range(first[document], first[document + 1] - 1):
             prefetch(nodes, leaf_parent[leaf])
-    visits = np.empty(min(words * MAX_COUNTED_WORDS, len(nodes)), _VISIT)
+    visits = empty(min(words * MAX_COUNTED_WORDS, len(nodes)), _VISIT)
     for document in sample:
         for leaf in range(first[document], first[document + 1] - 1):
             above = climb_to_counted(nodes, leaf_parent[leaf])
@@ -75,7 +76,7 @@ def find_context(corpus: Corpus, documents: np.ndarray) -> np.ndarray:
                     break
                 visit.documents, visit.last = visit.documents + 1, document
                 above = nodes[above].parent
-    found, scores = np.empty(rows, CONTEXT), np.empty(rows)
+    found, scores = empty(rows, CONTEXT), empty(rows, np.float64)
     n = 0
     for visit in visits[:rows]:
         node, count = nodes[visit.node], visit.documents
@@ -89,7 +90,7 @@ def find_context(corpus: Corpus, documents: np.ndarray) -> np.ndarray:
                 # What documents say again and again is their topic. Of equals, the longest is best.
                 scores[n] = evidence * (1 + math.log1p(visit.repeats / count)) + node.depth * 1e-6
                 n += 1
-    best = np.empty(min(n, _MAX_CONTEXT), CONTEXT)
+    best = empty(min(n, _MAX_CONTEXT), CONTEXT)
     for i in range(len(best)):
         top = 0
         for other in range(n):

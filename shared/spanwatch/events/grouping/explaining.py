@@ -15,6 +15,7 @@ from spanwatch.events.frames.dates import DATE_WORDS, touches_date
 from spanwatch.events.frames.frame import Frame
 from spanwatch.events.grouping.memes import MAX_PHRASE_WORDS
 from spanwatch.events.long_term.routines import Routines, Size
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import kernel, typed_once
 from spanwatch.text.words import split
 
@@ -22,6 +23,7 @@ _MAX_REMEMBERED = (
     200  # Words or whole texts of one index in one frame: those of the most significant phrases.
 )
 _MAX_DATES_CHECKED = 500
+_DATE = Size(math.inf, math.inf)  # No size of a date is news.
 _SMALL_PART = 2  # A phrase with a due word is part of that routine if the routine is this many times larger.
 
 
@@ -30,30 +32,28 @@ class PhraseWords(NamedTuple):
 
     word: np.ndarray  # uint64
     position: np.ndarray  # int64; where in the frame it first appeared
-    size: np.ndarray  # float64[words, 2]; the largest `Size` of a phrase that holds it
-    of_phrase: np.ndarray  # int32[phrases, MAX_PHRASE_WORDS]; the number of each word, then -1s
+    size: np.ndarray  # float64[words * 2]; the largest `Size` of a phrase that holds each
+    of_phrase: np.ndarray  # int32[phrases * MAX_PHRASE_WORDS]; the number of each word, then -1s
 
 
-def unexplained_phrases(found: np.ndarray, sizes: np.ndarray, frame: Frame, routines: Routines) -> np.ndarray:
-    """Those of the SIGNIFICANT phrases that are news, given their `Size`s. The routines learn from all."""
-    words = _distinct_words(found, sizes, frame.words.word)
-    usual = np.zeros((len(words.word), 2))  # The size of each due word's routine.
-    remembered = zip(
-        words.word[:_MAX_REMEMBERED].tolist(), words.size[:_MAX_REMEMBERED].tolist(), strict=True
-    )
-    for number, (word, size) in enumerate(remembered):
-        if due := routines.observe(word, frame.start, Size(*size)):
-            usual[number] = list(due)
-    usual[_date_words(words, frame)] = math.inf
-    return _without_explained(found, sizes, words.of_phrase, usual) if usual.any() else found
+def unexplained_phrases(found: np.ndarray, frame: Frame, routines: Routines) -> np.ndarray:
+    """Those of the SIGNIFICANT phrases that are news. It changes `found`. The routines learn from all."""
+    words = _distinct_words(found, frame.words.word)
+    usual: dict[int, Size] = {}  # The size of each due word's routine.
+    sizes = map(Size._make, words.size.reshape(-1, 2)[:_MAX_REMEMBERED].tolist())
+    for number, (word, size) in enumerate(zip(words.word[:_MAX_REMEMBERED].tolist(), sizes, strict=True)):
+        if due := routines.observe(word, frame.start, size):
+            usual[number] = due
+    usual |= dict.fromkeys(_date_words(words, frame), _DATE)
+    return _without_explained(found, words, usual) if usual else found
 
 
-def unexplained_texts(found: np.ndarray, sizes: np.ndarray, frame: Frame, routines: Routines) -> np.ndarray:
+def unexplained_texts(found: np.ndarray, frame: Frame, routines: Routines) -> np.ndarray:
     """The same for whole texts, each of which is a routine of its own or none."""
-    found, is_news = found.copy(), np.ones(len(found), bool)
+    is_news = np.ones(len(found), bool)
     documents = frame.words.first.searchsorted(found["position"][:_MAX_REMEMBERED], "right") - 1
-    for number, document in enumerate(documents.tolist()):
-        size = Size(*sizes[number].tolist())
+    sizes = map(Size, found["count"].tolist(), found["short"].tolist())
+    for number, (document, size) in enumerate(zip(documents.tolist(), sizes, strict=False)):
         if usual := routines.observe(frame.words.digest.item(document) ^ 1, frame.start, size):
             is_news[number] = size.exceeds(usual)
             found["expected"][number] = usual.short if found["gradual"][number] else usual.frame
@@ -78,46 +78,50 @@ def _date_words(words: PhraseWords, frame: Frame) -> list[int]:
     return dates
 
 
-def _without_explained(
-    found: np.ndarray, sizes: np.ndarray, words: np.ndarray, usual: np.ndarray
-) -> np.ndarray:
-    """`words` is `PhraseWords.of_phrase`. A phrase is judged by the fewest words that have its count."""
-    usual = np.vstack((usual, [0, 0]))  # For the word -1, which pads a phrase.
-    is_needed = (words >= 0) & (np.arange(MAX_PHRASE_WORDS) < found["shortest"][:, None])
-    is_due = is_needed & (usual[words, 0] > 0)
-    is_routine = (is_due == is_needed).all(axis=1)
-    largest = np.where(is_due, usual[words, 0], 0).max(axis=1)
-    is_news = ~is_routine & (_SMALL_PART * sizes[:, 0] >= largest)
+def _without_explained(found: np.ndarray, distinct: PhraseWords, due: dict[int, Size]) -> np.ndarray:
+    """A phrase is judged by the fewest words that have its count."""
+    usual = np.zeros((len(distinct.word) + 1, 2))  # The last is for the word -1, which pads a phrase.
+    usual[list(due)] = list(due.values())
+    # Each phrase is a column, which numpy reduces faster.
+    words, in_frame = distinct.of_phrase.reshape(-1, MAX_PHRASE_WORDS).T.copy(), usual[:, 0]
+    is_needed = (words >= 0) & (np.arange(MAX_PHRASE_WORDS)[:, None] < found["shortest"])
+    usual_counts = in_frame.take(words)
+    is_fresh = is_needed & (usual_counts == 0)
+    is_routine = ~is_fresh.any(axis=0)
+    largest = np.where(is_needed, usual_counts, 0).max(axis=0)
+    is_news = ~is_routine & (_SMALL_PART * found["count"] >= largest)
 
     # A phrase that is all due words is news if it is far larger than their routine.
-    found = found.copy()
-    routine = np.where(is_due[:, :, None], usual[words], math.inf).min(axis=1)
-    for number in np.flatnonzero(is_routine & (sizes > routine).any(axis=1) & (largest < math.inf)).tolist():
-        if Size(*sizes[number]).exceeds(Size(*routine[number])):
-            is_news[number] = True
-            found["expected"][number] = routine[number, int(found["gradual"][number])]
+    (routine,) = (is_routine & (largest < math.inf)).nonzero()
+    if len(routine):
+        least = np.where(is_needed[:, routine, None], usual[words[:, routine]], math.inf).min(axis=0)
+        sizes = map(Size, found["count"][routine].tolist(), found["short"][routine].tolist())
+        for number, size, past in zip(routine.tolist(), sizes, map(Size._make, least.tolist()), strict=True):
+            if size.exceeds(past):
+                is_news[number] = True
+                found["expected"][number] = past.short if found["gradual"][number] else past.frame
 
     # A word that is news by itself keeps the longer phrases that hold it, which make a better title.
     is_new_word = np.zeros(len(usual), bool)
-    is_new_word[words[is_news][(is_needed & ~is_due)[is_news]]] = True
-    holds_date = (usual[words, 0] == math.inf).any(axis=1)
-    return found.compress(is_news | (is_new_word[words].any(axis=1) & ~holds_date))
+    is_new_word[words[is_fresh & is_news]] = True
+    holds_date = (usual_counts == math.inf).any(axis=0)
+    return found.compress(is_news | (is_new_word.take(words).any(axis=0) & ~holds_date))
 
 
 @typed_once
 @kernel(allocates=True)
-def _distinct_words(found: np.ndarray, sizes: np.ndarray, word: np.ndarray) -> PhraseWords:
-    """The first MAX_PHRASE_WORDS of each SIGNIFICANT phrase. `sizes` is float64[phrases, 2].
+def _distinct_words(found: np.ndarray, word: np.ndarray) -> PhraseWords:
+    """The first MAX_PHRASE_WORDS of each SIGNIFICANT phrase.
 
     One hash table finds the distinct words, so the time is linear.
     """
     most = min(len(found) * MAX_PHRASE_WORDS, len(word))
-    table = np.zeros(2 * most + 1, np.int32)  # 1 + the number of a word.
-    distinct, position, size = np.empty(most, np.uint64), np.empty(most, np.int64), np.zeros((most, 2))
-    of_phrase, n = np.empty((len(found), MAX_PHRASE_WORDS), np.int32), 0
+    table = zeros(2 * most + 1, np.int32)  # 1 + the number of a word.
+    distinct, position, size = empty(most, np.uint64), empty(most, np.int64), zeros(2 * most, np.float64)
+    of_phrase, n = empty(len(found) * MAX_PHRASE_WORDS, np.int32), 0
     for number, phrase in enumerate(found):
         for i in range(MAX_PHRASE_WORDS):
-            of_phrase[number, i] = -1
+            of_phrase[number * MAX_PHRASE_WORDS + i] = -1
             if i < phrase.length:
                 own = word[phrase.position + i]
                 slot = np.int64(own >> np.uint64(2)) % len(table)
@@ -126,7 +130,7 @@ def _distinct_words(found: np.ndarray, sizes: np.ndarray, word: np.ndarray) -> P
                 if table[slot] == 0:
                     distinct[n], position[n], table[slot] = own, phrase.position + i, n + 1
                     n += 1
-                of_phrase[number, i] = known = table[slot] - 1
-                for column in range(2):
-                    size[known, column] = max(size[known, column], sizes[number, column])
-    return PhraseWords(distinct[:n], position[:n], size[:n], of_phrase)
+                of_phrase[number * MAX_PHRASE_WORDS + i] = known = table[slot] - 1
+                size[2 * known] = max(size[2 * known], phrase.count)
+                size[2 * known + 1] = max(size[2 * known + 1], phrase.short)
+    return PhraseWords(distinct[:n], position[:n], size[: 2 * n], of_phrase)

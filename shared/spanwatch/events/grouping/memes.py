@@ -5,8 +5,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from spanwatch.events.grouping.union_find import find_set, merge_sets
+from spanwatch.events.grouping.union_find import find_set, merge_sets, new_sets
 from spanwatch.events.statistics.significance import ranked
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import kernel
 from spanwatch.suffix_tree.document_counts import Counts
 from spanwatch.text.words import digest_of
@@ -58,6 +59,8 @@ class Clusters(NamedTuple):
 
 def merge_memes(parts: list[Memes]) -> Memes:
     """The most significant MAX_MEMES of several indexes' memes."""
+    if len(parts) == 1:
+        return Memes(ranked(parts[0].table), parts[0].documents, parts[0].keys)
     tables, documents, keys = [], 0, 0
     for part in parts:
         table = part.table.copy()
@@ -67,8 +70,6 @@ def merge_memes(parts: list[Memes]) -> Memes:
         tables.append(table)
         documents += len(part.documents)
         keys += len(part.keys)
-    if len(parts) == 1:
-        return parts[0]._replace(table=ranked(tables[0]))
     return Memes(
         ranked(np.concatenate(tables, dtype=MEME))[:MAX_MEMES],
         np.concatenate([part.documents for part in parts]),
@@ -85,7 +86,7 @@ def cluster_phrases(nodes: np.ndarray, found: np.ndarray) -> Clusters:
     passage starts. Takes nearly linear time, and overwrites the nodes' `scratch`.
     """
     members, log_p, counts = found["node"], found["log_p"], found["observed"]
-    leader = np.arange(len(members))
+    leader = new_sets(len(members))
     for i, member in enumerate(members):
         nodes[member].scratch = i
     for i, member in enumerate(members):
@@ -93,7 +94,7 @@ def cluster_phrases(nodes: np.ndarray, found: np.ndarray) -> Clusters:
             j = nodes[neighbor].scratch
             if j < len(members) and members[j] == neighbor:
                 merge_sets(leader, i, j)
-    meme, chosen = np.empty(len(members), np.int64), np.empty(len(members), np.int64)
+    meme, chosen = empty(len(members), np.int64), empty(len(members), np.int64)
     memes = 0
     for i, member in enumerate(members):
         first = find_set(leader, i)
@@ -123,7 +124,7 @@ def make_memes(
     """
     rows, leaves = counts
     clusters = cluster_phrases(nodes, found)
-    memes: np.ndarray = np.zeros(min(len(clusters.representative), MAX_MEMES), MEME)
+    memes = zeros(min(len(clusters.representative), MAX_MEMES), MEME)
     room = 0
     for number, meme in enumerate(memes):
         best = found[clusters.representative[number]]
@@ -132,8 +133,8 @@ def make_memes(
         meme.key_low = meme.key_high = number * _KEYS
         room += rows[best.row].documents
 
-    documents, n = np.empty(room, np.int64), 0
-    last_meme = np.zeros(len(document_of), np.int32)  # One more than the last that has each document.
+    documents, n = empty(room, np.int64), 0
+    last_meme = zeros(len(document_of), np.int32)  # One more than the last that has each document.
     for number, meme in enumerate(memes):
         row, meme.low = rows[found[clusters.representative[number]].row], n
         for leaf in leaves[row.first : row.first + row.leaves]:
@@ -143,7 +144,7 @@ def make_memes(
                 n += 1
         meme.high = n
 
-    keys, lowest = np.zeros(len(memes) * _KEYS, np.uint64), np.zeros(len(memes))
+    keys, lowest = zeros(len(memes) * _KEYS, np.uint64), zeros(len(memes), np.float64)
     for i, number in enumerate(clusters.meme):
         if number < len(memes) and memes[number].key_high < memes[number].key_low + _KEYS:
             meme, member = memes[number], found[i]

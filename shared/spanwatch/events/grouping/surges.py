@@ -20,29 +20,36 @@ _POOLED_AT_ONCE = 200_000  # Phrases times streams.
 _POOLING_SLACK = math.log(100)  # Streams' own rates can make a phrase this much more surprising.
 _ROUTINE_SLACK = math.log(20)  # A routine is learned even from the days on which it falls a little short.
 _MIN_LIFT, _MIN_RISE = 2.0, 1.5  # Over what its share predicts, and over its usual count in a frame.
-_make_memes = typed_once(make_memes)
+_make_memes, _retest_across_streams = map(typed_once, (make_memes, retest_across_streams))
 
 
 class Surges:
     def __init__(self, history: History, muted: Muted) -> None:
         self._history, self._muted, options = history, muted, history.options
-        tests = history.by_stream.selection.tests + history.whole_texts.selection.tests
-        if history.pooled:
-            tests += history.pooled.selection.tests
-        self.corrections = multiple_test_corrections(tests, options.false_alerts, options.gradual_share)
+        self.corrections = multiple_test_corrections(
+            history.tests, options.false_alerts, options.gradual_share
+        )
+        # A phrase must also be up by the clock: a heartbeat's share rises whenever all else is quiet.
+        steady_ratio = history.volumes.clock.steady_ratio
+        self._least_sizes = _MIN_LIFT, (_MIN_RISE * steady_ratio(SUDDEN), _MIN_RISE * steady_ratio(GRADUAL))
 
     def memes(self, log_threshold: float, routines: Routines | None = None) -> Memes | None:
         """Those that are not muted and whose corrected log p is at most the threshold, if there are any.
 
-        With `routines`, those that a routine or a date explains are left out too, and the routines learn.
+        With `routines`, those that are only a little up, or that a routine or a date explains, are left out
+        too, and the routines learn.
         """
-        parts = []
-        for index in self._history.indexes:
-            found = self._significant(index, log_threshold + (_ROUTINE_SLACK if routines else 0))
-            if len(found) and index.kind is IndexKind.WHOLE_TEXTS:
+        parts, history, wider = [], self._history, log_threshold + (_ROUTINE_SLACK if routines else 0.0)
+        for index in history.indexes:
+            if not len(found := self._significant(index, wider, must_be_large=routines is not None)):
+                continue
+            if index.kind is IndexKind.WHOLE_TEXTS:
                 found = self._in_words(found)
-            if len(found) and routines:
-                found = self._unexplained(index, found, routines)
+            if routines:
+                unexplained = (
+                    unexplained_texts if index.kind is IndexKind.WHOLE_TEXTS else unexplained_phrases
+                )
+                found = unexplained(found, history.frame, routines)
                 found = found[: found["log_p"].searchsorted(log_threshold, "right")]
             if len(found) and self._muted:
                 found = self._muted.unmuted(found, index)
@@ -50,51 +57,41 @@ class Surges:
                 parts.append(self._memes_of(index, found))
         return merge_memes(parts) if parts else None
 
-    def _criteria(self, index: PhraseIndex, log_threshold: float) -> Criteria:
-        scale = self._history.options.effective_count_scale
-        return Criteria(self.corrections.by_stratum, index.dispersion, scale, log_threshold)
-
-    def _significant(self, index: PhraseIndex, log_threshold: float) -> np.ndarray:
+    def _significant(self, index: PhraseIndex, log_threshold: float, must_be_large: bool) -> np.ndarray:
+        history, corrections = self._history, self.corrections.by_stratum
+        scale, sizes = history.options.effective_count_scale, self._least_sizes if must_be_large else ()
         if index.kind is not IndexKind.POOLED:
-            return index.surges(self._criteria(index, log_threshold))[:MAX_NODES]
-        found = index.surges(self._criteria(self._history.by_stream, log_threshold + _POOLING_SLACK))
-        return self._retest(found[:MAX_NODES], log_threshold) if len(found) else found
+            found = index.surges(Criteria(corrections, index.dispersion, scale, log_threshold, *sizes))
+            return found[:MAX_NODES]
+        dispersion = history.by_stream.dispersion
+        if not len(
+            found := index.surges(Criteria(corrections, dispersion, scale, log_threshold + _POOLING_SLACK))
+        ):
+            return found
+        return self._retest(
+            found[:MAX_NODES], Criteria(corrections, dispersion, scale, log_threshold, *sizes)
+        )
 
-    def _retest(self, found: np.ndarray, log_threshold: float) -> np.ndarray:
+    def _retest(self, found: np.ndarray, criteria: Criteria) -> np.ndarray:
         """Test again what stood out over all streams together, now against each stream's own rate."""
         history, index = self._history, self._history.by_stream
-        streams = np.flatnonzero(index.ratios.any(axis=1))
-        ratios, volumes = index.ratios[streams], history.volumes.sums[streams]
-        criteria, tags = self._criteria(index, log_threshold), history.streams.tags[streams]
-        kept, step = [], max(1, _POOLED_AT_ONCE // max(len(streams), 1))
+        (streams,) = (index.ratios[:, SUDDEN] + index.ratios[:, GRADUAL]).nonzero()
+        ratios, volumes = index.ratios.take(streams, 0), history.volumes.sums.take(streams, 0)
+        kept, step, tags = [], max(1, _POOLED_AT_ONCE // max(len(streams), 1)), history.streams.tags[streams]
         for at in range(0, len(found), step):
             part = found[at : at + step]
             starts, lengths = part["position"].astype(np.int64), part["shortest"].astype(np.int64)
             sums = index.sums(history.frame.words.word, starts, lengths, tags)
-            kept.append(retest_across_streams(part, sums, ratios, volumes, criteria))
+            kept.append(part[: _retest_across_streams(part, sums, ratios, volumes, criteria)])
         return ranked(kept[0] if len(kept) == 1 else np.concatenate(kept, dtype=found.dtype))
 
     def _in_words(self, found: np.ndarray) -> np.ndarray:
         """Whole texts, as phrases in the frame's words. In their index a copy is a word and an end."""
-        frame, found = self._history.frame, found.copy()
+        frame = self._history.frame
         documents = frame.copies.cumsum().searchsorted(found["position"] // 2, "right")
         found["position"] = frame.words.first[documents]
         found["length"] = found["shortest"] = frame.words.first[documents + 1] - found["position"] - 1
         return found
-
-    def _unexplained(self, index: PhraseIndex, found: np.ndarray, routines: Routines) -> np.ndarray:
-        """A phrase must also be up by the clock: a heartbeat's share rises whenever all else is quiet."""
-        averages, clock = index.averages.data.take(found["node"]), index.clock
-        sizes = np.empty((len(found), 2))
-        sizes[:, SUDDEN], sizes[:, GRADUAL] = averages["count"], averages["short"]
-        counts = np.where(found["gradual"], averages["short"], averages["count"])
-        ratios = np.where(found["gradual"], clock.steady_ratio(GRADUAL), clock.steady_ratio(SUDDEN))
-        is_up = counts >= _MIN_RISE * (averages["long"] - counts) * ratios
-        is_up &= found["observed"] >= _MIN_LIFT * found["expected"]
-        if not len(found := found.compress(is_up)):
-            return found
-        unexplained = unexplained_texts if index.kind is IndexKind.WHOLE_TEXTS else unexplained_phrases
-        return unexplained(found, sizes.compress(is_up, axis=0), self._history.frame, routines)
 
     def _memes_of(self, index: PhraseIndex, found: np.ndarray) -> Memes:
         history, frame = self._history, self._history.frame

@@ -1,8 +1,18 @@
-"""Disjoint sets of numbers, each known by its least member. `leader` starts as `np.arange(n)`."""
+"""Disjoint sets of numbers, each known by its least member."""
 
 import numpy as np
 
+from spanwatch.native.allocation import empty
 from spanwatch.native.jit import kernel
+
+
+@kernel(allocates=True, inline=True)
+def new_sets(size: int) -> np.ndarray:
+    """`leader`, with each number in a set of its own."""
+    leader = empty(size, np.int64)
+    for item in range(size):
+        leader[item] = item
+    return leader
 
 
 @kernel(inline=True)

@@ -13,6 +13,7 @@ from spanwatch.events.frames.frame import Frame
 from spanwatch.events.frames.wording import Severity, is_fatal, severity_of
 from spanwatch.events.keys import make_key
 from spanwatch.events.options import HOUR
+from spanwatch.records import Document
 
 WARM_UP_FRAMES = 12
 MAX_TEMPLATES = 50_000  # Past each of these, what has been away longest is forgotten.
@@ -21,6 +22,8 @@ _FATAL_PAUSE = 6 * HOUR  # After so long without it, a fatal line is new again.
 _MAX_VALUES, _MAX_NUMBERS = 100, 20  # A field with more is open-ended, and none of its values is novel.
 _MIN_SEEN, _MIN_FRAMES = 200, 30  # Before a field can be settled.
 _WORD_WITH_DIGIT = re.compile(r"\S*\d\S*")
+
+_Logged = list[tuple[int, Document]]  # Those with a template or a level, by their index in `Frame.received`.
 
 
 class Novelty(NamedTuple):
@@ -66,21 +69,22 @@ class Known(msgspec.Struct):
 
     def add_frame(self, frame: Frame, fields: Sequence[FieldValues], frame_length: int) -> list[Novelty]:
         """Returns what is new and should not have been."""
-        novelties = self._add_templates(frame)
-        novelties += self._add_fatal_lines(frame, frame_length)
+        novelties = []
+        if logged := [(n, each) for n, each in enumerate(frame.received) if each.template or each.level]:
+            novelties += self._add_templates(frame, logged)
+            novelties += self._add_fatal_lines(frame, logged, frame_length)
+            _trim(self.templates, MAX_TEMPLATES)
+            _trim(self.last_fatal, MAX_TEMPLATES)
         for values in fields:
             novelties += self._add_values(values)
-        _trim(self.templates, MAX_TEMPLATES)
-        _trim(self.last_fatal, MAX_TEMPLATES)
         _trim(self.fields, MAX_FIELDS)
         self.frames += 1
         return novelties if self.frames > WARM_UP_FRAMES else []
 
-    def _add_templates(self, frame: Frame) -> list[Novelty]:
+    def _add_templates(self, frame: Frame, logged: _Logged) -> list[Novelty]:
         """A new error always counts. A new warning, or a template with no level, counts if those are rare."""
         templates: dict[str, int] = {}
         errors: dict[str, int] = {}
-        logged = [(index, each) for index, each in enumerate(frame.received) if each.template or each.level]
         for index, document in logged:
             if name := template_name(document):
                 first = templates.setdefault(name, index)
@@ -96,17 +100,17 @@ class Known(msgspec.Struct):
                 if severity == Severity.ERROR or (severity != Severity.NORMAL and growth.is_settled):
                     novelties.append(Novelty(index, None, name, growth.seen))
             growth.add_frame(len(logged), bool(new))
-        if logged and (errors or not templates):
+        if errors or not templates:
             growth, new = self.error_growth, self._new_templates(errors, frame)
             if growth.is_settled:
                 novelties += [Novelty(index, None, text, growth.seen) for text, index in new]
             growth.add_frame(len(logged), bool(new))
         return novelties
 
-    def _add_fatal_lines(self, frame: Frame, frame_length: int) -> list[Novelty]:
+    def _add_fatal_lines(self, frame: Frame, logged: _Logged, frame_length: int) -> list[Novelty]:
         """Returns the fatal lines that are back after a pause. Rare errors are too common to page so."""
         returned = []
-        for index, document in enumerate(frame.received):
+        for index, document in logged:
             if document.level and is_fatal(document.level) and (name := template_name(document)):
                 key = make_key(name)
                 last = self.last_fatal.pop(key, frame.start)

@@ -19,9 +19,11 @@ class Size(NamedTuple):
 
     def exceeds(self, usual: "Size") -> bool:
         """Whether it is far more than a routine of the usual size, and by more than chance."""
-        return any(
-            now >= 2.5 * past and now**0.5 - past**0.5 >= 1.75 for now, past in zip(self, usual, strict=True)
-        )
+        return _is_far_more(self.frame, usual.frame) or _is_far_more(self.short, usual.short)
+
+
+def _is_far_more(now: float, past: float) -> bool:
+    return bool(now >= 2.5 * past and now**0.5 - past**0.5 >= 1.75)
 
 
 class Episode(msgspec.Struct, array_like=True, gc=False):
@@ -56,12 +58,12 @@ class Routines:
 
     def _add(self, key: int, now: int, size: Size) -> list[Episode]:
         """Returns the episodes before the present one."""
-        size = Size(float(size.frame), float(size.short))
+        count, short = float(size.frame), float(size.short)
         episodes = self.episodes[key] = self.episodes.pop(key, [])
         if episodes and now - (last := episodes[-1]).last <= self._pause:
-            last.last, last.count, last.short = now, max(last.count, size.frame), max(last.short, size.short)
+            last.last, last.count, last.short = now, max(last.count, count), max(last.short, short)
         else:
-            episodes.append(Episode(now, now, *size))
+            episodes.append(Episode(now, now, count, short))
             while len(episodes) > _MAX_EPISODES or episodes[0].last < now - MEMORY:
                 del episodes[0]
         return episodes[:-1]

@@ -80,11 +80,6 @@ class Step(NamedTuple):
     recovery_time: int
 
 
-class Progress(NamedTuple):
-    frames: int
-    has_excursion: bool  # In the last of them.
-
-
 @kernel(inline=True)
 def _is_off(observed: float, expected: float, direction: int, factor: float) -> bool:
     return observed >= factor * expected if direction == UP else expected >= factor * observed
@@ -212,9 +207,10 @@ def _advance_one(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, step: 
 
 
 @kernel()
-def advance(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, first: Step, frames: int) -> Progress:
+def advance(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, first: Step, frames: int) -> int:
     """Test and learn so many frames that have the same counts, or stop after one with an excursion.
 
+    Returns how many had none.
     `table` is SERIES[n], `runs` is RUN[n, 2] by direction, and `counts` is float64[n]; a negative count skips
     its series. Each frame takes constant time for each series.
     """
@@ -222,5 +218,5 @@ def advance(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, first: Step
         start = first.start + done * first.length
         step = Step(start, first.length, first.covered, first.level_decay, first.recovery_time)
         if _advance_one(table, runs, counts, step):
-            return Progress(done + 1, True)
-    return Progress(frames, False)
+            return done
+    return frames

@@ -68,10 +68,9 @@ class Traffic:
         self._options = options
         self._level_decay = 0.5 ** (1 / options.long_frames)
         self._rows = {name: row for row, name in enumerate(stored.streams, 1)}
-        self._table = np.frombuffer(bytearray(stored.table and zlib.decompress(stored.table)), SERIES)
-        self._runs = np.frombuffer(bytearray(stored.runs and zlib.decompress(stored.runs)), RUN).reshape(
-            -1, 2
-        )
+        table = np.frombuffer(bytearray(stored.table and zlib.decompress(stored.table)), SERIES)
+        runs = np.frombuffer(bytearray(stored.runs and zlib.decompress(stored.runs)), RUN)
+        self._set_series(table, runs.reshape(-1, 2))
         self._outages = stored.outages
         if len(self._table) != len(self._runs) or len(self._table) not in (0, len(self._rows) + 1):
             raise ValueError("its streams and their baselines differ in number")
@@ -108,9 +107,8 @@ class Traffic:
         """A late document is not part of this frame's count. It makes up for a drop at its own time."""
         documents, start = frame.received, frame.start
         late = bisect_left(documents, start, key=_time) if documents and documents[0].time < start else 0
-        if len(frame.streams) == 1:
-            by_stream = {frame.streams[0]: len(documents) - late}
-        else:
+        by_stream = dict(zip(frame.streams, frame.stream_sizes, strict=True))
+        if late:
             by_stream = Counter(map(_stream, documents[late:]))
         if documents and (start % WEEK < self._options.frame or not by_stream.keys() <= self._rows.keys()):
             self._renew_streams([name for name, count in by_stream.items() if count], start)
@@ -131,21 +129,24 @@ class Traffic:
         if self._outages and any(low < start + options.frame and start < high for low, high in self._outages):
             counts = np.where(counts > self._table["expected"], counts, -1.0)
         step = Step(start, options.frame, float(covered), self._level_decay, options.recovery_time)
-        frames, has_excursion = _advance(self._table, self._runs, counts, step, frames)
-        last = start + (frames - 1) * options.frame
-        return Stretch(last, frames, self._excursions(counts, last) if has_excursion else [])
+        calm = _advance(self._table, self._runs, counts, step, frames)
+        if calm == frames:
+            return Stretch(start + (frames - 1) * options.frame, frames, [])
+        last = start + calm * options.frame
+        return Stretch(last, calm + 1, self._excursions(counts, last))
 
     def _excursions(self, counts: np.ndarray, start: int) -> list[Excursion]:
         rows, directions = (self._runs["z"] >= EXCURSION_Z).nonzero()
         names, excursions = list(self._rows), []
-        runs = self._runs[_REPORTED][rows, directions].tolist()
-        for row, direction, run in zip(rows.tolist(), directions.tolist(), runs, strict=True):
+        for row, direction in zip(rows.tolist(), directions.tolist(), strict=True):
             count, expected = counts.item(row), self._table["expected"].item(row)
             if count < 0 or (row != _WHOLE_INPUT and len(names) == 1):
                 continue
             if direction == DOWN and row != _WHOLE_INPUT and self._was_brief(row):
                 continue
-            since, total_observed, total_expected, z, is_sudden, threshold = run
+            since, total_observed, total_expected, z, is_sudden, threshold = self._reported.item(
+                row, direction
+            )
             if direction == DOWN and _is_far_below_run(count, expected, total_observed, total_expected):
                 is_sudden = True
             excursion = Excursion(
@@ -186,14 +187,18 @@ class Traffic:
         if new:
             table = np.zeros(len(new) if len(self._table) else len(new) + 1, SERIES)
             table["first"] = table["last"] = start
-            self._table = np.concatenate((self._table, table))
-            self._runs = np.concatenate((self._runs, np.zeros((len(table), 2), RUN)))
+            runs = np.zeros((len(table), 2), RUN)
+            self._set_series(np.concatenate((self._table, table)), np.concatenate((self._runs, runs)))
             self._rows.update({name: row for row, name in enumerate(new, len(self._rows) + 1)})
 
     def _keep(self, is_kept: np.ndarray) -> None:
         names = [name for name, row in self._rows.items() if is_kept[row]]
         self._rows = {name: row for row, name in enumerate(names, 1)}
-        self._table, self._runs = self._table[is_kept], self._runs[is_kept]
+        self._set_series(self._table[is_kept], self._runs[is_kept])
+
+    def _set_series(self, table: np.ndarray, runs: np.ndarray) -> None:
+        self._table, self._runs = table, runs
+        self._reported = runs[_REPORTED]  # A view, which is slow to make.
 
 
 def _is_far_below_run(count: float, expected: float, run_observed: float, run_expected: float) -> bool:

@@ -92,6 +92,14 @@ def quote_stored(history: History, position: int, length: int) -> Quotation:
     return Quotation(phrase, example(document, start), touches_date(text, start, end))
 
 
+def stored_example(history: History, number: int, position: int) -> Example:
+    """A stored document that has a phrase at this position. Only a long one is split to find the place."""
+    document = history.store.document(number)
+    if len(document.text) <= MAX_EXAMPLE_CHARACTERS:
+        return example(document, 0)
+    return quote_stored(history, position, 1).example
+
+
 def one_line(text: str) -> str:
     """A template or a value, as part of a title."""
     line = " ".join(blank_markup(text[: 4 * MAX_PHRASE_CHARACTERS]).split())

@@ -29,7 +29,13 @@ from spanwatch.events.reporting.findings import (
     Subject,
     scope_of,
 )
-from spanwatch.events.reporting.quoting import MAX_EXAMPLE_CHARACTERS, example, one_line, quote, quote_stored
+from spanwatch.events.reporting.quoting import (
+    MAX_EXAMPLE_CHARACTERS,
+    example,
+    one_line,
+    quote,
+    stored_example,
+)
 from spanwatch.events.reporting.titles import is_plain_word, is_weak_title, without_handles
 from spanwatch.events.statistics.correction import GRADUAL, SUDDEN
 from spanwatch.events.statistics.p_values import expected_count, log_p_value
@@ -200,8 +206,10 @@ class Describer:
         if event.earlier:
             since = history.store.time_of_frame(history.window.start)
             documents += history.store.count_copies(event.earlier.texts)
-            latest = event.earlier.positions[::-1][: MAX_EXAMPLES - len(examples)].tolist()
-            examples += [quote_stored(history, position, lead.length).example for position in latest]
+            holders, positions = (
+                each[::-1][: MAX_EXAMPLES - len(examples)].tolist() for each in event.earlier
+            )
+            examples += map(partial(stored_example, history), holders, positions)
         return AlertBody(since, documents, self._scope(event.memes), phrases, examples, Subject(words))
 
     def _most_readable(self, memes: list[Meme]) -> Meme:
@@ -322,7 +330,7 @@ class Describer:
         if len(streams) == 1:
             return scope_of(streams.names, 1, 1)
         test, ratios = GRADUAL if lead.gradual else SUDDEN, history.by_stream.ratios
-        present = np.flatnonzero(history.volumes.sums[:-1, test] >= 1)
+        present = (history.volumes.sums[:-1, test] >= 1).nonzero()[0]
         start, length = np.array([lead.position]), np.array([min(lead.length, MAX_COUNTED_WORDS)])
         sums = history.by_stream.sums(self._words.word, start, length, streams.tags[present])[0].tolist()
         log_p = {

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.events.statistics.correction import GRADUAL, MAX_SURPRISE, STRATA, SUDDEN, WHOLE_TEXT_STRATUM
+from spanwatch.events.statistics.correction import GRADUAL, MAX_SURPRISE, SUDDEN, WHOLE_TEXT_STRATUM
 from spanwatch.events.statistics.p_values import expected_count, log_p_value
-from spanwatch.native.jit import kernel, prefetch
+from spanwatch.native.allocation import empty
+from spanwatch.native.jit import Record, kernel, prefetch
 from spanwatch.suffix_tree.document_counts import PREFETCH_STEPS, Counts
 
 MIN_DOCUMENTS = 3  # For a phrase to be tested.
@@ -42,6 +43,9 @@ SIGNIFICANT = np.dtype(
         ("node", np.int32),
         ("row", np.int32),  # In the frame's `Counts`.
         ("stratum", np.int32),
+        ("count", np.float64),  # Its COUNT, SHORT and LONG in the index that found it.
+        ("short", np.float64),
+        ("long", np.float64),
     ],
     align=True,
 )
@@ -51,8 +55,7 @@ _COMMON = 5  # Expected documents: enough to tell a phrase's own variation from 
 
 
 class Selection(NamedTuple):
-    candidates: np.ndarray  # CANDIDATE; the rows that may be up
-    tests: np.ndarray  # As `multiple_test_corrections` takes them.
+    candidates: int
     excess_variance: float  # Relative to the squared mean, and summed over the common phrases.
     common_phrases: float
 
@@ -62,23 +65,41 @@ class Criteria(NamedTuple):
     dispersion: float  # See `log_p_value`.
     effective_count_scale: float  # See `Options`.
     log_threshold: float  # For the corrected log p.
+    # A surge must also be so many times what its share predicts. Zeros let all through.
+    min_lift: float = 0.0
+    min_over_past: tuple[float, float] = (0.0, 0.0)  # By test: its count over the rest of its long sum.
+
+
+@kernel(inline=True)
+def _is_large(surge: Record, criteria: Criteria) -> bool:
+    """Whether a SIGNIFICANT phrase is up by as much as the criteria ask."""
+    count, test = (surge.short, GRADUAL) if surge.gradual else (surge.count, SUDDEN)
+    has_risen = count >= (surge.long - count) * criteria.min_over_past[test]
+    return bool(has_risen and surge.observed >= criteria.min_lift * surge.expected)
 
 
 @kernel(allocates=True, inline=True)
 def select_candidates(
-    averages: np.ndarray, counts: Counts, stream: np.ndarray, ratios: np.ndarray, is_whole_texts: bool
+    averages: np.ndarray,
+    counts: Counts,
+    stream: np.ndarray,
+    ratios: np.ndarray,
+    is_whole_texts: bool,
+    candidates: np.ndarray,
+    tests: np.ndarray,
 ) -> Selection:
     """Sort a frame's phrases into strata, and measure how far the common ones vary, in one pass.
 
     `averages` include this frame. `ratios` is float64[streams, 3]; with one row, `stream` is not read.
+    The rows that may be up go in `candidates`, CANDIDATE[rows]. All are added to `tests`, which is as
+    `multiple_test_corrections` takes it.
     The most surprise that a phrase could give is that of all its documents being in this frame.
     A rare phrase also counts for those like it that the frame happened not to touch: a whole text for all of
     them, and any other for a part, since so many phrases are pieces of one another.
     Only rises count as variation, so that an event which crowds everything else out is not taken for many.
     """
     rows, leaves = counts
-    candidates, tests = np.empty(len(rows), CANDIDATE), np.zeros((STRATA + 1, MAX_SURPRISE + 1))
-    surprises = np.empty(len(ratios))  # Of one document falling in this frame.
+    surprises = empty(len(ratios), np.float64)  # Of one document falling in this frame.
     for group in range(len(ratios)):
         surprises[group] = math.log1p(1 / max(ratios[group, SUDDEN], 1e-300))
     n, excess_variance, common = 0, 0.0, 0.0
@@ -95,30 +116,35 @@ def select_candidates(
         else:
             is_one_word, is_repeated = row.parent == 0, row.leaves >= 2 * count
             stratum = int(is_one_word) + 2 * int(is_repeated)
-            stands_for = 1 / math.sqrt(min(4 * long * ratio, 1))
+            stands_for = 1 / math.sqrt(min(4 * long * ratio, 1.0))
         tests[stratum, int(min(long * surprises[group], MAX_SURPRISE))] += stands_for
         expected = expected_count(long, count, ratio)
         if expected >= _COMMON:
             common += 1
-            excess_variance += min(2 * max(count / expected - 1, 0) ** 2, 2) - (1 + ratio) / expected
+            excess_variance += min(2 * max(count / expected - 1, 0.0) ** 2, 2.0) - (1 + ratio) / expected
         if short >= MIN_DOCUMENTS:
             new = candidates[n]
             new.short, new.long, new.row, new.stream, new.stratum = short, long, number, group, stratum
             n += 1
-    return Selection(candidates[:n], tests, excess_variance, common)
+    return Selection(n, excess_variance, common)
 
 
-@kernel(allocates=True)
+@kernel()
 def find_surges(
-    nodes: np.ndarray, counts: Counts, candidates: np.ndarray, ratios: np.ndarray, criteria: Criteria
-) -> np.ndarray:
-    """SIGNIFICANT: the candidates that meet the criteria, in their order. Each costs at most two p-values.
+    nodes: np.ndarray,
+    counts: Counts,
+    candidates: np.ndarray,
+    ratios: np.ndarray,
+    criteria: Criteria,
+    found: np.ndarray,
+) -> int:
+    """Put the candidates that meet the criteria in `found`, SIGNIFICANT[candidates]; returns their number.
 
     Each is tested against `ratios[its stream, test]`; a ratio of 0 skips a test. The gradual test is for
-    what the sudden one misses.
+    what the sudden one misses. Each costs at most two p-values.
     """
     rows, leaves = counts
-    found, n = np.empty(len(candidates), SIGNIFICANT), 0
+    n = 0
     last, log_p = (0.0, 0.0, 0.0, 0.0), 0.0  # The pieces of a passage come together, and count alike.
     for candidate in candidates:
         row = rows[candidate.row]
@@ -143,21 +169,23 @@ def find_surges(
                 new.node, new.row, new.stratum = row.node, candidate.row, candidate.stratum
                 new.position, new.length = leaves[row.first].position, nodes[row.node].depth
                 new.shortest = min(nodes[rows[row.parent].node].depth + 1, MAX_LOOKUP_WORDS)
-                n += 1
+                new.count, new.short, new.long = row.documents, candidate.short, candidate.long
+                n += _is_large(new, criteria)
                 break
-    return found[:n]
+    return n
 
 
-@kernel(allocates=True)
+@kernel()
 def retest_across_streams(
     found: np.ndarray, sums: np.ndarray, ratios: np.ndarray, volumes: np.ndarray, criteria: Criteria
-) -> np.ndarray:
-    """SIGNIFICANT: `found` tested anew, expecting of each stream its own rate, so that a new mix is no event.
+) -> int:
+    """Test SIGNIFICANT phrases anew, expecting of each stream its own rate, so that a new mix is no event.
 
+    It moves those that pass to the front of `found`, and returns their number.
     `sums` is float64[found, streams, 3], and `ratios` and `volumes` are float64[streams, 3 or more]; the
     cost is that of reading `sums`. A stream whose past is smaller than its present is left out.
     """
-    kept, n = np.empty(len(found), SIGNIFICANT), 0
+    n = 0
     for phrase in range(len(found)):
         if found[phrase].shortest >= MAX_LOOKUP_WORDS:  # Only its start was looked up; its parts stand in.
             continue
@@ -176,14 +204,14 @@ def retest_across_streams(
             log_p = log_p_value(total * scale, expected / ratio, ratio * scale, criteria.dispersion, 0.0)
             log_p += criteria.corrections[found[phrase].stratum, test]
             if log_p < criteria.log_threshold:
-                kept[n] = found[phrase]
-                new = kept[n]
+                found[n] = found[phrase]
+                new = found[n]
                 new.log_p, new.observed, new.expected, new.gradual = log_p, total, expected, test == GRADUAL
-                n += 1
+                n += _is_large(new, criteria)
                 break
-    return kept[:n]
+    return n
 
 
 def ranked(records: np.ndarray) -> np.ndarray:
-    """By `log_p`, the most significant first. Equals keep their order."""
-    return records.take(records["log_p"].argsort(kind="stable")) if len(records) > 1 else records
+    """A copy, by `log_p`, the most significant first. Equals keep their order."""
+    return records.take(records["log_p"].argsort(kind="stable")) if len(records) > 1 else records.copy()

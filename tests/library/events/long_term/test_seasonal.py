@@ -64,7 +64,7 @@ def test_many_empty_frames_at_once_are_as_one_by_one():
     for series in (one, many):
         series.run(100, lambda hour: 0.2)
     step = Step(100 * HOUR, HOUR, 1.0, 0.5 ** (1 / 30), 3 * HOUR)
-    frames, _ = advance(many.table, many.runs, np.zeros(1), step, 500)
+    frames = min(advance(many.table, many.runs, np.zeros(1), step, 500) + 1, 500)
     one.run(frames, lambda hour: 0)
     assert frames > 1
     assert (one.table.tobytes(), one.runs.tobytes()) == (many.table.tobytes(), many.runs.tobytes())
