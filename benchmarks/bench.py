@@ -93,6 +93,11 @@ def mstream1() -> Iterator[TrainingRecord]:
     return baskets.embedded_strings(*baskets.STREAMS["mstream1"])
 
 
+def orders(train: int = 3_000, test: int = 5_000) -> LabeledSet:
+    stream = texts.orders()
+    return LabeledSet("orders", take(stream, train), take(stream, test))
+
+
 def take(records: Iterator[TrainingRecord], count: int) -> list[TrainingRecord]:
     return list(islice(records, count))
 

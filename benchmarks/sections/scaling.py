@@ -1,4 +1,4 @@
-"""How cost grows with the input, and the cost of small jobs and of the other commands."""
+"""The cost of many labels, of small jobs and of the other commands, and the gain from all cores."""
 
 import os
 import subprocess
@@ -6,16 +6,16 @@ import time
 import timeit
 from collections.abc import Callable
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from benchmarks.bench import Bench, scores, take, trained
+from benchmarks.bench import Bench, orders, scores, take, trained
 from benchmarks.cluster import Deployment
 from benchmarks.data import texts
-from benchmarks.data.dna import Genome
-from benchmarks.data.records import LabeledSet, Records, messages, recombined, strings
+from benchmarks.data.records import LabeledSet, recombined, strings
 from benchmarks.measure import (
     command_cost,
     cpu_seconds,
@@ -32,45 +32,7 @@ from spanwatch import Model
 from spanwatch.labeling import Snapshot
 from spanwatch_services.local.workers import SPANWATCH, clean_environment
 
-
-def _orders(train: int = 3_000, test: int = 5_000) -> LabeledSet:
-    stream = texts.orders()
-    return LabeledSet("orders", take(stream, train), take(stream, test))
-
-
-def growth(bench: Bench) -> None:
-    """Cost at 1x and 10x the record length, the stream length and the frame size."""
-    header("CPU seconds at two sizes. Linear cost is 10x.", "What grows", "Command", "1x", "10x", "Ratio")
-
-    def compare(what: str, arguments: list[Any], small: list[bytes], large: list[bytes]) -> None:
-        files = bench.file("small.jsonl", small), bench.file("large.jsonl", large)
-        costs = bench.in_turn(*(partial(command_cost, arguments, file) for file in files))
-        once, tenfold = ([cost.cpu for cost in runs] for runs in costs)
-        name = " ".join(a for a in arguments if a in ("train", "label", "events", "reuse", "--confidence"))
-        row(what, f"`{name}`", median(once), median(tenfold), spread(ratios(tenfold, once), "x"))
-
-    def compare_labeling(what: str, data: LabeledSet, small: Records, large: Records) -> None:
-        train = ["train", "--tokens", data.tokens, "--out", bench.scratch / "trained.model"]
-        label = ["label", bench.saved(trained(data))]
-        for arguments in (train, label, [*label, "--confidence"]):
-            compare(what, arguments, *(list(messages(part, arguments is train)) for part in (small, large)))
-
-    genome = Genome(3)
-    dna = LabeledSet("dna", [genome.record(5_000) for _ in range(40)], [])
-    short, long = ([*dna.train[:10], genome.record(length)] for length in (100_000, 1_000_000))
-    compare_labeling("One record: 100,000 letters, then 1M", dna, short, long)
-    orders = _orders()
-    stream = recombined(orders.test, 10_000_000)[:150_000]
-    compare_labeling("Stream: 15,000 records, then 150,000", orders, stream[:15_000], stream)
-    events = ["events", "--frame", "1d"]
-    for size in (1_000, 10_000):  # Only the first tree fits in the processor's cache.
-        count, days = 30 * size, 30 * size // 1_000
-        longer = texts.documents(count, 15, days), texts.documents(10 * count, 15, 10 * days)
-        compare(f"Stream: {days} frames of 1,000 documents, then {10 * days:,}", events, *longer)
-        fuller = texts.documents(count, 15, 30), texts.documents(10 * count, 15, 30)
-        compare(f"Frame: 30 of {size:,} documents, then of {10 * size:,}", events, *fuller)
-        long_ones = texts.documents(size, 250, 30), texts.documents(10 * size, 250, 30)
-        compare(f"Stream: {size:,} long documents, then {10 * size:,}", ["reuse"], *long_ones)
+_LESSONS = 200  # That `model.learn` is timed on in each run.
 
 
 def labels(bench: Bench) -> None:
@@ -78,7 +40,7 @@ def labels(bench: Bench) -> None:
     header("CPU microseconds per token, through the library.", "Records", "Learning", "Labeling", "F1")
     streams = [(f"{count} labels", texts.many_labels(count), 15_000) for count in (3, 30, 300)]
     streams += [(f"Nested {depth} deep", texts.nested(depth), 30_000 // depth) for depth in (2, 8, 32)]
-    trained(_orders(100, 0)).label("warm up")
+    trained(orders(100, 0)).label("warm up")
     for name, stream, size in streams:
         data = LabeledSet(name, take(stream, size), take(stream, size))
         model, inputs = trained(data), strings(data.test)
@@ -113,7 +75,7 @@ def cores(bench: Bench) -> None:
 
 
 def small_jobs(bench: Bench) -> None:
-    """One short string, `--help`, a small `label`, and loading a model."""
+    """One short string, `--help`, a small `label` and `train`, and loading a model."""
     header("Small jobs, by the clock.", "", "Measured")
 
     def report(name: str, job: Callable[[], object], unit: str, calls: int = 1) -> None:
@@ -122,13 +84,24 @@ def small_jobs(bench: Bench) -> None:
         times = timeit.repeat(job, "gc.enable()", number=1, repeat=2 * bench.runs + 1)
         row(name, spread((scale * seconds for seconds in times), f" {unit}"))
 
-    data = _orders()
+    data = orders()
     model, inputs = trained(data), strings(data.test)
     name = f"`model.label` of one string of {sum(map(len, inputs)) // len(inputs)} characters"
     report(name, lambda: sum(len(model.label(text)) for text in inputs), "µs", len(inputs))
+    confident = partial(model.label, confidence=True)
+    report("With confidence", lambda: sum(len(confident(text)) for text in inputs), "µs", len(inputs))
+    learner, lessons = trained(data), cycle(data.test)
+
+    def learn_some() -> None:
+        for lesson in islice(lessons, _LESSONS):
+            learner.learn(lesson.string, lesson.spans)
+
+    report("`model.learn` of one record", learn_some, "µs", _LESSONS)
     report("`spanwatch --help`", partial(_run, "--help"), "s")
     file = bench.records_file("few", data.test[:10], labeled=False)
     report("`spanwatch label` of 10 records", partial(_run, "label", bench.saved(model), file), "s")
+    file, out = bench.records_file("few", data.train[:10], labeled=True), bench.scratch / "few.model"
+    report("`spanwatch train` of 10 records", partial(_run, "train", file, "--out", out), "s")
     for loaded in (model, large_model()):
         path, snapshot, size = (
             bench.saved(loaded),
@@ -147,7 +120,7 @@ def _load_and_label(path: Path) -> None:
 def first_run(bench: Bench) -> None:
     """Compiling the kernels, with an empty cache."""
     header("The first runs after installing, one after another.", "Command", "Seconds", "It says")
-    model, data = bench.scratch / "first.model", _orders(100, 0)
+    model, data = bench.scratch / "first.model", orders(100, 0)
     records = bench.records_file("few", data.train, labeled=True)
     documents = bench.file("documents.jsonl", texts.documents(3_000, 15, days=6))
     for arguments in (
@@ -187,7 +160,7 @@ def commands(bench: Bench) -> None:
     def command(name: str, arguments: list[Any], file: Path, records: int) -> None:
         report(name, file, records, lambda: command_cost(arguments, file).net_cpu)
 
-    data = _orders()
+    data = orders()
     records = recombined(data.test, 2_500_000)
     labeled = bench.records_file("labeled", records, labeled=True)
     command("`evaluate`", ["evaluate", bench.saved(trained(data))], labeled, len(records))
