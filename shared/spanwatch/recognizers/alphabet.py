@@ -58,7 +58,7 @@ def fold_text(text: str) -> str:
 
 def fold_codes(codes: np.ndarray) -> np.ndarray:
     """Code points, as uint8 indexes into `ALPHABET`."""
-    if codes.max(initial=0) < 128:
+    if not len(codes) or codes[codes.argmax()] < 128:  # For one string, `max` takes four times as long.
         return codes.astype(np.uint8)
     symbols = _symbols.take(codes)
     if symbols.max() == _UNKNOWN:
