@@ -17,7 +17,7 @@ from dev.registry_server import RegistryServer
 from spanwatch_services.registry.client import Registry
 from spanwatch_services.settings.settings import Settings
 
-_BACKLOG = 60_000
+_BACKLOG = 150_000
 _FIELDS = {"id": "long", "time": "long", "stream": "string", "text": "string"}
 _SCHEMA = {"type": "record", "name": "Order", "fields": [{"name": k, "type": v} for k, v in _FIELDS.items()]}
 
