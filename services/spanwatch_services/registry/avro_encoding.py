@@ -14,6 +14,7 @@ from typing import Any
 Encode = Callable[[Sequence[Any]], list[bytes]]
 """The bytes of each value. Raises OverflowError for an int past 64 bits."""
 
+NULL_BRANCH = b"\0"  # A union's null, which is always its first branch here.
 LONGS = range(-(2**63), 2**63)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _double = struct.Struct("<d").pack

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import inspect
 
 from spanwatch_services.registry import avro_encoding
-from spanwatch_services.registry.avro_encoding import LONGS, Encode
+from spanwatch_services.registry.avro_encoding import LONGS, NULL_BRANCH, Encode
 
 NAMESPACE = "spanwatch"
 
@@ -89,7 +89,12 @@ def _record(kind: inspect.StructType, records: dict[str, AvroType]) -> AvroType:
         encoders.append((attrgetter(field.name), derived.encode))
 
     def encode(structs: Sequence[Any]) -> list[bytes]:
-        return avro_encoding.records(encode_field(list(map(get, structs))) for get, encode_field in encoders)
+        columns = []
+        for get, encode_field in encoders:
+            values = list(map(get, structs))
+            is_unused = values[:1] == [None] and values.count(None) == len(values)
+            columns.append([NULL_BRANCH] * len(values) if is_unused else encode_field(values))
+        return avro_encoding.records(columns)
 
     records[name] = AvroType(name, encode, kind.cls)
     return records[name]._replace(schema={"type": "record", "name": name, "fields": fields})

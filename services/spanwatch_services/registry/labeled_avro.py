@@ -14,13 +14,13 @@ import msgspec
 from spanwatch import records
 from spanwatch.parsing.codecs import Row
 from spanwatch_services.registry import avro_encoding
+from spanwatch_services.registry.avro_encoding import NULL_BRANCH
 from spanwatch_services.registry.avro_types import NAMESPACE, AvroType, avro_type
 
 LABELED = f"{NAMESPACE}.Labeled"
 OTHER = "other"
 
 _JSON_NULL = msgspec.Raw(b"null")
-_AVRO_NULL = b"\0"  # A union's first branch.
 _MISFIT = (msgspec.DecodeError, OverflowError)
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -56,7 +56,7 @@ def labeled_type(text_field: str) -> AvroType:
 
     def encode(lines: Sequence[bytes]) -> list[bytes]:
         objects = list(map(_members, lines))
-        present, absent = set().union(*objects), [_AVRO_NULL] * len(objects)
+        present, absent = set().union(*objects), [NULL_BRANCH] * len(objects)
         columns = [field.take(objects) if field.name in present else absent for field in usual]
         return avro_encoding.records([*columns, avro_encoding.maps(avro_encoding.byte_strings, objects)])
 
@@ -80,7 +80,7 @@ class _UsualField:
                 column += self._encode([value])
             except _MISFIT:
                 members[self.name] = value
-                column.append(_AVRO_NULL)
+                column.append(NULL_BRANCH)
         return column
 
     def _encode(self, values: list[msgspec.Raw]) -> list[bytes]:
