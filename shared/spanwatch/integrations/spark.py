@@ -11,7 +11,7 @@ from spanwatch.labeling import Model, Snapshot
 from spanwatch.log_templates import LogParser
 from spanwatch.masking import Masker
 from spanwatch.tables.logs import learned_from, log_columns
-from spanwatch.tables.masks import masked_cells
+from spanwatch.tables.masks import masked_cells, masked_names
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -69,7 +69,7 @@ def parse_logs(
 
 
 def mask(table: "DataFrame", masker: Masker | None = None, *, text_field: str = "text") -> "DataFrame":
-    """The table with every column masked. A value to mask that is no string becomes null."""
+    """The table with every column and its name masked. A value to mask that is no string becomes null."""
     _text_column(table, text_field)
     masker = masker or Masker()
 
@@ -84,7 +84,8 @@ def mask(table: "DataFrame", masker: Masker | None = None, *, text_field: str = 
             yield pa.RecordBatch.from_pydict(arrays)
 
     nullable = [spark_types.StructField(each.name, each.dataType) for each in table.schema]
-    return table.mapInArrow(masked, spark_types.StructType(nullable))
+    names = masked_names(table.columns, masker)
+    return table.mapInArrow(masked, spark_types.StructType(nullable)).withColumnsRenamed(names)
 
 
 def _with_columns(

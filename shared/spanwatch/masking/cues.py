@@ -28,7 +28,13 @@ _END_OF_NAME = any_of(
     r"""["'],? ?["']?value["']?""",  # As in name="password" value="...".
     rf"""(?:[_-]?(?:{_QUALIFIER}|\d))?["'\]]{{0,3}}{_END_OF_BOLD}""",
 )
-_ASSIGNED = rf"{_END_OF_NAME}[ \t]{{0,16}}(?:=>|:=|==?|[:：＝]){_END_OF_BOLD}[ \t]{{0,16}}"
+PLAIN_WORD = "[a-z_]{1,40}"
+"""Beside a cue in a list, such a word is more likely another name or tag than a value."""
+_ASSIGNED = any_of(
+    rf"{_END_OF_NAME}[ \t]{{0,16}}(?:=>|:=|==?|[:：＝]){_END_OF_BOLD}[ \t]{{0,16}}",
+    # A pair, as in ["Cookie", "sid=1"] and (b'cookie', b'sid=1').
+    rf"""["'], ?b?(?!.(?-i:{PLAIN_WORD})["'])(?=(?:"(?:[^"\\\n]|\\.)++"|'[^'\n]++')[)\]])""",
+)
 _QUOTED = r""""((?:[^"\\\n]|\\.)++)"|'([^'\n]++)'|[`“„‘«]([^\n`”“’»]{1,200}+)[`”“’»]"""
 _NOT_NOTHING = r"""(?!(?:null|none|nil|true|false|undefined)(?![^\s,;)}\]])|""|''|[:=>])"""
 _UNQUOTED = r"""((?:(?!&\w{1,40}=|</|[,;"')}\]]{1,4}(?:\s|$))\S)++)"""
@@ -188,7 +194,7 @@ _NO_CUE = re.compile(r"\b(?:call|sms|sig|routing|tokens|(?:ip|mac|remote|client|
 _SUFFIX = f"(?: ?(?:number|num|no|nr|{_QUALIFIER}))?(?:e?s)?(?: ?[0-9]+)?$"
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _SHORT_REMARK = 100  # A value may have a few words beside it in its field: "5550143 (ask for Greg)".
-_NUMERIC_LABELS = frozenset(["phone", "card", "iban", "account", "national_id", "birth_date"])
+NUMERIC_LABELS = frozenset(["phone", "card", "iban", "account", "national_id", "birth_date"])
 
 
 def words_of_name(name: str) -> str:
@@ -221,7 +227,7 @@ def names_a_quantity(name: str) -> bool:
 
 def fits_label(label: str, value: str) -> bool:
     """Whether a field's value can be what its name says: `"phone": "iPhone"` is no phone number."""
-    if label in _NUMERIC_LABELS:
+    if label in NUMERIC_LABELS:
         digits = sum(map(str.isdigit, value))
         return 4 * digits >= max(len(value), 12) or (digits >= 7 and len(value) <= _SHORT_REMARK)
     if label == "email":

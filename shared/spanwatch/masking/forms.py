@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from spanwatch.masking.glued import GLUED_KINDS, value_in_word
 from spanwatch.masking.values import Evidence, Value
 from spanwatch.recognizers import Kind, Matches, Scanner
 from spanwatch.recognizers.alphabet import fold_text
@@ -130,6 +131,10 @@ def find_forms(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> I
     for index, start, end, label in _scan(_LONG_WORDS, codes, bounds):
         if _looks_random(text := texts[index][start:end]):
             yield index, Value(start, end, label, text, "guess")
+
+    for index, start, end, label in _scan(GLUED_KINDS, codes, bounds):
+        if inner := value_in_word(label, texts[index][start:end]):
+            yield index, _value(texts[index], start + inner[0], start + inner[1], label, "form")
 
 
 def _value(text: str, start: int, end: int, label: str, evidence: Evidence) -> Value:

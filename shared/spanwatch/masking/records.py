@@ -8,7 +8,14 @@ import msgspec
 from msgspec import Raw
 
 from spanwatch.errors import BadRecord
-from spanwatch.masking.cues import fits_label, label_of_field, names_a_quantity, words_of_name
+from spanwatch.masking.cues import (
+    NUMERIC_LABELS,
+    PLAIN_WORD,
+    fits_label,
+    label_of_field,
+    names_a_quantity,
+    words_of_name,
+)
 from spanwatch.masking.placeholders import PLACEHOLDER
 from spanwatch.masking.repeats import Repeats
 from spanwatch.masking.spans import JsonSpan, are_spans, move_spans
@@ -20,7 +27,8 @@ from spanwatch.span_fields import fields_and_template
 _decode = msgspec.json.Decoder(float_hook=Raw).decode  # A decimal keeps all of its digits.
 _encode = msgspec.json.encode
 _PLACE = ("start", "end", "text")
-_NAME_KEYS, _VALUE_KEYS = ("name", "Name", "key", "Key"), ("value", "Value", "values")
+_NAME_KEYS, _VALUE_KEYS = ("name", "Name", "key", "Key", "header", "field"), ("value", "Value", "values")
+_NAME, _PLAIN_WORD = re.compile(r"(?:[^\W\d]|[-.]){1,60}"), re.compile(PLAIN_WORD)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(?:Z|[-+][\d:]+)?")
 
 
@@ -100,23 +108,29 @@ def _parse(masker: TextMasker, record: UnlabeledRecord, metadata: Any) -> _Recor
 
 
 def _collect_leaves(
-    masker: TextMasker, value: Any, name: str, label: str | None, leaves: list[_Leaf]
+    masker: TextMasker, value: Any, name: str, label: str | None, leaves: list[_Leaf], is_item: bool = False
 ) -> None:
-    """`name` is that of the nearest field, and `label` is what that field or one around it holds."""
+    """`name` is that of the nearest field, and `label` is what that field or one around it holds.
+
+    `is_item` says that the value stands in a list.
+    """
     kind = type(value)
     if kind is str:
         leaves.append(_Leaf(value, label))
     elif kind is dict:
         for key, member in value.items():
-            leaves.append(_Leaf(key, is_own_name=not name))
+            # In {"phones": {"5550143": "home"}}, the name is the value.
+            leaves.append(_Leaf(key, label if label in NUMERIC_LABELS else None, is_own_name=not name))
             own = "masked" if label == "masked" else _label_of_name(masker, key)
             if own is None and key in _VALUE_KEYS:
                 own = _label_of_pair(masker, value)
             inherited = label if own is None or own in masker.unmasked else own
             _collect_leaves(masker, member, key or " ", inherited, leaves)
     elif kind is list:
-        for item in value:
-            _collect_leaves(masker, item, name, label, leaves)
+        for index, item in enumerate(value):
+            own = _label_after_name(masker, value, index, is_item) if index % 2 else None
+            inherited = label if own is None or own in masker.unmasked or label == "masked" else own
+            _collect_leaves(masker, item, name, inherited, leaves, is_item=True)
     elif kind is int or kind is Raw:
         digits = str(value) if kind is int else bytes(value).decode().removesuffix(".0")
         leaves.append(_Leaf(digits, label, names_a_quantity(name)))
@@ -130,6 +144,19 @@ def _label_of_pair(masker: TextMasker, pair: dict[str, Any]) -> str | None:
     """Headers, variables and a form's fields often come as {"name": "Cookie", "value": "..."}."""
     names = (name for key in _NAME_KEYS if type(name := pair.get(key)) is str)
     return next(filter(None, (_label_of_name(masker, name) for name in names)), None)
+
+
+def _label_after_name(masker: TextMasker, items: list[Any], index: int, is_item: bool) -> str | None:
+    """They also come as [["Cookie", "..."], ["Host", "..."]], or as one list of names and values in turn."""
+    name, value = items[index - 1], items[index]
+    if len(items) % 2 or type(name) is not str or type(value) is dict or not _NAME.fullmatch(name):
+        return None
+    label = _label_of_name(masker, name)
+    if label is None or type(value) is not str:
+        return label
+    is_listed_pair = is_item and len(items) == 2
+    is_name = _PLAIN_WORD.fullmatch(value) or (_NAME.fullmatch(value) and label_of_field(value))
+    return label if is_listed_pair or not is_name else None
 
 
 def _replace_leaves(value: Any, replacements: Iterator[str | None]) -> Any:

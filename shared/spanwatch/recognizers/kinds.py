@@ -65,13 +65,13 @@ DATETIME = Kind(
 
 # Addresses.
 _OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
-_IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
+IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
 _GROUP = f"{_HEX}{{1,4}}"
 _IPV6 = any_of(
     f"{_GROUP}(?::{_GROUP}){{7}}",
     f"{_GROUP}(?::{_GROUP}){{1,6}}::(?:{_GROUP}(?::{_GROUP}){{0,5}})?",
     rf"(?:\d{_HEX}{{3}}|[fF][c-fC-F]{_HEX}\d)?::{_GROUP}(?::{_GROUP}){{0,6}}",  # Not C++'s `Face::add`.
-    f"(?:::|(?:0{{1,4}}:){{5}})(?i:ffff):{_IPV4}",
+    f"(?:::|(?:0{{1,4}}:){{5}})(?i:ffff):{IPV4}",
 )
 _DNS_LABEL = rf"{_ALPHANUMERIC}+(?:[-_]+{_ALPHANUMERIC}+)*"
 # The top-level domains that are seldom a file's extension or the last word of a dotted name in a program.
@@ -79,7 +79,7 @@ _TOP_LEVEL = (
     "(?:com|org|net|edu|gov|mil|io|ai|co|dev|biz|xyz|cloud|local|localdomain|internal|lan|corp|svc|example"
     "|ar|at|au|be|br|ca|ch|cn|cz|de|dk|es|eu|fi|fr|hk|ie|il|it|jp|kr|mx|nl|nz|pt|ru|se|sg|tr|tv|tw|ua|uk|us|za)"
 )
-IP = Kind("ip", any_of(_IPV4, _IPV6))
+IP = Kind("ip", any_of(IPV4, _IPV6))
 MAC = Kind(
     "mac",
     any_of(

@@ -1,5 +1,6 @@
 """A table with its personal data and secrets masked."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -14,23 +15,41 @@ _ROWS_AT_ONCE = 2048
 
 
 def mask(table: Any, masker: Masker | None = None, *, text_field: str = "text") -> Any:
-    """The table with every column masked, as `spanwatch mask` masks every field. pandas' index is kept.
+    """The table with every column masked, as `spanwatch mask` masks every field.
 
-    A column in which nothing is masked keeps its type. Any other becomes one of strings.
+    The names of columns and pandas' index are masked too. A column in which nothing is masked keeps its
+    type. Any other becomes one of strings.
     """
     frame = as_frame(table, text_field)
     if text_field != "text" or masker:  # A model labels the text alone, so it must have one.
         named_column(frame, text_field, "text_field")
+    masker, is_pandas = masker or Masker(), frame.implementation.is_pandas_like()
     columns = {name: column_values(frame.get_column(name)) for name in frame.columns}
-    changes = masked_cells(columns, masker or Masker(), text_field)
+    levels = _index_levels(frame) if is_pandas else {}
+    everything = columns | levels
     changed = {
-        name: [_as_text(cells.get(index, value)) for index, value in enumerate(columns[name])]
-        for name, cells in changes.items()
+        name: [_as_text(cells.get(index, value)) for index, value in enumerate(everything[name])]
+        for name, cells in masked_cells(everything, masker, text_field).items()
     }
-    if not changed:
+    if cells := {name: values for name, values in changed.items() if name in columns}:
+        new = nw.from_native(build_table(frame, cells, dict.fromkeys(cells, nw.String()), same_rows=True))
+        frame = frame.with_columns(*(new.get_column(name) for name in cells))
+    if names := masked_names(frame.columns, masker):
+        frame = _renamed(frame, names)
+    if changed.keys().isdisjoint(levels):
         return frame.to_native()
-    new = nw.from_native(build_table(frame, changed, dict.fromkeys(changed, nw.String()), same_rows=True))
-    return frame.with_columns(*(new.get_column(name) for name in changed)).to_native()
+    index = frame.to_native().index
+    arrays = [changed.get(name, index.get_level_values(number)) for number, name in enumerate(levels)]
+    masked = nw.get_native_namespace(frame).MultiIndex.from_arrays(arrays, names=index.names)
+    return frame.to_native().set_axis(masked if len(arrays) > 1 else masked.get_level_values(0))
+
+
+def masked_names(names: Sequence[Any], masker: Masker) -> dict[Any, str]:
+    """The new name of each column whose name holds a value, as those of a pivot table may."""
+    keys = dict.fromkeys(map(str, names))
+    [record] = masker.mask_records([{"text": "", "names": keys}])
+    masked = dict(zip(keys, record["names"], strict=True))
+    return {name: masked[str(name)] for name in names if masked[str(name)] != str(name)}
 
 
 def masked_cells(columns: dict[Any, list[Any]], masker: Masker, text_field: str) -> dict[Any, dict[int, Any]]:
@@ -52,6 +71,23 @@ def masked_cells(columns: dict[Any, list[Any]], masker: Masker, text_field: str)
                 pairs = enumerate(zip(part[key], after, strict=True), first)
                 changes.setdefault(name, {}).update((at, new) for at, (old, new) in pairs if new != old)
     return changes
+
+
+def _index_levels(frame: "nw.DataFrame[Any]") -> dict[str, list[Any]]:
+    """Each level of pandas' index, under a name that is its own but for spaces, and is no column's."""
+    index, levels = frame.to_native().index, {}
+    if isinstance(index, nw.get_native_namespace(frame).RangeIndex) and index.name is None:
+        return {}
+    for number, name in enumerate(index.names):
+        level = nw.from_native(index.get_level_values(number).to_series(), series_only=True)
+        levels[f"{name or 'index'}{' ' * (number + 2)}"] = column_values(level)
+    return levels
+
+
+def _renamed(frame: "nw.DataFrame[Any]", names: dict[Any, str]) -> "nw.DataFrame[Any]":
+    if frame.implementation.is_pandas_like():  # Its names may be tuples, which `rename` would pass over.
+        return nw.from_native(frame.to_native().set_axis([names.get(n, n) for n in frame.columns], axis=1))
+    return frame.rename(names)
 
 
 def _as_json(values: list[Any]) -> list[Any]:

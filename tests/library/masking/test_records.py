@@ -57,6 +57,23 @@ def test_the_name_in_a_pair_of_name_and_value_is_a_cue():
     assert [[*pair.values()][1] for pair in masked["pairs"]] == ["<secret>", "<masked>", "d"]
 
 
+@pytest.mark.parametrize(
+    ("value", "masked"),
+    [
+        (["Cookie", "sid=1"], ["Cookie", "<secret>"]),
+        ([["Host", "a.b"], ["password", "sunshine"]], [["Host", "a.b"], ["password", "<secret>"]]),
+        (["Host", "a.b", "X-Api-Key", "k3y"], ["Host", "a.b", "X-Api-Key", "<secret>"]),
+        ([["Set-Cookie", ["a=1", "b=2"]]], [["Set-Cookie", ["<secret>", "<secret>"]]]),
+        ({"phones": {"5550143": "home"}}, {"phones": {"<phone>": "home"}}),
+        (["password", "reset"], None),
+        (["firstName", "lastName"], None),
+        (["I lost my password", "Thanks!"], None),
+    ],
+)
+def test_a_name_in_a_list_is_a_cue_for_the_item_after_it(value, masked):
+    assert mask({"text": "", "items": value})["items"] == (masked or value)
+
+
 @pytest.mark.parametrize("key", [None, KEY])
 def test_the_detector_finds_a_surge_in_masked_records_from_many_authors(key):
     texts = [(hour, f"parcel {hour}{n} has left") for hour in range(30) for n in range(40)]

@@ -78,6 +78,13 @@ CUED = {
     "my email is greg at example.com": "my email is <email>",
     "paid 4111111111111111USD at202-555-0143": "paid <card> <phone>",
     "2024-03-09 202 555 0143": "2024-03-09 <phone>",
+    r'[["Cookie","a=\"1"]]': '[["Cookie","<secret>"]]',
+    "(b'x-api-key', b'k3y')": "(b'x-api-key', b'<secret>')",
+    "from203.0.113.9port22 to10.0.0.12.": "from<ip>port22 to<ip>.",
+    "via2001:db8::7334 hw00:1a:22:33:44:55up": "via<ip> hw<mac>up",
+    "toDE89370400440532013000thanks": "to<iban>thanks",
+    "KontoAT61 1904 3002 3457 3201 bitte": "Konto<iban> bitte",
+    "gb82 west 1234 5698 7654 32thanks": "<iban>thanks",
     "Tel5550143": "Tel<phone>",
     "我的电话是55501430谢谢": "我的电话是<phone>谢谢",
     "SSN: 078051120": "SSN: <national_id>",
@@ -100,6 +107,7 @@ HARMLESS = [
     '[09/Mar/2024:14:05:59 +0100] "GET / HTTP/1.1" 200 1234567',
     "240309 140559 35 INFO task_202403091405 ran at 2024-03-09-14.05.59.123456, see pp. 4228-4233",
     "https://example.com:8080/@home asked for a password:\nnone was given",
+    "v10.2.0.1 and 4.12.0.1rc2 of jdk1.8.0.25 call Face::add::bad for ('password', 'email')",
     "thanks @united, meet me at example.com at 10",
 ]
 
@@ -211,6 +219,8 @@ def test_bad_arguments_are_refused_without_being_quoted():
         "tel ",
         "密码",
         "aB3",
+        "pwd','",
+        "ab12 ",
     ],
 )
 def test_time_is_linear(piece):

@@ -116,6 +116,20 @@ def test_every_column_is_masked_and_the_others_keep_their_types(make):
     assert table_rows(table)[0]["text"] == "mail ann@example.com"
 
 
+def test_the_names_of_columns_are_masked(make):
+    table = make({"text": ["a"], "ann@example.com": [1], "bob@example.com": ["ann@example.com"]})
+    assert table_rows(tables.mask(table)) == [{"text": "a", "<email>": 1, "<email> 2": "<email>"}]
+
+
+def test_the_index_and_the_columns_of_a_pivot_table_are_masked():
+    visits = pd.DataFrame({"phone": [5550143], "day": [3], "ip": ["203.0.113.9"], "hits": [2]})
+    masked = tables.mask(visits.pivot(index=["phone", "day"], columns="ip", values=["hits"]))
+    assert masked.to_dict() == {"('hits', '<ip>')": {("<phone>", 3): 2}}
+    named = pd.DataFrame({"text": ["Mr Lee"]}, index=pd.Index(["Lee"], name="last_name"))
+    assert table_rows(tables.mask(named).reset_index()) == [{"last_name": "<name>", "text": "Mr <name>"}]
+    assert list(named.index) == ["Lee"]
+
+
 def test_parsed_logs_have_a_row_for_each_row(make):
     lines = ["2024-03-07 09:05:00 WARN retry 2 of 5", None, "retry 3 of 5"]
     first, null, last = table_rows(tables.parse_logs(make({"text": lines})))
