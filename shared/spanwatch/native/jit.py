@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
+from spanwatch.native.compiler import Callee, Entry
 from spanwatch.native.kernel_cache import KernelCache
 
 log = logging.getLogger(__name__)
@@ -44,20 +45,15 @@ def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        compiled = numba.njit(
-            nogil=True,
-            error_model="numpy",
-            _nrt=allocates,
-            forceinline=inline,
-            no_cpython_wrapper=inline,
-            no_cfunc_wrapper=True,
-        )(function)
-        if not inline:
-            try:
-                compiled._cache = KernelCache(function)
-            except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-                _notice.outlook = "To do that only once, set NUMBA_CACHE_DIR to a folder that can be written."
-        return compiled
+        options = {"nopython": True, "error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
+        if inline:
+            return Callee(function, forceinline=True, **options)
+        entry = Entry(function, **options)
+        try:
+            entry._cache = KernelCache(function)
+        except RuntimeError:  # Neither the install nor the user's cache folder can be written.
+            _notice.outlook = "To do that only once, set NUMBA_CACHE_DIR to a folder that can be written."
+        return entry
 
     return decorate
 
