@@ -173,7 +173,7 @@ class Entry(CPUDispatcher):
     """A kernel as Python calls it. Another kernel that names it gets a `Callee` in its place."""
 
     def __init__(self, function: Any, **options: Any) -> None:
-        self._callee = Callee(function, **options)
+        self._callee = Callee(function, forceinline=False, **options)
         super().__init__(function, {}, options | {"nogil": True}, _EntryCompiler)
 
     @property

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
+from spanwatch.native.allocation import zeros
 from spanwatch.native.hashing import HASH_MULTIPLIER
 from spanwatch.native.jit import kernel
 
@@ -56,7 +57,7 @@ def _find_pilots(table: PerfectHash, keys: np.ndarray) -> bool:
     Costs O(keys + buckets * largest bucket), and a few trials for each bucket.
     """
     # A counting sort by bucket: bucket b gets `members[first[b]:first[b + 1]]`.
-    first = np.zeros(len(table.pilots) + 1, np.int32)
+    first = zeros(len(table.pilots) + 1, np.int32)
     members = np.empty_like(keys)
     for key in keys:
         first[key * table.factor >> table.shift] += 1
@@ -70,7 +71,7 @@ def _find_pilots(table: PerfectHash, keys: np.ndarray) -> bool:
         first[bucket] -= 1
         members[first[bucket]] = key * table.factor
 
-    taken = np.zeros(np.int64(table.size), np.bool_)
+    taken = zeros(np.int64(table.size), np.bool_)
     for size in range(largest, 0, -1):
         for bucket in range(len(table.pilots)):
             if first[bucket + 1] - first[bucket] == size:

@@ -19,6 +19,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from spanwatch.errors import BadRecord
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.hashing import HASH_MULTIPLIER, absorb
 from spanwatch.native.jit import kernel, typed_once
 from spanwatch.text import String
@@ -197,14 +198,14 @@ def _scan(
     with_attributes = flags & _WITH_ATTRIBUTES != 0
     normalizes = flags & _NORMALIZES != 0
     room = len(codes)
-    first = np.zeros(len(lengths) + 1, np.int64)
-    base = np.zeros(len(lengths) + 1, np.int64)
-    start = np.empty(room, np.int32)
-    end = np.empty(room, np.int32)
-    word = np.empty(room, np.uint64)
-    category = np.empty(room, np.uint8)
-    attributes = np.empty((room if with_attributes else 0, columns), np.uint32)
-    at = np.empty(room, np.int64)
+    first = zeros(len(lengths) + 1, np.int64)
+    base = zeros(len(lengths) + 1, np.int64)
+    start = empty(room, np.int32)
+    end = empty(room, np.int32)
+    word = empty(room, np.uint64)
+    category = empty(room, np.uint8)
+    attributes = empty((room if with_attributes else 0, columns), np.uint32)
+    at = empty(room, np.int64)
     symbolic = symbols >= 0
     tokens = Tokens(first, start, end, word, category, attributes, at, codes, base, symbolic)
     if with_attributes or by_character:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from spanwatch.labeling.confidence.features import CONFIDENCE_FEATURES
+from spanwatch.native.allocation import empty
 from spanwatch.native.jit import kernel
 
 _PRIOR_WEIGHTS = (-0.1, 0.35, -0.2, -0.4, 0.1, 0.2, 0.3, 0.2, -0.03, 0.05)
@@ -28,7 +29,7 @@ def update_calibration(calibration: np.ndarray, features: np.ndarray, is_right: 
     """
     weights, covariance = calibration[0], calibration[1:]
     expected = confidence_of(weights, features)
-    gain = np.empty(CONFIDENCE_FEATURES)
+    gain = empty(CONFIDENCE_FEATURES, np.float64)
     for i in range(CONFIDENCE_FEATURES):
         gain[i] = _dot(covariance[i], features)
     information = max(expected * (1 - expected), 0.01)  # The floor bounds the step after a surprise.

@@ -9,6 +9,7 @@ from spanwatch.labeling.counts.packing import PackedRows
 from spanwatch.labeling.counts.table import Table, find_cell, find_row, is_cell_of
 from spanwatch.labeling.structure.graph import OUTSIDE
 from spanwatch.labeling.structure.roles import ROLES
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import Record, kernel
 from spanwatch.native.perfect_hash import PerfectHash, build_perfect_hash, slot_of
 from spanwatch.native.simd import load4, reduce_sum
@@ -39,7 +40,7 @@ def list_word_counts(words: PackedRows) -> tuple[np.ndarray, np.ndarray]:
 def _keys_and_counts(words: PackedRows) -> tuple[np.ndarray, np.ndarray]:
     """`list_word_counts` in no order, in O(cells). A word with no count left is left out."""
     room = len(words.key) + len(words.column)
-    keys, counts = np.empty(room, np.uint64), np.zeros((room, ROLES), np.int64)
+    keys, counts = empty(room, np.uint64), zeros((room, ROLES), np.int64)
     first_cell = n = 0
     for row in range(len(words.key)):
         word = n
@@ -68,7 +69,7 @@ def index_word_counts(keys: np.ndarray, counts: np.ndarray) -> WordLabelCounts:
 @kernel(allocates=True)
 def _filled_slots(table: PerfectHash, keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """_SLOT[table.size] from uint64 `keys` and int64[keys, ROLES], in O(keys)."""
-    slots = np.zeros(np.int64(table.size), _SLOT)
+    slots = zeros(np.int64(table.size), _SLOT)
     for i, key in enumerate(keys):
         slot = slots[slot_of(table, key)]
         slot.key = key

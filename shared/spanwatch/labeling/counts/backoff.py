@@ -21,6 +21,7 @@ from spanwatch.labeling.features.feature_templates import STRING, Features
 from spanwatch.labeling.features.keys import TEMPLATE_MASK
 from spanwatch.labeling.structure.graph import NESTINGS
 from spanwatch.labeling.structure.roles import ROLES
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import Record, kernel
 from spanwatch.native.simd import load4, log, maximum, minimum, no_unrolling, reduce_sum, store4
 
@@ -155,7 +156,7 @@ def score_all_rows(
     # Link the rows into a tree, by slot.
     first_child = np.full(len(rows), -1, np.int32)
     next_sibling = np.full(len(rows), -1, np.int32)
-    start = np.empty(len(rows), np.int32)  # Of each row's cells in `scores`.
+    start = empty(len(rows), np.int32)  # Of each row's cells in `scores`.
     room, root = 0, -1
     for s in slots:
         start[s] = room
@@ -168,9 +169,9 @@ def score_all_rows(
             first_child[parent] = s
 
     # Score them depth first, so that each meets its parent's smoothed estimates.
-    scores, column = np.zeros((room, ROLES), np.float32), np.zeros(room, np.int32)
-    by_column = np.zeros((scorer.smoothed.shape[1], ROLES), np.float32)
-    pending = np.empty(len(templates) + 1, np.int64)
+    scores, column = zeros((room, ROLES), np.float32), zeros(room, np.int32)
+    by_column = zeros((scorer.smoothed.shape[1], ROLES), np.float32)
+    pending = empty(len(templates) + 1, np.int64)
     slot, depth = root, 0
     while slot >= 0 or depth:
         if slot < 0:
@@ -188,7 +189,7 @@ def score_all_rows(
         slot = first_child[slot]
 
     # Move what is worth keeping to the front.
-    key, size = np.empty(len(slots), np.uint64), np.empty(len(slots), np.int32)
+    key, size = empty(len(slots), np.uint64), empty(len(slots), np.int32)
     kept_rows = kept = 0
     for s in slots:
         f, row_start = rows[s].key & TEMPLATE_MASK, kept

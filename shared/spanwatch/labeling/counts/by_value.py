@@ -8,6 +8,7 @@ from spanwatch.labeling.counts.packing import pack
 from spanwatch.labeling.counts.table import Table, find_slot
 from spanwatch.labeling.features.keys import bias_key, child_key
 from spanwatch.labeling.structure.graph import OUTSIDE
+from spanwatch.native.allocation import empty
 from spanwatch.native.jit import kernel
 
 
@@ -32,7 +33,7 @@ def counts_by_value(table: Table, template: int, values: int) -> ValueCounts:
 @kernel(allocates=True)
 def _slots_by_value(table: Table, template: int, values: int) -> np.ndarray:
     """int64[values]: the slot of the row of each value from 1 on, or -1. Costs O(values)."""
-    slots = np.empty(values, np.int64)
+    slots = empty(values, np.int64)
     for i in range(values):
         slot = find_slot(table.rows, child_key(bias_key(), template, np.uint64(i + 1)))
         slots[i] = slot if table.rows[slot].key else -1

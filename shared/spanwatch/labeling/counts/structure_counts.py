@@ -9,6 +9,7 @@ from spanwatch.labeling.counts.packing import pack
 from spanwatch.labeling.counts.table import Table, find_slot
 from spanwatch.labeling.features.keys import EDGES, LENGTHS, SPANS
 from spanwatch.labeling.structure.topology import Topology
+from spanwatch.native.allocation import empty
 from spanwatch.native.jit import kernel
 
 
@@ -42,7 +43,7 @@ def _cells_by_kind(table: Table, template: int, kinds: int) -> _Cells:
 @kernel(allocates=True)
 def _kind_slots(table: Table, template: int, kinds: int) -> np.ndarray:
     """int64[kinds + 1]: the slots of a template's rows for kinds -1 to `kinds` - 1. Costs O(kinds)."""
-    slots = np.empty(kinds + 1, np.int64)
+    slots = empty(kinds + 1, np.int64)
     for kind in range(-1, kinds):
         slots[kind + 1] = find_slot(table.rows, kind_key(template, kind))
     return slots

@@ -11,6 +11,7 @@ import numpy as np
 
 from spanwatch.labeling.features.keys import TEMPLATE_MASK
 from spanwatch.labeling.structure.roles import ROLES
+from spanwatch.native.allocation import empty
 from spanwatch.native.jit import Record, kernel, prefetch
 from spanwatch.native.memory import aligned_zeros
 from spanwatch.native.simd import no_unrolling
@@ -100,7 +101,7 @@ def find_rows(table: Table, block: FeatureBlock) -> None:
 @kernel(allocates=True)
 def find_slots(table: Table, keys: np.ndarray) -> np.ndarray:
     """int64[keys]: `find_slot` of each uint64 key, in O(keys)."""
-    slots = np.empty(len(keys), np.int64)
+    slots = empty(len(keys), np.int64)
     for i, key in enumerate(keys):
         slots[i] = find_slot(table.rows, key)
     return slots

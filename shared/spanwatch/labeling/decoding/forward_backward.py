@@ -13,6 +13,7 @@ import numpy as np
 from spanwatch.labeling.decoding.viterbi import Emissions, Search
 from spanwatch.labeling.structure.graph import Graph, packed_states
 from spanwatch.labeling.structure.roles import FIRST, LAST, MIDDLE, ONLY, ROLES
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import Record, kernel
 from spanwatch.native.simd import (
     exp,
@@ -113,12 +114,12 @@ def new_forward_backward(transitions: Transitions, search: Search) -> ForwardBac
     """Working memory for any string that `search` can hold, in O(its entries + states)."""
     entries, kinds = len(search.entry_scores), len(transitions.durations)
     return ForwardBackward(
-        nodes=np.empty(entries, NODE),
-        scale=np.empty(len(search.first)),
-        duration_buffer=np.zeros(len(transitions.ends) // 2),
-        looping=np.zeros(kinds),
-        latest_entry=np.zeros(kinds, np.uint32),
-        posterior=np.empty((entries, ROLES), np.float32),
+        nodes=empty(entries, NODE),
+        scale=empty(len(search.first), np.float64),
+        duration_buffer=zeros(len(transitions.ends) // 2, np.float64),
+        looping=zeros(kinds, np.float64),
+        latest_entry=zeros(kinds, np.uint32),
+        posterior=empty((entries, ROLES), np.float32),
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from spanwatch.labeling.structure.graph import IMPOSSIBLE, MAX_SPLIT_KINDS, Graph
 from spanwatch.labeling.structure.roles import ROLES
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import Record, kernel, prefetch
 from spanwatch.native.simd import (
     bits_at_least,
@@ -127,15 +128,15 @@ def new_search(graph: Graph, tokens: int, beam: Beam, posteriors: bool) -> Searc
     kinds = len(graph.kinds) if len(graph.kinds) <= MAX_SPLIT_KINDS else min(beam.kinds, len(graph.kinds))
     entries = min(tokens * kinds, max(_MAX_ENTRIES, tokens * MAX_SPLIT_KINDS))
     return Search(
-        entries=np.empty(entries + MAX_SPLIT_KINDS, ENTRY),  # Split chains write one for each of four lanes.
-        entry_scores=np.empty((entries if posteriors else 0, ROLES), np.float32),
-        first=np.zeros(tokens + 1, np.uint32),
-        states=np.zeros(len(graph.packed.stay), np.float32),
-        groups=np.zeros(len(graph.packed.groups), GROUP_STATE),
-        gain=np.empty(tokens, np.float32),
-        top_scores=np.empty(kinds, np.float32),
-        threshold=np.zeros(1, np.float32),
-        path=np.empty(tokens, np.uint32),
+        entries=empty(entries + MAX_SPLIT_KINDS, ENTRY),  # Split chains write one for each of four lanes.
+        entry_scores=empty((entries if posteriors else 0, ROLES), np.float32),
+        first=zeros(tokens + 1, np.uint32),
+        states=zeros(len(graph.packed.stay), np.float32),
+        groups=zeros(len(graph.packed.groups), GROUP_STATE),
+        gain=empty(tokens, np.float32),
+        top_scores=empty(kinds, np.float32),
+        threshold=zeros(1, np.float32),
+        path=empty(tokens, np.uint32),
     )
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from spanwatch.native.allocation import empty
 from spanwatch.native.jit import kernel
 from spanwatch.native.perfect_hash import PerfectHash, slot_of
 
@@ -15,7 +16,7 @@ def distinct(keys: np.ndarray) -> np.ndarray:
 @kernel(allocates=True)
 def slots_of(table: PerfectHash, keys: np.ndarray) -> np.ndarray:
     """int64[keys]: `slot_of` each uint64 key, in O(keys)."""
-    slots = np.empty(len(keys), np.int64)
+    slots = empty(len(keys), np.int64)
     for i, key in enumerate(keys):
         slots[i] = slot_of(table, key)
     return slots

@@ -6,6 +6,7 @@ import numpy as np
 
 from spanwatch.labeling.features.lookup import distinct, slots_of
 from spanwatch.labeling.structure.roles import role_of
+from spanwatch.native.allocation import empty
 from spanwatch.native.hashing import HASH_MULTIPLIER, absorb
 from spanwatch.native.jit import kernel
 from spanwatch.native.perfect_hash import PerfectHash, build_perfect_hash, slot_of
@@ -85,7 +86,7 @@ def _joins_previous(tokens: Tokens, t: int) -> bool:
 @kernel(allocates=True)
 def find_nodes(trie: Trie, tokens: Tokens, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     """int64[ranges]: the node of each range of tokens, or -1. Costs O(tokens in the ranges)."""
-    nodes = np.empty(len(starts), np.int64)
+    nodes = empty(len(starts), np.int64)
     for i in range(len(starts)):
         prefix = HASH_MULTIPLIER
         for t in range(starts[i], stops[i]):

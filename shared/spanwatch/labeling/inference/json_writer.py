@@ -10,6 +10,7 @@ import numpy as np
 
 from spanwatch.labeling.decoding.backtrace import END, LABEL, START
 from spanwatch.labeling.inference.label_batch import PredictedSpans
+from spanwatch.native.allocation import empty
 from spanwatch.native.jit import kernel
 from spanwatch.native.simd import no_unrolling
 from spanwatch.text.json_writing import Pieces, pieces_of, put_number, put_piece, put_text
@@ -75,7 +76,7 @@ def write_lines(
     room += len(predicted.spans) * (longest_piece + _SPAN_SYNTAX_BYTES)
     if with_text:
         room += len(tokens.codes) * predicted.max_depth * _MAX_BYTES_PER_CODE
-    out = np.empty(room, np.uint8)
+    out = empty(room, np.uint8)
     return out[: _write_records(out, syntax, bodies, values, tokens, predicted, with_text)]
 
 

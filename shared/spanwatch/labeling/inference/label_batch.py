@@ -31,6 +31,7 @@ from spanwatch.labeling.inference.vectors.scoring import (
     new_product_cache,
 )
 from spanwatch.labeling.structure.graph import Graph
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import kernel
 from spanwatch.text.tokens import Tokens
 
@@ -93,15 +94,15 @@ def label_tokens(
         posteriors=new_forward_backward(model.transitions, search),
         block=new_score_block(model.scores, len(model.features.templates), len(tokens.word)),
         products=new_product_cache(model.vector_term, len(tokens.word)),
-        path=np.empty(len(tokens.word) if with_confidence else 0, PATH_TOKEN),
-        first=np.zeros(strings + 1, np.int64),
-        spans=np.empty((room, 3), np.int32),
-        confidence_features=np.empty((room if with_confidence else 0, CONFIDENCE_FEATURES), np.float32),
-        missed=np.zeros(strings if with_confidence else 0, np.float32),
+        path=empty(len(tokens.word) if with_confidence else 0, PATH_TOKEN),
+        first=zeros(strings + 1, np.int64),
+        spans=empty((room, 3), np.int32),
+        confidence_features=empty((room if with_confidence else 0, CONFIDENCE_FEATURES), np.float32),
+        missed=zeros(strings if with_confidence else 0, np.float32),
     )
     unseen = _label_strings(model, tokens, emissions, work)
     features = work.confidence_features[: work.first[-1]]
-    confidence = np.empty(len(features), np.float32)
+    confidence = empty(len(features), np.float32)
     for n in range(len(features)):
         confidence[n] = confidence_of(model.confidence_weights, features[n])
     return PredictedSpans(

@@ -11,6 +11,7 @@ from spanwatch.labeling.counts.backoff import FeatureScores
 from spanwatch.labeling.features.keys import TEMPLATE_MASK
 from spanwatch.labeling.structure.graph import NESTINGS
 from spanwatch.labeling.structure.roles import ROLES
+from spanwatch.native.allocation import zeros
 from spanwatch.native.jit import kernel, prefetch
 from spanwatch.native.memory import aligned_zeros
 from spanwatch.native.perfect_hash import PerfectHash, build_perfect_hash, slot_of
@@ -60,7 +61,7 @@ def index_scores(rows: FeatureScores, columns: int) -> ScoreIndex:
 @kernel(allocates=True)
 def _largest_sum(rows: FeatureScores) -> float:
     """A bound on a token's score, since it takes one row of each feature template. Costs O(cells)."""
-    peaks = np.zeros(int(TEMPLATE_MASK) + 1, np.float32)
+    peaks = zeros(int(TEMPLATE_MASK) + 1, np.float32)
     at = 0
     for i in range(len(rows.key)):
         f = rows.key[i] & TEMPLATE_MASK

@@ -11,6 +11,7 @@ import numpy as np
 
 from spanwatch.labeling.envelope import Array
 from spanwatch.labeling.inference.label_batch import PredictedSpans
+from spanwatch.native.allocation import empty
 from spanwatch.native.jit import kernel, typed_once
 from spanwatch.text.tokens import (
     CASE_BITS,
@@ -95,7 +96,7 @@ def _find_breaks(
     One follows a terminator and a space, and is no word in lower case. Scripts without spaces need no space.
     A period after an initial, a two-letter title such as "Mr", or one of the `abbreviations` ends nothing.
     """
-    breaks = np.empty(first[-1], np.int64)
+    breaks = empty(first[-1], np.int64)
     n = 0
     for s in range(len(first) - 1):
         for t in range(first[s] + 2, first[s + 1]):

@@ -12,6 +12,7 @@ import numpy as np
 from spanwatch.labeling.features.feature_templates import BLOCK, COARSE, NEIGHBORS, STRING, TOKEN, Features
 from spanwatch.labeling.inference.score_index import ScoreIndex
 from spanwatch.labeling.structure.roles import ROLES
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import Record, kernel, prefetch
 from spanwatch.native.perfect_hash import slot_of
 from spanwatch.native.simd import load4, load16, no_unrolling, select, store4, store16, to_float
@@ -55,21 +56,21 @@ def new_score_block(index: ScoreIndex, templates: int, batch_tokens: int) -> Sco
     cache_size = 1
     while cache_size < 2 * cached_sums:
         cache_size *= 2
-    sums = np.empty((tokens + cached_sums, width, ROLES), np.int16)
+    sums = empty((tokens + cached_sums, width, ROLES), np.int16)
     for cell in range(tokens * width):
         store4(sums, cell, 0)
     return ScoreBlock(
-        keys=np.empty((templates, tokens), np.uint64),
-        scores=np.zeros((tokens, index.first_column + width, ROLES), np.float32),
+        keys=empty((templates, tokens), np.uint64),
+        scores=zeros((tokens, index.first_column + width, ROLES), np.float32),
         sums=sums,
-        is_unseen=np.zeros(len(sums), np.bool_),
+        is_unseen=zeros(len(sums), np.bool_),
         sums_used=np.full(1, tokens),
-        cache=np.zeros(cache_size, _CACHE_ENTRY),
-        cached_sum=np.empty((_CACHED_SCOPES, tokens), np.uint64),
-        misses=np.empty(tokens, np.uint64),
-        hashes=np.empty(tokens, np.uint64),
-        pending=np.empty(templates * tokens, _ADDITION),
-        lookups=np.empty(templates * tokens, _ADDITION),
+        cache=zeros(cache_size, _CACHE_ENTRY),
+        cached_sum=empty((_CACHED_SCOPES, tokens), np.uint64),
+        misses=empty(tokens, np.uint64),
+        hashes=empty(tokens, np.uint64),
+        pending=empty(templates * tokens, _ADDITION),
+        lookups=empty(templates * tokens, _ADDITION),
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from spanwatch.errors import BadRecord, setting
 from spanwatch.limits import MAX_DEPTH
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import kernel
 from spanwatch.records import TrainingRecord, plain_label
 from spanwatch.text.tokens import Tokens, tokenize
@@ -113,15 +114,15 @@ def _align(
     """
     records, room = len(lengths), len(given.start)
     gold = GoldSpans(
-        np.zeros(records + 1, np.int64),
-        np.empty(room, np.int32),
-        np.empty(room, np.int32),
-        np.empty(room, np.int32),
+        zeros(records + 1, np.int64),
+        empty(room, np.int32),
+        empty(room, np.int32),
+        empty(room, np.int32),
     )
-    moved_edges = np.zeros(records, np.int32)
-    problems = np.zeros(records, _PROBLEM)
-    source = np.empty(room, np.int64)  # The given span that each gold span came from.
-    open_spans = np.empty(MAX_DEPTH, np.int64)
+    moved_edges = zeros(records, np.int32)
+    problems = zeros(records, _PROBLEM)
+    source = empty(room, np.int64)  # The given span that each gold span came from.
+    open_spans = empty(MAX_DEPTH, np.int64)
     n = 0
     for r in range(records):
         starts = tokens.start[tokens.first[r] : tokens.first[r + 1]]

@@ -13,6 +13,7 @@ from spanwatch.errors import BadRecord
 from spanwatch.labeling.envelope import require
 from spanwatch.labeling.structure.gold_spans import Alignment, GoldSpans, align_spans
 from spanwatch.limits import MAX_DEPTH, MAX_LABEL_LENGTH, MAX_LABELS
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.hashing import HASH_MULTIPLIER
 from spanwatch.native.jit import kernel
 from spanwatch.records import TrainingRecord, plain_label
@@ -153,14 +154,14 @@ def _cut(first_token: np.ndarray, spans: GoldSpans, usable: np.ndarray) -> _RawS
     A span adds at most two segments to its record's one. Costs O(records + spans).
     """
     room = 2 * len(spans.start) + len(usable)
-    first = np.zeros(len(usable) + 1, np.int64)
-    length = np.empty(room, np.int32)
-    kind_hash = np.empty(room, np.uint64)
-    innermost = np.empty(room, np.int32)
-    opened = np.empty(room, np.int32)
-    closed = np.empty(room, np.int32)
-    enclosing = np.empty(len(spans.start), np.int32)
-    stack_hash = np.empty(len(spans.start) + 1, np.uint64)  # Of the labels from the outermost to each span.
+    first = zeros(len(usable) + 1, np.int64)
+    length = empty(room, np.int32)
+    kind_hash = empty(room, np.uint64)
+    innermost = empty(room, np.int32)
+    opened = empty(room, np.int32)
+    closed = empty(room, np.int32)
+    enclosing = empty(len(spans.start), np.int32)
+    stack_hash = empty(len(spans.start) + 1, np.uint64)  # Of the labels from the outermost to each span.
     stack_hash[-1] = HASH_MULTIPLIER
     n = 0
     for r in range(len(usable)):

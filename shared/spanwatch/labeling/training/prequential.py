@@ -10,6 +10,7 @@ from spanwatch.labeling.decoding.backtrace import END, LABEL, START
 from spanwatch.labeling.inference.label_batch import PredictedSpans
 from spanwatch.labeling.structure.gold_spans import GoldSpans
 from spanwatch.limits import MAX_LABELS
+from spanwatch.native.allocation import empty
 from spanwatch.native.jit import kernel
 
 GOLD, PREDICTED, RIGHT = range(3)
@@ -94,7 +95,7 @@ def score_predictions(
             continue
         first, stop = predicted.first[s], predicted.first[s + 1]
         token_starts = tokens.start[tokens.first[r] : tokens.first[r + 1]]
-        spans = np.empty((stop - first, 3), np.int32)
+        spans = empty((stop - first, 3), np.int32)
         for n in range(len(spans)):
             spans[n, START] = np.searchsorted(token_starts, predicted.spans[first + n, START])
             spans[n, END] = np.searchsorted(token_starts, predicted.spans[first + n, END])

@@ -6,6 +6,7 @@ import numpy as np
 
 from spanwatch.labeling.features.word_vectors import WordVectors
 from spanwatch.labeling.structure.roles import ROLES
+from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import kernel
 from spanwatch.native.simd import load4, load16, multiply_add, no_unrolling, store4, store16
 
@@ -33,7 +34,7 @@ def new_product_cache(term: VectorTerm, tokens: int) -> ProductCache:
     size = 1
     while dimensions and size < min(tokens, _MAX_CACHED_PRODUCTS) and 2 * size * width < _MAX_CACHED_CELLS:
         size *= 2
-    return ProductCache(np.zeros(size, np.uint32), np.empty((size, width, ROLES), np.float32))
+    return ProductCache(zeros(size, np.uint32), empty((size, width, ROLES), np.float32))
 
 
 @kernel()
