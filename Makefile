@@ -20,8 +20,7 @@ test: check  ## All checks and tests, on real Kafka and Redis (ARGS="-k NAME" pi
 	$(BIN)/python -m dev.programs
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
 	export NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" && \
-	{ $(BIN)/python -c 'from spanwatch.events import warm_up; warm_up()' & \
-	  $(BIN)/python -c 'from spanwatch.labeling import warm_up; warm_up(training=True)'; wait; } && \
+	$(BIN)/spanwatch compile && \
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --durations=10 $(ARGS)
 
 quick: .venv/has-dev  ## The library's tests, with bounds checks and no servers

@@ -18,6 +18,7 @@ from spanwatch_services import memory
 from spanwatch_services.cli.commands import (
     check,
     classifier,
+    compile,
     demo,
     detector,
     evaluate,
@@ -55,6 +56,7 @@ COMMANDS: dict[str, list[Command | typer.Typer]] = {
         evaluate.cross_validate,
         events.events,
         reuse.reuse,
+        compile.compile,
     ],
     "Kafka and Redis": [
         trainer.trainer,

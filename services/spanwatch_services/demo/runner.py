@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from rich.text import Text
 
+from spanwatch.compiling import compile_kernels
 from spanwatch_services.demo.deployment import Servers
 from spanwatch_services.demo.narrator import Chapter, Narrator
 
@@ -17,6 +18,7 @@ def run(servers: Servers, chapters: Sequence[Callable[[Servers], Chapter]], seco
         signal.signal(number, _interrupt)
     with servers:
         servers.start()
+        compile_kernels()  # Once, and not in each worker.
         started = [chapter(servers) for chapter in chapters]
         broker = f"Kafka at {servers.settings.kafka}" if servers.provided.kafka else "a built-in Kafka broker"
         narrator.heading("spanwatch demo", f"Real workers, on Redis and {broker}. Ctrl-C stops it.")

@@ -7,6 +7,7 @@ seventh of the detector's compile time. These two write a few instructions into 
 from typing import Any
 
 from numba.core import cgutils, types
+from numba.core.types.containers import BaseTuple, UniTuple
 from numba.extending import intrinsic
 
 _ALIGNMENT = 32  # As numba's own arrays have.
@@ -25,7 +26,7 @@ def zeros(_: Any, shape: Any, dtype: Any) -> Any:
 
 
 def _allocation(shape: Any, dtype: Any, is_zeroed: bool) -> Any:
-    is_tuple = isinstance(shape, types.BaseTuple)
+    is_tuple = isinstance(shape, BaseTuple)
     dimensions = len(shape) if is_tuple else 1
     array_type = types.Array(dtype.dtype, dimensions, "C")
 
@@ -48,4 +49,4 @@ def _allocation(shape: Any, dtype: Any, is_zeroed: bool) -> Any:
         )
         return array._getvalue()
 
-    return array_type(types.UniTuple(types.intp, dimensions) if is_tuple else types.intp, dtype), build
+    return array_type(UniTuple(types.intp, dimensions) if is_tuple else types.intp, dtype), build

@@ -27,6 +27,7 @@ from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.core.targetconfig import ConfigStack
 from numba.core.typed_passes import NativeLowering
+from numba.core.types.misc import unliteral
 
 
 class _Library(JITCodeLibrary):
@@ -111,7 +112,7 @@ _search_call_type = types.Function.get_call_type
 _call_types: dict[tuple[Any, ...], tuple[Any, Any]] = {}
 
 
-def _remembered_call_type(function: types.Function, context: Any, arguments: Any, keywords: Any) -> Any:
+def _remembered_call_type(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
     """`Function.get_call_type`, which also selects an implementation, with or without reference counting."""
     key = function, tuple(arguments), tuple(dict(keywords).items()), ConfigStack().top().nrt
     if key not in _call_types:
@@ -166,7 +167,7 @@ class Callee(CPUDispatcher):
 
     def get_call_template(self, arguments: tuple[types.Type, ...], keywords: dict[str, types.Type]) -> Any:
         """numba would compile another copy for each constant argument. LLVM folds constants anyway."""
-        return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+        return super().get_call_template(tuple(map(unliteral, arguments)), keywords)
 
 
 class Entry(CPUDispatcher):

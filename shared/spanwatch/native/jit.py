@@ -1,6 +1,5 @@
 """numba's `njit` as all kernels use it: it says when it compiles, and works from a read-only install."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -11,30 +10,12 @@ from numba.extending import intrinsic
 
 from spanwatch.native.compiler import Callee, Entry
 from spanwatch.native.kernel_cache import KernelCache
-
-log = logging.getLogger(__name__)
+from spanwatch.native.progress import CompileProgress
 
 Record = Any
 """An element of a structured array. Its fields are attributes inside a kernel."""
 
-
-class _CompileNotice(event.Listener):
-    """Explains the first pause. numba sends this event only for a kernel that is not in its cache."""
-
-    given = False
-    outlook = "Later runs start at once."
-
-    def on_start(self, compiling: event.Event) -> None:
-        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith("spanwatch."):
-            self.given = True
-            log.warning("Compiling spanwatch for this machine, which may take a minute. %s", self.outlook)
-
-    def on_end(self, compiling: event.Event) -> None:
-        pass
-
-
-_notice = _CompileNotice()
-event.register("numba:compile", _notice)
+event.register("numba:compile", CompileProgress())
 
 
 def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callable[..., Any]], Any]:
@@ -49,10 +30,7 @@ def kernel(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
         if inline:
             return Callee(function, forceinline=True, **options)
         entry = Entry(function, **options)
-        try:
-            entry._cache = KernelCache(function)
-        except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-            _notice.outlook = "To do that only once, set NUMBA_CACHE_DIR to a folder that can be written."
+        entry._cache = KernelCache(function)
         return entry
 
     return decorate

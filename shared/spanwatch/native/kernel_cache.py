@@ -8,8 +8,10 @@ from typing import Any
 
 import numba
 import xxhash
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile, InTreeCacheLocator
 from numba.core.runtime import rtsys
+
+from spanwatch.native.portable import portable_cpus
 
 _ROOT = Path(__file__).parents[2]
 
@@ -23,9 +25,25 @@ for _method in ("load_overload", "_load_overload", "_index_key", "_guard_against
         raise ImportError(f"spanwatch can't use numba {numba.__version__}, whose cache has no {_method}")
 
 
+class _InPackage(InTreeCacheLocator):
+    """The package's own `__pycache__`, whether or not it can be written."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _Storage(CompileResultCacheImpl):
+    _locator_classes = (*CompileResultCacheImpl._locator_classes, _InPackage)
+
+
 class KernelCache(FunctionCache):
+    """A kernel's code for this machine, in the first writable folder, or else its portable code."""
+
+    _impl_class = _Storage
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
+        self.is_writable = not isinstance(self._impl.locator, _InPackage)
         # numba ignores an index of another version before it unpickles the types in it. An index that earlier
         # source wrote may name a class that no longer exists, so the source counts as part of the version.
         self._cache_file._version += f"+{source_digest(function.__module__)}"
@@ -34,7 +52,24 @@ class KernelCache(FunctionCache):
         """Loads a kernel without importing numba's compiler, which saves a third of a warm start."""
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            return self._load_overload(signature, context) or self._load_portable(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if self.is_writable:
+            super().save_overload(signature, compiled)
+
+    def _load_portable(self, signature: Any, context: Any) -> Any:
+        """What `spanwatch compile --portable` left in the package, if this machine can run it."""
+        locator = _InPackage(self._py_func, self._py_func.__code__.co_filename)
+        index = IndexDataCacheFile(
+            locator.get_cache_path(), self._impl.filename_base, locator.get_source_stamp()
+        )
+        index._version = self._cache_file._version
+        signature, (triple, _, _), *others = self._index_key(signature, context.codegen())
+        for cpu in portable_cpus():
+            if stored := index.load((signature, (triple, cpu, ""), *others)):
+                return self._impl.rebuild(context, stored)
+        return None
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         """numba's own key misses whether bounds are checked."""

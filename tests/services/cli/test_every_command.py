@@ -69,7 +69,7 @@ def tokenize_in_copy(tmp_path):
 
 
 def test_compiling_is_announced_once(tokenize_in_copy):
-    assert tokenize_in_copy().count("Compiling") == 1
+    assert tokenize_in_copy().count("Compiling spanwatch") == 1
     assert tokenize_in_copy() == ""
 
 

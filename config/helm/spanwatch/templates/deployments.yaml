@@ -13,7 +13,7 @@ spec:
   {{- if not (and (eq $role "classifier") $.Values.autoscaling.enabled) }}
   replicas: {{ $own.replicas }}
   {{- end }}
-  # A new pod compiles its kernels for a minute or so, while the old one works on.
+  # An old pod works on until its replacement is ready.
   strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
   selector:
     matchLabels:
