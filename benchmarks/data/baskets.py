@@ -38,10 +38,8 @@ def embedded_strings(
     """
     rng = np.random.default_rng(seed)
     base_map, other_map = (np.array([f"s{n}" for n in rng.permutation(ITEMS)], object) for _ in range(2))
-    outers, inners = (
-        _strings(base, base_map, rng),
-        _strings(embedded, other_map if own_map else base_map, rng),
-    )
+    outers = _strings(base, base_map, rng)
+    inners = _strings(embedded, other_map if own_map else base_map, rng)
     while True:
         for place, outer, inner in zip(rng.random(_BLOCK).tolist(), outers, inners, strict=False):
             at = int(place * (len(outer) + 1))

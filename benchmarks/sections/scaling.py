@@ -103,11 +103,8 @@ def small_jobs(bench: Bench) -> None:
     file, out = bench.records_file("few", data.train[:10], labeled=True), bench.scratch / "few.model"
     report("`spanwatch train` of 10 records", partial(_run, "train", file, "--out", out), "s")
     for loaded in (model, large_model()):
-        path, snapshot, size = (
-            bench.saved(loaded),
-            loaded.snapshot().to_bytes(),
-            f"{loaded.counters:,} counters",
-        )
+        path, snapshot = bench.saved(loaded), loaded.snapshot().to_bytes()
+        size = f"{loaded.counters:,} counters"
         report(f"`Model.load`, {size}", partial(Model.load, path), "ms")
         report(f"`Model.load` and a first label, {size}", partial(_load_and_label, path), "ms")
         report(f"`Snapshot.from_bytes`, {size}", partial(Snapshot.from_bytes, snapshot), "ms")

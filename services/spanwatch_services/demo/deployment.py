@@ -191,9 +191,8 @@ class Deployment(ExitStack):
     def _on_refusal(self, facts: dict[str, str]) -> None:
         which = f"training record {int(facts['offset']) + 1}" if facts["service"] == "trainer" else "a record"
         message = f"the {facts['service']} refused {which}: {facts['message']}"
-        if (
-            not self._servers.skip_bad or facts["service"] == "classifier"
-        ):  # No score is right without that record.
+        # No score is right without every test record.
+        if not self._servers.skip_bad or facts["service"] == "classifier":
             raise SpanwatchError(message)
         note(message)
 

@@ -67,10 +67,8 @@ def support_messages(
     documents = []
     for number, time in enumerate(sorted(start + seconds * rng.random() for _ in range(count))):
         if complaint and rng.random() < share:
-            body, stream = (
-                complaint.template.replace("PHRASE", complaint.phrase),
-                rng.choice(complaint.streams),
-            )
+            body = complaint.template.replace("PHRASE", complaint.phrase)
+            stream = rng.choice(complaint.streams)
         else:
             body, stream = rng.choice(_CHATTER), rng.choice(STREAMS)
         text, _ = fill(_OPENINGS + body + _CLOSINGS, rng)

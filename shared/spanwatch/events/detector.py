@@ -16,7 +16,7 @@ from spanwatch.events.frames.fields import FieldValues, fields_of
 from spanwatch.events.frames.frame import Frame, Refusal, apply_limits, framed
 from spanwatch.events.grouping.independence import independent_memes
 from spanwatch.events.grouping.muting import Muted, Mutes
-from spanwatch.events.grouping.stories import EMPTY_FRAME, Stories
+from spanwatch.events.grouping.stories import EMPTY_FRAME, LiveStories
 from spanwatch.events.grouping.surges import Surges
 from spanwatch.events.long_term.novelty import Known
 from spanwatch.events.long_term.routines import Routines
@@ -58,7 +58,7 @@ class Detector:
         self._traffic = Traffic(options, StoredTraffic())
         self._known = Known()
         self._routines = Routines(options, {})
-        self._stories = Stories(options, [], [])
+        self._stories = LiveStories(options, [], [])
         self._mutes = Mutes(options.mute)
 
     def close_frame(self, start: int, documents: Iterable[Document]) -> ClosedFrame:
@@ -167,7 +167,7 @@ class Detector:
                     f"the detector's state rests on {wanted} frames, but {history.frames} were found"
                 )
         detector.last_frame = saved.last_frame
-        detector._stories = Stories(options, saved.stories, saved.disappearances)
+        detector._stories = LiveStories(options, saved.stories, saved.disappearances)
         return detector
 
     def _close(self, frame: Frame) -> ClosedFrame:

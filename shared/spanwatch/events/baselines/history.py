@@ -85,10 +85,8 @@ class History:
         numbers, copies = self.streams.add(frame.streams), frame.whole_texts
         self.frame, self.stream, tags, copy_tags = frame, frame.stream, NO_TAGS, NO_TAGS
         if (streams := len(self.streams.names)) > 1:
-            self.stream, copies = (
-                numbers[frame.stream],
-                Terms(copies.word, copies.first, numbers[copies.stream]),
-            )
+            self.stream = numbers[frame.stream]
+            copies = Terms(copies.word, copies.first, numbers[copies.stream])
             tags, copy_tags = self.streams.tags[self.stream], self.streams.tags[copies.stream]
             self.pooled = self.pooled or self._start_pooling()
         volumes, phrases = self.volumes, Terms(frame.words.word, frame.words.first, self.stream)

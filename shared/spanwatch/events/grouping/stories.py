@@ -61,7 +61,7 @@ class LiveStory(msgspec.Struct, array_like=True):
     normal_for: float | None = None  # Seconds since anything of it was up. None: unknown, as in format 1.
 
 
-class Stories:
+class LiveStories:
     """The stories that may still go on, and the disappearances that have been reported."""
 
     def __init__(self, options: Options, stories: list[LiveStory], disappearances: list[int]) -> None:

@@ -14,7 +14,7 @@ from spanwatch.events.baselines.index import IndexKind, PhraseIndex
 from spanwatch.events.frames.wording import Severity, severity_of
 from spanwatch.events.grouping.memes import cluster_phrases
 from spanwatch.events.grouping.muting import Muted
-from spanwatch.events.grouping.stories import Stories, StoryKeys
+from spanwatch.events.grouping.stories import LiveStories, StoryKeys
 from spanwatch.events.keys import make_key
 from spanwatch.events.long_term.routines import Routines, Size
 from spanwatch.events.reporting.findings import MAX_PHRASES, AlertBody, Finding, ShownWords, Subject, scope_of
@@ -41,7 +41,7 @@ class _Disappearance(NamedTuple):
     copies: bool
 
 
-def find_changes(history: History, muted: Muted, stories: Stories, routines: Routines) -> list[Finding]:
+def find_changes(history: History, muted: Muted, stories: LiveStories, routines: Routines) -> list[Finding]:
     """One finding for each `_Origin` that has not been reported, unless it is muted, a date or a routine."""
     groups: dict[_Origin, list[_Disappearance]] = {}
     for index in (history.by_stream, history.whole_texts):
@@ -73,7 +73,7 @@ def _is_missed(history: History, gone: _Disappearance) -> bool:
 
 
 def _disappearances(
-    history: History, index: PhraseIndex, stories: Stories
+    history: History, index: PhraseIndex, stories: LiveStories
 ) -> Iterator[tuple[_Origin, _Disappearance]]:
     correction = math.log(_STRICTNESS * (history.by_stream.watched.size + history.whole_texts.watched.size))
     is_significant = index.stopped["log_p"] <= math.log(history.options.false_alerts) - correction

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from spanwatch.events.alerts import Alert, log10_p, moment, p_value
-from spanwatch.events.grouping.stories import LiveStory, Stories
+from spanwatch.events.grouping.stories import LiveStories, LiveStory
 from spanwatch.events.keys import make_id, make_key
 from spanwatch.events.long_term.traffic import Excursion
 from spanwatch.events.reporting import volume
@@ -31,7 +31,7 @@ class _Draft(NamedTuple):
 
 
 def raise_alerts(
-    findings: list[Finding], excursions: Sequence[Excursion], stories: Stories, start: int, end: int
+    findings: list[Finding], excursions: Sequence[Excursion], stories: LiveStories, start: int, end: int
 ) -> list[Raised]:
     """The most significant first. A story gets one alert, and one more for each further rare phrase."""
     drafts: list[_Draft] = []
@@ -81,7 +81,7 @@ def _with_same_documents(finding: Finding, placed: list[tuple[Finding, LiveStory
 
 
 def _of_surge_in_volume(
-    finding: Finding, excursions: Sequence[Excursion], stories: Stories
+    finding: Finding, excursions: Sequence[Excursion], stories: LiveStories
 ) -> LiveStory | None:
     """The story of its stream's surge, if it is a third of that surge, or too small to stand alone."""
     keys = finding.keys

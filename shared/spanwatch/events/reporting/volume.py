@@ -10,7 +10,7 @@ from spanwatch.events.baselines.history import History
 from spanwatch.events.frames.frame import Frame
 from spanwatch.events.grouping.clustering import MAX_EXAMPLES
 from spanwatch.events.grouping.muting import Muted
-from spanwatch.events.grouping.stories import Stories, StoryKeys
+from spanwatch.events.grouping.stories import LiveStories, StoryKeys
 from spanwatch.events.keys import make_key
 from spanwatch.events.long_term.routines import Routines, Size
 from spanwatch.events.long_term.seasonal import MIN_Z
@@ -31,7 +31,7 @@ def find_volume_changes(
     start: int,
     history: History | None,
     muted: Muted,
-    stories: Stories,
+    stories: LiveStories,
     routines: Routines,
 ) -> list[Finding]:
     """One finding for each significant excursion that has no story yet, unless it is muted or a routine.
