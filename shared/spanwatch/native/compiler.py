@@ -33,6 +33,8 @@ from numba.core.types.misc import unliteral
 class _Library(JITCodeLibrary):
     """The LLVM module of one function."""
 
+    _linking_libraries: list[JITCodeLibrary]
+
     def _optimize_functions(self, module: ModuleRef) -> None:
         """Only sets the layout, since the passes over the whole module include those over each function."""
         module.data_layout = self._codegen._data_layout

@@ -11,12 +11,13 @@ from spanwatch.labeling.inference.snapshot import Snapshot
 from spanwatch.labeling.structure.segments import cannot_retract
 from spanwatch.labeling.structure.topology import columns_of, estimate_graph
 from spanwatch.labeling.training.eviction import erase_retracted, evict, retractable_records
-from spanwatch.labeling.training.one_pass import Outcome, Run, TrainingDecoder, learn_run, new_workspace
+from spanwatch.labeling.training.one_pass import Outcome, Run, learn_run
 from spanwatch.labeling.training.prequential import score_predictions
 from spanwatch.labeling.training.recasing import recased
 from spanwatch.labeling.training.reservoir import as_batch, remove, sampled_records, shrink
 from spanwatch.labeling.training.snapshot_builder import build_snapshot
 from spanwatch.labeling.training.state import LearnerState
+from spanwatch.labeling.training.workspace import TrainingDecoder, new_workspace
 from spanwatch.limits import MAX_LABELS
 from spanwatch.records import TrainingRecord
 from spanwatch.text.tokens import Tokens
