@@ -18,6 +18,7 @@ from benchmarks.sections import (
     decoder,
     files,
     growth,
+    interfaces,
     knowledge,
     live,
     logs,
@@ -29,6 +30,7 @@ from benchmarks.sections import (
     services,
     serving,
     teaching,
+    widths,
 )
 
 GROUPS = {
@@ -56,8 +58,10 @@ GROUPS = {
         scaling.cores,
         growth.label_growth,
         growth.event_growth,
+        widths.width_growth,
         scaling.labels,
         scaling.commands,
+        interfaces.interfaces,
         readers.readers,
         readers.data_frames,
         scaling.first_run,
