@@ -60,7 +60,7 @@ def _templates(opening: str, count: int) -> Work:
 
 
 def _log_fields(count: int) -> Work:
-    dice, names = random.Random(0), texts.vocabulary(count)
+    dice, names = random.Random(0), [f"{word}_count" for word in texts.vocabulary(count)]
     entries = [{"msg": "served"} | {name: dice.randrange(1000) for name in names} for _ in range(5 * _ROWS)]
     lines = [msgspec.json.encode(entry).decode() for entry in entries]
     return lambda: LogParser().parse_json(lines)

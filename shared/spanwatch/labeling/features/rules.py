@@ -38,6 +38,7 @@ class Rules(Annotator):
         super().__init__(resource)
         self.rules = msgspec.json.decode(resource, type=list[Rule])
         self._compiled = list(map(_compile, self.rules))
+        self._all_at_once = _compile_set(self.rules)
 
     @classmethod
     def of(cls, rules: Sequence[Rule]) -> "Rules":
@@ -56,10 +57,11 @@ class Rules(Annotator):
         encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
         bases = tokens.base[numbers].tolist()
         found = []
-        for pattern in self._compiled:
+        for pattern, candidates in zip(self._compiled, self._candidates(encoded), strict=True):
             offsets: list[int] = []
             group = pattern.groupindex.get(_MARKED_GROUP, 0)
-            for text, data, base in zip(texts, encoded, bases, strict=True):
+            for index in candidates:
+                text, data, base = texts[index], encoded[index], bases[index]
                 if own := _match_offsets(pattern, group, data):
                     if len(data) != len(text):
                         own = _code_point_offsets(data, own)
@@ -68,14 +70,47 @@ class Rules(Annotator):
             found.append(matches[matches[:, 0] < matches[:, 1]])
         return found
 
+    def _candidates(self, texts: list[bytes]) -> list[list[int]]:
+        """For each rule, the indexes of the texts that it may match. One search serves all the rules."""
+        if self._all_at_once is None:
+            return [list(range(len(texts)))] * len(self.rules)
+        candidates: list[list[int]] = [[] for _ in range(len(self.rules) + 1)]
+        for index, numbers in enumerate(map(self._all_at_once.Match, texts)):
+            for number in numbers or range(len(self.rules)):
+                candidates[number].append(index)
+        return candidates[:-1]
 
-def _compile(rule: Rule) -> Any:
+
+def _options() -> Any:
     import re2
 
     options = re2.Options()
     options.log_errors = False
+    return options
+
+
+def _compile_set(rules: Sequence[Rule]) -> Any:
+    """None if the rules are too large for one set.
+
+    A search that runs out of memory reports no match. So the set ends with a pattern that always matches.
+    """
+    import re2
+
+    patterns = re2.Set.SearchSet(_options())
     try:
-        return re2.compile(rule.pattern.encode(), options)
+        for pattern in [*(rule.pattern for rule in rules), ""]:
+            patterns.Add(pattern.encode())
+        patterns.Compile()
+    except re2.error:
+        return None
+    return patterns
+
+
+def _compile(rule: Rule) -> Any:
+    import re2
+
+    try:
+        return re2.compile(rule.pattern.encode(), _options())
     except re2.error as error:
         reason = error.args[0].decode(errors="replace")
         if "perl operator" in reason or "escape sequence" in reason:

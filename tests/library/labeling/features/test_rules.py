@@ -34,6 +34,14 @@ def test_an_earlier_rule_beats_a_later_one_and_both_beat_a_list():
     assert found(model, "one two three four five six") == [("a", "one two"), ("b", "four five")]
 
 
+@pytest.mark.parametrize("large", [[], [r"\pL{150}"] * 8], ids=["one set", "too large for one set"])
+def test_each_of_many_rules_finds_its_own_texts(large):
+    patterns = ["^a", "b$", r"\bc\b", "(?i)É", r"(?m)^d", *large]
+    model = Model(rules=[(f"r{number}", pattern) for number, pattern in enumerate(patterns)])
+    spans = model.label_batch(["a c b", "ba cc", "é", "", "x\nd"])
+    assert [[span.label for span in each] for each in spans] == [["r0", "r2", "r1"], [], ["r3"], [], ["r4"]]
+
+
 def test_the_published_estimator_takes_rules():
     model = Model(paper=True, rules={"n": "[0-9]+"})
     model.learn_batch([("a 1 b", [(0, 1, "letter")])] * 5)
