@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from spanwatch import Masker
 from tests.services.examples import orders
 
@@ -59,3 +61,19 @@ def test_a_models_labels_are_masked_in_keys_and_in_the_review_topic(site, orders
 
 def test_settings_that_would_mask_nothing_are_refused(site):
     assert "nothing would be masked" in site.refusal("classifier", "--mask-field", "author")
+
+
+@pytest.mark.parametrize("with_model", [False, True])
+def test_log_entries_are_masked_before_their_templates_are_learned(site, orders_model, with_model):
+    flags = ["--mask", "--model", orders_model] if with_model else ["--mask-without-model"]
+    classifier = site.start("classifier", "--logs", *flags)
+    entry = f"2024-03-07 09:05:00 ERROR [api] declined card {CARD} of {EMAIL} with password=hunter"
+    site.topics.send("test", [entry.encode(), b"\xff\xfe" + EMAIL.encode()], key=EMAIL)
+
+    [record] = site.topics.records("labeled", 1)
+    assert "<email>" in record["text"]
+    assert ("2024" in record["text"]) != with_model  # The model labels dates.
+    assert site.topics.reasons(1) == ["invalid_utf8"]
+    written = all_that_is_written(site, classifier) + site.run("model", "templates").stdout
+    assert record["template_id"] in written.splitlines()[-2]
+    assert [value for value in ("greg", "4111 1111", "hunter") if value in written] == []

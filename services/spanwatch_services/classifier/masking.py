@@ -8,11 +8,12 @@ from typing import Any, cast
 from confluent_kafka import Message
 
 from spanwatch.labeling import Model, Snapshot
+from spanwatch.masking.records import MaskedRecords
 from spanwatch.parsing.parser import accepted
 from spanwatch.records import UnlabeledRecord
 from spanwatch_services.classifier.service import SPANS, Classifier
 from spanwatch_services.kafka.dead_letters import DeadLetter, Headers, headers_of
-from spanwatch_services.kafka.outputs import Result
+from spanwatch_services.kafka.outputs import PerRecordOutputs, Result
 from spanwatch_services.settings.settings import Settings
 
 
@@ -54,7 +55,10 @@ class MaskingClassifier(Classifier):
             for source, metadata in zip(accepted(sources, masked.refused), masked.metadata, strict=True)
         ]
         result.dead_letters += [DeadLetter(sources[index], cause) for index, cause in masked.refused.items()]
-        result.per_record += self._outputs(masked.lines, masked_sources, lambda: masked.lowest_confidence)
+        result.per_record += self._masked_outputs(masked, masked_sources)
+
+    def _masked_outputs(self, masked: MaskedRecords, sources: Sequence[Message]) -> list[PerRecordOutputs]:
+        return self._outputs(masked.lines, sources, lambda: masked.lowest_confidence)
 
 
 def _metadata(message: Message) -> list[Any]:

@@ -19,6 +19,6 @@ def check(settings: Settings, services: list[str]) -> Iterator[CheckResult]:
         yield from guarded(check_model_file, settings)
     if "classifier" in services and settings.logs:
         yield from guarded(check_templates, settings)
-    follows_redis = not (settings.model or settings.mask_without_model or settings.logs)
-    if "trainer" in services or ("classifier" in services and follows_redis):
+    needs_model = settings.mask or not (settings.mask_without_model or settings.logs)
+    if "trainer" in services or ("classifier" in services and needs_model and not settings.model):
         yield from guarded(check_redis, settings, services, offset_metadata)

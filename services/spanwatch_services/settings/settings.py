@@ -44,11 +44,15 @@ class Settings(
             raise SpanwatchError("fields and review_below write record text, which redact forbids; drop one")
         if self.redact and self.masks:
             raise SpanwatchError("mask writes record text, which redact forbids; drop one")
-        for key in ("redact", "mask", "mask_without_model", "model", "review_below", "confidence", "fields"):
+        if self.logs and self.redact:
+            raise SpanwatchError(
+                "a log record is its entry's words, which redact forbids; use mask_without_model in its place"
+            )
+        if self.logs and self.model and not self.mask:
+            raise SpanwatchError("logs uses a model only to mask its labels; set mask, or drop model")
+        for key in ("review_below", "confidence", "fields"):
             if self.logs and getattr(self, key):
-                raise SpanwatchError(
-                    f"logs writes whole entries and uses no model, so it can't go with {key}"
-                )
+                raise SpanwatchError(f"logs writes no model's spans, so it can't go with {key}")
 
 
 KEYS = Settings.by_key()

@@ -5,7 +5,7 @@ from itertools import combinations, product
 
 import pytest
 
-from spanwatch import BadModel, BadRecord, LogParser, Span, TrainingRecord
+from spanwatch import BadModel, BadRecord, LogParser, Masker, Span, TrainingRecord
 from spanwatch.log_templates.lines.tokens import tokenize
 from spanwatch.log_templates.mining.template import align
 from spanwatch.log_templates.name_cache import NameCache
@@ -261,3 +261,10 @@ def test_the_cache_of_names_changes_no_record(seed, monkeypatch):
     with_cache = records()
     monkeypatch.setattr(NameCache, "add", lambda *_: None)
     assert with_cache == records()
+
+
+def test_pseudonyms_are_values_from_the_first_line_on():
+    entries = [f"card 4111 1111 1111 111{n} of u{n}@example.com from 10.0.0.{n} declined" for n in range(3)]
+    records = LogParser().parse(Masker(key="0123456789abcdef").mask_batch(entries))
+    assert {record["template"] for record in records} == {"card <*> of <*> from <*> declined"}
+    assert [span["type"] for span in records[0]["spans"]] == ["id", "email", "ip"]

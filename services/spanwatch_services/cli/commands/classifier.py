@@ -36,7 +36,7 @@ def classifier(settings: Settings) -> None:
 
     Example: spanwatch classifier --test-topic app-logs --logs
     """
-    from spanwatch_services.classifier.log_service import LogClassifier
+    from spanwatch_services.classifier.log_service import LogClassifier, MaskingLogClassifier
     from spanwatch_services.classifier.masking import MaskingClassifier
     from spanwatch_services.classifier.service import Classifier
     from spanwatch_services.worker.loop import run
@@ -46,6 +46,6 @@ def classifier(settings: Settings) -> None:
             f"{min(unused)} is set, but nothing would be masked; set mask or mask_without_model"
         )
     if settings.logs:
-        run(LogClassifier(settings))
+        run(MaskingLogClassifier(settings) if settings.masks else LogClassifier(settings))
     else:
         run(MaskingClassifier(settings) if settings.masks else Classifier(settings))

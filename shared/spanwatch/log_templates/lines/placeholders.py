@@ -103,4 +103,7 @@ LOG_KINDS = (
     LogKind(Kind("path", rf"""{kinds.PATH.pattern}\?[^\s"']*[\w=]""")),
     LogKind(Kind("version", r"HTTP/\d(?:\.\d)?")),
     LogKind(Kind("id", _ID)),
+    # The pseudonyms of masked text, such as <email_kqzvbhtrmwpa>.
+    *(LogKind(Kind(type, f"<{type}_[a-z]{{12}}>")) for type in ("ip", "email", "mac")),
+    LogKind(Kind("id", r"<[\w.-]+_[a-z]{12}>")),
 )
