@@ -76,6 +76,18 @@ def test_redis_holds_no_more_than_the_limit_and_a_parser_far_behind_catches_up(
     assert known(idle) == known(busy)
 
 
+def test_templates_that_a_failover_loses_are_written_back_and_keep_their_ids(settings, name):
+    parser, client = live_parser(settings), Storage(settings).client
+    id_of(parser, "hello")
+    before = {key: client.dump(key) for key in client.keys(f"{name}:*")}
+    link = id_of(parser, "link to eth0 is up")
+    for key, value in before.items():
+        client.restore(key, 0, value, replace=True)
+    other = id_of(live_parser(settings), "goodbye")
+    assert id_of(parser, "link to eth1 is up") == link == id_of(live_parser(settings), "link to eth2 is up")
+    assert id_of(parser, "goodbye") == other
+
+
 def test_a_frozen_parser_follows_the_others_and_writes_nothing(redis_server, name, settings):
     frozen = live_parser(Settings(name=name, redis=redis_server.url, frozen=True))
     assert frozen.parse(["link to eth1 is up"])[0]["unmatched"]

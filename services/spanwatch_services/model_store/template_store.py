@@ -34,6 +34,7 @@ class _Change(msgspec.Struct):
     format: int
     version: str  # Random, so that no version comes twice, even after Redis has lost data.
     ids: list[str]
+    number: int = 0  # One more than that of the change before it.
 
 
 class TemplateStore:
@@ -43,6 +44,7 @@ class TemplateStore:
         self._storage = storage
         self._templates, self._changes = storage.key(TEMPLATES), storage.key(CHANGES)
         self._version: str | None = None  # The one that the miner has; None if Redis was empty.
+        self._number = 0  # Of that version.
         self._retry_at: float | None = None  # None until Redis has answered once.
 
     def pull(self, miner: Miner) -> bool:
@@ -65,7 +67,7 @@ class TemplateStore:
     def push(self, miner: Miner) -> bool:
         kept = {id: _encode(miner.templates[id]) for id in miner.changed if id in miner.templates}
         ended = miner.changed - kept.keys()
-        change = _Change(template_format.FORMAT, uuid.uuid4().hex, sorted(miner.changed))
+        change = _Change(template_format.FORMAT, uuid.uuid4().hex, sorted(miner.changed), self._number + 1)
         with suppress(Conflict):
             with self._storage.change(CHANGES) as transaction:
                 if self._latest_version() != self._version:
@@ -78,7 +80,7 @@ class TemplateStore:
                     transaction.hdel(self._templates, *ended)
                 transaction.rpush(self._changes, msgspec.json.encode(change))
                 transaction.ltrim(self._changes, -KEPT_CHANGES, -1)
-            self._version = change.version
+            self._version, self._number = change.version, change.number
             return True
         return False
 
@@ -91,7 +93,7 @@ class TemplateStore:
         """What is read may be newer than the version. A write then fails, and the next pull mends it."""
         latest = self._latest_version()
         if latest is None:  # Redis is new, or has lost its data: it gets what the miner has.
-            self._version = None
+            self._version, self._number = None, 0
             miner.changed.update(miner.templates)
             return False
         if latest == self._version and not miner.changed:
@@ -100,15 +102,21 @@ class TemplateStore:
         client = self._storage.client
         changes = list(map(self._decode, client.lrange(self._changes, 0, -1)))
         versions = [change.version for change in changes]
+        lost: set[str] = set()
         if self._version in versions:
             later = changes[versions.index(self._version) + 1 :]
             ids = sorted(miner.changed.union(*(change.ids for change in later)))
             stored = client.hmget(self._templates, ids) if ids else []
             found = [template_format.decode_template(each) for each in stored if each is not None]
         else:
-            ids, found = list(miner.templates), self.read_all()
+            found = self.read_all()
+            if self._version and changes and changes[0].number <= self._number:  # Redis has lost our version.
+                known = {id for template in found for id in (template.id, *template.replaces)}
+                lost = miner.templates.keys() - known - miner.changed
+            ids = [id for id in miner.templates if id not in lost]
         miner.replace(ids, found)
-        self._version = versions[-1] if versions else None
+        miner.changed.update(lost)  # Records have named them, so they are written back.
+        self._version, self._number = (changes[-1].version, changes[-1].number) if changes else (None, 0)
         return True
 
     def _latest_version(self) -> str | None:
