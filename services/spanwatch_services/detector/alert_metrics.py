@@ -18,7 +18,8 @@ ALERTS = Counter("spanwatch_alerts", "Alerts published", ["kind", "status"])
 FRAMES = Counter("spanwatch_frames", "Frames closed")
 
 FRESH_SECONDS = 15 * 60  # An older alert is replayed history, and pages nobody.
-STORY_SECONDS = 5 * 60
+STORY_SECONDS = 5 * 60  # From its first scrape on.
+UNSCRAPED_SECONDS = 24 * 3600  # How long a story waits for that.
 REPEAT_SECONDS = 10 * 60  # Within the time for which the alerting rule remembers a story.
 MOST_STORIES = 50
 LABEL_CHARACTERS = 200
@@ -46,6 +47,7 @@ class AlertMetrics(Collector):
         self._options = options
         self._fresh_seconds = max(FRESH_SECONDS, 2 * options.frame) + 2 * grace
         self._stories: dict[tuple[str, ...], float] = {}  # Labels, and when they expire.
+        self._scraped: dict[tuple[str, ...], float] = {}  # When each was first. Only `collect` writes it.
         self.stand_by()
         for kind, status in product(get_args(Kind), ("new", "continuing")):
             ALERTS.labels(kind, status)
@@ -75,24 +77,40 @@ class AlertMetrics(Collector):
         if not self._options.redact:
             self._phrases = {_label(p.text): math.log10(p.p_value) for p in reversed(detector.top_phrases())}
 
-    def with_new_stories(self, frames: list[ClosedFrame], now: float) -> Announced:
-        """What to show once these frames are committed. It is stored with them, in case of a crash."""
-        stories = {labels: until for labels, until in self._stories.items() if until > now}
+    def with_new_stories(
+        self, frames: list[ClosedFrame], unannounced: list[str], now: float
+    ) -> tuple[Announced, list[str]]:
+        """What to show once these frames are committed, and the stories that have yet to be shown.
+
+        Both are stored with the frames, in case of a crash. A story that began while the detector was down is
+        shown if it goes on into a fresh frame.
+        """
+        stories, waiting = self._shown(now), dict.fromkeys(unannounced)
         for alert in (alert for frame in frames for alert in frame.alerts):
-            is_fresh = now - alert.end.timestamp() <= self._fresh_seconds
-            if alert.status == "new" and is_fresh and len(stories) < MOST_STORIES:
-                stories[self._labels(alert)] = now + STORY_SECONDS
-        return list(stories.items())
+            if alert.status == "new" or alert.story in waiting:
+                waiting.pop(alert.story, None)
+                if now - alert.end.timestamp() <= self._fresh_seconds and len(stories) < MOST_STORIES:
+                    stories[self._labels(alert)] = now + UNSCRAPED_SECONDS
+                else:
+                    waiting[alert.story] = None
+        return list(stories.items()), list(waiting)[-MOST_STORIES:]
+
+    @property
+    def has_news_of_a_scrape(self) -> bool:
+        """Until it is stored, the next detector would show those stories again, however much later."""
+        return any(until > self._expiry(labels, until) for labels, until in self._stories.items())
 
     def announce(self, stories: Announced) -> None:
         self._stories = dict(stories)
 
     def announce_again(self, stories: Announced, now: float) -> None:
         """The last detector may have died unscraped. Prometheus pages once for the same labels."""
-        recent = [labels for labels, until in stories if now - until < REPEAT_SECONDS]
-        if self._options.redact:  # That detector may have run without it.
-            recent = [(story, kind, "", streams, scope) for story, kind, _, streams, scope in recent]
-        self.announce([(labels, now + STORY_SECONDS) for labels in recent])
+        recent: Announced = []
+        for (story, kind, phrase, streams, scope), until in stories:
+            if now - until < REPEAT_SECONDS:
+                phrase = "" if self._options.redact else phrase  # That detector may have run without it.
+                recent.append(((story, kind, phrase, streams, scope), max(until, now + STORY_SECONDS)))
+        self.announce(recent)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         if values := self._values:
@@ -102,12 +120,20 @@ class AlertMetrics(Collector):
         phrases = GaugeMetricFamily("spanwatch_top_phrase_log10_p", description, labels=["phrase"])
         for text, log10_p in self._phrases.items():
             phrases.add_metric([text], log10_p)
-        description = "1 for five minutes after a story begins"
+        description = "1 for five minutes from the first scrape after a story begins"
         stories = GaugeMetricFamily("spanwatch_story_info", description, labels=STORY_LABELS)
-        for labels, until in self._stories.items():
-            if until > time.time():
-                stories.add_metric(labels, 1)
+        now = time.time()
+        self._scraped = {labels: self._scraped.get(labels, now) for labels in self._stories}
+        for labels in self._shown(now):
+            stories.add_metric(labels, 1)
         yield from (phrases, stories)
+
+    def _shown(self, now: float) -> dict[tuple[str, ...], float]:
+        expiries = {labels: self._expiry(labels, until) for labels, until in self._stories.items()}
+        return {labels: until for labels, until in expiries.items() if until > now}
+
+    def _expiry(self, labels: tuple[str, ...], until: float) -> float:
+        return min(until, self._scraped.get(labels, math.inf) + STORY_SECONDS)
 
     def _labels(self, alert: Alert) -> tuple[str, ...]:
         phrase = "" if self._options.redact else alert.phrases[0].text

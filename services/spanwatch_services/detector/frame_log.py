@@ -58,6 +58,7 @@ class Position(msgspec.Struct):
     is_live: bool = False  # See `Framer`.
     watched_until: float | None = None  # See `Outages`.
     announced: list[tuple[tuple[str, ...], float]] = []  # The stories that metrics show, and until when.
+    unannounced: list[str] = []  # The ids of stories whose first alert came too late to be shown.
 
 
 class Checkpoint(msgspec.Struct):

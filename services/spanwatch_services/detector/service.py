@@ -108,6 +108,7 @@ class DetectorService(Service):
         frames.finish_reading()
         self.offset_metadata = self._open_offsets.offset_metadata(position.offsets, closed_until)
         self._closed: list[events.ClosedFrame] = []
+        self._has_saved = False  # In this batch.
         self._saved_at, self._unsaved, self._is_behind = float("-inf"), 0, False
         if position.reread_until:
             self._unsaved = SAVE_DOCUMENTS  # So that the first commit records why its offsets have gone back.
@@ -145,6 +146,7 @@ class DetectorService(Service):
         for closed, frame in zip(closing, again, strict=True):
             self._publish(frame, closed, result)
         is_stale = batch.offsets != self._saved.offsets and now - self._saved_at >= SAVE_SECONDS
+        is_stale |= self.metrics.has_news_of_a_scrape
         if self._closed or result.dead_letters or is_stale or self._unsaved >= SAVE_DOCUMENTS:
             self._save(batch, result, now)
         result.offsets = self._saved.offsets
@@ -152,8 +154,10 @@ class DetectorService(Service):
 
     def finish_batch(self) -> None:
         closed, self._closed = self._closed, []
-        if closed:
+        if self._has_saved:
             self.metrics.announce(self._saved.announced)
+            self._has_saved = False
+        if closed:
             self.metrics.note_frames(closed, self._detector)
             log.debug("closed %d frames, up to %s", len(closed), self._framer.closed_until)
         self.metrics.note_state(self._detector, self._framer)
@@ -226,7 +230,8 @@ class DetectorService(Service):
         if all(batch.offsets.get(p, end) >= end for p, end in self._saved.reread_until.items()):
             self._saved.reread_until = {}
         self._saved.is_live, self._saved.watched_until = self._framer.is_live, self._outages.watched_until
-        self._saved.announced = self.metrics.with_new_stories(self._closed, now)
+        stories = self.metrics.with_new_stories(self._closed, self._saved.unannounced, now)
+        self._saved.announced, self._saved.unannounced = stories
         if self._is_state_stale:
             result.outputs += self._frames.replace_state(self._detector.state())
             self._is_state_stale = False
@@ -234,6 +239,7 @@ class DetectorService(Service):
         keep_from = self._framer.closed_until if oldest is None else oldest
         result.checkpoint = self._frames.checkpoint(self._saved, keep_from)
         self._checkpoint, self._saved_at, self._unsaved = result.checkpoint.value, now, 0
+        self._has_saved = True
 
 
 def _sent_at(messages: list[Message], index: int) -> float | None:

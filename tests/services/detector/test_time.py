@@ -165,3 +165,34 @@ def test_only_a_fresh_new_story_pages_and_only_for_a_while(monkeypatch):
     assert site.samples("spanwatch_story_info") == []
     site.service.stand_by()
     assert site.samples("spanwatch_tree_bytes") == []
+
+
+@pytest.mark.parametrize(("is_scraped", "pages"), [(False, 1), (True, 0)])
+def test_a_story_waits_for_a_scrape_even_through_a_long_outage(monkeypatch, is_scraped, pages):
+    site = Offline(now=FIRST + 5 * FRAME)
+    monkeypatch.setattr(time, "time", lambda: site.now)
+    site.send(frames(0, 5, loud=(4,)))
+    site.fall_silent()
+    if is_scraped:
+        assert site.metric("story_info") == 1
+        site.turn()
+    site.now += 1800
+    site.restart()
+    site.turn(seconds=600)
+    assert site.metric("story_info") == pages
+    site.turn(seconds=301)
+    assert site.metric("story_info") == 0
+
+
+def test_a_story_that_began_while_the_detector_was_down_pages_once_if_it_goes_on(monkeypatch):
+    site = Offline(now=FIRST + 7.5 * FRAME)
+    monkeypatch.setattr(time, "time", lambda: site.now)
+    site.send(frames(0, 5, loud=(4,)))
+    site.fall_silent()
+    assert site.metric("story_info") == 0
+    site.restart()
+    for hour, pages in ((5, 1), (6, 0)):
+        site.send(frames(hour, hour + 1, loud=(hour,)))
+        site.fall_silent(seconds=60 if hour == 5 else 400)
+        assert site.alerts[-1]["status"] == "continuing"
+        assert site.metric("story_info") == pages
