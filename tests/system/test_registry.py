@@ -11,11 +11,11 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.type.expr_pb2 import Expr
 
+from dev.mock_registry import POST, MockRegistry
 from dev.registry_server import RegistryServer
 from spanwatch_services.kafka.cluster import Cluster
 from spanwatch_services.serve.review import ReviewSource
 from spanwatch_services.settings.settings import Settings
-from tests.mock_registry import POST, MockRegistry
 from tests.services.detector.support_desk import expected, frames
 from tests.services.examples import orders
 from tests.system.test_detector import closes

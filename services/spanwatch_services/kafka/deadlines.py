@@ -6,13 +6,13 @@ leave behind.
 """
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from confluent_kafka import KafkaException
 
+from spanwatch_services.calls import Call
 from spanwatch_services.errors import Outage
 
 GRACE_SECONDS = 5  # How long a call may outlast its own timeout.
@@ -21,26 +21,6 @@ GRACE_SECONDS = 5  # How long a call may outlast its own timeout.
 class Stuck(Outage):
     def __init__(self, call: str, seconds: float) -> None:
         super().__init__(f"the Kafka client's {call} has not returned in {seconds:g} s; making a new client")
-
-
-class _Call(threading.Thread):
-    def __init__(self, action: Callable[[], Any]) -> None:
-        super().__init__(name="kafka-call", daemon=True)
-        self._action = action
-        self._value: Any = None
-        self._errors: list[BaseException] = []
-        self.start()
-
-    def run(self) -> None:
-        try:
-            self._value = self._action()
-        except BaseException as error:
-            self._errors.append(error)
-
-    def result(self) -> Any:
-        if self._errors:
-            raise self._errors.pop()  # Keeping it would make a reference cycle.
-        return self._value
 
 
 class Guarded:
@@ -52,7 +32,7 @@ class Guarded:
     def __init__(self, client: Any, seconds: float) -> None:
         self._client = client
         self._seconds = seconds
-        self._running: set[_Call] = set()
+        self._running: set[Call] = set()
         self._stuck_in: str | None = None
 
     @property
@@ -76,16 +56,16 @@ class Guarded:
                     self._client.close()  # It runs callbacks, which may use this object.
             self._client = None
 
-        _Call(destroy).join(0 if running else self._seconds)
+        Call(destroy).join(0 if running else self._seconds)
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
         def action() -> Any:
             return getattr(self._client, method)(*arguments, **options)
 
-        if isinstance(threading.current_thread(), _Call):  # A callback, under the deadline of its caller.
+        if isinstance(threading.current_thread(), Call):  # A callback, under the deadline of its caller.
             return action()
         if self._stuck_in is None:
-            call = _Call(action)
+            call = Call(action)
             self._running.add(call)
             call.join(self._seconds)
             if call.is_alive():

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from operator import methodcaller
+from typing import Any, NamedTuple
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.extras import import_extra
+from spanwatch_services.calls import Call
 from spanwatch_services.errors import RegistryOutage
 from spanwatch_services.settings.groups.connection import ConnectionSettings
-
-T = TypeVar("T")
 
 _NO_SCHEMA = 40403  # The registry's own error code.
 _ABSENT = 40401, 40402, _NO_SCHEMA  # With those for no subject and no version.
@@ -35,20 +35,26 @@ class Registry:
         try:
             for key, value in settings.registry_properties.items():
                 config[key] = float(value) if _NUMERIC_PROPERTY.search(key) else value
-            self._client = self._library.SchemaRegistryClient(config)
+            self._connect = partial(self._library.SchemaRegistryClient, config)
+            self._client = self._connect()
         except (ValueError, TypeError, OSError) as error:
             raise SpanwatchError(
                 f"can't make a Schema Registry client: {error}; check registry_properties"
             ) from None
+        # The client's timeout is for each read, so an answer that trickles in would outlast it.
+        attempts = len(settings.schema_registry.split(",")) * (1 + float(str(config["max.retries"])))
+        self._seconds = float(str(config["timeout"])) * attempts + 1
 
     def subjects(self) -> list[str] | None:
         """None if this user may not list them."""
-        return self._ask("list its subjects", self._client.get_subjects, none_on=(_FORBIDDEN,))
+        return self._ask("list its subjects", methodcaller("get_subjects"), none_on=(_FORBIDDEN,))
 
     def schema(self, key: int | str) -> Schema | None:
         """The schema with this id or GUID. None if a registry that is in working order has none."""
-        get = self._client.get_schema if isinstance(key, int) else self._client.get_schema_by_guid
-        if found := self._ask(f"give schema {key}", lambda: _whole(get(key)), none_on=(_NO_SCHEMA,)):
+        get = methodcaller("get_schema" if isinstance(key, int) else "get_schema_by_guid", key)
+        if found := self._ask(
+            f"give schema {key}", lambda client: _whole(get(client)), none_on=(_NO_SCHEMA,)
+        ):
             return self._with_references(found, {})
         if self.subjects() == []:
             raise RegistryOutage(
@@ -60,19 +66,19 @@ class Registry:
 
     def find(self, subject: str, avro: str) -> int | None:
         """The id of this Avro schema, if the subject has it."""
-        look_up = partial(self._client.lookup_schema, subject, self._library.Schema(avro, "AVRO"))
+        look_up = methodcaller("lookup_schema", subject, self._library.Schema(avro, "AVRO"))
         found = self._ask(f"search the subject {subject}", look_up, none_on=_ABSENT)
         return found.schema_id if found else None
 
     def accepts(self, subject: str, avro: str) -> bool:
         """Whether the subject's rules of compatibility allow this Avro schema."""
-        test = partial(self._client.test_compatibility, subject, self._library.Schema(avro, "AVRO"))
+        test = methodcaller("test_compatibility", subject, self._library.Schema(avro, "AVRO"))
         return self._ask(f"test a schema for {subject}", test, none_on=_ABSENT) is not False
 
     def register(self, subject: str, avro: str) -> int:
         """The id of this Avro schema. If someone has registered it already, the right to read is enough."""
         if (schema_id := self.find(subject, avro)) is None:
-            add = partial(self._client.register_schema, subject, self._library.Schema(avro, "AVRO"))
+            add = methodcaller("register_schema", subject, self._library.Schema(avro, "AVRO"))
             schema_id = self._ask(f"add a schema to {subject}", add, none_on=(_INCOMPATIBLE, _INVALID))
         if schema_id is None:
             raise SpanwatchError(incompatible(subject))
@@ -82,16 +88,16 @@ class Registry:
         references = {}
         for each in found.references or ():
             if (key := (each.subject, each.version)) not in seen:
-                get = partial(self._client.get_version, *key, deleted=True)
-                version: Any = self._ask(f"give version {each.version} of {each.subject}", get)
+                get = methodcaller("get_version", *key, deleted=True)
+                version = self._ask(f"give version {each.version} of {each.subject}", get)
                 seen[key] = self._with_references(version.schema, seen)
             references[each.name] = seen[key]
         return Schema(found.schema_type or "AVRO", found.schema_str, references)
 
-    def _ask(self, doing: str, request: Callable[[], T], none_on: tuple[int, ...] = ()) -> T | None:
+    def _ask(self, doing: str, request: Callable[[Any], Any], none_on: tuple[int, ...] = ()) -> Any:
         """`none_on` are HTTP's or the registry's codes for the refusals that are answers."""
         try:
-            return request()
+            return self._in_time(request)
         except self._library.SchemaRegistryError as error:
             if error.error_code in none_on or error.http_status_code in none_on:
                 return None
@@ -104,6 +110,15 @@ class Registry:
             " check schema_registry, the credentials, and that it is running",
             retry=partial(self._ask, doing, request, none_on),
         )
+
+    def _in_time(self, request: Callable[[Any], Any]) -> Any:
+        call = Call(partial(request, self._client))
+        call.join(self._seconds)
+        if not call.is_alive():
+            return call.result()
+        Call(self._client.close)  # That ends the request which is left behind.
+        self._client = self._connect()
+        raise TimeoutError(f"its answer took over {self._seconds:g} s")
 
 
 def _whole(found: Any) -> Any:

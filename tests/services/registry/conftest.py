@@ -1,8 +1,8 @@
 import pytest
 
+from dev.mock_registry import MockRegistry
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.worker.codecs import input_codec
-from tests.mock_registry import MockRegistry
 
 
 @pytest.fixture

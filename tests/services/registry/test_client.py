@@ -3,17 +3,20 @@
 import socket
 import ssl
 import subprocess
+import threading
+import time
+from contextlib import suppress
 
 import pytest
 
 from dev.installer import ensure
+from dev.mock_registry import POST, MockRegistry
 from dev.programs import OPENSSL
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.errors import RegistryOutage
 from spanwatch_services.registry.client import Registry
 from spanwatch_services.settings.loader import load
 from spanwatch_services.settings.settings import Settings
-from tests.mock_registry import POST, MockRegistry
 
 
 @pytest.mark.parametrize(
@@ -44,6 +47,24 @@ def test_a_registry_that_never_answers_is_an_outage():
         address = f"http://127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(RegistryOutage, match="timed out"):
             Registry(Settings(schema_registry=address, connect_timeout=1)).subjects()
+
+
+def test_an_answer_that_trickles_in_is_an_outage_and_its_connection_is_closed():
+    def trickle(server):
+        with server.accept()[0] as connection, suppress(OSError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n")
+            for _ in range(9999):
+                connection.sendall(b" ")
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        answering = threading.Thread(target=trickle, args=(server,), daemon=True)
+        answering.start()
+        settings = Settings(schema_registry=f"http://127.0.0.1:{server.getsockname()[1]}", connect_timeout=2)
+        with pytest.raises(RegistryOutage, match="took over 3 s"):
+            Registry(settings).subjects()
+        answering.join(30)
+        assert not answering.is_alive()
 
 
 def test_a_registry_that_has_lost_everything_is_an_outage(decode):

@@ -9,13 +9,13 @@ from uuid import UUID
 import pytest
 from confluent_kafka import Message
 
+from dev.mock_registry import POST, avro_payload
 from spanwatch.errors import BadRecord
 from spanwatch.parsing import Fields
 from spanwatch.parsing.parser import Parser
 from spanwatch.records import Span
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.worker.codecs import decode_messages, input_codec
-from tests.mock_registry import POST, avro_payload
 
 NOON = datetime(2024, 3, 7, 12, tzinfo=UTC)
 

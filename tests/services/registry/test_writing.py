@@ -11,6 +11,7 @@ from confluent_kafka import Message
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dev.mock_registry import POST, avro_payload
 from spanwatch.errors import SpanwatchError
 from spanwatch.events.alerts import Alert
 from spanwatch_services.preflight.registry import check_registry
@@ -19,7 +20,6 @@ from spanwatch_services.registry.labeled_avro import labeled_type, restored
 from spanwatch_services.serve.stories import StoryFeed
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.worker.codecs import input_codec, output_codec
-from tests.mock_registry import POST, avro_payload
 from tests.services.detector.support_desk import expected, frames
 
 SPAN = {"start": 0, "end": 2, "label": "a", "text": "hi", "confidence": 0.25}

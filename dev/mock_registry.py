@@ -2,39 +2,48 @@
 
 import base64
 import json
+import ssl
 import threading
 import uuid
+from collections.abc import Iterable, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from io import BytesIO
+from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 import fastavro
 
-POST = {"type": "record", "name": "Post", "fields": [{"name": "id", "type": "long"}]}
-POST["fields"].append({"name": "text", "type": "string"})
+_FIELDS = [{"name": "id", "type": "long"}, {"name": "text", "type": "string"}]
+POST = {"type": "record", "name": "Post", "fields": _FIELDS}
+
+Answer = tuple[int, Any]
 
 
 class MockRegistry(ThreadingHTTPServer):
     """`failure`, a status and a body, answers every request while it is set. `user` is NAME:PASSWORD."""
 
-    def __init__(self, user=None, tls=None):
+    def __init__(self, user: str | None = None, tls: ssl.SSLContext | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
-        self.user, self.failure = user, None
-        self.schemas, self.requests = [], 0
+        self.user, self.requests = user, 0
+        self.failure: Answer | None = None
+        self.schemas: list[dict[str, Any]] = []
+        self.lock = threading.Lock()
         self.is_strict = False  # No subject may change its schema.
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
-    def __exit__(self, *error):
+    def __exit__(self, *error: object) -> None:
         self.shutdown()
         self.server_close()
 
-    def add(self, schema, kind="AVRO", subject=None, references=()):
+    def add(
+        self, schema: Any, kind: str = "AVRO", subject: str = "", references: Mapping[str, str] = {}
+    ) -> bytes:
         """Returns the header of the schema's messages. `references` maps names to subjects."""
         number = len(self.schemas) + 1
         self.schemas.append(
@@ -45,17 +54,17 @@ class MockRegistry(ThreadingHTTPServer):
                 "version": 1,
                 "schemaType": kind,
                 "schema": schema if isinstance(schema, str) else json.dumps(schema),
-                "references": [{"name": n, "subject": s, "version": 1} for n, s in dict(references).items()],
+                "references": [{"name": n, "subject": s, "version": 1} for n, s in references.items()],
             }
         )
         return b"\0" + number.to_bytes(4)
 
-    def avro(self, schema, records):
+    def avro(self, schema: Any, records: Iterable[Any]) -> list[bytes]:
         header = self.add(json.dumps(schema))
         return [header + avro_payload(schema, record) for record in records]
 
-    def answer(self, path, body):
-        def first(code, **wanted):
+    def answer(self, path: str, body: Any) -> Answer:
+        def first(code: int, **wanted: object) -> Answer:
             found = [each for each in self.schemas if wanted.items() <= each.items()]
             return (200, found[0]) if found else (404, {"error_code": code, "message": "not found"})
 
@@ -82,7 +91,9 @@ class MockRegistry(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
+    server: MockRegistry
+
+    def do_GET(self) -> None:
         registry = self.server
         registry.requests += 1
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
@@ -90,7 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
         if registry.user and credentials != registry.user:
             status, answer = 401, {"error_code": 401, "message": f"{credentials} is not authorized"}
         else:
-            status, answer = registry.failure or registry.answer(urlsplit(self.path).path, body)
+            with registry.lock:
+                status, answer = registry.failure or registry.answer(urlsplit(self.path).path, body)
         content = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(content)))
@@ -99,11 +111,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_POST = do_GET
 
-    def log_message(self, *arguments):
+    def log_message(self, *arguments: object) -> None:
         pass
 
 
-def avro_payload(schema, record):
+def avro_payload(schema: Any, record: Any) -> bytes:
     stream = BytesIO()
     fastavro.schemaless_writer(stream, schema, record)
     return stream.getvalue()
