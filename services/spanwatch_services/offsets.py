@@ -32,6 +32,8 @@ class StoredOffset(NamedTuple):
 StoredOffsets = dict[int, StoredOffset]
 Commit = dict[str, StoredOffsets]
 """The offsets that become final together, by topic."""
+History = dict[tuple[str, str], StoredOffsets]
+"""The last offsets of each topic that a group has read, by its name and id."""
 
 
 def stored_offsets(

@@ -104,11 +104,14 @@ def test_a_failure_in_mid_transaction_is_redone_and_not_repeated(start, topics):
     class Flaky(Copier):
         failures = 3
 
-        def store(self, offsets):
-            if self.batch.messages and self.failures:
+        def process(self, batch):
+            result = super().process(batch)
+            if batch.messages and self.failures:
                 self.failures -= 1
+                self.loop.delivery.send(result)
                 self.loop.delivery.flush()
                 raise Outage("planned")
+            return result
 
     topics.send("test", numbers(0, 300))
     service = start(Flaky)

@@ -69,3 +69,31 @@ def test_a_copy_without_timestamps_stops_the_trainer_until_it_is_told_that_the_o
     site.start("trainer", "--offset-reset", "stored")
     site.published(30)
     assert site.model().counts_digest() == trained(records).counts_digest()
+
+
+def test_a_classifier_that_lost_its_offsets_and_their_copy_stops_and_asks(site, orders_model):
+    flags = ["--model", orders_model]
+    classifier = site.start("classifier", *flags)
+    site.label(TEST[:20])
+    assert classifier.stop() == 0
+    forget(site, "classifier")
+    site.topics.delete("offsets")
+    assert "has been written" in site.refusal("classifier", *flags)
+    assert "has been written" in site.run("check", "classifier", check=False).stdout
+
+
+def test_commands_that_redis_loses_while_no_worker_runs_are_not_forgotten(site, orders_model):
+    def lose(key, *command):
+        before = site.storage.get(key)
+        site.run("model", *command)
+        site.storage.client.set(site.storage.key(key), before)
+
+    trainer = site.start("trainer")
+    good = site.teach(orders(10))
+    site.teach(orders(10, seed=2), total=20)
+    assert trainer.stop() == 0
+    lose("snapshots", "pin", good.id)
+    site.start("classifier")
+    assert {record["snapshot"] for record in site.label(TEST[:5])} == {good.id}
+    lose("state", "import", orders_model, "--force")
+    assert "has lost the `model import`" in site.refusal("trainer")

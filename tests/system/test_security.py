@@ -84,7 +84,12 @@ def grant(site, *rights):
         answer.result()
 
 
-TRAINER = ["topic training read", "topic dead-letters write", "group trainer read"]
+TRAINER = [
+    "topic training read",
+    "topic dead-letters write",
+    "group trainer read",
+    "transactional_id trainer write",
+]
 CLASSIFIER = [
     "topic test read",
     "topic labeled write",
@@ -96,7 +101,7 @@ CLASSIFIER = [
 
 def test_scram_over_tls_and_a_classifier_that_can_only_read_redis(site):
     site.topics.create("offsets", config={"cleanup.policy": "compact"})
-    grant(site, *TRAINER, *CLASSIFIER, "topic offsets read", "topic offsets write")
+    grant(site, *TRAINER, *CLASSIFIER, "topic offsets read", "topic offsets write", "group commands read")
     site.run("check", "trainer")
     site.run("check", "classifier", "--redis", site.redis_as("classifier"))
     trainer = site.start("trainer", "--log-level", "debug")
@@ -107,6 +112,7 @@ def test_scram_over_tls_and_a_classifier_that_can_only_read_redis(site):
     for worker in (trainer, classifier):
         assert worker.metric("spanwatch_recoveries_total") == 0
         assert "metrics at http://127.0.0.1:" in worker.log
+        assert "refused" not in worker.log
         assert PASSWORD not in worker.log + worker.get("/metrics")
 
 

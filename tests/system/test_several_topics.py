@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from confluent_kafka import Producer
 
 from spanwatch_services.local.processes import wait_until
 from tests.services.detector.support_desk import FIRST, FRAME, expected, frames
@@ -115,3 +116,31 @@ def test_commands_know_a_list_and_a_pattern(site, topics, orders_model):
     assert "0 offsets behind" in findings
     assert "no topic matches" in site.refusal("classifier", "--test-topic", f"^{topics.name}.none")
     assert "name the one" in site.refusal("send", "test", "--dead-letters", *both)
+
+
+@pytest.mark.parametrize("how", ["listed", "alone", "beside a new topic of the old name"])
+def test_a_copy_under_another_name_goes_on_where_its_original_was_left(start, topics, how):  # noqa: F811
+    topics.create("other", 2)
+    others = [] if how == "alone" else [topics["other"]]
+    service = start(test_topic=",".join([topics["test"], *others]))
+    topics.send("test", numbers(0, 100))
+    copied(topics, 100)
+    service.halt()
+    topics.send("test", numbers(100, 200))
+    topics.create("mirror", 4)
+    for partition in range(4):  # Its offsets are other ones, too.
+        topics.send("mirror", [b"gone"], partition=partition, timestamp=1)
+        topics.expire("mirror", 1, partition)
+    producer = Producer(topics.config)
+    for each in topics.messages("test"):
+        producer.produce(
+            topics["mirror"], each.value(), partition=each.partition(), timestamp=each.timestamp()[1]
+        )
+    assert producer.flush(60) == 0
+    if how.startswith("beside"):
+        topics.recreate("test", 4)
+        others.append(topics["test"])
+    members = [start(test_topic=",".join([topics["mirror"], *others])) for _ in range(2)]
+    wait_until(lambda: all(member.owned for member in members))
+    topics.send("mirror", numbers(200, 300))
+    assert copied(topics, 300) == list(range(300))

@@ -49,7 +49,8 @@ class Classifier(Service):
             self._label(Model().snapshot(), Parser(packed=True).unlabeled_batch([value]).records)
 
     def resume(self, takeover: Takeover) -> Offsets:
-        self._model.remember(pins.latest_pin(takeover.offset_metadata))
+        commands = takeover.last_commands() if self._model.follows_redis else ""
+        self._model.remember(pins.latest_pin([*takeover.offset_metadata, commands]))
         return takeover.committed
 
     def paused(self, partitions: Set[int]) -> Set[int]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -121,18 +120,11 @@ class AtLeastOnce(Sender):
         self._role = role
         self._settings = cluster.settings
 
-    def commit_batch(
-        self,
-        result: Result,
-        group: GroupOffsets,
-        offsets: Commit,
-        store: Callable[[], None] = lambda: None,
-    ) -> Delivered:
+    def commit_batch(self, result: Result, group: GroupOffsets, offsets: Commit) -> Delivered:
         """The commit order of every service. docs/internals/architecture.md covers each crash."""
         dead_letters = self.send(result)  # 1
         self.confirm(group, offsets)  # 2
-        store()  # 3
-        return Delivered(dead_letters, self.commit(group, offsets))  # 4
+        return Delivered(dead_letters, self.commit(group, offsets))  # 3
 
     def send(self, result: Result) -> list[DeadLetter]:
         """Produce everything. Returns the dead letters, with those of outputs that were too large."""
@@ -254,9 +246,9 @@ def open_delivery(
     cluster: Cluster,
     role: str,
     topics: list[str],
-    transactional_id: str | None,
+    transactional_id: str,
     offsets_topic: OffsetsTopic | None,
 ) -> AtLeastOnce:
-    if transactional_id and cluster.settings.delivery == "exactly-once":
+    if cluster.settings.delivery == "exactly-once":
         return Transactions(cluster, role, topics, transactional_id, offsets_topic)
     return AtLeastOnce(cluster, role, topics, offsets_topic)

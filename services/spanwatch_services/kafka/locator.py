@@ -5,7 +5,7 @@ may not say it, and a copy has another. So the record before each offset is look
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,14 +18,17 @@ from spanwatch_services.logs import log
 from spanwatch_services.offsets import (
     Fingerprint,
     Fingerprints,
+    History,
     Offsets,
     StoredOffset,
     StoredOffsets,
     ids_differ,
     is_known,
+    stored_offsets,
 )
 
 SEARCH_RECORDS = 1_000_000  # The most that one search reads.
+_GLANCE_RECORDS = 10_000  # The most that is read, from a record's time on, in a topic of an unrelated name.
 _LOOK_BACK = 64  # Offsets in which to expect a record among commit markers and aborted records.
 
 
@@ -63,9 +66,7 @@ class Locator:
 
     def locate(self, stored: StoredOffsets, topic_name: str = "") -> Located:
         """`topic_name` is that under which the offsets were stored, if it is known."""
-        # MirrorMaker puts the name of a cluster before that of a topic.
-        shorter, longer = sorted([f".{topic_name or self._topic.name}", f".{self._topic.name}"], key=len)
-        is_namesake = longer.endswith(shorter)
+        is_namesake = self._is_namesake(topic_name or self._topic.name)
         asked = [(p, entry._replace(metadata="")) for p, entry in stored.items() if p in self._topic.ends]
         if new := [key for key in asked if key not in self._positions]:
             self._refresh_bounds()
@@ -79,6 +80,21 @@ class Locator:
         positions = {key[0]: self._positions[key] for key in asked}
         offsets = {partition: position.offset for partition, position in positions.items()}
         return Located(offsets, any(position.continues for position in positions.values()))
+
+    def inherited(self, history: History, inputs: Mapping[str, Topic]) -> StoredOffsets:
+        """For a topic with no offsets, which may be a copy under another name: those of its original.
+
+        A topic that is still among the `inputs` is no original, since the user has asked for both.
+        """
+        offsets: Offsets = {}
+        metadata = ""
+        for (name, topic_id), stored in history.items():
+            is_read = name in inputs and not ids_differ(topic_id, inputs[name].id)
+            if not is_read and (self._is_namesake(name) or self._holds_a_last_record(stored)):
+                for partition, offset in self.locate(stored, name).offsets.items():
+                    if offset >= offsets.get(partition, 0):
+                        offsets[partition], metadata = offset, stored[partition].metadata
+        return stored_offsets(self._topic.id, offsets, self.fingerprints(offsets), metadata)
 
     def fingerprints(self, offsets: Offsets) -> Fingerprints:
         """Of the records before these offsets: as they were stored, or else read from the topic.
@@ -95,6 +111,29 @@ class Locator:
         wanted = {p: range(end - _LOOK_BACK, end) for p, end in offsets.items() if end and p not in known}
         absent = {p: Fingerprint(offsets[p] - 1, int(time.time() * 1000), 0) for p in wanted}
         return absent | self._last_in(wanted) | known
+
+    def _is_namesake(self, name: str) -> bool:
+        """MirrorMaker puts the name of a cluster before that of a topic."""
+        shorter, longer = sorted([f".{name}", f".{self._topic.name}"], key=len)
+        return longer.endswith(shorter)
+
+    def _holds_a_last_record(self, stored: StoredOffsets) -> bool:
+        self._refresh_bounds()
+        wanted = {partition: entry.last for partition, entry in stored.items() if entry.last}
+        for partition, last in wanted.items():
+            first = self._cluster.offsets_at(self._topic, max(0, last.timestamp)).get(partition)
+            if first is not None and self._copies_of(last, partition, first, _GLANCE_RECORDS):
+                return True
+        return False
+
+    def _copies_of(self, last: Fingerprint, partition: int, first: int, most: int) -> list[Fingerprint]:
+        matches = []
+        for found in map(fingerprint, self._read({partition: range(first, first + most)})):
+            if (found.timestamp, found.digest) == (last.timestamp, last.digest):
+                matches.append(found)
+            elif matches and found.timestamp > last.timestamp:
+                break
+        return matches
 
     def _refresh_bounds(self) -> None:
         self._beginnings = self._cluster.beginnings(self._topic)
@@ -130,12 +169,7 @@ class Locator:
         """The position in a topic that is new, or is a copy with other offsets."""
         high = self._highs[partition]
         first = self._cluster.offsets_at(self._topic, max(0, last.timestamp)).get(partition, high)
-        matches = []
-        for found in map(fingerprint, self._read({partition: range(first, first + SEARCH_RECORDS)})):
-            if (found.timestamp, found.digest) == (last.timestamp, last.digest):
-                matches.append(found)
-            elif matches and found.timestamp > last.timestamp:
-                break
+        matches = self._copies_of(last, partition, first, SEARCH_RECORDS)
         if len(matches) == 1:
             log.info(
                 "%s[%d] is a copy; going on at offset %d", self._topic.name, partition, matches[0].offset + 1

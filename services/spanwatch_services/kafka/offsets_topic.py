@@ -6,7 +6,8 @@ has none would look new. The copy is written with every commit, and read only if
 GROUP/TOPIC/PARTITION   JSON: a `StoredOffset`
 """
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 import msgspec
 
@@ -16,7 +17,7 @@ from spanwatch_services.kafka.cluster import Cluster, Refused
 from spanwatch_services.kafka.outputs import Output
 from spanwatch_services.kafka.reader import read_range
 from spanwatch_services.logs import log
-from spanwatch_services.offsets import Commit, Fingerprint, StoredOffset, StoredOffsets
+from spanwatch_services.offsets import Commit, Fingerprint, History, StoredOffset, StoredOffsets
 
 FORMAT = 1
 
@@ -33,6 +34,7 @@ class OffsetsTopic:
     def __init__(self, cluster: Cluster, group: str) -> None:
         self.name = cluster.settings.topic("offsets")
         self._cluster, self._group = cluster, group
+        self._prefix = f"{cluster.settings.name}.{group}/".encode()
         self._written: dict[bytes, StoredOffset] = {}
 
     @classmethod
@@ -50,7 +52,7 @@ class OffsetsTopic:
         outputs = []
         for topic, entries in offsets.items():
             for partition, stored in entries.items():
-                key = b"%s%d" % (self._prefix(topic), partition)
+                key = b"%s%s/%d" % (self._prefix, topic.encode(), partition)
                 if self._written.get(key) != stored:
                     self._written[key] = stored
                     outputs.append(Output(self.name, msgspec.json.encode(_Value(FORMAT, *stored)), key))
@@ -58,20 +60,30 @@ class OffsetsTopic:
 
     def read(self, topic: str, keep_alive: Callable[[], None] = lambda: None) -> StoredOffsets:
         """Waits for the transactions that are open now."""
-        cluster, prefix = self._cluster, self._prefix(topic)
-        described = cluster.describe(self.name)
-        beginnings, ends = cluster.beginnings(described), cluster.high_watermarks(described)
-        values: dict[bytes, bytes | None] = {}
-        for messages in read_range(cluster, self._group, self.name, beginnings, ends):
-            keep_alive()
-            values |= {message.key() or b"": message.value() for message in messages}
-        found = {}
-        for key, raw in values.items():
-            if key.startswith(prefix) and raw is not None:
-                value = stored_json.decode(raw, _Value, FORMAT, f"{key.decode()} in {self.name}")
-                stored = StoredOffset(value.offset, value.topic_id, value.last, value.metadata)
-                found[int(key.removeprefix(prefix))] = stored
+        found = {number: raw for name, number, raw in self._scan(keep_alive) if name == topic}
+        return {number: self._decode(raw) for number, raw in found.items() if raw is not None}
+
+    def history(self, keep_alive: Callable[[], None] = lambda: None) -> History:
+        """Of all the group's topics. Until compaction, it includes those whose name another has taken."""
+        found: History = defaultdict(dict)
+        for name, number, raw in self._scan(keep_alive):
+            if raw is not None:
+                stored = self._decode(raw)
+                found[name, stored.topic_id][number] = stored
         return found
 
-    def _prefix(self, topic: str) -> bytes:
-        return f"{self._cluster.settings.name}.{self._group}/{topic}/".encode()
+    def _scan(self, keep_alive: Callable[[], None]) -> Iterator[tuple[str, int, bytes | None]]:
+        """The topic, partition and value of each of the group's records."""
+        cluster = self._cluster
+        described = cluster.describe(self.name)
+        beginnings, ends = cluster.beginnings(described), cluster.high_watermarks(described)
+        for messages in read_range(cluster, self._group, self.name, beginnings, ends):
+            keep_alive()
+            for message in messages:
+                if (key := message.key() or b"").startswith(self._prefix):
+                    _, topic, partition = key.decode().split("/")
+                    yield topic, int(partition), message.value()
+
+    def _decode(self, raw: bytes) -> StoredOffset:
+        value = stored_json.decode(raw, _Value, FORMAT, f"an offset in {self.name}")
+        return StoredOffset(value.offset, value.topic_id, value.last, value.metadata)

@@ -36,7 +36,7 @@ def replay(cluster: Cluster, topic: str) -> int:
     dead_letters = cluster.describe(settings.topic("dead-letters"))
     offsets_topic = OffsetsTopic.open(cluster, group)
     delivery = open_delivery(cluster, "replay", [topic], f"{settings.name}.{group}", offsets_topic)
-    seen: set[_Origin] = set()  # A trainer that crashes can report a record twice.
+    seen: set[_Origin] = set()  # With at-least-once delivery, a record can be reported twice.
     count = 0
     with (
         closing(GroupOffsets(cluster, group)) as group_offsets,

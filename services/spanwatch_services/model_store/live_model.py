@@ -47,6 +47,10 @@ class LiveModel:
         return lost_snapshot(self.pin.id) if self.pin.id else "waiting for a first snapshot"
 
     @property
+    def follows_redis(self) -> bool:
+        return self._follower is not None
+
+    @property
     def pin(self) -> Pin:
         return self._follower.pin if self._follower else Pin()
 

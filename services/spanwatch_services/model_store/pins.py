@@ -13,21 +13,31 @@ from spanwatch_services.model_store.snapshot_store import Catalog, Pin, Snapshot
 from spanwatch_services.stored_json import Damaged
 
 
-class _Metadata(msgspec.Struct):
+class _Metadata(msgspec.Struct, omit_defaults=True):
     pin: Pin = Pin()
+    replaced: float = 0  # As in `Progress`.
 
 
-def to_offset_metadata(pin: Pin) -> str:
-    return msgspec.json.encode(_Metadata(pin)).decode() if pin.decided else ""
+def to_offset_metadata(pin: Pin, replaced: float = 0) -> str:
+    return msgspec.json.encode(_Metadata(pin, replaced)).decode() if pin.decided or replaced else ""
 
 
 def latest_pin(offset_metadata: Iterable[str]) -> Pin:
-    """The latest decision in the offset metadata of classifiers or trainers."""
-    pins = [Pin()]
+    """The latest decision in the offset metadata of classifiers, trainers or commands."""
+    return max((each.pin for each in _decoded(offset_metadata)), key=lambda pin: pin.decided)
+
+
+def latest_replacement(offset_metadata: Iterable[str]) -> float:
+    """The time of the latest `model import` or `model rebuild`."""
+    return max(each.replaced for each in _decoded(offset_metadata))
+
+
+def _decoded(offset_metadata: Iterable[str]) -> list[_Metadata]:
+    found = [_Metadata()]
     for metadata in offset_metadata:
         with suppress(msgspec.DecodeError):
-            pins.append(msgspec.json.decode(metadata, type=_Metadata).pin)
-    return max(pins, key=lambda pin: pin.decided)
+            found.append(msgspec.json.decode(metadata, type=_Metadata))
+    return found
 
 
 def lost_snapshot(pinned: str) -> str:

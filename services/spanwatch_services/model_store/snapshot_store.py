@@ -173,6 +173,18 @@ class SnapshotStore:
 
             return self._update(add, HEAD, adopt=blob).kept[-1]
 
+    def delete_before(self, published: float) -> None:
+        """All earlier snapshots but the newest and the pinned one, which classifiers may need."""
+
+        def thinned(catalog: Catalog) -> Catalog:
+            needed = catalog.entries[-1:] + [e for e in catalog.entries if e.id == catalog.pinned]
+            return replace(
+                catalog, entries=[e for e in catalog.entries if e.time >= published or e in needed]
+            )
+
+        if thinned(catalog := self.catalog()) != catalog:
+            self._update(thinned)
+
     def accept(self, keep: int) -> SnapshotEntry:
         """Publish the snapshot that is held back."""
 

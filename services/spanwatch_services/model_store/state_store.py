@@ -50,14 +50,15 @@ class Progress(msgspec.Struct, frozen=True):
     offsets: Offsets = {}
     rebuild_until: Offsets = {}  # No snapshot is published before these offsets.
     cancels_until: Offsets = {}  # The rebuild leaves out retractions before these, and what they take back.
-    reported: Offsets = {}  # Bad records before these offsets were dead-lettered before a rebuild.
+    reported: Offsets = {}  # Bad records before these offsets have had their dead letters.
     replayable: bool = True  # False if the model holds records from no topic, as after an import.
     earlier: dict[str, Offsets] = {}  # How far they reach into other topics, by id.
     skipped: Offsets = {}  # Where they begin, in the partitions whose first records `from` passed over.
     topic_name: str = ""
     fingerprints: Fingerprints = {}  # They go with `offsets`.
-    learned: dict[int, list[tuple[int, int]]] = {}  # Ranges of offsets that held no refused record.
+    learned: dict[int, list[bytes]] = {}  # The offsets of the records learned; see trainer/replays.py.
     replaced: float = 0  # When someone last imported or rebuilt. It goes back only if Redis loses that.
+    retracted: float = 0  # When a record was last taken back. Earlier snapshots may hold its words.
     is_from_file: bool = False  # The offsets came with an imported file, and may be another deployment's.
 
     @property

@@ -9,6 +9,7 @@ from confluent_kafka.admin import AclOperation
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.check_results import CheckResult, guarded
 from spanwatch_services.detector.mutes import MuteTopic
+from spanwatch_services.kafka import last_commands
 from spanwatch_services.kafka.cluster import Cluster, MissingTopic, Refused, attempt
 from spanwatch_services.kafka.delivery import Transactions
 from spanwatch_services.kafka.group import GroupOffsets
@@ -17,6 +18,7 @@ from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.subscription import NoMatch, Subscription
 from spanwatch_services.kafka.topics import PROMPT_COMPACTION, SAFE_IN_SYNC, SAFE_REPLICAS
 from spanwatch_services.preflight.roles import READS, written_roles
+from spanwatch_services.worker.starting_point import chosen_start
 
 
 def check_kafka(
@@ -34,9 +36,11 @@ def check_kafka(
     offsets_findings = list(guarded(_offsets_topic, cluster))
     yield from offsets_findings
     has_copies = offsets_findings[0].level == "ok"
+    if has_copies and services != ["detector"]:
+        offset_metadata["commands"] = [last_commands.read(cluster)]
     for service in services:
         yield from guarded(_group, cluster, service, has_copies, offset_metadata)
-        if settings.delivery == "exactly-once" and service != "trainer":
+        if settings.delivery == "exactly-once":
             yield from guarded(_transactions, cluster, service)
 
 
@@ -143,13 +147,17 @@ def _group(
             }
         except SpanwatchError as error:
             raise SpanwatchError(f"group {group}: {error}") from None
+    locators = {name: Locator(cluster, service, topic) for name, topic in inputs.topics.items()}
+    added = [name for name in stored if not stored[name]]
+    history = copies.history() if copies and added else {}
+    stored |= {name: locators[name].inherited(history, inputs.topics) for name in added}
+    if service == "classifier" and not (history or any(stored.values())):
+        for topic in inputs.topics.values():
+            chosen_start(cluster, topic, cluster.settings.topic("labeled"))
     entries = sorted(inputs.subscription.join(stored).items())
     offset_metadata[service] = [entry.metadata for _, entry in entries if entry.metadata]
     done = inputs.subscription.join(
-        {
-            name: Locator(cluster, service, topic).locate(stored[name]).offsets
-            for name, topic in inputs.topics.items()
-        }
+        {name: locator.locate(stored[name]).offsets for name, locator in locators.items()}
     )
     lag = sum(max(0, inputs.ends[p] - offset) for p, offset in done.items())
     yield CheckResult("ok", f"the group {group} is {f'{lag:,} offsets behind' if done else 'new'}")

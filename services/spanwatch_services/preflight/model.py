@@ -7,14 +7,13 @@ from spanwatch.errors import SpanwatchError
 from spanwatch_services.check_results import CheckResult, guarded
 from spanwatch_services.log_parsers import load_parser
 from spanwatch_services.model_store.model_files import load_snapshot
-from spanwatch_services.model_store.pins import latest_pin, lost_snapshot
+from spanwatch_services.model_store.pins import latest_pin, latest_replacement, lost_snapshot
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.redis_checks import durability, write_rights
 from spanwatch_services.model_store.snapshot_store import CATALOG, Pin, SnapshotStore
 from spanwatch_services.model_store.state_store import StateStore
 from spanwatch_services.model_store.template_store import TemplateStore
 from spanwatch_services.settings.settings import Settings
-from spanwatch_services.trainer import recipe
 from spanwatch_services.trainer.recovery import check_options, lost_replacement
 
 
@@ -50,9 +49,10 @@ def check_redis(
         state = StateStore(storage)
         model = state.read()
         check_options(settings, state.head)
-        if problem := lost_replacement(
-            state.head, recipe.decode(offset_metadata.get("trainer", ())).replaced
-        ):
+        seen, commanded = (
+            latest_replacement(offset_metadata.get(who, ())) for who in ("trainer", "commands")
+        )
+        if problem := lost_replacement(state.head, seen, commanded):
             raise SpanwatchError(problem)
         yield CheckResult("ok", f"the counters hold {model.records if model else 0:,} records")
 

@@ -1,7 +1,8 @@
-"""The last `model pin` or `model unpin`, as the workers committed it to Kafka. See model_store/pins.py."""
+"""The last `model pin` or `model unpin`, as Kafka has it. See model_store/pins.py."""
 
 from contextlib import closing, suppress
 
+from spanwatch_services.kafka import last_commands
 from spanwatch_services.kafka.cluster import Cluster, MissingTopic, Refused
 from spanwatch_services.kafka.group import GroupOffsets
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
@@ -12,7 +13,9 @@ from spanwatch_services.model_store.snapshot_store import Pin
 
 def committed_pin(cluster: Cluster) -> Pin:
     trainer = _offset_metadata(cluster, "trainer", "training")
-    return latest_pin(trainer + _offset_metadata(cluster, "classifier", "test"))
+    return latest_pin(
+        trainer + _offset_metadata(cluster, "classifier", "test") + [last_commands.read(cluster)]
+    )
 
 
 def _offset_metadata(cluster: Cluster, group: str, role: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily
@@ -66,9 +67,20 @@ class Publisher(Collector):
             if not hurry and self._is_premature(began - self._changed_at):
                 return
             self._publish(model)
+            self._delete_retracted()
             self._changed_at = None
         self._cost = time.monotonic() - began
         self._due = time.monotonic() + max(self._settings.snapshot_interval, REST_RATIO * self._cost)
+
+    def now(self) -> float:
+        """Later than every snapshot, even if the last trainer's clock was ahead of ours."""
+        newest = self._newest()
+        return max(time.time(), newest.time + 0.001 if newest else 0)
+
+    def _delete_retracted(self) -> None:
+        if (head := self._state.head) and head.progress.retracted:
+            with suppress(Damaged):
+                self._snapshots.delete_before(head.progress.retracted)
 
     def _rebuilding(self) -> bool:
         head = self._state.head
@@ -99,6 +111,7 @@ class Publisher(Collector):
             log.error("Redis has lost the model's knowledge, lists or rules; writing them back")
             self._state.resources.write(lost)
         self.pins.check(self._catalog())
+        self._delete_retracted()
         if self._held and self._catalog().held != self._held:  # It was accepted, or Redis has lost it.
             self._held = None
             self.note_change()

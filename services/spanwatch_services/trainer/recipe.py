@@ -23,6 +23,7 @@ class Recipe(msgspec.Struct, frozen=True):
     pin: Pin = Pin()
     topic_id: str = ""
     resources: dict[str, str] = {}  # As in `Head`.
+    reported: Offsets = {}  # As in `Progress`, where that lies past the offsets.
 
 
 def encode(model: Model, progress: Progress, pin: Pin) -> str:
@@ -35,7 +36,10 @@ def encode(model: Model, progress: Progress, pin: Pin) -> str:
         pin,
         progress.topic_id,
         resource_digests(model),
+        {p: until for p, until in progress.reported.items() if until > progress.offsets.get(p, 0)},
     )
+    if len(msgspec.json.encode(recipe)) > _LONGEST_BYTES:
+        recipe = replace(recipe, reported={})  # Redis has it too.
     if len(msgspec.json.encode(recipe)) > _LONGEST_BYTES:
         recipe = replace(recipe, options={}, skipped={}, obstacle=obstacle or TOO_LONG)
     return msgspec.json.encode(recipe).decode()

@@ -13,6 +13,7 @@ from spanwatch_services.kafka.cluster import Cluster, Topic
 from spanwatch_services.kafka.locator import Unlocatable
 from spanwatch_services.kafka.reader import read_range
 from spanwatch_services.logs import log
+from spanwatch_services.model_store.pins import latest_replacement
 from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.model_store.state_store import Head, Progress, StateStore
 from spanwatch_services.offsets import Offsets, ids_differ, stored_offsets
@@ -56,9 +57,13 @@ def _may_be_compacted(cluster: Cluster, topic: Topic) -> bool:
     return any(message.key() is not None for message in first)
 
 
-def lost_replacement(head: Head | None, replaced: float) -> str | None:
-    """`replaced` is when a trainer last saw the model imported or rebuilt."""
-    if head is None or head.progress.replaced >= replaced:
+def lost_replacement(head: Head | None, seen: float, commanded: float = 0) -> str | None:
+    """When a trainer last saw the model imported or rebuilt, and when a command last did that.
+
+    If Redis is empty, the recipe tells what to do about one that a trainer has seen.
+    """
+    replaced = max(seen, commanded)
+    if (head.progress.replaced if head else seen) >= replaced:
         return None
     return (
         f"Redis has lost the `model import` or `model rebuild` of {format_time(int(replaced))}; run it again,"
@@ -70,14 +75,15 @@ def recover(
     state: StateStore, snapshots: SnapshotStore, takeover: Takeover, in_memory: Learned | None
 ) -> Learned:
     """Claim the state in Redis, writing it first if there is none."""
+    commanded = latest_replacement([takeover.last_commands()])  # First, since a command writes Redis first.
     head, remembered = state.claim(), recipe.decode(takeover.offset_metadata)
-    if in_memory and in_memory.progress.replaced < remembered.replaced:  # Another trainer has gone on since.
-        in_memory = None
+    if in_memory and in_memory.progress.replaced < max(remembered.replaced, commanded):
+        in_memory = None  # It has been replaced since.
     if in_memory and (head is None or lost_replacement(head, in_memory.progress.replaced)):
         log.error("Redis has lost the model; writing it back from memory")
         state.create(*in_memory)
         return Learned(in_memory.model, _on_this_topic(in_memory.progress, takeover))
-    if problem := lost_replacement(head, remembered.replaced):
+    if problem := lost_replacement(head, remembered.replaced, commanded):
         raise SpanwatchError(problem)
     settings = takeover.cluster.settings
     check_options(settings, head)
@@ -99,6 +105,18 @@ def recover(
     model = resources.new_model(settings, options, digests, state.resources)
     state.create(model, progress)
     return Learned(model, progress)
+
+
+def with_reported(progress: Progress, takeover: Takeover) -> Progress:
+    """Dead letters commit with the group's offsets, so none is due before those, even if Redis is behind."""
+    remembered = recipe.decode(takeover.offset_metadata)
+    if progress.rebuild_until and progress.replaced != remembered.replaced:
+        return progress  # This rebuild has committed nothing yet, and has chosen what to report again.
+    known = [progress.reported, takeover.committed]
+    if progress.topic_id and progress.topic_id == remembered.topic_id:
+        known.append(remembered.reported)
+    reported = {p: min(end, max(each.get(p, 0) for each in known)) for p, end in takeover.topic.ends.items()}
+    return replace(progress, reported=reported)
 
 
 def _first_start(takeover: Takeover) -> Progress:
@@ -212,4 +230,5 @@ def _on_another_topic(progress: Progress, topic: Topic, offsets: Offsets) -> Pro
         earlier={other: reached for other, reached in earlier.items() if any(reached.values())},
         topic_name=topic.name,
         replaced=progress.replaced,
+        retracted=progress.retracted,
     )

@@ -16,6 +16,7 @@ from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.dead_letters import DeadLetter
 from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.logs import log
+from spanwatch_services.model_store.pins import latest_pin
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.redis_checks import durability
 from spanwatch_services.model_store.snapshot_store import SnapshotStore
@@ -24,7 +25,7 @@ from spanwatch_services.offsets import Fingerprints, Offsets
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.trainer import recipe, resources
 from spanwatch_services.trainer.publisher import Publisher
-from spanwatch_services.trainer.recovery import Learned, check_options, recover
+from spanwatch_services.trainer.recovery import Learned, check_options, recover, with_reported
 from spanwatch_services.trainer.replays import LearnedOffsets
 from spanwatch_services.trainer.retractions import Position, find_cancelled, position_of
 from spanwatch_services.worker import health
@@ -37,7 +38,6 @@ class Trainer(Service):
     role = "trainer"
     reads = "training"
     single = True
-    transactional = False
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -66,9 +66,10 @@ class Trainer(Service):
 
     def resume(self, takeover: Takeover) -> Offsets:
         in_memory = None if self._uncommitted else self._learned
-        self._learned = recover(self._state, self._snapshots, takeover, in_memory)
+        model, progress = recover(self._state, self._snapshots, takeover, in_memory)
+        self._learned = Learned(model, with_reported(progress, takeover))
         self._uncommitted = False
-        self._publisher.pins.remember(recipe.decode(takeover.offset_metadata).pin)
+        self._publisher.pins.remember(latest_pin([*takeover.offset_metadata, takeover.last_commands()]))
         self._write_recipe()
         self._learned_offsets = LearnedOffsets(self._learned.progress.learned, self._learned.progress.offsets)
         self._cancelled = set()
@@ -90,13 +91,15 @@ class Trainer(Service):
                 refused += self._learn(model, run)
         self._fingerprints = batch.fingerprints
         for reason in {letter.error.reason for letter in refused if letter.is_before(progress.reported)}:
-            log.warning("the rebuild leaves out records (%s), and makes no new dead letters of them", reason)
+            log.warning("relearning leaves out records (%s), and makes no new dead letters of them", reason)
         return Result(dead_letters=[letter for letter in refused if not letter.is_before(progress.reported)])
 
     def store(self, offsets: Offsets) -> None:
         assert self._learned is not None
         model, progress = self._learned.model, _advanced(self._learned.progress, offsets)
-        progress = replace(progress, fingerprints=self._fingerprints, learned=self._learned_offsets.ranges())
+        progress = replace(progress, fingerprints=self._fingerprints, learned=self._learned_offsets.packed())
+        if model.has_retracted_since_stored or (self._cancelled and self._learned.progress.rebuild_until):
+            progress = replace(progress, retracted=self._publisher.now())
         changed, self._uncommitted = self._uncommitted, False
         self._learned = Learned(model, progress)
         if changed:

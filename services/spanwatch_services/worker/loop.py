@@ -12,13 +12,14 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from confluent_kafka import Message
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.errors import Conflict, Outage, Rebalance, RedisOutage, RegistryOutage
+from spanwatch_services.kafka import last_commands
 from spanwatch_services.kafka.cluster import MAX_POLL_SECONDS, Cluster, MissingTopic
 from spanwatch_services.kafka.dead_letters import DeadLetter, FloodWatch
 from spanwatch_services.kafka.delivery import AtLeastOnce, open_delivery
@@ -86,8 +87,9 @@ class Loop:
         self.metrics = WorkerMetrics(service.role, settings.name, self.output_topics)
         self.watchdog = health.Watchdog(max(LEAST_STANDSTILL_SECONDS, 1.5 * settings.connect_timeout))
         self.flood = FloodWatch()
+        self.last_commands = cache(partial(last_commands.read, self.cluster))  # Later ones show in Redis.
         instance = "" if service.single else f".{uuid.uuid4().hex}"
-        self.transactional_id = f"{settings.name}.{service.role}{instance}" if service.transactional else None
+        self.transactional_id = f"{settings.name}.{service.role}{instance}"
         self.assignment: Assignment | None = None
         self.delivery: AtLeastOnce | None = None
         self.committed: Commit = {}
@@ -176,8 +178,8 @@ class Loop:
         if not changed and result.is_empty:
             self.delivery.poll()
             return []
-        store = partial(self.service.store, offsets)
-        delivered = self.delivery.commit_batch(result, self.group, changed or stored, store)
+        delivered = self.delivery.commit_batch(result, self.group, changed or stored)
+        self.service.store(offsets)
         if delivered.has_committed_offsets:
             self.committed = stored
         self.metrics.last_commit.set_to_current_time()
@@ -286,7 +288,9 @@ class Loop:
         resumption = Resumption(
             cluster, service, self.inputs, self.first_seen, self.metrics, self._keep_alive
         )
-        offsets, self.fingerprints = resumption.resume(partitions, self.group, self.delivery)
+        offsets, self.fingerprints = resumption.resume(
+            partitions, self.group, self.delivery, self.last_commands
+        )
         self.reader.seek(offsets, self.fingerprints)
         self.committed = {}  # So the starting point is committed at once, and `from` applies only once.
         for name, positions in self.inputs.split(offsets).items():

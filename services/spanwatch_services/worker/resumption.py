@@ -1,6 +1,7 @@
 """Finds a worker's place in each of its topics, after a start, a rebalance or an outage."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
+from functools import cached_property
 
 from spanwatch_services.errors import Rebalance
 from spanwatch_services.kafka.cluster import Cluster
@@ -9,7 +10,7 @@ from spanwatch_services.kafka.group import GroupMember
 from spanwatch_services.kafka.locator import Located, Locator
 from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.kafka.subscription import Inputs
-from spanwatch_services.offsets import Commit, Fingerprints, Offsets, StoredOffsets, stored_offsets
+from spanwatch_services.offsets import Commit, Fingerprints, History, Offsets, StoredOffsets, stored_offsets
 from spanwatch_services.worker.metrics import WorkerMetrics
 from spanwatch_services.worker.service import Service, Takeover
 from spanwatch_services.worker.starting_point import StartingPoint
@@ -38,15 +39,21 @@ class Resumption:
         }
 
     def resume(
-        self, partitions: Set[int], group: GroupMember, delivery: AtLeastOnce
+        self,
+        partitions: Set[int],
+        group: GroupMember,
+        delivery: AtLeastOnce,
+        last_commands: Callable[[], str],
     ) -> tuple[Offsets, Fingerprints]:
         """Has the service resume, and gives the place from which to read each of these partitions."""
-        inputs = self._inputs
+        inputs, self._group, self._delivery = self._inputs, group, delivery
         split = inputs.split(dict.fromkeys(partitions))
         owned = {name: set(numbers) for name, numbers in split.items() if numbers}
-        stored = self._stored(owned, group, delivery)
+        stored = self._stored(owned)
         if not stored and not self._service.single:
-            stored = self._start_group(owned, group, delivery)
+            stored = self._start_group(owned)
+        else:
+            stored |= self._start_copies({name: owned[name] for name in owned.keys() - stored.keys()})
         committed = {}
         for name, numbers in owned.items():
             ours = {number: entry for number, entry in stored.get(name, {}).items() if number in numbers}
@@ -62,9 +69,10 @@ class Resumption:
             ],
             starts=self._starts,
             locate=self._locate,
+            last_commands=last_commands,
         )
         resumed = self._service.resume(takeover)
-        by_topic = inputs.split(resumed if stored or resumed else self._starts())
+        by_topic = inputs.split(resumed if stored or resumed else self._first_offsets())
         offsets, fingerprints = {}, {}
         for name, numbers in owned.items():
             starts = by_topic[name]
@@ -74,12 +82,13 @@ class Resumption:
             fingerprints[name] = self._locators[name].fingerprints(offsets[name])
         return self._join(offsets), self._join(fingerprints)
 
-    def _stored(self, owned: dict[str, set[int]], group: GroupMember, delivery: AtLeastOnce) -> Commit:
+    def _stored(self, owned: dict[str, set[int]]) -> Commit:
         """The group's offsets, for the topics that have any. Only a new group has none at all."""
 
         def look_up(name: str, numbers: set[int]) -> Commit:
             self._keep_alive()
-            found = group.stored(self._inputs.topics[name], numbers, delivery.offsets_topic, self._keep_alive)
+            topic, copies = self._inputs.topics[name], self._delivery.offsets_topic
+            found = self._group.stored(topic, numbers, copies, self._keep_alive)
             return {name: found} if found else {}
 
         stored: Commit = {}
@@ -90,22 +99,49 @@ class Resumption:
                 stored = look_up(name, set(topic.ends))
         return stored
 
-    def _start_group(self, owned: dict[str, set[int]], group: GroupMember, delivery: AtLeastOnce) -> Commit:
+    def _start_group(self, owned: dict[str, set[int]]) -> Commit:
         """One member commits the start of every partition. So one with no offset has been added since."""
-        if 0 not in owned.get(min(self._inputs.topics), ()):
+        topics = self._inputs.topics
+        if 0 not in owned.get(min(topics), ()):
             raise Rebalance("the member that has partition 0 has yet to start the new group")
+        if inherited := self._inherited(topics):
+            return self._commit(inherited)
         stored = {}
-        for name, point in self._points.items():
-            if delivery.offsets_topic is None:
-                output = self._cluster.settings.topic((*self._service.writes, "dead-letters")[0])
-                starts = point.of_group_that_may_have_expired(output)
-            else:
-                starts = point.of_new_group()
-            fingerprints = self._locators[name].fingerprints(starts)
-            stored[name] = stored_offsets(self._inputs.topics[name].id, starts, fingerprints)
-        if not delivery.commit_batch(Result(), group, stored).has_committed_offsets:
+        for name, starts in self._inputs.split(self._first_offsets()).items():
+            stored[name] = stored_offsets(topics[name].id, starts, self._locators[name].fingerprints(starts))
+        return self._commit(stored)
+
+    def _start_copies(self, added: dict[str, set[int]]) -> Commit:
+        """Likewise for an added topic that is a copy of one that the group used to read."""
+        inherited = self._inherited(added)
+        if any(0 not in added[name] for name in inherited):
+            ours = {name: each for name, each in inherited.items() if 0 in added[name]}
+            self._commit(ours)  # Or two members could wait for each other.
+            raise Rebalance("the member that has partition 0 has yet to find the place in a copied topic")
+        return self._commit(inherited)
+
+    def _inherited(self, names: Iterable[str]) -> Commit:
+        found = {name: self._locators[name].inherited(self._history, self._inputs.topics) for name in names}
+        return {name: stored for name, stored in found.items() if stored}
+
+    def _commit(self, stored: Commit) -> Commit:
+        if stored and not self._delivery.commit_batch(Result(), self._group, stored).has_committed_offsets:
             raise Rebalance
         return stored
+
+    @cached_property
+    def _history(self) -> History:
+        copies = self._delivery.offsets_topic
+        return copies.history(self._keep_alive) if copies else {}
+
+    def _first_offsets(self) -> Offsets:
+        """For a group that has no offsets in these topics. With none in any, it may have lost them all."""
+        if self._history or not self._service.writes:
+            return self._starts()
+        output = self._cluster.settings.topic(self._service.writes[0])
+        return self._join(
+            {name: p.of_group_that_may_have_expired(output) for name, p in self._points.items()}
+        )
 
     def _starts(self) -> Offsets:
         return self._join({name: point.of_new_group() for name, point in self._points.items()})

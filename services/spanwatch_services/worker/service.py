@@ -52,6 +52,7 @@ class Takeover(NamedTuple):
     starts: Callable[[], Offsets] = dict  # Where a new group begins to read.
     # For offsets that the service has stored for the topic of this name, by partition number.
     locate: Callable[[StoredOffsets, str], Located] = _as_stored
+    last_commands: Callable[[], str] = str  # See kafka/last_commands.py.
 
     @property
     def topic(self) -> Topic:
@@ -70,7 +71,6 @@ class Service(ABC):
     reads: ClassVar[str]  # A topic role.
     writes: tuple[str, ...] = ()  # Topic roles, besides the dead letters.
     single: ClassVar[bool] = False  # One member reads all partitions, and the others stand by.
-    transactional: ClassVar[bool] = True  # False if the service keeps its offsets itself, in `store`.
     linger: ClassVar[float] = 0.1  # Seconds to wait for a batch to fill.
     batch_seconds: ClassVar[float] = 2.0  # Under a backlog, batches are sized to take about this long.
 
@@ -101,7 +101,7 @@ class Service(ABC):
     def process(self, batch: Batch) -> Result: ...
 
     def store(self, offsets: Offsets) -> None:  # noqa: B027
-        """Write state that is kept outside Kafka. The batch's outputs have been delivered."""
+        """Write state that is kept outside Kafka. The batch's outputs and offsets are committed."""
 
     def finish_batch(self) -> None:  # noqa: B027
         """All that `process` returned is committed. Called on every turn, idle ones too."""

@@ -7,6 +7,19 @@ from spanwatch_services.offsets import Offsets, ids_differ
 from spanwatch_services.worker.metrics import WorkerMetrics
 
 
+def chosen_start(cluster: Cluster, topic: Topic, output: str) -> str | None:
+    """For a group of which Kafka has no trace. None if it is new, as an empty output shows.
+
+    Nor is there a choice to make while the input is empty.
+    """
+    is_written = any(cluster.high_watermarks(cluster.describe(output)).values())
+    if not is_written or cluster.beginnings(topic) == topic.ends:
+        return None
+    if (choice := cluster.settings.offset_reset) in (None, "stored"):
+        raise Unlocatable(topic.name, f"the group has no offsets, though {output} has been written")
+    return choice
+
+
 class StartingPoint:
     """`first_seen` is the topic as it was when the process began, which is what `latest` refers to."""
 
@@ -23,13 +36,9 @@ class StartingPoint:
         return beginnings | self._cluster.starts(self._first_seen)
 
     def of_group_that_may_have_expired(self, output: str) -> Offsets:
-        """With no copy of the offsets, only an empty output shows that the group is new."""
-        cluster = self._cluster
-        if not any(cluster.high_watermarks(cluster.describe(output)).values()):
-            return self.of_new_group()
-        if (choice := cluster.settings.offset_reset) in (None, "stored"):
-            raise Unlocatable(self._topic.name, f"the group has no offsets, though {output} has been written")
-        return cluster.starts(self._topic, choice)
+        if choice := chosen_start(self._cluster, self._topic, output):
+            return self._cluster.starts(self._topic, choice)
+        return self.of_new_group()
 
     def within_log(self, partitions: set[int], stored: Offsets) -> Offsets:
         """A partition with no offset has been added since the group began, so it is read whole."""

@@ -130,3 +130,12 @@ def test_offset_metadata_reads_back_and_starts_with_the_id_as_the_first_release_
 
 def test_an_offset_that_another_tool_set_has_no_metadata():
     assert group._parse(TopicPartition("topic", 0, 5)) == StoredOffset(5)
+
+
+def test_a_topic_with_no_offsets_inherits_those_of_its_original_and_of_no_other():
+    original = FakeCluster().send([b"a", b"b", b"c"])
+    history = {("orders", original.id): original.stored()}
+    copy = FakeCluster("second").copy_from(original.send([b"d"]), first=1)
+    assert copy.locator().inherited(history, {})[0].offset == 2
+    assert copy.locator().inherited(history, {"orders": original.topic}) == {}
+    assert FakeCluster("third", now=0).send([b"a", b"b", b"c"]).locator().inherited(history, {}) == {}

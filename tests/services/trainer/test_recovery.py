@@ -179,3 +179,15 @@ def test_the_recipes_of_the_first_release_are_read():
     assert recipe.decode(['{"tokens":"chars","skipped":{"0":7}}']) == recipe.Recipe(
         {"tokens": "chars"}, {0: 7}
     )
+
+
+def test_snapshots_from_before_a_retraction_go_as_soon_as_no_classifier_needs_them(fake_redis):
+    private = {"text": "ring Zebulon Quaxley", "spans": [{"start": 5, "end": 20, "label": "person"}]}
+    site = Offline().start().send([*orders(5), private, private])
+    pinned = site.snapshots.pin(None)
+    site.send(orders(5, seed=1)).send([private | {"retract": True}] * 2)
+    assert [entry.records for entry in site.snapshots.catalog().entries] == [pinned.records, 10]
+    site.snapshots.unpin()
+    site.start().send(orders(5, seed=2))
+    assert [entry.records for entry in site.snapshots.catalog().entries] == [10, 15]
+    assert len([key for key in fake_redis.data if ":snapshot:" in key]) == 2

@@ -1,11 +1,13 @@
 """A training record counts once, however many copies of it replays have put on the topic."""
 
+import copy
 import random
 
 import pytest
 
 from spanwatch_services.kafka.dead_letters import REPLAY_OF, DeadLetter
 from spanwatch_services.model_store.state_store import Progress
+from spanwatch_services.offsets import stored_offsets
 from spanwatch_services.trainer import replays
 from spanwatch_services.trainer.replays import LearnedOffsets
 from tests.services.examples import orders
@@ -35,7 +37,8 @@ def test_records_that_a_wrong_setting_refused_count_once(fake_redis, steps):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_it_agrees_with_a_set_of_the_records_learned(seed):
+def test_it_agrees_with_a_set_of_the_records_learned(seed, monkeypatch):
+    monkeypatch.setattr(replays, "BLOCK_BOUNDS", 4)
     chance, kafka, originals = random.Random(seed), FakeCluster(partitions=2), {0: [], 1: []}
     for _ in range(200):
         partition = chance.randrange(2)
@@ -55,14 +58,31 @@ def test_it_agrees_with_a_set_of_the_records_learned(seed):
         for run in tracker.runs(messages[at : at + 50]):
             learned += [message.value() for message in run if id(message) in acceptable]
             tracker.add(run, [DeadLetter(message, None) for message in run if id(message) not in acceptable])
-        ranges, offsets = tracker.ranges(), {m.partition(): m.offset() + 1 for m in messages[: at + 50]}
+        ranges, offsets = tracker.packed(), {m.partition(): m.offset() + 1 for m in messages[: at + 50]}
     assert learned == list(
         dict.fromkeys(message.value() for message in messages if id(message) in acceptable)
     )
 
 
-def test_the_ranges_are_bounded_and_the_longest_stay(monkeypatch):
-    monkeypatch.setattr(replays, "MOST_RANGES", 2)
-    messages, tracker = FakeCluster().send([b""] * 20).batch().messages, LearnedOffsets({}, {})
-    tracker.add(messages, [DeadLetter(messages[offset], None) for offset in (8, 10, 12)])
-    assert tracker.ranges() == {0: [(0, 8), (13, 20)]}
+def test_thousands_of_scattered_refusals_are_all_remembered_in_a_few_bytes_each():
+    kafka, tracker = FakeCluster().send([b""] * 6000), LearnedOffsets({}, {})
+    originals = kafka.batch().messages
+    tracker.add(originals, [DeadLetter(message, None) for message in originals[::2]])
+    assert sum(map(len, tracker.packed()[0])) < 3 * 3000
+    for offset in range(6000):
+        kafka.send([b"%d" % offset], headers=copy_of(offset))
+    [run] = LearnedOffsets(tracker.packed(), {0: 6000}).runs(kafka.batch({0: 6000}).messages)
+    assert [int(message.value()) for message in run] == list(range(0, 6000, 2))
+
+
+def test_no_dead_letter_repeats_however_often_redis_is_behind_the_group(fake_redis):
+    site = Offline().start().send(orders(3))
+    before = fake_redis.backup()
+    site.send([b"{", *orders(2, seed=1), b"{"])
+    for _ in range(2):
+        fake_redis.data = copy.deepcopy(before)
+        offsets = site.trainer.resume(site.kafka.takeover(site.group))
+        site.group = stored_offsets(site.kafka.id, offsets, {}, site.trainer.offset_metadata)  # It goes back.
+    fake_redis.data = before
+    site.start().send([b"{"])
+    assert ([letter.message.offset() for letter in site.letters], site.model.records) == ([3, 6, 7], 5)

@@ -113,7 +113,7 @@ def export(
 
 
 @app.command("import")
-@with_settings("keep_snapshots")
+@with_settings("keep_snapshots", "offsets_topic")
 def import_(
     settings: Settings,
     file: ModelFile,
@@ -154,6 +154,7 @@ def import_(
         records_learned=model.records_learned,
     )
     note(f"imported a model of {counted(model.records, 'record')}")
+    _copy_to_kafka(settings)
     _note_pin(settings)
 
 
@@ -188,7 +189,7 @@ def list_(settings: Settings) -> None:
 
 
 @app.command()
-@with_settings()
+@with_settings("offsets_topic")
 def pin(
     settings: Settings,
     snapshot: Annotated[
@@ -201,10 +202,11 @@ def pin(
     """
     entry = _snapshots(settings).pin(snapshot)
     note(f"classifiers are pinned to {entry.id}, of {counted(entry.records, 'record')}")
+    _copy_to_kafka(settings)
 
 
 @app.command()
-@with_settings()
+@with_settings("offsets_topic")
 def unpin(settings: Settings) -> None:
     """Let classifiers follow the newest snapshot again.
 
@@ -212,6 +214,7 @@ def unpin(settings: Settings) -> None:
     """
     _snapshots(settings).unpin()
     note("classifiers follow the newest snapshot")
+    _copy_to_kafka(settings)
 
 
 @app.command()
@@ -229,7 +232,7 @@ def accept(settings: Settings) -> None:
 
 
 @app.command()
-@with_settings("training_topic")
+@with_settings("training_topic", "offsets_topic")
 def rebuild(
     settings: Settings,
     force: Annotated[
@@ -258,6 +261,29 @@ def rebuild(
         )
     state.overwrite(None, Progress(replaced=_now_after(head)), like=head)
     note(f"the trainer will relearn {topic.name}; start one if none is running")
+    _copy_to_kafka(settings)
+
+
+def _copy_to_kafka(settings: Settings) -> None:
+    """The command is in force already. The copy tells workers that start later if Redis has lost it."""
+    from spanwatch_services.kafka import last_commands
+    from spanwatch_services.kafka.cluster import Cluster
+    from spanwatch_services.model_store import pins
+
+    head = _head_if_readable(_state(settings))
+    if settings.kafka == Settings.kafka and not (head and head.progress.offsets):
+        return  # Nothing says that there is a Kafka: `serve` needs none.
+    try:
+        cluster = Cluster(settings)
+        ours = pins.to_offset_metadata(
+            _snapshots(settings).catalog().pin, head.progress.replaced if head else 0
+        )
+        both = [ours, last_commands.read(cluster)]
+        last_commands.write(
+            cluster, pins.to_offset_metadata(pins.latest_pin(both), pins.latest_replacement(both))
+        )
+    except SpanwatchError as error:
+        note(f"{error}. Until a worker has seen this command, a failover of Redis could undo it")
 
 
 def _now_after(head: "Head | None") -> float:
