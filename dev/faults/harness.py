@@ -12,9 +12,10 @@ from functools import partial
 from typing import Any
 
 from dev import ROOT
-from dev.faults.load import FRAME, INPUTS, TEXT_FIELD, Load
+from dev.faults.load import FRAME, TEXT_FIELD, Load
+from dev.features import GROUPS, INPUTS, SECOND_INPUTS, Features
 from dev.kafka_cluster import KafkaCluster
-from dev.rig import SERVICES, Rig
+from dev.rig import Rig
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Topic
@@ -23,6 +24,7 @@ from spanwatch_services.local.workers import SPANWATCH, Worker
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.state_store import StateStore
 
+SERVICES = tuple(INPUTS)
 TICK_SECONDS = 0.4
 PATIENCE_SECONDS = 240  # It covers compiling the kernels.
 SESSION_SECONDS, ANSWER_SECONDS, DELIVERY_SECONDS = 3, 4, 5
@@ -44,7 +46,8 @@ class Harness:
     def __init__(self, rig: Rig, kafka: KafkaCluster, seed: int, sabotage: Sequence[str] = ()) -> None:
         self.rig, self.kafka = rig, kafka
         self.random = random.Random(seed)
-        self.load = Load(rig, seed)
+        self.features = Features(rig)
+        self.load = Load(rig, self.features, seed)
         self.storage = Storage(rig.settings)
         self.traps = rig.directory / "traps"
         self.traps.mkdir()
@@ -52,9 +55,10 @@ class Harness:
         self.is_replayable = True  # Whether the training topic still holds every record, in order.
         self.workers: dict[str, list[Worker]] = {service: [] for service in SERVICES}
         self.pinned: dict[str, str] = {}  # The snapshot that must label each of these test records, by id.
+        self.unshared: set[int] = set()  # Log statements that were learned while Redis lost writes.
         self.totals: Counter[str] = Counter()
         self._groups = {
-            service: rig.stack.enter_context(closing(GroupOffsets(rig.cluster, service)))
+            service: rig.stack.enter_context(closing(GroupOffsets(rig.cluster, GROUPS[service])))
             for service in SERVICES
         }
         self._start = "earliest"
@@ -63,7 +67,7 @@ class Harness:
         self.longest_wait = 0.0  # In seconds, for workers to catch up.
         for service in SERVICES:
             self.add_worker(service)
-        self.settle()  # The first three fill numba's cache, if it is cold.
+        self.settle()  # The first of each fill numba's cache, if it is cold.
         self.longest_wait = 0.0
         self._start = "latest"  # From now on, a worker that takes its group for new loses records.
         for service in SERVICES:
@@ -71,10 +75,11 @@ class Harness:
 
     def add_worker(self, service: str, **settings: object) -> Worker:
         usual = {"from": self._start, "text_field": TEXT_FIELD if service == "trainer" else "text"}
-        worker = self.rig.worker(service, SETTINGS | usual | settings)
+        worker = self.features.worker(service, SETTINGS | usual | settings)
         worker.command[: len(SPANWATCH)] = [sys.executable, "-m", "dev.faults.worker"]
         worker.env = {
             **(worker.env or {}),
+            "FAULT_SERVICE": service,
             "FAULT_TRAPS": str(self.traps),
             "FAULT_SABOTAGE": " ".join(self._sabotage),
             "PYTHONPATH": os.pathsep.join([str(ROOT), *filter(None, sys.path)]),
@@ -130,13 +135,14 @@ class Harness:
         until = time.monotonic() + seconds
         self.wait(lambda: time.monotonic() >= until, "time to pass", load=load)
 
-    def settle(self, services: Iterable[str] = SERVICES, *, load: bool = True) -> None:
+    def settle(self, services: Sequence[str] = SERVICES, *, load: bool = True) -> None:
         """Wait until these services have committed all that has been sent so far."""
         if load:
             self.load.tick()
-        ends = {service: self.input_of(service) for service in services}
+        ends = [(service, self.input_of(service)) for service in services]
+        ends += [(each, self.rig.describe(name)) for each, name in SECOND_INPUTS.items() if each in services]
         began = time.monotonic()
-        for service, topic in ends.items():
+        for service, topic in ends:
             self.wait(partial(self._has_committed, service, topic), f"the {service} to catch up", load=load)
         self.longest_wait = max(self.longest_wait, time.monotonic() - began)
 

@@ -7,7 +7,6 @@ worker to finish that step, with work in hand, renames the file to say so and ta
 import functools
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,6 +25,7 @@ from spanwatch_services.kafka.outputs import Result
 from spanwatch_services.model_store import state_store
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.snapshot_store import SnapshotStore
+from spanwatch_services.model_store.template_store import TemplateStore
 from spanwatch_services.worker.loop import Loop
 
 SNAPSHOTS = "snapshots.txt"  # The id and the records of each snapshot that a trainer set out to publish.
@@ -73,7 +73,7 @@ def trap_commit_steps(traps: Traps) -> None:
             delivery.flush()  # The worst case: all of it has reached the broker.
             return dead_letters
 
-        steps = [(delivery, "send"), (delivery, "confirm"), (service, "store"), (delivery, "commit")]
+        steps = [(delivery, "send"), (delivery, "confirm"), (delivery, "commit"), (service, "store")]
         traps.reach("process")
         for owner, step in steps:
             setattr(owner, step, traps.after(send if step == "send" else getattr(owner, step), step))
@@ -93,9 +93,9 @@ def trap_kafka_clients(traps: Traps, folder: Path) -> None:
             return super().send_offsets_to_transaction(*arguments, **options)
 
     class TrappedConsumer(Consumer):
-        def commit(self, *arguments: Any, **options: Any) -> Any:
-            traps.reach("commit_offsets")
-            return super().commit(*arguments, **options)
+        def poll(self, *arguments: Any, **options: Any) -> Any:
+            traps.reach("poll")
+            return super().poll(*arguments, **options)
 
     real_metadata = cluster.Cluster.metadata
 
@@ -129,6 +129,7 @@ def trap_redis_steps(traps: Traps, folder: Path) -> None:
     _patch(Script, __call__=traps.after(Script.__call__, "append", lost))
     _patch(Storage, staged=trapped_staging)
     _patch(SnapshotStore, publish=noted)
+    _patch(TemplateStore, push=traps.after(TemplateStore.push, "push_templates"))
 
 
 def sabotage(part: str) -> None:
@@ -149,7 +150,7 @@ def _patch(owner: object, **replacements: object) -> None:
 
 def main() -> None:
     folder = Path(os.environ["FAULT_TRAPS"])
-    traps = Traps(sys.argv[1], folder)
+    traps = Traps(os.environ["FAULT_SERVICE"], folder)
     trap_commit_steps(traps)
     trap_kafka_clients(traps, folder)
     trap_redis_steps(traps, folder)

@@ -12,7 +12,7 @@ from dev.faults.run import open_harness, plan, run
 SHORT_RUN = [
     "dead_letter_replayed",  # First, while the training topic can still be relearned.
     *(f"kill_after_{step}" for step in (*COMMIT_STEPS, "append", "stage_log", "adopt_log", "stage_snapshot")),
-    *("freeze_after_confirm", "fail_after_commit", "producer_hangs"),
+    *("kill_after_push_templates", "freeze_after_confirm", "fail_after_commit", "producer_hangs"),
     *("leader_killed", "group_coordinator_killed", "transaction_coordinator_killed", "rolling_restart"),
     *("no_controller", "redis_rolled_back", "redis_fails_over", "pin_lost", "import_lost"),
     *("topic_recreated", "topic_copied", "topic_grown_while_down", "offsets_expired"),

@@ -4,10 +4,9 @@ import signal
 import time
 from contextlib import suppress
 
-from dev.faults.harness import DELIVERY_SECONDS, Harness
-from dev.faults.load import INPUTS
+from dev.faults.harness import DELIVERY_SECONDS, SERVICES, Harness
 from dev.faults.worker import NO_CONTROLLER
-from dev.rig import SERVICES
+from dev.features import INPUTS
 from spanwatch_services.errors import Outage
 
 GROUPS, TRANSACTIONS = "__consumer_offsets", "__transaction_state"  # Each has one partition here.

@@ -1,6 +1,7 @@
 """Faults of Redis, and of what it holds."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, wraps
 
 from redis import Redis
 
@@ -12,6 +13,19 @@ from spanwatch_services.model_store.state_store import StateStore
 from spanwatch_services.trainer import recipe
 
 _CHANGE_FORMAT = "redis.call('SET', KEYS[1], (redis.call('GET', KEYS[1]):gsub('\"format\":%d+', ARGV[1], 1)))"
+
+
+def _loses_writes(fault: Callable[[Harness], None]) -> Callable[[Harness], None]:
+    """A log template that Redis loses can be learned again under another id."""
+
+    @wraps(fault)
+    def noted(harness: Harness) -> None:
+        harness.settle(["logs"], load=False)
+        first = harness.load.statements + 1
+        fault(harness)
+        harness.unshared.update(range(first, harness.load.statements + 1))
+
+    return noted
 
 
 def redis_down(harness: Harness) -> None:
@@ -47,6 +61,7 @@ def redis_disk_full(harness: Harness) -> None:
     client.save()
 
 
+@_loses_writes
 def redis_loses_a_second(harness: Harness) -> None:
     harness.settle(["trainer"])
     harness.storage.client.save()
@@ -57,6 +72,7 @@ def redis_loses_a_second(harness: Harness) -> None:
     harness.settle(["trainer"])
 
 
+@_loses_writes
 def redis_rolled_back(harness: Harness) -> None:
     """As after a failover behind a proxy: no connection breaks, so only the offset check can tell."""
     harness.wait_until_ready("trainer")
@@ -67,6 +83,7 @@ def redis_rolled_back(harness: Harness) -> None:
     harness.settle(["trainer"])
 
 
+@_loses_writes
 def redis_emptied(harness: Harness) -> None:
     """The trainer writes the model back from memory; or, if it dies too, the next one relearns the topic."""
     harness.wait_until_ready("trainer")
@@ -98,6 +115,7 @@ def newer_format(harness: Harness) -> None:
     change(f'"format":{current}')
 
 
+@_loses_writes
 def redis_fails_over(harness: Harness) -> None:
     """A replica that lacks the last writes takes the place, and the port, of a primary that is killed."""
     rig = harness.rig
@@ -117,6 +135,7 @@ def redis_fails_over(harness: Harness) -> None:
     harness.settle(["trainer"])
 
 
+@_loses_writes
 def pin_lost(harness: Harness) -> None:
     """Redis goes back to before the pin, and every classifier restarts. All must stay on that snapshot."""
     store = SnapshotStore(harness.storage)
@@ -144,6 +163,7 @@ def pin_lost(harness: Harness) -> None:
     harness.wait(lambda: is_known_to("trainer"), "the unpinning to be seen")
 
 
+@_loses_writes
 def import_lost(harness: Harness) -> None:
     """The file holds just what the trainer has learned, so the counts stay comparable."""
     state, snapshots = StateStore(harness.storage), SnapshotStore(harness.storage)

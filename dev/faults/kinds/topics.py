@@ -8,9 +8,9 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions, ResourceType
 
-from dev.faults.harness import Harness
-from dev.faults.load import INPUTS
-from dev.rig import SERVICES, Rig
+from dev.faults.harness import SERVICES, Harness
+from dev.features import GROUPS, INPUTS
+from dev.rig import Rig
 from spanwatch_services.kafka import topics
 from spanwatch_services.kafka.dead_letters import headers_of
 from spanwatch_services.kafka.delivery import Sender
@@ -85,7 +85,7 @@ def topic_expired(harness: Harness) -> None:
 def offsets_expired(harness: Harness) -> None:
     """The broker forgets a group, as it does after a week without members."""
     service = harness.random.choice(["classifier", *SERVICES])
-    group = f"{harness.rig.settings.name}.{service}"
+    group = f"{harness.rig.settings.name}.{GROUPS[service]}"
 
     def is_forgotten() -> bool:
         try:
@@ -141,10 +141,10 @@ def _stopped(harness: Harness, service: str) -> Iterator[None]:
 
 def _recreate(harness: Harness, service: str, partitions: int) -> None:
     role, cluster = INPUTS[service], harness.rig.cluster
-    name = harness.rig.settings.topic(role)
+    name, kind = harness.rig.settings.topic(role), "test" if service == "logs" else role
     _wait_for(cluster.admin.delete_topics([name]))
     harness.pass_time(1, load=False)  # For every broker to hear of it.
-    harness.wait(lambda: topics.create(cluster, role, partitions), "the topic to go", load=False)
+    harness.wait(lambda: topics.create(cluster, kind, partitions, name=name), "the topic to go", load=False)
     harness.wait_for_kafka()
     _grow(harness, name, partitions)
 
