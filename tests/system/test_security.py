@@ -125,6 +125,15 @@ def test_without_the_offsets_topic_a_group_that_may_have_expired_stops_and_asks(
     assert len(site.topics.records("labeled", 6)) == 6
 
 
+def test_without_the_group_of_commands_a_trainer_and_a_pin_warn_and_work(site):
+    grant(site, *TRAINER)
+    trainer = site.start("trainer")
+    entry = site.teach(orders(5))
+    assert "a failover of Redis could undo it" in site.run("model", "pin").stderr
+    assert site.snapshots.catalog().pinned == entry.id
+    assert "Redis can lose a `model` command" in trainer.log
+
+
 def test_an_oauth_callback_is_named_in_the_settings(site, orders_model):
     grant(site, *CLASSIFIER)
     path = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])

@@ -5,10 +5,12 @@ then. It is the metadata of one offset of the group NAME.commands, which has no 
 starts gets it with one request.
 """
 
+import time
 from typing import Any
 
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
+from spanwatch_services.errors import Outage
 from spanwatch_services.kafka import topics
 from spanwatch_services.kafka.cluster import Cluster, Refused, attempt, failure
 from spanwatch_services.logs import log
@@ -31,6 +33,18 @@ def write(cluster: Cluster, metadata: str) -> None:
 
 
 def _request(cluster: Cluster, method: str, entry: TopicPartition, verb: str) -> Any:
+    """The admin client doesn't wait for a coordinator that is being chosen, or is still loading."""
+    deadline = time.monotonic() + cluster.timeout
+    while True:
+        try:
+            return _request_once(cluster, method, entry, verb)
+        except Outage:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+def _request_once(cluster: Cluster, method: str, entry: TopicPartition, verb: str) -> Any:
     group = f"{cluster.settings.name}.commands"
     doing = f"{verb} the offsets of the group {group}"
     with attempt(doing):
