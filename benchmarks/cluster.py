@@ -3,7 +3,7 @@
 import subprocess
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,9 +44,9 @@ class Deployment(ExitStack):
         command = [*SPANWATCH, *map(str, arguments), *self.flags]
         subprocess.run(command, env=clean_environment(), check=True, stdout=subprocess.DEVNULL)
 
-    def start(self, service: str, *arguments: object) -> Worker:
+    def start(self, service: str, *arguments: object, env: Mapping[str, str] | None = None) -> Worker:
         flags = [*self.flags, "--redis", self.servers.redis.url, *arguments]
-        return self.enter_context(Worker(service, flags, self.servers.kafka.directory.parent))
+        return self.enter_context(Worker(service, flags, self.servers.kafka.directory.parent, env))
 
     def topic(self, role: str) -> str:
         return f"{self.name}.{role}"

@@ -1,7 +1,9 @@
 """The cost of many labels, of small jobs and of the other commands, and the gain from all cores."""
 
 import os
+import shutil
 import subprocess
+import sys
 import time
 import timeit
 from collections.abc import Callable
@@ -12,6 +14,7 @@ from typing import Any
 
 import msgspec
 
+import spanwatch
 from benchmarks.bench import Bench, orders, scores, take, trained
 from benchmarks.cluster import Deployment
 from benchmarks.data import texts
@@ -21,6 +24,7 @@ from benchmarks.measure import (
     cpu_seconds,
     header,
     median,
+    number,
     output_of,
     percent,
     ratios,
@@ -115,23 +119,42 @@ def _load_and_label(path: Path) -> None:
 
 
 def first_run(bench: Bench) -> None:
-    """Compiling the kernels, with an empty cache."""
-    header("The first runs after installing, one after another.", "Command", "Seconds", "It says")
-    model, data = bench.scratch / "first.model", orders(100, 0)
-    records = bench.records_file("few", data.train, labeled=True)
+    """Compiling the kernels with an empty cache, and starting workers on portable ones, as the image does."""
+    library = bench.scratch / "library"
+    shutil.copytree(
+        Path(spanwatch.__file__).parent, library / "spanwatch", ignore=shutil.ignore_patterns("*.nb?")
+    )
+    env = {"PYTHONPATH": os.pathsep.join([str(library), *sys.path]), "NUMBA_CACHE_LOCATOR_CLASSES": ""}
+    model = bench.scratch / "first.model"
+    records = bench.records_file("few", orders(3, 0).train, labeled=True)
+    log = bench.file("first.log", [b"2024-03-07 09:05:01 INFO served in 55 ms"])
     documents = bench.file("documents.jsonl", texts.documents(3_000, 15, days=6))
-    for arguments in (
-        ["train", records, "--out", model],
-        ["label", model, records],
-        ["events", documents, "--frame", "1d"],
+
+    header("The first runs after installing, one after another.", "Command", "CPU seconds")
+    for title, arguments, cache in (
+        ("`train` on three records", ["train", records, "--out", model], "first"),
+        ("`label`", ["label", model, records], "first"),
+        ("`logs`", ["logs", log], "first"),
+        ("`events`", ["events", documents, "--frame", "1d"], "first"),
+        ("In place of all those, `compile --portable`", ["compile", "--portable"], "empty"),
     ):
-        began = time.monotonic()
-        notes = _run(*arguments, NUMBA_CACHE_DIR=str(bench.scratch / "kernels")).splitlines()
-        row(
-            f"`{arguments[0]}`",
-            round(time.monotonic() - began),
-            next((n for n in notes if "ompiling" in n), ""),
-        )
+        began = _cpu_seconds_of_children()
+        _run(*arguments, **env, NUMBA_CACHE_DIR=str(bench.scratch / cache))
+        row(title, number(_cpu_seconds_of_children() - began))
+
+    header("New workers, with portable kernels and an empty cache.", "Worker", "Seconds until it is ready")
+    env["NUMBA_CACHE_DIR"] = str(bench.scratch / "empty")
+    with Deployment(bench.servers) as deployment:
+        deployment.send("training", records.read_bytes().splitlines())
+        for service in ("trainer", "classifier", "detector"):
+            started = time.monotonic()
+            deployment.start(service, env=env).wait_ready()
+            row(service, number(time.monotonic() - started))
+
+
+def _cpu_seconds_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _run(*arguments: object, **env: str) -> str:
