@@ -10,8 +10,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from dev.faults.audit import Audit
 from dev.faults.kinds import KINDS
 from dev.faults.run import open_harness, plan, run
+
+AUDIT_EVERY = 75  # Faults. A long run then stops soon after it has gone wrong.
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("kinds", nargs="*", help=f"these faults, in this order, from: {', '.join(KINDS)}")
@@ -26,9 +29,14 @@ kinds = arguments.kinds or plan(arguments.faults, arguments.seed)
 directory = Path(tempfile.mkdtemp(prefix="spanwatch-faults-"))
 print(f"Logs and data are in {directory}, which is removed if all goes well.")
 with open_harness(directory, arguments.seed, sabotage=arguments.sabotage) as harness:
-    report = run(harness, kinds)
-totals = ", ".join(f"{count:,} {what}" for what, count in report.totals.items())
-print(f"{len(kinds)} faults of {len(set(kinds))} kinds; {totals}.")
+    audit = Audit(harness)
+    for start in range(0, len(kinds), AUDIT_EVERY):
+        report = run(harness, kinds[start : start + AUDIT_EVERY], audit)
+        done = kinds[: start + AUDIT_EVERY]
+        totals = ", ".join(f"{count:,} {what}" for what, count in report.totals.items())
+        print(f"{len(done)} faults of {len(set(done))} kinds; {totals}.", flush=True)
+        if report.problems:
+            break
 print(f"The longest wait for workers to catch up was {harness.longest_wait:.0f} s.")
 print(*report.problems or ["Nothing was lost, repeated or changed."], sep="\n")
 if report.problems:

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -48,7 +49,7 @@ class Harness:
         self.random = random.Random(seed)
         self.features = Features(rig)
         self.load = Load(rig, self.features, seed)
-        self.storage = Storage(rig.settings)
+        self.storage = Storage(replace(rig.settings, connect_timeout=PATIENCE_SECONDS))
         self.traps = rig.directory / "traps"
         self.traps.mkdir()
         self.problems: list[str] = []
