@@ -43,10 +43,11 @@ def _body(record: Record, badge: str) -> Text:
     lead, *others = record["phrases"]
     streams = ", ".join(record["streams"][:5]) + (", …" if len(record["streams"]) > 5 else "")
     where = f", {record['scope']}: {harmless(streams)}" if streams else ""
+    p_value = "" if record["kind"] == "novel" else f", p = {record['p_value']:.0e}"  # Novelty is no test.
     text = Text.assemble(
         (f"{badge:<7}  ", "bold yellow" if record["kind"] == "change" else "bold red"),
         (harmless(lead["text"]), "bold"),
-        f"\n    {_counts(record)}, p = {record['p_value']:.0e}{where}",
+        f"\n    {_counts(record)}{p_value}{where}",
     )
     if others:
         text.append("\n    also: " + " · ".join(harmless(phrase["text"]) for phrase in others[:4]))
@@ -65,7 +66,8 @@ def _counts(record: Record) -> str:
     if record["kind"] == "volume":  # Its title has the counts.
         return f"since {_time(since)}"
     if record["kind"] == "novel":
-        return f"{counted(lead['documents'], 'document')}, never seen before"
+        past = f"last seen {_time(lead['last_seen'])}" if lead.get("last_seen") else "never seen before"
+        return f"{counted(lead['documents'], 'document')}, {past}"
     period = "" if since == record["start"] else f" since {_time(since)}"
     return f"{lead['documents']:,} documents{period}, {lead['expected']:,.1f} expected"
 

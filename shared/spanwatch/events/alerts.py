@@ -22,6 +22,7 @@ class Phrase(msgspec.Struct, omit_defaults=True):
     p_value: float
     context: bool = False  # It describes the alert's documents, and need not be significant itself.
     copies: bool = False  # It is a whole text, and every copy was counted.
+    last_seen: datetime | None = None  # For an error that is back: the start of its last frame.
 
 
 class Example(msgspec.Struct, omit_defaults=True):

@@ -30,11 +30,12 @@ class Words(NamedTuple):
     digest: np.ndarray  # uint64[texts]; of all the words of a text; 0 if it has none
 
     def select(self, texts: np.ndarray) -> "Words":
-        """These texts, given as ascending indexes."""
-        sizes, is_kept = self.first[1:] - self.first[:-1], np.zeros(len(self.digest), bool)
-        is_kept[texts] = True
-        kept, first = is_kept.repeat(sizes), np.concatenate(([0], sizes[texts].cumsum()))
-        return Words(self.word[kept], self.start[kept], self.end[kept], first, self.digest[texts])
+        """These texts, given as int64 indexes."""
+        starts = self.first[texts]
+        sizes = self.first[texts + 1] - starts
+        first = np.concatenate(([0], sizes.cumsum()))
+        at = np.arange(first[-1]) + (starts - first[:-1]).repeat(sizes)
+        return Words(self.word.take(at), self.start.take(at), self.end.take(at), first, self.digest[texts])
 
     def part(self, low: int, high: int) -> "Words":
         start, end = self.first.item(low), self.first.item(high)

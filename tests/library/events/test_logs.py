@@ -206,12 +206,15 @@ def test_silence_after_a_quiet_spell_is_titled_and_dated_as_silence():
             [20, 51, 64, 90, 107, 126, 137, 165, 178, 199],
         ),
         ("FATAL", [26, 50, 74, 98, 122, 135, 146], [26, 50, 74, 135]),
-        ("ERROR", [20, 51, 90], [20]),
+        ("ERROR", [20, 30, 61, 70, 100], [20, 61, 100]),
+        ("ERROR", [20, 51, 90, 120, 157, 190], [20, 51, 90, 120]),
     ],
-    ids=["irregular", "nightly", "a mere error"],
+    ids=["irregular", "nightly", "an error, after a day", "errors that often come back"],
 )
-def test_a_fatal_line_pages_again_when_it_returns_off_schedule(level, hours, paged):
+def test_an_error_pages_again_when_it_returns_off_schedule(level, hours, paged):
     steady = [logged(START + minute * 60, "served") for minute in range(0, 210 * 60, 10)]
     failures = [logged(START + hour * 3600, "replica is lost", "api", level) for hour in hours]
     alerts = detect_events(steady + failures, frame="1h")
     assert [frame_number(page.start, 3600) for page in pages(alerts)] == paged
+    first, second, *_ = (page.phrases[0].last_seen for page in pages(alerts))
+    assert (first, frame_number(second, 3600)) == (None, max(hour for hour in hours if hour < paged[1]))

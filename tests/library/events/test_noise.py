@@ -54,6 +54,14 @@ def test_a_title_is_never_a_bare_handle_or_a_short_word():
     assert [lead not in ("his", "@bo") for lead in leads(alerts)] == [True, True]
 
 
+def test_replies_that_only_agree_are_titled_by_the_one_that_says_most():
+    endings = (
+        [f"problem {n}" for n in "abc"] + [f"{n} too" for n in "defghi"] + ["here, the app can't connect"]
+    )
+    replies = frame_of(10, (f"@jo_55 same {ending}" for ending in endings))
+    assert leads(detect_events(background(11, 100) + replies, "1d")) == ["same here, the app can't connect"]
+
+
 def days_with(hours, sizes, phrase="password reset"):
     return [d for hour, size in zip(hours, sizes, strict=True) for d in planted(hour, phrase, size, HOUR)]
 

@@ -91,6 +91,8 @@ class FieldIndex:
         self._values -= len(past.counts.sums)
         surges = past.counts.add_frame(values.texts, clock, self._decay)
         self._values += len(past.counts.sums)
+        if not surges:
+            return
         significant: dict[str, ValueSurge] = {}
         for surge in surges:  # Of one value, the sudden test comes first.
             self.unusual.append((values.field, surge.value))

@@ -3,8 +3,6 @@
 The test is that of phrases, with the field's values in place of a stream's documents.
 """
 
-import heapq
-from collections import Counter
 from typing import NamedTuple
 
 from spanwatch.events.baselines.volumes import Clock
@@ -42,7 +40,10 @@ class ValueCounts:
         """`decay` is what is left of a long and a short sum, by age."""
         now, sums, surges = clock.now, self.sums, []
         _, long_total, short_total = self._total = _added(self._total, len(texts), now, decay)
-        for value, count in Counter(texts).items() if len(texts) > 1 else ((texts[0], 1),):
+        counts: dict[str, int] = {}  # A Counter takes longer to make than most frames' values take to count.
+        for value in texts:
+            counts[value] = counts.get(value, 0) + 1
+        for value, count in counts.items():
             if (before := sums.get(value)) is None:
                 _, long, short = sums[value] = (now, float(count), float(count))
             else:
@@ -69,9 +70,9 @@ class ValueCounts:
     def forget(self, keep: int, now: int, decay: list[tuple[float, float]]) -> None:
         """Keep the most common values. The test allows for any value's having been one of the rest."""
         longs = {value: long * decay[now - frame][0] for value, (frame, long, _) in self.sums.items()}
-        kept = heapq.nlargest(keep, longs, key=longs.__getitem__)
-        self.sums = {value: self.sums[value] for value in kept}
-        largest = max((long for value, long in longs.items() if value not in self.sums), default=0.0)
+        ranked = sorted(longs, key=longs.__getitem__, reverse=True)
+        self.sums = {value: self.sums[value] for value in ranked[:keep]}
+        largest = longs[ranked[keep]] if len(ranked) > keep else 0.0
         frame, earlier = self._forgotten
         self._forgotten = now, max(largest, earlier * decay[now - frame][0])
 

@@ -130,15 +130,20 @@ def make_frame(start: int, documents: Iterable[Document]) -> Frame:
 
 
 def _make_frames(run: list[tuple[int, list[Document]]], texts: list[str]) -> list[Frame]:
-    words = split(texts)
+    # Each text is split once. In a log nearly all are copies.
+    numbers: dict[str, int] = {}
+    text_of = np.array([numbers.setdefault(text, len(numbers)) for text in texts], np.int64)
+    words = split(list(numbers))
     documents = list(chain.from_iterable(own for _, own in run))
     bounds = [0, *accumulate(len(own) for _, own in run)]
     streams, stream_sizes, stream = _number_streams(documents, bounds)
-    distinct = _find_distinct(words.digest, stream, np.array(bounds))
+    distinct = _find_distinct(words.digest[text_of], stream, np.array(bounds))
     if len(distinct.documents) < len(documents):
         kept = distinct.documents.tolist()
         documents, texts = list(map(documents.__getitem__, kept)), list(map(texts.__getitem__, kept))
-        words, stream = words.select(distinct.documents), stream[distinct.documents]
+        text_of, stream = text_of[distinct.documents], stream[distinct.documents]
+    if not np.array_equal(text_of, np.arange(len(numbers))):
+        words = words.select(text_of)
     stored = np.frombuffer(_store(documents), np.uint8)
     lines = np.concatenate(([0], (stored == ord("\n")).nonzero()[0] + 1))
     line_sizes, copy_stream = lines[1:] - lines[:-1], stream.repeat(distinct.copies)

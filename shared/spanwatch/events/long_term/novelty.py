@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -12,13 +13,14 @@ from spanwatch.events.frames.fields import FieldValues, template_name
 from spanwatch.events.frames.frame import Frame
 from spanwatch.events.frames.wording import Severity, is_fatal, severity_of
 from spanwatch.events.keys import make_key
-from spanwatch.events.options import HOUR
+from spanwatch.events.options import DAY, HOUR, WEEK
 from spanwatch.records import Document
 
 WARM_UP_FRAMES = 12
 MAX_TEMPLATES = 50_000  # Past each of these, what has been away longest is forgotten.
 MAX_FIELDS = 2000
-_FATAL_PAUSE = 6 * HOUR  # After so long without it, a fatal line is new again.
+_FATAL_PAUSE, _ERROR_PAUSE = 6 * HOUR, DAY  # After so long without it, such a line is new again.
+_USUAL_RETURNS = 3  # Where errors have come back so often in a week, one more is no news.
 _MAX_VALUES, _MAX_NUMBERS = 100, 20  # A field with more is open-ended, and none of its values is novel.
 _MIN_SEEN, _MIN_FRAMES = 200, 30  # Before a field can be settled.
 _WORD_WITH_DIGIT = re.compile(r"\S*\d\S*")
@@ -31,6 +33,7 @@ class Novelty(NamedTuple):
     values: FieldValues | None  # None for a template, or for the text of an error that has none.
     value: str
     seen: int  # How many came before it.
+    last_seen: int | None = None  # For an error that is back: the start of its last frame.
 
 
 class Growth(msgspec.Struct, array_like=True):
@@ -65,16 +68,17 @@ class Known(msgspec.Struct):
     template_growth: Growth = msgspec.field(default_factory=Growth)
     error_growth: Growth = msgspec.field(default_factory=Growth)  # Of errors that have no template.
     fields: dict[int, KnownField] = {}
-    last_fatal: dict[int, int] = {}  # For each template of fatal lines, the start of its last frame.
+    last_error: dict[int, int] = {}  # For each template of errors or worse, the start of its last frame.
+    returns: list[int] = []  # The last few frames in which an error was back after a pause.
 
     def add_frame(self, frame: Frame, fields: Sequence[FieldValues], frame_length: int) -> list[Novelty]:
         """Returns what is new and should not have been."""
         novelties = []
         if logged := [(n, each) for n, each in enumerate(frame.received) if each.template or each.level]:
             novelties += self._add_templates(frame, logged)
-            novelties += self._add_fatal_lines(frame, logged, frame_length)
+            novelties += self._add_errors(frame, logged, frame_length)
             _trim(self.templates, MAX_TEMPLATES)
-            _trim(self.last_fatal, MAX_TEMPLATES)
+            _trim(self.last_error, MAX_TEMPLATES)
         for values in fields:
             novelties += self._add_values(values)
         _trim(self.fields, MAX_FIELDS)
@@ -107,17 +111,22 @@ class Known(msgspec.Struct):
             growth.add_frame(len(logged), bool(new))
         return novelties
 
-    def _add_fatal_lines(self, frame: Frame, logged: _Logged, frame_length: int) -> list[Novelty]:
-        """Returns the fatal lines that are back after a pause. Rare errors are too common to page so."""
-        returned = []
+    def _add_errors(self, frame: Frame, logged: _Logged, frame_length: int) -> list[Novelty]:
+        """Returns the fatal lines that are back after a pause, and the errors too if that is rare."""
+        fatal_lines, errors = [], []
         for index, document in logged:
-            if document.level and is_fatal(document.level) and (name := template_name(document)):
-                key = make_key(name)
-                last = self.last_fatal.pop(key, frame.start)
-                self.last_fatal[key] = frame.start
-                if frame.start - last >= max(_FATAL_PAUSE, 2 * frame_length):
-                    returned.append(Novelty(index, None, name, self.template_growth.seen))
-        return returned
+            if _is_error(document.level) and (name := template_name(document)):
+                key, is_worse = make_key(name), is_fatal(document.level)
+                last = self.last_error.pop(key, frame.start)
+                self.last_error[key] = frame.start
+                if frame.start - last >= max(_FATAL_PAUSE if is_worse else _ERROR_PAUSE, 2 * frame_length):
+                    novelty = Novelty(index, None, name, self.template_growth.seen, last)
+                    (fatal_lines if is_worse else errors).append(novelty)
+        if not errors:
+            return fatal_lines
+        recent = [start for start in self.returns if frame.start - start <= max(WEEK, 30 * frame_length)]
+        self.returns = [*recent, frame.start][-_USUAL_RETURNS:]
+        return fatal_lines + errors if len(recent) < _USUAL_RETURNS else fatal_lines
 
     def _new_templates(self, firsts: dict[str, int], frame: Frame) -> list[tuple[str, int]]:
         """An error is new even if its template is known at a lower level."""
@@ -168,5 +177,6 @@ def _not_dates(texts: Iterable[str]) -> list[str]:
 
 
 def _trim(items: dict, size: int) -> None:
-    while len(items) > size:
-        del items[next(iter(items))]
+    if len(items) > size:
+        for key in list(islice(items, len(items) - size)):
+            del items[key]

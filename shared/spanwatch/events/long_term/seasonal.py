@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanwatch.events.options import DAY, WEEK
+from spanwatch.events.options import DAY, HOUR, WEEK
 from spanwatch.native.jit import Record, kernel
 
 UP, DOWN = 0, 1
@@ -35,6 +35,7 @@ _REPEATS, _OVER_REPEATED = 4, 1.5  # The same for silence and for a calm series,
 _CALM_VARIANCE = 1.3  # Of z. Up to here a series is as good as Poisson, and its peaks were real incidents.
 _CALM_LEVEL = 0.75  # Documents a frame. With fewer, the variance says little of the tails.
 _SILENT_FRAMES = 3
+_CLOCK_EVIDENCE = 10  # To believe that a series' clocks have changed.
 
 SERIES = np.dtype(
     [
@@ -46,6 +47,8 @@ SERIES = np.dtype(
         ("level_sum", np.float64),
         ("level_weight", np.float64),
         ("variance", np.float64),
+        ("clock_change", np.int64),  # The one that is being tried, as in `Step`.
+        ("clock_evidence", np.float64),  # How much better that has fitted, in squared z.
         ("day_sum", np.float32, _DAY_SLOTS),
         ("day_weight", np.float32, _DAY_SLOTS),
         ("week_observed", np.float32, _WEEK_SLOTS),
@@ -78,6 +81,32 @@ class Step(NamedTuple):
     covered: float  # The share of it that is known to be complete; 0 if none may be.
     level_decay: float
     recovery_time: int
+    clock_change: int = 0  # Seconds by which clocks may just have been put forward.
+
+
+class _Expectation(NamedTuple):
+    day: int  # The slots that it comes from.
+    week: int
+    daily: float  # By the time of day alone.
+    expected: float
+    floor: float
+
+
+def can_follow_clocks(frame: int) -> bool:
+    """Whether an hour is a whole number of slots, with frames of this length."""
+    return frame <= HOUR and min(DAY // frame, _DAY_SLOTS) % 24 == 0
+
+
+def follow_clocks(table: np.ndarray, frame: int) -> None:
+    """End the trial of a clock change, and move the profiles of each of the SERIES that it has fitted."""
+    for series in table:
+        if series["clock_evidence"] >= _CLOCK_EVIDENCE:
+            hours, day_slots = series["clock_change"] // HOUR, min(DAY // frame, _DAY_SLOTS)
+            for name in ("day_sum", "day_weight"):
+                series[name][:day_slots] = np.roll(series[name][:day_slots], -hours * day_slots // 24)
+            for name in ("week_observed", "week_expected"):
+                series[name] = np.roll(series[name], -hours)
+    table["clock_change"] = table["clock_evidence"] = 0
 
 
 @kernel(inline=True)
@@ -154,6 +183,33 @@ def _test(series: Record, run: Record, direction: int, count: float, step: Step,
 
 
 @kernel(inline=True)
+def _expect(series: Record, time: int, day_slots: int, week_slots: int, week_share: float) -> _Expectation:
+    day, week = time % DAY * day_slots // DAY, time % WEEK * week_slots // WEEK
+    level = series.level_sum / max(series.level_weight, 1e-9)
+    daily = (series.day_sum[day] + _PRIOR_DAYS * level) / (series.day_weight[day] + _PRIOR_DAYS)
+    prior = _PRIOR_DOCUMENTS + 0.5 * daily / week_share
+    expected = daily * (series.week_observed[week] + prior) / (series.week_expected[week] + prior)
+    # One quiet weekend is believed, and a job that runs late is not missed.
+    last_weeks = daily * (series.week_observed[week] + 1) / (series.week_expected[week] + 1)
+    return _Expectation(day, week, daily, expected, min(min(expected, last_weeks), _MAX_FLOOR * level))
+
+
+@kernel(inline=True)
+def _try_clock_change(series: Record, count: float, moved: _Expectation, change: int) -> bool:
+    """Weigh the series' expectation against the one that follows the clocks, and allow for both.
+
+    Returns whether they differ much.
+    """
+    root = math.sqrt(count + 0.375)
+    own, other = root - math.sqrt(series.expected + 0.375), root - math.sqrt(moved.expected + 0.375)
+    series.clock_change = change
+    series.clock_evidence += 4 * (own * own - other * other)
+    low, high = min(series.expected, moved.expected), max(series.expected, moved.expected)
+    series.expected, series.floor = high, min(series.floor, moved.floor)
+    return bool(high > _DRIFT * low)
+
+
+@kernel(inline=True)
 def _advance_one(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, step: Step) -> int:
     """Test and learn one frame of each series, with the arrays of `advance`.
 
@@ -161,26 +217,25 @@ def _advance_one(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, step: 
     """
     day_slots = min(max(DAY // step.length, 1), _DAY_SLOTS)
     week_slots = min(max(WEEK // step.length, 1), _WEEK_SLOTS)
-    day, week = step.start % DAY * day_slots // DAY, step.start % WEEK * week_slots // WEEK
     day_share = min(step.length * day_slots / DAY, 1.0)  # Of a slot, that one frame takes up.
     week_share = min(step.length * week_slots / WEEK, 1.0)
     peak_decay, excursions = 0.5 ** (min(step.length / _PEAK_HALF_LIFE, 1 / _PEAK_HALF_LIFE_FRAMES)), 0
     min_z = math.sqrt(MIN_Z**2 + 2 * math.log(max(len(table) / _FEW_SERIES, 1.0)))
     for row, series in enumerate(table):
         count = counts[row]
-        level = series.level_sum / max(series.level_weight, 1e-9)
-        daily = (series.day_sum[day] + _PRIOR_DAYS * level) / (series.day_weight[day] + _PRIOR_DAYS)
-        prior = _PRIOR_DOCUMENTS + 0.5 * daily / week_share
-        expected = daily * (series.week_observed[week] + prior) / (series.week_expected[week] + prior)
-        # One quiet weekend is believed, and a job that runs late is not missed.
-        last_weeks = daily * (series.week_observed[week] + 1) / (series.week_expected[week] + 1)
-        series.expected, series.floor = expected, min(expected, last_weeks, _MAX_FLOOR * level)
+        day, week, daily, series.expected, series.floor = _expect(
+            series, step.start, day_slots, week_slots, week_share
+        )
         if count < 0:
             continue
         if count > 0:
             series.last = step.start
+        is_in_doubt = False
+        if step.clock_change != 0 and step.start - series.first >= WEEK:
+            moved = _expect(series, step.start + step.clock_change, day_slots, week_slots, week_share)
+            is_in_doubt = _try_clock_change(series, count, moved, step.clock_change)
 
-        learned = count
+        learned, expected = count, series.expected
         if series.frames >= WARM_UP_FRAMES:
             is_abnormal = False
             for direction in (UP, DOWN):
@@ -198,6 +253,8 @@ def _advance_one(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, step: 
         series.frames += 1
         series.level_sum = series.level_sum * step.level_decay + learned
         series.level_weight = series.level_weight * step.level_decay + 1
+        if is_in_doubt:  # It is not yet known which slots the count belongs to.
+            continue
         series.day_sum[day] = series.day_sum[day] * (1 - day_share / _DAYS) + day_share * learned
         series.day_weight[day] = series.day_weight[day] * (1 - day_share / _DAYS) + day_share
         if step.start - series.first >= DAY:
@@ -216,7 +273,9 @@ def advance(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, first: Step
     """
     for done in range(frames):
         start = first.start + done * first.length
-        step = Step(start, first.length, first.covered, first.level_decay, first.recovery_time)
+        step = Step(
+            start, first.length, first.covered, first.level_decay, first.recovery_time, first.clock_change
+        )
         if _advance_one(table, runs, counts, step):
             return done
     return frames

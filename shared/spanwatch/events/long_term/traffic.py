@@ -21,7 +21,10 @@ from spanwatch.events.long_term.seasonal import (
     WARM_UP_FRAMES,
     Step,
     advance,
+    can_follow_clocks,
+    follow_clocks,
 )
+from spanwatch.events.long_term.summer_time import Period, period_at
 from spanwatch.events.options import WEEK, Options
 from spanwatch.native.jit import typed_once
 
@@ -72,6 +75,7 @@ class Traffic:
         runs = np.frombuffer(bytearray(stored.runs and zlib.decompress(stored.runs)), RUN)
         self._set_series(table, runs.reshape(-1, 2))
         self._outages = stored.outages
+        self._period: Period | None = None  # That of the last frame.
         if len(self._table) != len(self._runs) or len(self._table) not in (0, len(self._rows) + 1):
             raise ValueError("its streams and their baselines differ in number")
 
@@ -128,12 +132,26 @@ class Traffic:
         options = self._options
         if self._outages and any(low < start + options.frame and start < high for low, high in self._outages):
             counts = np.where(counts > self._table["expected"], counts, -1.0)
-        step = Step(start, options.frame, float(covered), self._level_decay, options.recovery_time)
+        if self._period is None or start >= self._period.end:
+            self._period = self._begin_period(start)
+        end, clock_change = self._period
+        frames = min(frames, -((start - end) // options.frame))
+        step = Step(
+            start, options.frame, float(covered), self._level_decay, options.recovery_time, clock_change
+        )
         calm = _advance(self._table, self._runs, counts, step, frames)
         if calm == frames:
             return Stretch(start + (frames - 1) * options.frame, frames, [])
         last = start + calm * options.frame
         return Stretch(last, calm + 1, self._excursions(counts, last))
+
+    def _begin_period(self, start: int) -> Period:
+        period, frame = period_at(start), self._options.frame
+        if not can_follow_clocks(frame):
+            return Period(period.end, 0)
+        if not period.clock_change:
+            follow_clocks(self._table, frame)
+        return period
 
     def _excursions(self, counts: np.ndarray, start: int) -> list[Excursion]:
         rows, directions = (self._runs["z"] >= EXCURSION_Z).nonzero()

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from spanwatch.events.alerts import Kind, Phrase, hundredths, p_value
+from spanwatch.events.alerts import Kind, Phrase, hundredths, moment, p_value
 from spanwatch.events.baselines.field_index import FieldShift, FieldSurge
 from spanwatch.events.baselines.history import History
 from spanwatch.events.frames.dates import is_date
@@ -105,7 +105,8 @@ class FieldReporter:
         else:
             title, subject = one_line(document.text), Subject(text=document.text)
             key, documents = make_key("template", novelty.value), [novelty.document]
-        phrase = Phrase(title, len(documents), 0.0, p_value(log_p))
+        last_seen = None if novelty.last_seen is None else moment(novelty.last_seen)
+        phrase = Phrase(title, len(documents), 0.0, p_value(log_p), last_seen=last_seen)
         return self._finding("novel", log_p, phrase, documents, subject, key)
 
     def _finding(

@@ -46,6 +46,7 @@ from spanwatch.text.words import Occurrences, occurrences
 
 _FILL_TO = 5  # Phrases, with context.
 _LEAD_KEYS = 3
+_QUOTED_WORDS = 24  # Of a document that stands as a title.
 _TRACE = re.compile(r'\n\s+(?:at |File ")')
 _FEW_DOCUMENTS = 10
 _RECOVERY_DOCUMENTS = 24
@@ -231,7 +232,10 @@ class Describer:
     def _with_title_first(
         self, event: _Event, phrases: list[Phrase], words: list[list[int]]
     ) -> tuple[list[Phrase], list[list[int]]]:
-        """A handle or a short word says nothing, so a longer phrase of its documents takes its place."""
+        """A handle or a short word says nothing, so a longer phrase of its documents takes its place.
+
+        If there is none, as when people answer "same here", one of the documents does.
+        """
         first, lead = phrases[0], event.memes[0]
         if lead.copies:
             return phrases, words
@@ -244,8 +248,10 @@ class Describer:
             _Choice(self._context_phrase(*each), *each[:2]) for each in self._context_of(event)[:MAX_PHRASES]
         ]
         choices = [choice for choice in choices if not is_weak_title(without_handles(choice.phrase.text))]
+        if word != first.text:  # Replies to one handle. What only a few of them say is not their subject.
+            choices = [choice for choice in choices if 2 * choice.phrase.documents >= first.documents]
         if not choices:
-            return [replace(first, text=self._in_sentence(lead)), *phrases[1:]], words
+            return [replace(first, text=self._fullest_text(event)), *phrases[1:]], words
         with_word = (choice for choice in choices if word.casefold() in choice.phrase.text.casefold().split())
         title, position, length = next(with_word, choices[0])
         kept = [n for n, other in enumerate(phrases) if other.text != title.text][: MAX_PHRASES - 1]
@@ -256,12 +262,19 @@ class Describer:
         title = replace(title, text=without_handles(title.text), context=False)
         return [title, *(phrases[n] for n in kept)], words
 
-    def _in_sentence(self, meme: Meme) -> str:
-        """A phrase with the words around it in one document."""
-        document = bisect(self._first, meme.position) - 1
-        start = max(meme.position - 2, self._first[document])
-        end = min(meme.position + meme.length + 4, self._first[document + 1] - 1)
-        text = self._quote(start, end - start)
+    def _fullest_text(self, event: _Event) -> str:
+        """The words around its first phrase, in the document that says most."""
+        frame, lead = self._history.frame, event.memes[0]
+        phrase = self._words.word[lead.position : lead.position + lead.length]
+        found = occurrences(self._words.word, self._words.first, phrase)
+        is_own = np.isin(found.texts, event.own.documents)
+        documents, positions = found.texts[is_own], found.positions[is_own]
+        best = (self._words.first[documents + 1] - self._words.first[documents]).argmax()
+        document, position = documents.item(best), positions.item(best)
+        start = max(position - _QUOTED_WORDS // 3, self._first[document])
+        last = self._first[document + 1] - 1
+        end = min(start + _QUOTED_WORDS, last)
+        text = quote(frame.texts[document], self._start[start], self._end[end - 1], end < last)
         return without_handles(text) or text
 
     def _context_of(self, event: _Event) -> list[tuple[int, int, int]]:
