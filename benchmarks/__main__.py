@@ -59,6 +59,7 @@ GROUPS = {
         growth.label_growth,
         growth.event_growth,
         widths.width_growth,
+        growth.field_growth,
         scaling.labels,
         scaling.commands,
         interfaces.interfaces,

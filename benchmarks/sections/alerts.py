@@ -2,12 +2,14 @@
 
 import random
 from functools import partial
+from pathlib import Path
 
+from msgspec.json import decode, encode
 from msgspec.structs import replace
 
 from benchmarks.bench import Bench
-from benchmarks.measure import cpu_seconds, header, median, ratios, row, spread
-from spanwatch.events import detect_events, warm_up
+from benchmarks.measure import command_cost, header, median, number, ratios, row, spread
+from spanwatch.events import detect_events
 from spanwatch.parsing.parser import Parser
 from spanwatch.records import Document
 
@@ -15,22 +17,33 @@ _SHUFFLES = 3
 
 
 def alert_costs(bench: Bench) -> None:
-    """`detect_events` in five-minute frames, and with two watched fields, beside daily frames."""
+    """`spanwatch events` in five-minute frames, and with two watched fields, beside daily frames."""
     header(
-        "The detector's CPU time, as multiples of that in daily frames.",
-        *("Set", "Documents/s in daily frames", "Five-minute frames", "With a value and a number"),
+        "CPU time of `events`, as multiples of that in daily frames.",
+        *("Set", "Five-minute frames", "Documents in each", "Their cost", "More for each frame"),
+        "With a value and a number",
     )
-    warm_up()
     for name, messages in bench.document_sets():
-        plain, rng = _documents(messages), random.Random(0)
-        with_fields = [replace(d, watched={"host": rng.randrange(50), "ms": rng.gauss(90, 9)}) for d in plain]
-        daily, short, watched = bench.in_turn(
-            partial(cpu_seconds, detect_events, plain, "1d"),
-            partial(cpu_seconds, detect_events, plain, "5m"),
-            partial(cpu_seconds, detect_events, with_fields, "1d"),
+        rng, frames = random.Random(0), len({document.time // 300 for document in _documents(messages)})
+        with_fields = (
+            encode(decode(message) | {"host": rng.randrange(50), "ms": rng.gauss(90, 9)})
+            for message in messages
         )
-        rate = median(len(plain) / seconds for seconds in daily)
-        row(name, rate, spread(ratios(short, daily), "x"), spread(ratios(watched, daily), "x"))
+        plain, fields = bench.file("documents.jsonl", messages), bench.file("fields.jsonl", with_fields)
+        daily, short, watched = bench.in_turn(
+            partial(_seconds, plain, "--frame", "1d"),
+            partial(_seconds, plain, "--frame", "5m"),
+            partial(_seconds, fields, "--frame", "1d", "--watch", "host", "--watch", "ms"),
+        )
+        row(
+            *(name, frames, number(len(messages) / frames), spread(ratios(short, daily), "x")),
+            median((1e6 * (more - less) / frames for more, less in zip(short, daily, strict=True)), " µs"),
+            spread(ratios(watched, daily), "x"),
+        )
+
+
+def _seconds(file: Path, *flags: str) -> float:
+    return command_cost(["events", *flags], file).cpu
 
 
 def false_alerts(bench: Bench) -> None:

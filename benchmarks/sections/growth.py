@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.bench import Bench, orders, trained
-from benchmarks.data import texts
+from benchmarks.data import fields, texts
 from benchmarks.data.dna import Genome
 from benchmarks.data.records import LabeledSet, Records, messages, recombined, write_lines
-from benchmarks.measure import command_cost, header, median, ratios, row, spread
+from benchmarks.measure import command_cost, header, median, output_of, ratios, row, spread
 
 _COLUMNS = "What grows", "Command", "1x", "10x", "Ratio"
 _NAMED_ARGUMENTS = "train", "label", "events", "reuse", "--confidence", "--fields"
@@ -62,6 +62,29 @@ def event_growth(bench: Bench) -> None:
         compare(f"Frame: 30 of {size:,} documents, then of {10 * size:,}", events, *fuller)
         long_ones = texts.documents(size, 250, 30), texts.documents(10 * size, 250, 30)
         compare(f"Stream: {size:,} long documents, then {10 * size:,}", ["reuse"], *long_ones)
+
+
+def field_growth(bench: Bench) -> None:
+    """`events` at 1x and 10x the fields, their distinct values, and the templates of `spanwatch logs`."""
+    header("CPU seconds at two sizes, in 100 hourly frames. Linear cost is 10x.", *_COLUMNS)
+    compare, events = partial(_compare, bench), ["events", "--frame", "1h"]
+    sizes = {
+        "Fields: 10 in each of 5,000 documents, then 100": ((5_000, 10, 50), (5_000, 100, 50)),
+        "Values of a field: 1,000 in 20,000 documents, then ten times both": (
+            (20_000, 1, 1_000),
+            (200_000, 1, 10_000),
+        ),
+    }
+    for what, (small, large) in sizes.items():
+        compare(what, events, fields.with_spans(*small), fields.with_spans(*large))
+    logs = (_parsed(bench, fields.log_lines(100 * templates, templates)) for templates in (200, 2_000))
+    compare("Templates from `logs`: 200 in 20,000 lines, then ten times both", events, *logs)
+
+
+def _parsed(bench: Bench, lines: list[bytes]) -> list[bytes]:
+    file = bench.file("app.log", lines)
+    command_cost(["logs"], file)
+    return output_of(file).read_bytes().splitlines()
 
 
 def _compare(bench: Bench, what: str, arguments: list[Any], small: list[bytes], large: list[bytes]) -> None:

@@ -7,6 +7,7 @@ import pytest
 from spanwatch import Detector, detect_events, find_stories
 from spanwatch.events import Options
 from spanwatch.events.frames.frame import in_frames
+from spanwatch.records import Document
 from tests.library.events.streams import START, frame_number, leads, logged, pages
 
 FRAME, FRAMES, ONSET = 300, 150, 100
@@ -43,6 +44,12 @@ INCIDENTS = {
     "number": (usual(slow=range(ONSET, ONSET + 12)), 'ms in "<*> took <*> ms": '),
     "volume": (without(usual(), range(ONSET, ONSET + 30), "auth"), "auth: 0 documents, usually "),
 }
+
+
+def test_a_first_error_is_ranked_by_all_the_documents_before_it():
+    plain = [Document("served", at(frame)) for frame in range(FRAMES)]
+    (page,) = detect_events(plain + burst(99, 1, "disk is full", "api", "ERROR"))
+    assert (page.kind, page.p_value) == ("novel", 0.01)
 
 
 def test_an_uneventful_log_raises_nothing():

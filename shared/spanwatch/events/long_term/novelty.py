@@ -32,7 +32,7 @@ class Novelty(NamedTuple):
     document: int  # In `Frame.received`: the first that has it.
     values: FieldValues | None  # None for a template, or for the text of an error that has none.
     value: str
-    seen: int  # How many came before it.
+    seen: int  # How many values of its field, or else documents, came before it.
     last_seen: int | None = None  # For an error that is back: the start of its last frame.
 
 
@@ -64,6 +64,7 @@ class Known(msgspec.Struct):
     """All are known by hashes. In each dict, the least recently seen comes first."""
 
     frames: int = 0
+    documents: int = 0
     templates: dict[int, None] = {}
     template_growth: Growth = msgspec.field(default_factory=Growth)
     error_growth: Growth = msgspec.field(default_factory=Growth)  # Of errors that have no template.
@@ -83,6 +84,7 @@ class Known(msgspec.Struct):
             novelties += self._add_values(values)
         _trim(self.fields, MAX_FIELDS)
         self.frames += 1
+        self.documents += len(frame.received)
         return novelties if self.frames > WARM_UP_FRAMES else []
 
     def _add_templates(self, frame: Frame, logged: _Logged) -> list[Novelty]:
@@ -102,7 +104,7 @@ class Known(msgspec.Struct):
             for name, index in new:
                 severity = severity_of(frame.received[index].level)
                 if severity == Severity.ERROR or (severity != Severity.NORMAL and growth.is_settled):
-                    novelties.append(Novelty(index, None, name, growth.seen))
+                    novelties.append(Novelty(index, None, name, self.documents))
             growth.add_frame(len(logged), bool(new))
         if errors or not templates:
             growth, new = self.error_growth, self._new_templates(errors, frame)
@@ -113,14 +115,15 @@ class Known(msgspec.Struct):
 
     def _add_errors(self, frame: Frame, logged: _Logged, frame_length: int) -> list[Novelty]:
         """Returns the fatal lines that are back after a pause, and the errors too if that is rare."""
-        fatal_lines, errors = [], []
+        fatal_lines: list[Novelty] = []
+        errors: list[Novelty] = []
         for index, document in logged:
             if _is_error(document.level) and (name := template_name(document)):
                 key, is_worse = make_key(name), is_fatal(document.level)
                 last = self.last_error.pop(key, frame.start)
                 self.last_error[key] = frame.start
                 if frame.start - last >= max(_FATAL_PAUSE if is_worse else _ERROR_PAUSE, 2 * frame_length):
-                    novelty = Novelty(index, None, name, self.template_growth.seen, last)
+                    novelty = Novelty(index, None, name, self.documents, last)
                     (fatal_lines if is_worse else errors).append(novelty)
         if not errors:
             return fatal_lines
