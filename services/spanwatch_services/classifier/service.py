@@ -25,6 +25,9 @@ TOKENS = Counter("spanwatch_tokens", "Tokens labeled")
 UNSEEN_TOKENS = Counter("spanwatch_unseen_tokens", "Tokens labeled that training never saw")
 REVIEWS = Counter("spanwatch_review_records", "Records copied to the review topic")
 
+# Labeled at once. With a quarter of this, short records take a tenth longer; more would only take memory.
+_SLICE_BYTES = 2**19
+
 
 class Classifier(Service):
     role = "classifier"
@@ -59,7 +62,7 @@ class Classifier(Service):
     def process(self, batch: Batch) -> Result:
         self.offset_metadata = pins.to_offset_metadata(self._model.pin)
         result, snapshot = Result(), self._model.snapshot
-        for messages in batch.slices():
+        for messages in batch.slices_of_bytes(_SLICE_BYTES):
             records, sources, dead_letters = parse_messages(
                 messages, self._input, self._parser.unlabeled_batch
             )

@@ -35,6 +35,11 @@ class Batch(NamedTuple):
         """The messages, a few at a time, so that what is made of them stays in the processor's cache."""
         return (self.messages[at : at + size] for at in range(0, len(self.messages), size))
 
+    def slices_of_bytes(self, size: int) -> Iterator[list[Message]]:
+        """Slices of one length, whose values have about `size` bytes together on average."""
+        total = sum(map(len, self.messages))
+        return self.slices(max(size * len(self.messages) // max(total, 1), 1))
+
 
 def _as_stored(stored: StoredOffsets, topic_name: str) -> Located:
     return Located({partition: entry.offset for partition, entry in stored.items()}, continues=True)

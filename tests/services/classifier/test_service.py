@@ -57,6 +57,14 @@ def test_each_record_is_labeled_as_the_library_labels_it_or_is_a_dead_letter(sto
         assert triples(output) == [(s.start, s.end, s.label) for s in snapshot.label(record["text"])]
 
 
+def test_a_batch_of_long_records_is_labeled_in_slices_and_stays_in_order(store):
+    publish(store, 20)
+    records = [{"id": number, "text": "ship it " * 10_000} for number in range(20)]
+    result = process(start(), records)
+    assert [len(each.sources) for each in result.per_record] == [6, 6, 6, 2]
+    assert [output["id"] for output in written(result)] == list(range(20))
+
+
 def test_doubtful_records_are_also_copied_for_review(store):
     publish(store, 3)
     result = process(start(review_below=1.0))
