@@ -75,10 +75,10 @@ class SpanwatchComponent:
         found = [doc.char_span(span.start, span.end, span.label, alignment_mode="expand") for span in spans]
         doc.spans[self._spans_key] = found
         if self._set_ents:
-            earlier = list(doc.ents)
-            taken = {index for entity in earlier for index in range(entity.start, entity.end)}
-            free = [span for span in found if taken.isdisjoint(range(span.start, span.end))]
-            doc.ents = earlier + spacy.util.filter_spans(free)
+            if earlier := list(doc.ents):
+                taken = {index for entity in earlier for index in range(entity.start, entity.end)}
+                found = [span for span in found if taken.isdisjoint(range(span.start, span.end))]
+            doc.set_ents(earlier + spacy.util.filter_spans(found))
         return doc
 
 
