@@ -1,6 +1,8 @@
 """A word list: an entry on each line, which is a canonical value and then any aliases of it."""
 
 import csv
+import re
+from contextlib import suppress
 
 from spanwatch.errors import SpanwatchError
 from spanwatch.formats.stream import FilePath, opened
@@ -15,7 +17,9 @@ def read_word_list(path: FilePath) -> dict[str, list[str]]:
             )
         lines = [line for _, text in source.texts() for line in text.split("\n")]
         name, is_csv = source.name, source.suffix == ".csv"
-    rows = _csv_rows(name, lines) if is_csv else (line.split("\t") for line in lines)
+    if lines and re.fullmatch("sep=.", lines[0]):  # Excel's note of the separator.
+        lines[0] = ""
+    rows = _csv_rows(name, lines) if is_csv else map(_tab_cells, lines)
     aliases_of: dict[str, list[str]] = {}
     for row in rows:
         if cells := [cell for cell in map(str.strip, row) if cell]:
@@ -23,6 +27,14 @@ def read_word_list(path: FilePath) -> dict[str, list[str]]:
     if not aliases_of:
         raise SpanwatchError(f"{name} is empty; a word list has an entry on each line")
     return aliases_of
+
+
+def _tab_cells(line: str) -> list[str]:
+    """Spreadsheets put quotes around a cell that holds a comma. Other quotes are part of an entry."""
+    if '"' in line:
+        with suppress(csv.Error):
+            return next(csv.reader([line], delimiter="\t", strict=True))
+    return line.split("\t")
 
 
 def _csv_rows(name: str, lines: list[str]) -> list[list[str]]:

@@ -80,6 +80,13 @@ def test_parquet_with_nulls_zones_and_nested_fields(file, monkeypatch):
         list(read_unlabeled(file("c.parquet", content[:-9])))
 
 
+def test_parquet_from_a_spreadsheet_has_empty_rows_and_counts_days(file):
+    path = file("a.parquet", parquet(text=[None, "down"], time=[None, 45358.25]))
+    with pytest.raises(BadLine, match=r"line 2: .* count of days"):
+        list(read_documents(path))
+    assert list(read_documents(path, fields=Fields(time_format="excel"))) == [Document("down", 1709791200.0)]
+
+
 def test_labeled_parquet_and_excel(file):
     features = {"ner_tags": {"feature": {"names": ["O", "B-place"], "_type": "ClassLabel"}}}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}

@@ -12,6 +12,7 @@ from spanwatch.formats.tabular.columns import as_rows, field_names
 from spanwatch.parsing.data_frames import as_frame, bytes_as_text, column_values
 
 _ROWS_AT_ONCE = 4096
+_YEAR_1973 = 10**8
 
 
 def read(source: Source, request: Request) -> Iterator[Items]:
@@ -34,13 +35,27 @@ def read(source: Source, request: Request) -> Iterator[Items]:
             texts = columns.get(request.fields.text, ())
             if None in texts:  # As an empty cell of any other table.
                 columns[request.fields.text] = ["" if text is None else text for text in texts]
+            time = request.fields.time
+            if request.kind == "documents" and time in columns and frame[time].dtype.is_numeric():
+                columns[time] = _small_as_text(columns[time])
             rows = as_rows(names, zip(*columns.values(), strict=True), request)
-            yield Items(range(first, first + len(rows)), rows)
+            items = Items(range(first, first + len(rows)), rows)
+            yield items if request.kind == "unlabeled" or all(texts) else _without_empty_rows(items)
             first += len(rows)
     except BadRecord as error:
         raise SpanwatchError(f"{source.name}: {error}") from None
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise SpanwatchError(f"can't read {source.name} as Parquet: {error}") from None
+
+
+def _small_as_text(times: list[Any]) -> list[Any]:
+    """As in CSV, so that a spreadsheet's count of days is not taken for a time in 1970."""
+    return [str(time) if time is not None and time < _YEAR_1973 else time for time in times]
+
+
+def _without_empty_rows(items: Items) -> Items:
+    kept = [at for at, row in enumerate(items.values) if any(cell not in (None, "") for cell in row.values())]
+    return Items([items.lines[at] for at in kept], [items.values[at] for at in kept])
 
 
 def _tag_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:

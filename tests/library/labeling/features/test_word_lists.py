@@ -104,6 +104,8 @@ def test_a_chars_model_finds_entries_inside_a_run_of_letters():
         ("a.txt", b"Dallas\tDFW\nWashington, D.C.\n"),
         ("a.tsv", b"\xef\xbb\xbf Dallas \tDFW\t\r\n\r\nWashington, D.C.\t\t"),
         ("a.csv", b'Dallas, DFW\n"Washington, D.C.",\n'),
+        ("a.txt", b'"Dallas"\tDFW\n"Washington, D.C."\n'),
+        ("a.csv", b"sep=;\nDallas;DFW\nWashington, D.C.;\n"),
         ("a.CSV", b"Dallas;DFW\rWashington, D.C.;\r"),
     ],
 )
