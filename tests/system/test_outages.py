@@ -126,7 +126,7 @@ def test_a_rebuild_publishes_nothing_until_it_has_caught_up(site, cause, tmp_pat
     assert [entry.records for entry in new] == [200]
     assert_learned(site, 200)
     assert site.topics.reasons() == ["invalid_json"]
-    assert "the rebuild leaves out records (invalid_json)" in trainer.log
+    assert "relearning leaves out records (invalid_json)" in trainer.log
 
 
 def test_records_that_a_rebuild_with_other_options_refuses_are_dead_letters(site):
