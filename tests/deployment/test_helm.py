@@ -29,6 +29,7 @@ EVERY_VALUE = {
         "confidence": True,
         "mask_field": ["password", "token"],
         "mute": ['say "<hi>" é', "a\\b"],
+        "rule": [r"secret=password=(?P<span>\S+)"],
         "librdkafka": {"security.protocol": "SASL_SSL", "linger.ms": 5},
     },
     "secrets": {"SPANWATCH_REDIS": {"name": "redis", "key": "reader"}},
@@ -124,6 +125,8 @@ def test_values_reach_the_settings_unchanged(render, tmp_path):
         ({"settings": {"librdkafka": {"ssl": {"key": {"pem": "hunter2"}}}}}, "name a Secret"),
         ({"settings": {"schema_registry": "https://a:hunter2@registry"}}, "name a Secret"),
         ({"settings": {"token": "hunter2"}}, "name a Secret"),
+        ({"image": {"tag": 1.10}}, "tag"),
+        ({"image": {"pullSecrets": [{"name": "registry"}]}}, "pullSecrets"),
         ({"classifier": {"replica": 3}}, "replica"),
         ({"autoscaling": {"enabled": True}}, "needs monitoring.podMonitor"),
     ],
@@ -131,6 +134,12 @@ def test_values_reach_the_settings_unchanged(render, tmp_path):
 def test_a_mistake_in_the_values_is_refused(render, values, message):
     with pytest.raises(SpanwatchError, match=message):
         render(values)
+
+
+def test_a_large_number_keeps_its_digits(render):
+    items = render({"podLabels": {"build": 20240307}, "podAnnotations": {"build": 20240307}})
+    pod = items["Deployment", "spanwatch-trainer"]["spec"]["template"]["metadata"]
+    assert pod["labels"]["build"] == pod["annotations"]["build"] == "20240307"
 
 
 def test_the_operators_objects_fit_the_pods(render):

@@ -2,7 +2,7 @@
 
 image:
   repository: spanwatch  # Build the Dockerfile, and push it to your own registry.
-  tag: ""  # Unset: the chart's appVersion.
+  tag: ""  # Unset: the chart's appVersion. Quote it, or YAML reads 1.10 as the number 1.1.
   pullPolicy: IfNotPresent
   pullSecrets: []  # Names of Secrets.
 

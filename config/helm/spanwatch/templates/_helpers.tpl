@@ -14,15 +14,21 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* Any value as a quoted string. `quote` alone would spell 20240307 as 2.0240307e+07. */}}
+{{- define "spanwatch.string" -}}
+{{ kindIs "string" . | ternary . (toJson .) | quote }}
+{{- end }}
+
 {{/* The settings as TOML. JSON spells values as TOML does, and unlike toToml it keeps 5 from becoming 5.0. */}}
 {{- define "spanwatch.settings" -}}
 {{- $secret := `"token" =|://[^/"]*:[^/"]+@|password=|"[^"]*(password|secret|passphrase|key\.pem|jaas|user\.info|auth\.token)[^"]*" =` -}}
-{{- $toml := include "spanwatch.table" (list "" .Values.settings) -}}
+{{- /* A rule or a muted phrase may speak of passwords, and holds none. */ -}}
+{{- $checked := include "spanwatch.table" (list "" (omit .Values.settings "rule" "mute")) -}}
 {{- /* `--set` makes nested maps of a name with dots, so they are joined again. */ -}}
-{{- if regexMatch $secret (replace `"."` "." $toml) -}}
+{{- if regexMatch $secret (replace `"."` "." $checked) -}}
 {{- fail "settings holds a password or token, and would show it in a ConfigMap; name a Secret under `secrets`" -}}
 {{- end -}}
-{{- $toml -}}
+{{- include "spanwatch.table" (list "" .Values.settings) -}}
 {{- end }}
 
 {{/* Takes the prefix of the keys, and a map. */}}
@@ -46,12 +52,12 @@ metadata:
     {{- include "spanwatch.labels" .top | nindent 4 }}
     app.kubernetes.io/component: {{ .role }}
     {{- range $key, $value := $values.podLabels }}
-    {{ $key }}: {{ $value | quote }}
+    {{ $key }}: {{ include "spanwatch.string" $value }}
     {{- end }}
   annotations:
     checksum/settings: {{ include "spanwatch.settings" .top | sha256sum }}
     {{- range $key, $value := $values.podAnnotations }}
-    {{ $key }}: {{ $value | quote }}
+    {{ $key }}: {{ include "spanwatch.string" $value }}
     {{- end }}
 spec:
   restartPolicy: {{ ternary "Never" "Always" (eq .role "topics") }}
@@ -100,7 +106,7 @@ spec:
       args:
         - {{ .role }}
         {{- range .args }}
-        - {{ kindIs "string" . | ternary . (toJson .) | quote }}
+        - {{ include "spanwatch.string" . }}
         {{- end }}
       env:
         - {name: SPANWATCH_CONFIG, value: /etc/spanwatch/spanwatch.toml}
