@@ -121,7 +121,7 @@ def _messages(
     kind, fields = _KINDS.get(settings.role(topic)), settings.input_fields()
     problem = f"the record is over the {limit:,} bytes that the topic takes (max.message.bytes)"
     too_large = BadRecord("too_large", problem)
-    source = read_batches(files, kind, **reading) if kind else _lines(files, reading)
+    source = read_batches(files, kind, **reading) if kind else _lines(topic, files, reading)
     with progress(source, files, title) as batches:
         for batch in batches:
             if kind == "documents" and "default_time" in reading:
@@ -139,11 +139,22 @@ def _messages(
             yield [value for index, value in enumerate(values) if index not in unfit]
 
 
-def _lines(files: list[str], reading: "ReadOptions") -> Iterator["FileBatch"]:
+def _lines(topic: str, files: list[str], reading: "ReadOptions") -> Iterator["FileBatch"]:
+    """The lines as they are. A file whose lines are not its records, such as a table, is refused."""
     from spanwatch.formats import FileBatch
+    from spanwatch.formats.choosing import choose
+    from spanwatch.formats.items import Request
     from spanwatch.formats.stream import opened
 
+    asked = reading["format"] and reading["format"].lower()
     for path in files:
         with opened(path, reading["encoding"]) as source:
+            found = choose(source, Request("unlabeled", reading["fields"]), asked)
+            if found not in ("jsonl", "lines"):
+                raise SpanwatchError(
+                    f"{source.name} has the format {found}, but {topic} would get its lines as they are. To"
+                    f" send its records, use `send test FILE --test-topic {topic}`, or the same with"
+                    " training or documents. To send its lines, give --format lines"
+                )
             for numbers, lines in source.filled_blocks():
                 yield FileBatch(source.name, numbers, lines, source.bytes_read)
