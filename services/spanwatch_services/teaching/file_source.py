@@ -53,7 +53,7 @@ class FileSource:
             {"text": each.record.string, "spans": each.spans, "retract": each.retract}
             for each in (line.example for line in lines)
         ]
-        for index, error in model.learn_batch(records):
+        for index, error in model.learn_batch(records, warn=False):
             raise self._file.bad_line(lines[index].number, error)
         latest = {line.key: line.example for line in lines}
         self.examples = {key: example for key, example in latest.items() if not example.retract}

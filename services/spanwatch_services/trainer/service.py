@@ -132,7 +132,8 @@ class Trainer(Service):
         records, sources, refused = parse_messages(kept, self._input, self._parser.training_batch)
         if records:
             self._uncommitted = True
-            refused += [DeadLetter(sources[index], error) for index, error in model.learn_batch(records)]
+            unlearned = model.learn_batch(records, warn=False)
+            refused += [DeadLetter(sources[index], error) for index, error in unlearned]
         self._learned_offsets.add(messages, refused)
         return refused
 

@@ -1,5 +1,6 @@
 """The model that users hold: learn, label, save, load."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +16,13 @@ from spanwatch.labeling.estimators.choice import estimator_for
 from spanwatch.labeling.features.annotator import Annotator
 from spanwatch.labeling.features.choice import Lists, RuleSet, choose_annotators, rules_annotator
 from spanwatch.labeling.features.extractor import FeatureExtractor, StoredAnnotator, load_annotators
-from spanwatch.labeling.inference.inputs import RecordLike, SpanLike, checked_record, chunk_size
+from spanwatch.labeling.inference.inputs import (
+    RecordLike,
+    SpanLike,
+    checked_record,
+    chunk_size,
+    unpacked_records,
+)
 from spanwatch.labeling.inference.snapshot import Snapshot
 from spanwatch.labeling.options import Options, checked_options
 from spanwatch.labeling.training.journal import (
@@ -32,8 +39,9 @@ from spanwatch.labeling.training.snapshot_builder import build_snapshot
 from spanwatch.labeling.training.state import LearnerState
 from spanwatch.labeling.training.summary import counts_digest, label_details, running_scores
 from spanwatch.limits import DEFAULT_MAX_COUNTERS
-from spanwatch.parsing.data_frames import is_table, table_rows
 from spanwatch.records import Span, String, TrainingRecord, UnlabeledRecord
+
+log = logging.getLogger("spanwatch")
 
 _CHUNK_RECORDS = 4_096
 
@@ -96,6 +104,10 @@ class Model:
         labels = len(self._state.span_counts())
         return f"<Model of {self.records:,} records and {labels:,} labels, tokens={self.options.tokens!r}>"
 
+    def __reduce__(self) -> tuple:
+        """So that it can be copied, or sent to another process."""
+        return type(self).from_bytes, (self.to_bytes(),)
+
     @property
     def _state(self) -> LearnerState:
         """That of the oldest learner, which gives all answers."""
@@ -145,20 +157,20 @@ class Model:
         self._learn_one({"text": string, "spans": spans, "retract": True})
 
     def _learn_one(self, record: RecordLike) -> None:
-        for _, error in self.learn_batch([record]):
+        for _, error in self.learn_batch([record], warn=False):
             raise error
 
-    def learn_batch(self, records: Iterable[RecordLike]) -> list[tuple[int, BadRecord]]:
+    def learn_batch(self, records: Iterable[RecordLike], *, warn: bool = True) -> list[tuple[int, BadRecord]]:
         """Learn records in order, much faster than one by one. Returns those refused, by index.
 
         Each is a (string, spans) pair, a dict as on the training topic, a TrainingRecord, or a row of a
-        table with the columns `text` and `spans`.
+        table with the columns `text` and `spans`. With `warn`, the log also says how many were refused.
         """
         self._snapshot = None
         refused: list[tuple[int, BadRecord]] = []
         valid: list[TrainingRecord] = []
         indexes = []
-        for index, record in enumerate(table_rows(records) if is_table(records) else records):
+        for index, record in enumerate(unpacked_records(records)):
             try:
                 valid.append(checked_record(record))
                 indexes.append(index)
@@ -172,7 +184,10 @@ class Model:
             at += len(chunk)
             if self._records_until_rotation() <= 0:
                 self._rotate_learners()
-        return sorted(refused, key=lambda refusal: refusal[0])
+        refused.sort(key=lambda refusal: refusal[0])
+        if refused and warn:
+            log.warning("records not learned: %d. The first is record %d: %s", len(refused), *refused[0])
+        return refused
 
     def _learn_chunk(self, chunk: list[TrainingRecord]) -> dict[int, BadRecord]:
         """The oldest learner decides what is refused. A younger one may lack what is retracted."""

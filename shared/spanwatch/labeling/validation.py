@@ -6,10 +6,9 @@ from typing import Any
 
 from spanwatch.errors import BadRecord, SpanwatchError, setting
 from spanwatch.labeling.evaluation import Score
-from spanwatch.labeling.inference.inputs import RecordLike, checked_record
+from spanwatch.labeling.inference.inputs import RecordLike, checked_record, unpacked_records
 from spanwatch.labeling.inference.snapshot import Snapshot
 from spanwatch.labeling.model import Model
-from spanwatch.parsing.data_frames import is_table, table_rows
 from spanwatch.records import Span, TrainingRecord
 from spanwatch.signatures import lists_options
 
@@ -73,7 +72,7 @@ def held_out_spans(
     for fold in range(folds):
         learned = [at for at, string in enumerate(strings) if fold_of[string] != fold and at not in refused]
         model = new_model()
-        for position, error in model.learn_batch([records[at] for at in learned]):
+        for position, error in model.learn_batch([records[at] for at in learned], warn=False):
             refused.add(learned[position])
             yield fold, learned[position], error
         held = [at for at, string in enumerate(strings) if fold_of[string] == fold and at not in refused]
@@ -94,7 +93,7 @@ def why_unscorable(record: TrainingRecord) -> BadRecord | None:
 
 def _scorable(records: Iterable[RecordLike]) -> list[TrainingRecord]:
     checked = []
-    for index, record in enumerate(table_rows(records) if is_table(records) else records):
+    for index, record in enumerate(unpacked_records(records)):
         try:
             checked.append(checked_record(record))
         except BadRecord as error:

@@ -1,5 +1,6 @@
 import doctest
 import json
+import pickle
 import random
 from itertools import combinations, islice
 
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.data.texts import nested
-from spanwatch import BadRecord, Model, Span, SpanwatchError, TrainingRecord, limits
+from spanwatch import BadRecord, Model, Span, SpanwatchError, TrainingRecord, evaluate, limits
 from spanwatch.labeling import model as model_module
 from spanwatch.labeling.evaluation import score
 from spanwatch.records import UnlabeledRecord
@@ -281,3 +282,32 @@ def test_a_person_can_see_what_was_learned():
 def test_bad_options_are_named(options):
     with pytest.raises(SpanwatchError, match=next(iter(options))):
         Model(**options)
+
+
+def test_a_model_with_lists_and_rules_pickles_and_its_copy_learns_alone():
+    model = Model(lists={"city": ["Oslo"]}, rules={"order": r"A-\d+"})
+    model.learn("ship to Rome", [(0, 4, "verb")])
+    copy = pickle.loads(pickle.dumps(model))
+    spans = copy.label("ship A-17 to Oslo")
+    assert spans == model.label("ship A-17 to Oslo")
+    assert {span.label for span in spans} == {"verb", "order", "city"}
+    copy.learn("call me", [])
+    assert (model.records, copy.records) == (1, 2)
+
+
+def test_records_that_a_batch_refuses_are_not_lost_in_silence(caplog):
+    records = [("ship to Rome", [(8, 12, "city")]), "ship to [Oslo](city)", ("call", [(0, 9, "verb")])]
+    assert [index for index, _ in Model().learn_batch(records, warn=False)] == [1, 2]
+    with pytest.raises(BadRecord):
+        Model().learn(*records[2])
+    assert not caplog.messages
+    Model().learn_batch(records)
+    (message,) = caplog.messages
+    assert message.startswith("records not learned: 2. The first is record 1: a text alone is no record")
+
+
+def test_a_path_in_place_of_records_names_the_reader(tmp_path):
+    with pytest.raises(TypeError, match="read_training"):
+        Model().learn_batch("examples.txt")
+    with pytest.raises(TypeError, match="read_training"):
+        evaluate(Model(), tmp_path / "examples.txt")

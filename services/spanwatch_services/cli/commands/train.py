@@ -52,7 +52,7 @@ def train(
         freeze_loaded_objects()
         records = 0
         for batch in batches:
-            refused = model.learn_batch(batch.records)
+            refused = model.learn_batch(batch.records, warn=False)
             for index, cause in refused:
                 refuse(batch, index, cause, reading)
             records += len(batch.records) - len(refused)

@@ -1,5 +1,6 @@
 """What callers hand to a model, in the forms that they have it, made into what the kernels take."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from spanwatch.errors import BadRecord
 from spanwatch.limits import MAX_LENGTH
-from spanwatch.parsing.data_frames import unpacked_strings
+from spanwatch.parsing.data_frames import is_table, table_rows, unpacked_strings
 from spanwatch.records import Span, String, TrainingRecord
 
 SpanLike = Span | Mapping[str, Any] | tuple[int, int, str]
@@ -40,7 +41,20 @@ def checked_strings(strings: Iterable[Any]) -> list[String]:
     return checked
 
 
+def unpacked_records(records: Iterable[RecordLike]) -> Iterable[RecordLike]:
+    """The rows of a table, or else the records as they are."""
+    if isinstance(records, str | os.PathLike):
+        raise TypeError("expected records, not a path or a text; `formats.read_training` reads a file")
+    return table_rows(records) if is_table(records) else records
+
+
 def checked_record(record: Any) -> TrainingRecord:
+    if isinstance(record, str):
+        raise BadRecord(
+            "wrong_type",
+            "a text alone is no record; give (text, spans), or read markers with `formats.read_training`"
+            " or `tables.training_records`",
+        )
     try:
         if isinstance(record, TrainingRecord):
             string, spans, retract = record.string, record.spans, record.retract
