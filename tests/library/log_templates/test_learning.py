@@ -268,3 +268,9 @@ def test_pseudonyms_are_values_from_the_first_line_on():
     records = LogParser().parse(Masker(key="0123456789abcdef").mask_batch(entries))
     assert {record["template"] for record in records} == {"card <*> of <*> from <*> declined"}
     assert [span["type"] for span in records[0]["spans"]] == ["id", "email", "ip"]
+
+
+def test_a_slot_does_not_keep_the_name_of_a_word_that_turned_out_to_vary():
+    lines = [f"status unpacked {name}:amd64 1.2-3" for name in ("libssl3", "libxml2", "zlib1g")]
+    [template] = learned(lines).templates()
+    assert "libssl3" not in template.labels

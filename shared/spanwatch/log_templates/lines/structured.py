@@ -20,7 +20,8 @@ _TIME_KEYS = (
 )
 _STREAM_KEYS = (
     *("service", "service.name", "app", "component", "logger", "logger_name", "name", "module", "source"),
-    *("SYSLOG_IDENTIFIER", "SourceContext", "stream"),
+    *("kubernetes.container_name", "kubernetes.container.name", "k8s.container.name", "container_name"),
+    *("CONTAINER_NAME", "SYSLOG_IDENTIFIER", "SourceContext", "stream"),
 )
 _MAX_KEY_LENGTH = 100
 

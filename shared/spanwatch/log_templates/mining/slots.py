@@ -21,9 +21,15 @@ def template_tokens(message: Sequence[Token]) -> list[Token]:
 def widened(
     template: Sequence[Token], message: Sequence[Token], gaps: list[Gap], max_words: int
 ) -> list[Token]:
-    """The template's tokens with slots in these gaps. The slots that it has keep their labels."""
+    """The template's tokens with slots in these gaps. Its slots keep their labels.
+
+    The exception is a slot that was named after the word before it, if that word turns out to be a value.
+    """
     tokens = list(template)
     for gap in reversed(gaps):
+        for index in range(gap.start + 1, min(gap.end + 1, len(tokens))):
+            if _is_named_after(tokens[index], tokens[index - 1].word):
+                tokens[index] = replace(tokens[index], label="")
         ours = tokens[gap.start : gap.end]
         slots = _as_values(ours or message[gap.message_start : gap.message_end])
         slots = [replace(slot, max_words=max(slot.max_words, max_words), start=0, end=0) for slot in slots]
@@ -103,6 +109,10 @@ def _name(tokens: Sequence[Token], index: int) -> str:
         if not is_name or sign or before.word.lower() in ROLES:
             return before.word.lower()
     return "name" if slot.type == "word" else slot.type
+
+
+def _is_named_after(slot: Token, word: str) -> bool:
+    return bool(word) and slot.label == word.lower()
 
 
 def _is_noun(word: str) -> bool:
