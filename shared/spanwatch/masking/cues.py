@@ -79,6 +79,7 @@ CUES = (
         can_end_a_word=True,
     ),
     Cue("secret", "pass pw sig signature", rf"""(?:(?=[=\]"'])|(?<=_pass)){_ASSIGNED}{_WORD}"""),
+    Cue("secret", "pass pw", rf"(?: ?: ?| is )(?=\S{{6}})(?=\S{{0,40}}[a-z]\d){_WORD}", names_a_field=False),
     Cue("secret", "authorization cookie", rf"""{_ASSIGNED}(?:{_QUOTED}|((?:[^\n"']|(?<==)"[^\n"]*+")++))"""),
     Cue("secret", "bearer", r" ((?=\S{0,40}\d|\S{16})[\w.~+/=-]++)", names_a_field=False),
     Cue("secret", "key", rf"""(?:{_ASSIGNED}| is | )["']?([a-f\d]{{24,}}+)\b""", names_a_field=False),

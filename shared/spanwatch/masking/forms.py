@@ -57,6 +57,11 @@ _NATIONAL_IDS = any_of(
 _EXTENSION = r"(?:,? ?(?i:x|ext\.?|extension) ?\d{1,6})?"
 _WEBHOOK = r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/[\w/-]+"
 _GLUED = "(?:[a-zA-Z]{2,12})?"  # A word with no space between it and the value is masked with it.
+# A browser's version has the form of an IP address. Not any word will do: Java prints `hostname/10.0.0.1`.
+_BROWSER_VERSION = (
+    r"(?:(?:Headless)?Chrome|Chromium|CriOS|Edg(?:e|A|iOS)?|OPR|Vivaldi|Whale|[A-Z][a-zA-Z]*Browser|FBAV)"
+    r"/\d+(?:\.\d+)+"
+)
 _FORMS = (
     Kind("email", _EMAILS),
     Kind("secret", any_of(TOKEN.pattern, _WEBHOOK)),
@@ -67,7 +72,7 @@ _FORMS = (
     Kind("national_id", _NATIONAL_IDS),
     Kind("phone", any_of(PHONE.pattern + _EXTENSION, rf"{_GLUED}[2-9]\d\d[-.]\d{{3}}[-.]\d{{4}}{_GLUED}")),
     # So that no value starts inside one of these.
-    Kind("", any_of(UUID.pattern, TIME.pattern, r"(?:19|20)\d\d-[01]\d-[0-3]\d")),
+    Kind("", any_of(UUID.pattern, TIME.pattern, r"(?:19|20)\d\d-[01]\d-[0-3]\d", _BROWSER_VERSION)),
 )
 
 QUANTITY_WORDS = (
@@ -77,12 +82,16 @@ QUANTITY_WORDS = (
 """A bare number after one of these is taken for no phone number."""
 
 _MONTH_DAY, _HOUR_MINUTE = r"(?:0[1-9]|1[0-2])[0-3]\d", r"(?:[01]\d|2[0-3])[0-5]\d"
+_REFERENCE_WORD = r"(?i:(?:order|invoice|ticket|tracking)(?: ?#| number| no\.?| id)|invoice)[ :#]{0,3}"
 # Digits in these are no part of a guess.
 _HARMLESS = (
     *(DATETIME, DATE, TIME, UUID, IP, MAC),
     Kind(
         "quantity", rf"""(?:[a-zA-Z]+(?:Id|ID|Time|Size)|(?i:{QUANTITY_WORDS}))["']?[ :=#_-]{{1,3}}\d{{7,}}"""
     ),
+    Kind("reference", rf"{_REFERENCE_WORD}[1-9]\d*(?:-\d+)+"),
+    Kind("parcel", r"(?i:tracking (?:number|no\.?|id)):? [1-9]\d{3}(?: \d{4}){4,}(?: \d\d)?"),
+    Kind("vulnerability", r"(?i:cve)-(?:19|20)\d\d-\d{4,7}"),
     Kind("amount", r"\$ ?\d+|\d+ ?(?i:bytes|ms|ns)"),
     Kind("compact time", rf"20[0-3]\d{_MONTH_DAY}[-_ ]?{_HOUR_MINUTE}(?:[0-5]\d)?"),
     Kind("short time", rf"\d\d{_MONTH_DAY} {_HOUR_MINUTE}[0-5]\d"),
@@ -109,6 +118,7 @@ _NOT_PHONE = re.compile(rf"(?<![\d.]){any_of(_DECIMAL, _VERSION, _YEARS, _TWO_NU
 _BARE_PHONE = re.compile(r"(?<!\d)(?:0[1-9]\d{7,10}|00[1-9]\d{8,12}|[2-9]\d{8,11}|1[2-9]\d{9})(?!\d)")
 _GROUPED_DIGITS = re.compile(r"(?<!\d)(?:\d{1,5}|0\d{5})(?:[-./ ()]{1,3}\d{2,9}(?!\d))+")
 _SHORT_PHONE = re.compile(r"[2-9]\d\d(?:-\d{4}|-\d\d-\d\d| \d\d \d\d)|\+\d{3}[- ]\d{4}")
+_HEX = re.compile("[a-f0-9]+")
 _CASE_OR_DIGIT_CHANGE = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[a-zA-Z])")
 
 _scanner_of = cache(Scanner)
@@ -117,7 +127,7 @@ _scanner_of = cache(Scanner)
 def find_forms(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> Iterator[tuple[int, Value]]:
     """Each value with the index of its text. They may overlap. `codes` and `bounds` are the texts, joined."""
     for index, start, end, label in _scan(_FORMS, codes, bounds):
-        if label:
+        if label and not _is_hex_id(label, texts[index][start:end]):
             yield index, _value(texts[index], start, end, label, "form")
 
     remaining = _blank_out(codes, bounds, _scanner_of(_HARMLESS).scan_codes(codes, bounds))
@@ -133,8 +143,14 @@ def find_forms(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> I
             yield index, Value(start, end, label, text, "guess")
 
     for index, start, end, label in _scan(GLUED_KINDS, codes, bounds):
-        if inner := value_in_word(label, texts[index][start:end]):
+        word = texts[index][start:end]
+        if not _is_hex_id(label, word) and (inner := value_in_word(label, word)):
             yield index, _value(texts[index], start + inner[0], start + inner[1], label, "form")
+
+
+def _is_hex_id(label: str, word: str) -> bool:
+    """Of hex ids that start like an IBAN, 1 in 97 has right check digits. Few have its length too."""
+    return label == "iban" and bool(_HEX.fullmatch(word)) and value_in_word(label, word) != (0, len(word))
 
 
 def _value(text: str, start: int, end: int, label: str, evidence: Evidence) -> Value:

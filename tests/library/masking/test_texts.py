@@ -52,6 +52,12 @@ VALUES = {
     "secret": ["eyJhbGciOiJub25lIn0.eyJhIjoxfQ.c2ln", "AKIA" + "A1" * 8, RANDOM_KEY],
 }
 CUED = {
+    "login: greg / pw: hunter22": "login: greg / pw: <secret>",
+    "user greg, pass: Hunter22": "user greg, pass: <secret>",
+    "db/10.0.0.1:5432 Chrome/124.0.0.0 10.0.0.2": "db/<ip>:5432 Chrome/124.0.0.0 <ip>",
+    "about my order 0171-1234567": "about my order <phone>",
+    "order #112-3456789 0171 1234567": "order #112-3456789 <phone>",
+    "to de89370400440532013000": "to <iban>",
     "DB_PASSWORD=hunter2 user=app": "DB_PASSWORD=<secret> user=app",
     '{"accessToken": "a b", "n": 1}': '{"accessToken": "<secret>", "n": 1}',
     r"{\"password\":\"a b\",\"n\":1}": r"{\"password\":\"<secret>\",\"n\":1}",
@@ -99,6 +105,9 @@ CUED = {
     "pwd=sunshine, then SUNSHINE again": "pwd=<secret>, then <secret> again",
 }
 HARMLESS = [
+    "Mozilla/5.0 (KHTML, like Gecko) Chrome/124.0.0.0 Safari/537.36 Edg/124.0.0.0 OPR/109.0.0.0",
+    "trace cd274cc344f66803c081a10c28c3a1fc fixes CVE-2019-18218 in the first pass: 20 files",
+    "order #112-3456789-1234567, invoice 2025-004512, tracking number 9400 1000 0000 0000 0000 00",
     "2024-03-09 14:05:59,120 INFO served 1024 bytes in 0.2727931 s at 1709993159",
     "order 5550143210 of 09/03/2024 costs $1,299.00, version 6.1.7601.17514",
     "request 123e4567-e89b-12d3-a456-426614174000 at 0x7ffe12345678",
