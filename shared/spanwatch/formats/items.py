@@ -54,6 +54,7 @@ class Request(NamedTuple):
     kind: RecordKind
     fields: Fields
     needs_time: bool = False
+    needs_text: bool = True
 
     def labeled(self, text: str, spans: list[Span], id: Any = None) -> TrainingRecord | Row:
         """What to give for a labeled text. Its spans are by start and outermost first."""

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import tee
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -58,6 +57,8 @@ class ReadOptions(TypedDict, total=False):
     """Is told of each bad record, and reading goes on. By default the first one is raised."""
     default_time: float | None
     """The time of a document that has none."""
+    needs_text: bool
+    """As for `Parser`."""
     adds_fields: bool
     """As for `Parser`."""
     packed: bool
@@ -131,7 +132,10 @@ class _FileReader:
         written_at = os.path.getmtime(path) if self._is_file else None
         self._times = TimeReader(fields.time_format, fields.timezone, written_at)
         adds_fields, packed = options.get("adds_fields", False), options.get("packed", False)
-        self._parser = Parser(fields, adds_fields=adds_fields, packed=packed, times=self._times)
+        self._needs_text = options.get("needs_text", True)
+        self._parser = Parser(
+            fields, adds_fields=adds_fields, needs_text=self._needs_text, packed=packed, times=self._times
+        )
         tag_names = options.get("tag_names") or ()
         if isinstance(tag_names, str):
             tag_names = [name.strip() for name in tag_names.split(",")]
@@ -153,12 +157,18 @@ class _FileReader:
 
     def _items(self, source: Source) -> Iterator[Items]:
         needs_time = self._options.get("default_time") is None
-        request = Request("unlabeled" if self._pattern else self._kind, self._fields, needs_time)
+        kind = "unlabeled" if self._pattern else self._kind
+        request = Request(kind, self._fields, needs_time, self._needs_text)
         asked = FORMATS[self._format] if self._format else None
         is_studio_table = self._format == "label-studio" and source.suffix in (".csv", ".tsv")
         name = choose(source, request, "csv" if is_studio_table else asked)
         if self._pattern and self._kind == "documents" and name == "lines":
             return LogEntries(self._pattern, self._fields.text).read(source)
+        if self._kind == "documents" and name == "lines" and needs_time:
+            raise SpanwatchError(
+                f"{source.name} is read as plain lines, which have no time; if it is a log, parse it with "
+                f"`spanwatch logs` first, and otherwise give {setting('pattern')} or {setting('format')}"
+            )
         batches = _READERS[name](source, request)
         if self._pattern:
             convert = self._pattern.label if self._kind == "training" else self._pattern.split
@@ -184,10 +194,7 @@ class _FileReader:
             if not has_looked and any(isinstance(error, UnsettledDate) for error in parsed.refused.values()):
                 has_looked = True
                 if self._is_file:
-                    with (
-                        suppress(SpanwatchError),
-                        opened(self._path, source.encoding, lambda _: None, quiet=True) as again,
-                    ):
+                    with opened(self._path, source.encoding, lambda _: None, quiet=True) as again:
                         self._settle(self._items(again), float("inf"))
                 else:
                     batches, ahead = tee(batches)

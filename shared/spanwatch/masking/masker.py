@@ -8,7 +8,7 @@ import msgspec
 from spanwatch.errors import BadRecord
 from spanwatch.masking.records import MaskedRecords, mask_records
 from spanwatch.masking.texts import TextMasker
-from spanwatch.parsing import Fields
+from spanwatch.parsing import STANDARD, Fields
 from spanwatch.parsing.data_frames import bytes_as_text, is_table, table_rows
 from spanwatch.parsing.parser import Parser
 from spanwatch.records import UnlabeledRecord
@@ -30,11 +30,16 @@ class Masker(TextMasker):
         """Each record as `spanwatch mask` would write it. Raises BadRecord, naming the index."""
         records = table_rows(records) if is_table(records) else records
         messages = [msgspec.json.encode(bytes_as_text(dict(record)), enc_hook=str) for record in records]
-        parsed, refused = Parser(Fields(text=text_field)).unlabeled_batch(messages)
+        fields = Fields(text=text_field)
+        parsed, refused = Parser(fields, needs_text=self.needs_text(fields)).unlabeled_batch(messages)
         masked = self.mask_parsed(() if refused else parsed)
         for index, error in (refused or masked.refused).items():
             raise BadRecord(error.reason, f"record {index}: {error}")
         return list(map(msgspec.json.decode, masked.lines))
+
+    def needs_text(self, fields: Fields) -> bool:
+        """Whether a record with no text is a mistake: a model reads nothing else, or the field was named."""
+        return self.snapshot is not None or fields.text != STANDARD.text
 
     def mask_parsed(
         self,

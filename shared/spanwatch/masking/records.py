@@ -121,7 +121,9 @@ def _collect_leaves(
         for key, member in value.items():
             # In {"phones": {"5550143": "home"}}, the name is the value.
             leaves.append(_Leaf(key, label if label in NUMERIC_LABELS else None, is_own_name=not name))
-            own = "masked" if label == "masked" else _label_of_name(masker, key)
+            own = _label_of_name(masker, key)
+            if label == "masked":
+                own = label
             if own is None and key in _VALUE_KEYS:
                 own = _label_of_pair(masker, value)
             inherited = label if own is None or own in masker.unmasked else own
@@ -137,7 +139,10 @@ def _collect_leaves(
 
 
 def _label_of_name(masker: TextMasker, name: str) -> str | None:
-    return "masked" if masker.fields and words_of_name(name) in masker.fields else label_of_field(name)
+    if masker.fields and (words := words_of_name(name)) in masker.fields:
+        masker.fields_seen.add(words)
+        return "masked"
+    return label_of_field(name)
 
 
 def _label_of_pair(masker: TextMasker, pair: dict[str, Any]) -> str | None:

@@ -42,6 +42,7 @@ class TextMasker:
         self.has_key = key is not None
         self.unmasked = frozenset([unmasked] if isinstance(unmasked, str) else unmasked)
         self.fields = frozenset(map(words_of_name, [fields] if isinstance(fields, str) else fields))
+        self.fields_seen: set[str] = set()  # Those of `fields` that a record has had.
         self._placeholders = Placeholders(key)
         if model is None and (unknown := self.unmasked.difference(LABELS)):
             raise SpanwatchError(f"nothing is masked as {min(unknown)!r}; the labels are {', '.join(LABELS)}")

@@ -26,6 +26,7 @@ from spanwatch.text import String
 MAX_RECORD_BYTES = 16 * 2**20
 # The fields that hold a string or that labeling adds, also as an earlier labeling has renamed them.
 _REDACTED_FIELD = re.compile("(input_)*(text|symbols|spans|fields|template|snapshot|retract)")
+_LOG_FIELDS = frozenset({"log", "msg", "level", "severity", "MESSAGE"})
 
 T = TypeVar("T")
 Values = Sequence[Value]
@@ -62,6 +63,7 @@ class Parser:
 
     `adds_fields` says that labeling will add `fields` and `template`, so a record's own must make way.
     Without `keep_text`, an unlabeled record's body holds neither its text nor earlier labels of it.
+    Without `needs_text`, an unlabeled record may have no text, and its string is then empty.
     With `packed`, a batch of symbol lists may be `PackedSymbols`, which are quicker to label.
     `times` reads the times of one file. By default, as for messages, no date depends on another.
     """
@@ -72,12 +74,14 @@ class Parser:
         *,
         adds_fields: bool = False,
         keep_text: bool = True,
+        needs_text: bool = True,
         packed: bool = False,
         max_bytes: int = MAX_RECORD_BYTES,
         times: TimeReader | None = None,
     ) -> None:
         self.fields = fields
         self._keep_text = keep_text
+        self._needs_text = needs_text
         self._max_bytes = max_bytes
         self._added = ("spans", "snapshot", "retract", *(("fields", "template") if adds_fields else ()))
         self._packed = packed and not adds_fields  # Those are made from the lists.
@@ -118,7 +122,9 @@ class Parser:
         record = self.members(value)
         # Classifiers of raw messages write `text` whatever the settings are.
         name = self.fields.text if json_object.find(record, self.fields.text) is not None else "text"
-        string = _string(record, name, self.fields.text)
+        string = _string(record, name)
+        if string is None:
+            raise missing_text(self.fields.text)
         spans = _field(record, "spans", _SPANS)
         if spans is None:
             message = 'the record has no `spans`; write "spans": [] to teach that a text holds none'
@@ -132,7 +138,11 @@ class Parser:
 
     def unlabeled(self, value: Value) -> UnlabeledRecord:
         record, name = self.members(value), self.fields.input_text
-        string = _string(record, name, name)
+        string = _string(record, name)
+        if string is None:
+            if self._needs_text:
+                raise missing_text(name)
+            string = ""
         if not self._keep_text:
             record = json_object.without(record, name)
             record = {k: v for k, v in record.items() if not _REDACTED_FIELD.fullmatch(k)} or {"id": None}
@@ -146,11 +156,13 @@ class Parser:
         record, fields = self.members(value), self.fields
         text = _field(record, fields.input_text, _TEXT)
         if text is None:
-            raise missing_text(fields.text)
+            raise missing_text(fields.text, may_be_a_log=not _LOG_FIELDS.isdisjoint(record))
         when = _field(record, fields.time, _ANY)
         time = fallback_time if when is None or when == "" else self._times.read(when)
         if time is None:
             hint = f"name the field that holds it with {setting('time_field')}"
+            if "template_id" in record:
+                hint = "no time was found in this log entry"
             message = (
                 f"`{fields.time}` is empty" if when == "" else f"the record has no `{fields.time}`; {hint}"
             )
@@ -258,12 +270,10 @@ def _optional(record: Members, name: str) -> Any:
         return None
 
 
-def _string(record: Members, name: str, asked: str) -> String:
+def _string(record: Members, name: str) -> String | None:
     text = _field(record, name, _TEXT)
     string = _field(record, "symbols", _SYMBOLS) if text is None else text
-    if string is None:
-        raise missing_text(asked)
-    return _within_length(string)
+    return None if string is None else _within_length(string)
 
 
 def _within_length(string: String) -> String:
@@ -272,8 +282,10 @@ def _within_length(string: String) -> String:
     return string
 
 
-def missing_text(name: str) -> BadRecord:
+def missing_text(name: str, may_be_a_log: bool = False) -> BadRecord:
     hint = f"if another field holds the text, name it with {setting('text_field')}"
+    if may_be_a_log:
+        hint += ", and if this is a log, parse it with `spanwatch logs` first"
     return BadRecord("missing_text", f"`{name}` is missing or null; {hint}")
 
 

@@ -42,10 +42,12 @@ class UnsettledDate(BadRecord):
     """A date such as 07/03/2024, and nothing has shown yet which number is the day."""
 
     def __init__(self, text: str) -> None:
+        mark = next((mark for mark in "/-." if mark in text), "/")
+        formats = "'%d/%m/%Y %H:%M' or '%m/%d/%Y %I:%M %p'".replace("/", mark)
         super().__init__(
             "bad_time",
             f"nothing shows which number of the time (shaped like {_shape(text)!r}) is the day; "
-            f"say so with {setting('time_format')}, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %I:%M %p'",
+            f"say so with {setting('time_format')}, such as {formats}",
         )
 
 

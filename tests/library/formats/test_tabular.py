@@ -123,3 +123,14 @@ def test_the_last_date_of_a_file_settles_the_order_of_the_first(file, monkeypatc
 def test_a_file_that_does_not_settle_the_order_is_refused(file):
     with pytest.raises(BadLine, match=r"line 2: nothing shows which number .* is the day"):
         list(read_documents(file("a.csv", "time,text\n07/03/2024,a\n08/03/2024,b\n")))
+
+
+def test_a_wrong_encoding_is_not_reported_as_an_unsettled_date(tmp_path):
+    (tmp_path / "a.csv").write_bytes("time;text\n07.03.2024;a\n08.03.2024;ä\n13.03.2024;b\n".encode("cp1252"))
+    with pytest.raises(BadLine, match=r"line 3: .* name its encoding"):
+        list(read_documents(tmp_path / "a.csv"))
+
+
+def test_the_suggested_time_formats_have_the_dates_own_separator(file):
+    with pytest.raises(BadLine, match=r"such as '%d\.%m\.%Y %H:%M'"):
+        list(read_documents(file("a.csv", "time,text\n07.03.2024 09:05,a\n")))

@@ -175,7 +175,7 @@ def test_the_deepest_record_is_masked():
 
 
 @pytest.mark.parametrize(
-    ("record", "cause"), [({"body": "a@example.com"}, "missing"), ({"symbols": ["a"]}, "symbols")]
+    ("record", "cause"), [({"text": ["a@example.com"]}, "expected"), ({"symbols": ["a"]}, "symbols")]
 )
 def test_a_bad_record_is_named_and_not_quoted(record, cause):
     with pytest.raises(BadRecord, match=f"record 1: .*{cause}") as refusal:

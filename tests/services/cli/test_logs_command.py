@@ -83,7 +83,18 @@ def test_a_terminal_shows_entries_and_templates_and_obeys_no_text(tmp_path):
     assert not {"\x07", "\x1b"} & set(shown)
 
 
-@pytest.mark.parametrize("key", ["redact", "mask", "mask_without_model"])
-def test_a_classifier_of_logs_refuses_to_promise_privacy(key):
-    with pytest.raises(SpanwatchError, match=f"can't go with {key}"):
-        Settings(logs=True, **{key: True})
+def test_a_classifier_of_logs_refuses_to_redact():
+    with pytest.raises(SpanwatchError, match="which redact forbids"):
+        Settings(logs=True, redact=True)
+
+
+@pytest.mark.parametrize(
+    ("lines", "hint"),
+    [
+        (LOG, "parse it with `spanwatch logs` first"),
+        ('{"level": "info", "msg": "up"}\n', "parse it with `spanwatch logs` first"),
+        ('{"text": "up", "template_id": "1"}\n', "no time was found in this log entry"),
+    ],
+)
+def test_events_says_why_it_cannot_read_a_log(run, lines, hint):
+    assert hint in run("events", "-", input=lines, check=False).stderr

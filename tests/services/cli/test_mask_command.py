@@ -45,3 +45,22 @@ def test_bad_records_are_named_and_can_be_skipped(run):
     done = run("mask", "-", "--skip-bad", input=lines)
     assert [record["text"] for record in records(done)] == ["<email>", "d"]
     assert ("line 2" in done.stderr, "line 3" in done.stderr, "example" in done.stderr) == (True, True, False)
+
+
+def test_records_need_no_text_unless_a_model_is_to_read_it(run, orders, tmp_path):
+    rows = [f'Ann Berg;"Call 202-555-0143,\nthanks Ann Berg";{n}' for n in range(30)]
+    (tmp_path / "a.csv").write_text("\n".join(["", "Requester;Description;Id", *rows]))
+    (tmp_path / "a.log").write_text('{"msg": "login", "client": "203.0.113.9"}\n')
+    done = run("mask", "a.csv", "a.log", "--mask-field", "requester", cwd=tmp_path)
+    ticket = {"Requester": "<masked>", "Description": "Call <phone>,\nthanks <masked>", "spans": []}
+    assert records(done)[:-1] == [ticket | {"id": str(n)} for n in range(30)]
+    assert records(done)[-1] == {"msg": "login", "client": "<ip>", "spans": []}
+    assert "no record has" not in done.stderr
+    for flags in (["--model", str(orders / "model")], ["--text-field", "body"]):
+        for file in ("a.csv", "a.log"):
+            assert "--text-field" in run("mask", file, *flags, check=False, cwd=tmp_path).stderr
+
+
+def test_a_field_to_mask_that_no_record_has_is_reported(run):
+    done = run("mask", "-", "--mask-field", "autor", input='{"text": "hello", "author": "ann"}\n')
+    assert "no record has the field 'autor'" in done.stderr

@@ -35,6 +35,7 @@ def mask(
 
     masker = settings.masker(load_snapshot(model) if model else None)
     on_terminal = sys.stdout.isatty()
+    reading["needs_text"] = masker.needs_text(reading["fields"])
     batches = read_batches(files, "unlabeled", **reading)
     try:
         with progress(batches, files, "Masking", shown=not on_terminal) as watched:
@@ -44,13 +45,19 @@ def mask(
         if isinstance(error.cause, MissingColumn):
             raise BadLine(error.file, error.line, error.cause.without_cells) from None
         raise
+    for name in sorted(masker.fields - masker.fields_seen):
+        display.note(
+            f"no record has the field {name!r}, so --mask-field masked nothing for it; "
+            "check the spelling, and name a nested field without its parents"
+        )
 
 
 def _write_masked(masker: "Masker", batch: "FileBatch", reading: "ReadOptions", on_terminal: bool) -> None:
     masked = masker.mask_parsed(batch.records)
     if on_terminal:
-        for text in masked.texts:
-            display.console().print(display.colored_spans(text.text, text.spans), soft_wrap=True)
+        for text, line in zip(masked.texts, masked.lines, strict=True):
+            shown = text.text or line.decode()
+            display.console().print(display.colored_spans(shown, text.spans), soft_wrap=True)
     else:
         display.write_output(b"\n".join([*masked.lines, b""]))
     for index, cause in masked.refused.items():

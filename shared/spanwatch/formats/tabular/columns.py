@@ -17,6 +17,7 @@ TITLE_ROWS = 20
 TOKEN_COLUMNS = ("word", "token")
 """In place of a text, a table of labeled tokens has one of these."""
 
+_NO_NAME = re.compile(r"@|\d{3}|^[\W\d]+$|.{100}")
 _CLOCK_ALONE = re.compile(r"\s*\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([AP]M)?\s*", re.IGNORECASE)
 
 
@@ -40,13 +41,18 @@ def is_header(cells: Iterable[str], request: Request) -> bool:
     return not _text_columns(request).isdisjoint(map(name_key, cells))
 
 
+def is_header_without_text(cells: Iterable[str], request: Request) -> bool:
+    """Whether a table that needs no text starts with this row as its header, and not as a record."""
+    return not request.needs_text and not any(map(_NO_NAME.search, cells))
+
+
 def field_names(header: Sequence[str], request: Request) -> list[str]:
     """Each column's field, or "" for empty columns at the end. BadRecord if one that is needed is missing.
 
     A column that the settings name, in any letter case, takes their spelling.
     """
     names = [cell.strip() for cell in header]
-    if not is_header(names, request):
+    if not is_header(names, request) and not is_header_without_text(names, request):
         raise MissingColumn(request.fields.text, "text_field", header)
     for wanted, needed_for in _wanted(request).items():
         places = [index for index, name in enumerate(names) if name_key(name) == name_key(wanted)]

@@ -66,7 +66,9 @@ def header_cells(line: str, separator: str) -> list[str]:
 def _header(source: Source, texts: Texts, request: Request) -> tuple[_Header | None, Texts]:
     """The header and what follows it. If no line has the text's column, the first is taken."""
     above: list[tuple[int, str]] = []
+    searched: list[tuple[int, str]] = []  # The runs, from that of the first line that is not empty.
     for first, text in texts:
+        searched = [*searched, (first, text)] if above else [(first, text)]
         lines = text.split("\n")
         for number, line in enumerate(lines, first):
             if not line.strip(" " + _SEPARATORS) or re.fullmatch("sep=.", line):
@@ -74,10 +76,7 @@ def _header(source: Source, texts: Texts, request: Request) -> tuple[_Header | N
             if separator := header_separator(line, request):
                 for title, _ in above:
                     source.leave_out(title, "it stands above the header")
-                below = lines[number - first + 1 :]
-                return _Header(number, line, separator), chain(
-                    [(number + 1, "\n".join(below))] if below else [], texts
-                )
+                return _Header(number, line, separator), _below(number, chain([(first, text)], texts))
             above.append((number, line))
             if len(above) == TITLE_ROWS:
                 break
@@ -86,7 +85,15 @@ def _header(source: Source, texts: Texts, request: Request) -> tuple[_Header | N
     if not above:
         return None, texts
     number, line = above[0]
-    return _Header(number, line, max(_SEPARATORS, key=line.count)), texts
+    return _Header(number, line, max(_SEPARATORS, key=line.count)), _below(number, chain(searched, texts))
+
+
+def _below(number: int, texts: Texts) -> Texts:
+    """What follows this line, which is in the first run."""
+    first, text = next(texts)
+    if lines := text.split("\n")[number - first + 1 :]:
+        yield number + 1, "\n".join(lines)
+    yield from texts
 
 
 def _flaw(row: list[str] | BadRecord, width: int, separator: str) -> BadRecord | None:

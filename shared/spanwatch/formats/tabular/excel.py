@@ -9,7 +9,13 @@ from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch.extras import import_extra
 from spanwatch.formats.items import Items, Request
 from spanwatch.formats.stream import Source
-from spanwatch.formats.tabular.columns import TITLE_ROWS, as_rows, field_names, is_header
+from spanwatch.formats.tabular.columns import (
+    TITLE_ROWS,
+    as_rows,
+    field_names,
+    is_header,
+    is_header_without_text,
+)
 from spanwatch.parsing.times import spreadsheet_time
 
 MAX_UNPACKED_BYTES = 2**30  # A sheet is held in memory whole.
@@ -39,6 +45,9 @@ def read(source: Source, request: Request) -> Iterator[Items]:
             if top and is_header(map(str, top[-1][1]), request):
                 has_table = True
                 yield from _table(source, top, rows, request)
+            elif top and is_header_without_text(map(str, top[0][1]), request):
+                has_table = True
+                yield from _table(source, top[:1], chain(top[1:], rows), request)
             elif top:
                 refusal = refusal or _table(source, top[:1], rows, request)
                 source.leave_out(top[0][0], f"the sheet {title!r} has no column {request.fields.text!r}")
