@@ -42,6 +42,8 @@ class _Traffic:
         self.labels_seen: dict[str, float] = {}
         self.answers: list[tuple[float, float, str]] = []  # When it was due, when it came, and the snapshot.
         self._site = site
+        # Its own, because a flush of the site's producer would never end while this traffic flows through it.
+        self._producer = site.new_producer({"linger.ms": 1})
         self._texts = [record.string for record in take(texts.orders(1), 20_000)]
 
     @contextmanager
@@ -56,7 +58,7 @@ class _Traffic:
         finally:
             stop.set()
             thread.join()
-            self._site.producer.flush()
+            self._producer.flush()
 
     def _run(self, stop: threading.Event) -> None:
         topic, decode = self._site.topic("test"), msgspec.json.Decoder(_Answer).decode
@@ -67,7 +69,7 @@ class _Traffic:
                     text = (
                         self.probe if self.probe and sent % 10 == 0 else self._texts[sent % len(self._texts)]
                     )
-                    self._site.producer.produce(topic, msgspec.json.encode({"id": sent, "text": text}))
+                    self._producer.produce(topic, msgspec.json.encode({"id": sent, "text": text}))
                     sent += 1
                 for message in consumer.consume(1_000, 0.002):
                     answer, now = decode(message.value() or b""), time.monotonic()
