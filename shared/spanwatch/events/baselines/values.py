@@ -3,6 +3,7 @@
 The test is that of phrases, with the field's values in place of a stream's documents.
 """
 
+import math
 from typing import NamedTuple
 
 from spanwatch.events.baselines.volumes import Clock
@@ -14,6 +15,8 @@ MAX_VALUES = 2000  # Of one field. Past that, the rarer half is forgotten.
 _MIN_PAST = 20  # Values of a field, before any is tested.
 _MIN_LIFT = 3
 _DISPERSION = 0.1
+_MIN_ARRIVALS = 5  # New values of a field, before their counts say what is usual.
+_MAX_ARRIVAL_LIFT = 10  # One new value counts as at most so many usual ones, so that an attack sets no norm.
 
 
 class ValueSurge(NamedTuple):
@@ -26,15 +29,42 @@ class ValueSurge(NamedTuple):
     short: float
 
 
+class _Arrivals:
+    """How often a field's new values occur in their first frame: a visitor's address comes with each request.
+
+    The test of shares takes occurrences to be independent. Here their number is taken as geometric.
+    """
+
+    __slots__ = ("_frame", "_occurrences", "_values")
+
+    def __init__(self) -> None:
+        self._frame, self._values, self._occurrences = 0, 0.0, 0.0  # Long sums, as of that frame.
+
+    def add_frame(self, counts: list[int], now: int, decay: list[tuple[float, float]]) -> None:
+        most = _MAX_ARRIVAL_LIFT * (self._occurrences + 1) / (self._values + 1)
+        left, _ = decay[now - self._frame]
+        self._frame = now
+        self._values = self._values * left + len(counts)
+        occurrences = sum(counts) if max(counts) <= most else sum(min(count, most) for count in counts)
+        self._occurrences = self._occurrences * left + occurrences
+
+    def log_chance_of(self, count: float) -> float:
+        """That one new value occurs at least so often."""
+        if self._values < _MIN_ARRIVALS or self._occurrences <= self._values:
+            return -math.inf
+        return max(count - 1, 0) * math.log1p(-self._values / self._occurrences)
+
+
 class ValueCounts:
     """Sums are kept as of the frame that last added to them."""
 
-    __slots__ = ("_forgotten", "_total", "sums")
+    __slots__ = ("_arrivals", "_forgotten", "_total", "sums")
 
     def __init__(self) -> None:
         self.sums: dict[str, tuple[int, float, float]] = {}  # The frame, the long sum and the short one.
         self._total = (0, 0.0, 0.0)  # The same for all values.
         self._forgotten = (0, 0.0)  # The frame and the largest long sum of those forgotten.
+        self._arrivals = _Arrivals()
 
     def add_frame(self, texts: list[str], clock: Clock, decay: list[tuple[float, float]]) -> list[ValueSurge]:
         """`decay` is what is left of a long and a short sum, by age."""
@@ -43,8 +73,10 @@ class ValueCounts:
         counts: dict[str, int] = {}  # A Counter takes longer to make than most frames' values take to count.
         for value in texts:
             counts[value] = counts.get(value, 0) + 1
+        is_first_frame, arrivals = not sums, []
         for value, count in counts.items():
             if (before := sums.get(value)) is None:
+                arrivals.append(count)
                 _, long, short = sums[value] = (now, float(count), float(count))
             else:
                 _, long, short = sums[value] = _added(before, count, now, decay)
@@ -62,7 +94,10 @@ class ValueCounts:
                     log_p = log_p_value(
                         float(observed), float(long - observed), present / past, _DISPERSION, 0.0
                     )
+                    log_p = max(log_p, self._arrivals.log_chance_of(observed - expected))
                     surges.append(ValueSurge(value, log_p, test == GRADUAL, observed, expected, count, short))
+        if arrivals and not is_first_frame:
+            self._arrivals.add_frame(arrivals, now, decay)
         if len(sums) > MAX_VALUES:
             self.forget(MAX_VALUES // 2, now, decay)
         return surges

@@ -1,6 +1,7 @@
 """Values that surge, numbers that shift, and templates and values that are new, put into words."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -27,6 +28,13 @@ from spanwatch.records import Document
 from spanwatch.text.words import split
 
 _MAX_FINDINGS = 50  # Of one kind in one frame; the most significant are kept.
+# A pod's name, ids and labels, and its container's id and image: a rollout changes them all.
+_INSTANCE_LABEL = re.compile(
+    r"(?:^|[._])(?:pod(?:[._]?(?:name|u?id|ip))?|(?:container|docker)[._]?(?:id|hash|image)"
+    r"|pod-template-hash|controller-revision-hash)$|^(?:kubernetes|k8s)\.(?:labels|annotations)\.",
+    re.IGNORECASE,
+)
+_POD_NAME = re.compile(r"[a-z0-9-]+-[b-df-hj-np-tv-xz24-9]{6,10}-[b-df-hj-np-tv-xz24-9]{5}")
 
 
 def key_of(field: Field, value: str | None) -> int:
@@ -55,6 +63,8 @@ class FieldReporter:
         (values, surge), start = found, self._frame.start
         key, documents = key_of(values.field, surge.value), _holding(values, surge.value)
         if is_date(surge.value) or self._routines.explains(key, start, Size(surge.in_frame, surge.short)):
+            return None
+        if _names_an_instance(values.field.label, surge.value, self._frame.received[documents[0]]):
             return None
         subject = Subject(template=values.field.template, label=values.field.label, value=surge.value)
         authors = share_of_authors(self._frame.received[n] for n in documents)
@@ -93,6 +103,8 @@ class FieldReporter:
         """Its p-value is the Good-Turing chance of something new, after so many that were not."""
         document, log_p = self._frame.received[novelty.document], -math.log(novelty.seen + 1)
         if values := novelty.values:
+            if _names_an_instance(values.field.label, novelty.value, document):
+                return None
             title = f"{one_line(values.field.label)} = {one_line(novelty.value)}"
             subject = Subject(template=values.field.template, label=values.field.label, value=novelty.value)
             key, documents = key_of(values.field, novelty.value), _holding(values, novelty.value)
@@ -163,6 +175,13 @@ class FieldReporter:
         history, words = self._history, split([subject.value or ""]).of(0)
         found = history.find(words, history.window).texts[-100:].tolist() if len(words) else []
         return filter(subject.matches, map(history.store.document, found))
+
+
+def _names_an_instance(label: str, value: str, document: Document) -> bool:
+    """Whether a log's value changes with each rollout, and was not asked for with `watch`."""
+    if not document.template or label in (document.watched or ()):
+        return False
+    return bool(_INSTANCE_LABEL.search(label) or _POD_NAME.fullmatch(value))
 
 
 def _holding(values: FieldValues, value: str) -> list[int]:
