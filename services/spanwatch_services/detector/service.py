@@ -160,6 +160,9 @@ class DetectorService(Service):
         if closed:
             self.metrics.note_frames(closed, self._detector)
             log.debug("closed %d frames, up to %s", len(closed), self._framer.closed_until)
+        if alerts := [alert for frame in closed for alert in frame.alerts]:
+            new = sum(alert.status == "new" for alert in alerts)
+            log.info("published alerts: %d new, %d continuing", new, len(alerts) - new)
         self.metrics.note_state(self._detector, self._framer)
 
     def _due_frames(self, now: float, batch: Batch) -> Iterator[OpenFrame]:

@@ -40,6 +40,12 @@ def test_silence_pages_once_without_waiting_for_a_document_and_through_a_restart
     assert (len(titles(site)), site.closed_hours) == (1, 19)
 
 
+def test_the_log_counts_the_alerts_that_were_published(caplog):
+    with caplog.at_level("INFO"):
+        idle(live(range(16)), FRAME + GRACE + 20)
+    assert caplog.messages == ["published alerts: 1 new, 0 continuing"]
+
+
 def test_the_end_of_a_replay_is_no_silence():
     site = Offline()
     site.send(frames(0, 16))
