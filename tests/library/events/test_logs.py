@@ -196,6 +196,12 @@ def test_the_end_of_a_one_off_jobs_stream_is_no_silence():
     assert [alert for alert in detect_events(usual() + job) if alert.end.timestamp() > at(ONSET + 3)] == []
 
 
+def test_the_pauses_of_a_log_that_is_written_in_bursts_are_no_silence():
+    frames = [0, 1, 2, 300, 301, 1000, 1500, 1501, 1900]
+    alerts = detect_events([d for n in frames for d in burst(n, 400, "package unpacked")])
+    assert [title for title in leads(alerts) if ": 0 documents" in title] == []
+
+
 def test_silence_after_a_quiet_spell_is_titled_and_dated_as_silence():
     counts = [100] * 60 + [45] * 20 + [0] * 5 + [100] * 5
     documents = [d for n, count in enumerate(counts) for d in burst(n, count, "served")]

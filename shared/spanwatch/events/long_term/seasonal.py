@@ -35,6 +35,7 @@ _REPEATS, _OVER_REPEATED = 4, 1.5  # The same for silence and for a calm series,
 _CALM_VARIANCE = 1.3  # Of z. Up to here a series is as good as Poisson, and its peaks were real incidents.
 _CALM_LEVEL = 0.75  # Documents a frame. With fewer, the variance says little of the tails.
 _SILENT_FRAMES = 3
+_BURSTY = 0.2  # With under this share of the busy frames expected, a series comes in bursts and never drops.
 _CLOCK_EVIDENCE = 10  # To believe that a series' clocks have changed.
 
 SERIES = np.dtype(
@@ -47,6 +48,8 @@ SERIES = np.dtype(
         ("level_sum", np.float64),
         ("level_weight", np.float64),
         ("variance", np.float64),
+        ("busy", np.float64),  # The decayed number of frames with documents.
+        ("busy_expected", np.float64),  # How many a Poisson count would have had.
         ("clock_change", np.int64),  # The one that is being tried, as in `Step`.
         ("clock_evidence", np.float64),  # How much better that has fitted, in squared z.
         ("day_sum", np.float32, _DAY_SLOTS),
@@ -165,7 +168,11 @@ def _test(series: Record, run: Record, direction: int, count: float, step: Step,
     of_frame = _z_score(count, expected - unsure, direction)
     of_run = _z_score(run.observed, max(run.expected - unsure, 0.0), direction)
     run.z, run.is_sudden = max(of_frame, of_run), of_frame > of_run
-    if run.z >= EXCURSION_Z and step.start - series.first < WEEK:
+    if direction == DOWN and series.busy < _BURSTY * series.busy_expected:
+        run.threshold = math.inf
+        return
+    since = run.since if run.frames and not run.is_sudden else step.start
+    if run.z >= EXCURSION_Z and since - series.first < WEEK:
         factor = _MIN_FACTOR_IN_FIRST_WEEK[direction]
         is_far = _is_off(count, expected - unsure, direction, factor) and of_frame >= min(run.z, min_z)
         if not (
@@ -251,6 +258,8 @@ def _advance_one(table: np.ndarray, runs: np.ndarray, counts: np.ndarray, step: 
                 learned = min(max(count, expected / 2 if is_abnormal else 0.0), 2 * expected + 10)
 
         series.frames += 1
+        series.busy = series.busy * step.level_decay + (count > 0)
+        series.busy_expected = series.busy_expected * step.level_decay - math.expm1(-expected)
         series.level_sum = series.level_sum * step.level_decay + learned
         series.level_weight = series.level_weight * step.level_decay + 1
         if is_in_doubt:  # It is not yet known which slots the count belongs to.

@@ -160,7 +160,7 @@ class Traffic:
             count, expected = counts.item(row), self._table["expected"].item(row)
             if count < 0 or (row != _WHOLE_INPUT and len(names) == 1):
                 continue
-            if direction == DOWN and row != _WHOLE_INPUT and self._was_brief(row):
+            if direction == DOWN and self._was_brief(row):
                 continue
             since, total_observed, total_expected, z, is_sudden, threshold = self._reported.item(
                 row, direction

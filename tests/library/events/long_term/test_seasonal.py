@@ -59,6 +59,10 @@ def test_an_incident_hides_neither_the_next_nor_becomes_what_is_expected(rate, d
         assert any(tests[direction] for tests in series.run(4, lambda hour: rate))
 
 
+def test_the_first_weekend_is_no_drop_when_the_first_week_ends():
+    assert not np.any(Series(0).run(WEEK + 24, lambda hour: 12 if hour % WEEK < 120 else 5))
+
+
 def test_many_empty_frames_at_once_are_as_one_by_one():
     one, many = Series(0), Series(0)
     for series in (one, many):
