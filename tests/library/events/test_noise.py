@@ -62,6 +62,16 @@ def test_replies_that_only_agree_are_titled_by_the_one_that_says_most():
     assert leads(detect_events(background(11, 100) + replies, "1d")) == ["same here, the app can't connect"]
 
 
+def test_an_event_that_holds_the_name_of_the_last_frames_story_continues_it():
+    rng = random.Random(0)
+    texts = (f"{chatter(rng)} code expired {chatter(rng)} {'SPRING25' * (n < 14)}" for n in range(30))
+    alerts = detect_events(background(12, 100) + planted(10, "SPRING25", 8) + frame_of(11, texts), "1d")
+    assert list(zip(leads(alerts), (alert.status for alert in alerts), strict=True)) == [
+        ("SPRING25", "new"),
+        ("code expired", "continuing"),
+    ]
+
+
 def days_with(hours, sizes, phrase="password reset"):
     return [d for hour, size in zip(hours, sizes, strict=True) for d in planted(hour, phrase, size, HOUR)]
 

@@ -108,6 +108,7 @@ class LiveStories:
         Sharing a lesser phrase is not enough: two disasters both draw "prayers".
         """
         votes = [self._owner[key] for key in finding.lead if key in self._owner] or self._named_by(finding)
+        votes = votes or self._just_named_by(finding)
         if votes:
             ids = [story.id for story in votes]
             return self.live[max(ids, key=ids.count)]
@@ -143,6 +144,12 @@ class LiveStories:
     def _named_by(self, finding: StoryKeys) -> list[LiveStory]:
         owner = self._owner
         return [owner[key] for key in filter(owner.__contains__, finding.mentions) if key in owner[key].names]
+
+    def _just_named_by(self, finding: StoryKeys) -> list[LiveStory]:
+        """The stories of the last frame whose name is one of its lesser memes."""
+        owners = ((key, self._owner[key]) for key in filter(self._owner.__contains__, finding.keys))
+        previous = finding.since - self._options.frame
+        return [story for key, story in owners if key in story.names and story.last == previous]
 
     def _has_one_cause(self, finding: StoryKeys, story: LiveStory) -> bool:
         """A run of unusual counts may start well before its cause, so a story that began in it counts too."""

@@ -36,6 +36,7 @@ _CALM_VARIANCE = 1.3  # Of z. Up to here a series is as good as Poisson, and its
 _CALM_LEVEL = 0.75  # Documents a frame. With fewer, the variance says little of the tails.
 _SILENT_FRAMES = 3
 _BURSTY = 0.2  # With under this share of the busy frames expected, a series comes in bursts and never drops.
+_CLOCK_Z = 1.5  # Two expectations that are closer say nothing about clocks.
 _CLOCK_EVIDENCE = 10  # To believe that a series' clocks have changed.
 
 SERIES = np.dtype(
@@ -203,17 +204,20 @@ def _expect(series: Record, time: int, day_slots: int, week_slots: int, week_sha
 
 @kernel(inline=True)
 def _try_clock_change(series: Record, count: float, moved: _Expectation, change: int) -> bool:
-    """Weigh the series' expectation against the one that follows the clocks, and allow for both.
+    """Weigh the series' expectation against the one that follows the clocks.
 
-    Returns whether they differ much.
+    Returns whether the count is close to that one alone, which then stands for this frame.
     """
-    root = math.sqrt(count + 0.375)
-    own, other = root - math.sqrt(series.expected + 0.375), root - math.sqrt(moved.expected + 0.375)
-    series.clock_change = change
-    series.clock_evidence += 4 * (own * own - other * other)
-    low, high = min(series.expected, moved.expected), max(series.expected, moved.expected)
-    series.expected, series.floor = high, min(series.floor, moved.floor)
-    return bool(high > _DRIFT * low)
+    own, other = 2 * math.sqrt(series.expected + 0.375), 2 * math.sqrt(moved.expected + 0.375)
+    if abs(own - other) < _CLOCK_Z:
+        return False
+    observed, series.clock_change = 2 * math.sqrt(count + 0.375), change
+    # It must have half the squared error, since on a wild series either may win by much.
+    gain = (observed - own) ** 2 - 2 * (observed - other) ** 2
+    series.clock_evidence += gain
+    if gain > 0:
+        series.expected, series.floor = moved.expected, moved.floor
+    return bool(gain > 0)
 
 
 @kernel(inline=True)

@@ -31,7 +31,7 @@ def pages_from(day, frames, detector):
     ("zone", "change", "frame"),
     [
         ("Europe/Berlin", "2026-03-29", 3600),
-        ("Europe/Berlin", "2026-10-25", 900),
+        ("Europe/Berlin", "2026-10-25", 300),
         ("America/New_York", "2026-03-08", 1800),
         ("America/New_York", "2026-11-01", 3600),
         ("Australia/Sydney", "2026-04-05", 3600),
