@@ -5,8 +5,8 @@ import random
 import pytest
 
 from spanwatch import detect_events
-from tests.library.events.streams import leads, pages
-from tests.library.events.test_logs import FRAMES, ONSET, burst
+from tests.library.events.streams import frame_number, leads, logged, pages
+from tests.library.events.test_logs import FRAME, FRAMES, ONSET, at, burst
 
 
 def visits():
@@ -33,3 +33,15 @@ def test_a_rollout_does_not_page(label, old, new):
     template = f"served by {{{label}}}"
     served = [d for n in range(FRAMES) for d in burst(n, 20, template, **{label: old if n < ONSET else new})]
     assert detect_events(served) == []
+
+
+@pytest.mark.parametrize("slow", [["cart"], ["cart", "mail", "search", "users"]])
+def test_services_that_share_a_log_statement_page_once_when_one_or_all_slow_down(slow):
+    rng, documents = random.Random(0), []
+    for frame in range(FRAMES):
+        for service in ["cart", "mail", "search", "users"] * 15:
+            factor = 8 if service in slow and ONSET <= frame < ONSET + 6 else 1
+            took = round(rng.lognormvariate(4, 0.4)) * factor
+            documents.append(logged(at(frame, rng.random()), "took {ms} ms", service, ms=took))
+    (page,) = pages(detect_events(documents))
+    assert (page.kind, sorted(page.streams), frame_number(page.start, FRAME)) == ("number", slow, ONSET)

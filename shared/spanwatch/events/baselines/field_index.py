@@ -1,13 +1,15 @@
 """The past of each field, and which of the last frame's values and numbers stand out from it."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from spanwatch.events.baselines.numbers import NumberHistogram, Shift
 from spanwatch.events.baselines.values import ValueCounts, ValueSurge
 from spanwatch.events.baselines.volumes import Clock
 from spanwatch.events.frames.fields import Field, FieldValues
+from spanwatch.events.frames.frame import Frame
 from spanwatch.events.options import Options
 
 MAX_FIELDS = 10_000  # Past that, the one that has been away longest is forgotten.
@@ -15,6 +17,10 @@ _VALUE_BYTES, _FIELD_BYTES = 250, 4000
 _SHARE_OF_MEMORY = 1 / 16
 _MIN_TESTS = 100  # Stands for the values that might have come in a frame and did not.
 _SURGES_REMEMBERED, _USUAL_SURGES = 20, 4
+_MAX_STREAMS, _MIN_STREAM_VALUES = 20, 8  # Of one field in one frame, for numbers to be tested by stream.
+
+
+_Key = Field | tuple[Field, str | None]
 
 
 class FieldSurge(NamedTuple):
@@ -69,23 +75,33 @@ class FieldIndex:
         self.unusual: list[tuple[Field, str | None]] = []  # Values that are up, and None for shifted numbers.
         self.nbytes = 0
         self._options = options
-        self._fields: dict[Field, _FieldPast] = {}  # The least recently seen first.
+        # By field, or by field and stream. The least recently seen comes first.
+        self._fields: dict[_Key, _FieldPast] = {}
         self._values = 0
         self._decay: list[tuple[float, float]] = []  # `Clock.decay`, which is slow to read from Python.
 
-    def add_frame(self, fields: Sequence[FieldValues], clock: Clock) -> None:
+    def add_frame(self, frame: Frame, fields: Sequence[FieldValues], clock: Clock) -> None:
         self.surges, self.shifts, self.unusual = [], [], []
         if not fields:
             return
         self._decay += clock.decay[len(self._decay) : clock.now + 1].tolist()
         correction = math.log(_MIN_TESTS + 2 * sum(len(values.texts) for values in fields))
         for values in fields:
-            past = self._fields.pop(values.field) if values.field in self._fields else _FieldPast()
-            self._fields[values.field] = past
+            past = self._past_of(values.field)
             self._add_values(past, values, clock, correction)
             if None not in values.numbers:
+                earlier = len(self.shifts)
                 self._add_numbers(past, values, clock, correction)
+                is_shifted = len(self.shifts) > earlier
+                for stream, own in _by_stream(values, frame):
+                    self._add_numbers(self._past_of((values.field, stream)), own, clock, correction)
+                if is_shifted:  # The shift of all streams together says it already.
+                    del self.shifts[earlier + 1 :]
         self._bound_memory(clock)
+
+    def _past_of(self, key: _Key) -> _FieldPast:
+        past = self._fields[key] = self._fields.pop(key) if key in self._fields else _FieldPast()
+        return past
 
     def _add_values(self, past: _FieldPast, values: FieldValues, clock: Clock, correction: float) -> None:
         self._values -= len(past.counts.sums)
@@ -119,3 +135,16 @@ class FieldIndex:
                 past.counts.forget(keep, clock.now, self._decay)
             self._values = sum(len(past.counts.sums) for past in self._fields.values())
         self.nbytes = self._values * _VALUE_BYTES + len(self._fields) * _FIELD_BYTES
+
+
+def _by_stream(values: FieldValues, frame: Frame) -> Iterator[tuple[str | None, FieldValues]]:
+    """Those of the busiest streams that share a field. One slow service barely moves the median of all."""
+    if len(frame.streams) < 2 or len(values.documents) <= _MIN_STREAM_VALUES:
+        return
+    places = defaultdict(list)
+    for place, document in enumerate(values.documents):
+        places[frame.received[document].stream].append(place)
+    for stream, own in sorted(places.items(), key=lambda item: -len(item[1]))[:_MAX_STREAMS]:
+        if _MIN_STREAM_VALUES <= len(own) < len(values.documents):
+            texts, numbers = [values.texts[n] for n in own], [values.numbers[n] for n in own]
+            yield stream, FieldValues(values.field, texts, numbers, [values.documents[n] for n in own])

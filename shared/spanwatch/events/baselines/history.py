@@ -97,7 +97,7 @@ class History:
         self.by_stream.add_frame(phrases, tags, volumes.ratios[:-1], clock, self.tests)
         self.whole_texts.add_frame(copies, copy_tags, volumes.copy_ratios[:-1], clock, self.tests)
         self.store.add(frame, self.stream)
-        self.fields.add_frame(fields, clock)
+        self.fields.add_frame(frame, fields, clock)
         self.frames += 1
         self.nbytes = nbytes_of(self._storage) + self.fields.nbytes
 
