@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from spanwatch.log_levels import ERROR_LEVELS
 from spanwatch_services.terminal import display
 
 if TYPE_CHECKING:
     from spanwatch.log_templates import TemplateSummary
 
 _MAX_TEMPLATES = 100
-_ERROR_LEVELS = ("ERROR", "SEVERE", "CRITICAL", "ALERT", "EMERGENCY", "FATAL", "PANIC")
 
 
 def show_entries(records: bytes, limit: int | None) -> None:
@@ -35,14 +35,14 @@ def show_templates(templates: Sequence["TemplateSummary"]) -> None:
 
     columns = Column("Count", justify="right"), "Level", "Id", Column("Template", overflow="fold")
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    errors_first = sorted(templates, key=lambda each: each.level not in _ERROR_LEVELS)
+    errors_first = sorted(templates, key=lambda each: each.level not in ERROR_LEVELS)
     for each in sorted(errors_first[:_MAX_TEMPLATES], key=lambda each: -each.count):
         constants = display.harmless(each.template).split("<*>")
         text = Text(constants[0])
         for label, constant in zip(each.labels, constants[1:], strict=False):
             text.append(f"<{display.harmless(label)}>", display.label_color(label))
             text.append(constant)
-        level = Text(display.harmless(each.level), "red" if each.level in _ERROR_LEVELS else "")
+        level = Text(display.harmless(each.level), "red" if each.level in ERROR_LEVELS else "")
         table.add_row(f"{each.count:,}", level, Text(display.harmless(each.id), "dim"), text)
     console = display.console()
     console.print()

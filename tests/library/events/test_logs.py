@@ -231,3 +231,9 @@ def test_an_error_pages_again_when_it_returns_off_schedule(level, hours, paged):
     assert [frame_number(page.start, 3600) for page in pages(alerts)] == paged
     first, second, *_ = (page.phrases[0].last_seen for page in pages(alerts))
     assert (first, frame_number(second, 3600)) == (None, max(hour for hour in hours if hour < paged[1]))
+
+
+@pytest.mark.parametrize(("level", "count"), [("LOG", 0), ("Note", 0), ("INF", 0), ("dbg", 0), ("ERRO", 1)])
+def test_a_level_means_the_same_as_it_does_to_the_log_parser(level, count):
+    alerts = detect_events(usual() + burst(ONSET, 1, "checkpoint was skipped", "api", level), FRAME)
+    assert len(pages(alerts)) == count

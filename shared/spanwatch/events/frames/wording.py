@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
 
+from spanwatch.log_levels import ERROR_LEVELS, FATAL_LEVELS, LETTERS, LEVELS, ROUTINE_LEVELS, WARNING_LEVELS
 from spanwatch.records import Document
 
 
@@ -14,27 +15,29 @@ class Severity(IntEnum):
     ERROR = 3  # Or worse.
 
 
-_FATAL_LEVELS = "critical crit alert emergency emerg panic fatal ftl f"
-_LEVELS = {
-    Severity.NORMAL: "trace debug verbose fine finer finest config info information notice t d v i",
-    Severity.WARNING: "warn warning wrn w",
-    Severity.ERROR: f"error err severe failure e {_FATAL_LEVELS}",
+# Programs disagree on what the numbers 30 and 40 mean, so only 50 and 60 are read.
+_RARER_SPELLINGS = {"T": "TRACE", "CONFIG": "INFO", "FAILURE": "ERROR", "50": "ERROR", "60": "FATAL"}
+_SPELLINGS = LEVELS | LETTERS | _RARER_SPELLINGS
+_SEVERITIES = {
+    **dict.fromkeys(ROUTINE_LEVELS, Severity.NORMAL),
+    **dict.fromkeys(WARNING_LEVELS, Severity.WARNING),
+    **dict.fromkeys(ERROR_LEVELS, Severity.ERROR),
 }
-_SEVERITIES = {name: severity for severity, names in _LEVELS.items() for name in names.split()}
 
 
 @lru_cache(256)
 def severity_of(level: str | None) -> Severity:
-    """Programs disagree on what the numbers 30 and 40 mean, so only 50 and 60 count as errors."""
-    if level in ("50", "60"):
-        return Severity.ERROR
-    return _SEVERITIES.get((level or "").strip().lower(), Severity.UNKNOWN)
+    return _SEVERITIES.get(_spelled_out(level), Severity.UNKNOWN)
 
 
 @lru_cache(256)
 def is_fatal(level: str | None) -> bool:
     """Whether it is worse than an error."""
-    return level == "60" or (level or "").strip().lower() in _FATAL_LEVELS.split()
+    return _spelled_out(level) in FATAL_LEVELS
+
+
+def _spelled_out(level: str | None) -> str:
+    return _SPELLINGS.get((level or "").strip().upper(), "")
 
 
 def template_of(document: Document) -> str | None:

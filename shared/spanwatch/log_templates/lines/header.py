@@ -5,9 +5,10 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from spanwatch.log_levels import LETTERS, LEVELS
 from spanwatch.log_templates.lines.english import FUNCTION_WORDS
 from spanwatch.log_templates.lines.layout import Layout, Range, Value
-from spanwatch.log_templates.lines.levels import LETTERS, LEVELS, REDIS_SIGNS, SYSLOG_SEVERITIES
+from spanwatch.log_templates.lines.levels import REDIS_SIGNS, SYSLOG_SEVERITIES
 from spanwatch.log_templates.lines.placeholders import ANY_PLACEHOLDER, BEFORE_CLOCK, PLACEHOLDER, TYPE_OF
 
 _MAX_HEADER_LENGTH = 400

@@ -1,16 +1,7 @@
-"""The spellings of a level."""
+"""The levels that log formats give as signs and numbers."""
 
-_NAMES = (
-    "TRACE VERBOSE FINEST FINER FINE DEBUG INFO INFORMATION LOG NOTE NOTICE WARN WARNING ERROR SEVERE"
-    " CRITICAL ALERT EMERGENCY FATAL PANIC"
-)
-LEVELS = {name: name for name in _NAMES.split()} | {
-    **{"TRC": "TRACE", "VRB": "VERBOSE", "DBG": "DEBUG", "DBUG": "DEBUG", "INF": "INFO", "WRN": "WARN"},
-    **{"ERR": "ERROR", "ERRO": "ERROR", "CRIT": "CRITICAL", "EMERG": "EMERGENCY", "FTL": "FATAL"},
-}
-"""The level that is written out, for each word in upper case."""
+from spanwatch.log_levels import LETTERS, LEVELS
 
-LETTERS = {"V": "VERBOSE", "D": "DEBUG", "I": "INFO", "W": "WARN", "E": "ERROR", "F": "FATAL"}
 REDIS_SIGNS = {".": "DEBUG", "-": "VERBOSE", "*": "NOTICE", "#": "WARNING"}
 SYSLOG_SEVERITIES = ("EMERGENCY", "ALERT", "CRITICAL", "ERROR", "WARNING", "NOTICE", "INFO", "DEBUG")
 

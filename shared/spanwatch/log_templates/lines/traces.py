@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
-from spanwatch.log_templates.lines.levels import LEVELS
+from spanwatch.log_levels import LEVELS
 
 _EXCEPTION = r"(?:[\w$]++\.)*+(?=[A-Z])[\w$]*(?:Exception|Error|Throwable|Exit|Interrupt)\b"
 _ALWAYS = re.compile(
