@@ -21,7 +21,7 @@ _MAGIC = b"spanwatch"
 
 
 class Array(msgspec.Struct, array_like=True):
-    """Little-endian numbers. Integers are stored in the narrowest type that holds them."""
+    """Little-endian numbers. Integers, of which none is below -1, take the narrowest type that holds them."""
 
     dtype: Literal["|i1", "<i2", "<i4", "<i8", "<u4", "<u8", "<f4", "<f8"]
     shape: tuple[int, ...]

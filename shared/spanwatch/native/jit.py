@@ -65,11 +65,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Ask the processor to start loading `array[index]`, of a contiguous array. Any index is harmless."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view, byte, word = (
-            context.make_array(array)(context, builder, arguments[0]),
-            ir.IntType(8),
-            ir.IntType(32),
-        )
+        view = context.make_array(array)(context, builder, arguments[0])
+        byte, word = ir.IntType(8), ir.IntType(32)
         at = context.cast(builder, arguments[1], index, types.intp)
         for size in cgutils.unpack_tuple(builder, view.shape)[1:]:
             at = builder.mul(at, size)

@@ -47,6 +47,7 @@ def slot_of(table: PerfectHash, key: np.uint64) -> np.uint32:
 
 @kernel(inline=True)
 def _slot_with_pilot(table: PerfectHash, mixed: np.uint64, pilot: int) -> np.uint32:
+    """The slot, below `table.size`, to which a bucket's pilot sends this key."""
     return np.uint32(((mixed ^ np.uint64(pilot)) * HASH_MULTIPLIER >> _HALF) * table.size >> _HALF)
 
 

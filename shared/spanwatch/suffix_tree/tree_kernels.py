@@ -61,6 +61,7 @@ class Tree(NamedTuple):
 
 @kernel(inline=True)
 def _extend(key: np.uint64, word: np.uint64) -> np.uint64:
+    """The hash of a path, one word longer."""
     return (key ^ word) * _PRIME
 
 
@@ -77,6 +78,7 @@ def _key(text: np.ndarray, start: int, node: int, depth: int, tag: np.uint64 = _
 
 @kernel(inline=True)
 def _home(key: np.uint64, slots: int) -> np.uint64:
+    """The slot where probing for this key starts. `slots` must be under 2**32."""
     return ((key >> _HALF) * np.uint64(slots)) >> _HALF
 
 
@@ -91,6 +93,7 @@ def _slot(edges: np.ndarray, key: np.uint64) -> np.uint64:
 
 @kernel(inline=True)
 def _put(edges: np.ndarray, key: np.uint64, child: int) -> None:
+    """Add or replace an edge. The table must have a free slot."""
     slot = _slot(edges, key)
     edges[slot].key, edges[slot].child = key, child
 
@@ -139,6 +142,7 @@ def _sibling_index(ref: int) -> int:
 
 @kernel(inline=True)
 def _link_child(siblings: np.ndarray, parent: int, child: int) -> None:
+    """Put `child` first in its parent's doubly linked list, in constant time."""
     sibling = siblings[_sibling_index(parent)].first_child
     siblings[_sibling_index(child)].next, siblings[_sibling_index(child)].previous = sibling, 0
     if sibling != 0:
@@ -148,6 +152,7 @@ def _link_child(siblings: np.ndarray, parent: int, child: int) -> None:
 
 @kernel(inline=True)
 def _unlink_child(siblings: np.ndarray, parent: int, child: int) -> None:
+    """Take `child` out of its parent's list, in constant time."""
     before, after = siblings[_sibling_index(child)].previous, siblings[_sibling_index(child)].next
     if before == 0:
         siblings[_sibling_index(parent)].first_child = after
@@ -176,6 +181,7 @@ def _prefetch_edges(text: np.ndarray, nodes: np.ndarray, edges: np.ndarray, posi
 
 @kernel(inline=True)
 def _write_text(text: np.ndarray, documents: Documents, done: int) -> None:
+    """Write each document from `done` on: its words, mixed with its tag, and then a 0. Linear."""
     word, first, tags = documents
     for document in range(done, len(first) - 1):
         tag, end = tags[document] if len(tags) else _ZERO, first[document + 1] - 1
@@ -255,10 +261,8 @@ def insert(tree: Tree, base: int, documents: Documents, done: int, attached: np.
                     if len(siblings):
                         _unlink_child(siblings, node, child)
                         _link_child(siblings, node, parent)
-                        (
-                            siblings[_sibling_index(parent)].first_child,
-                            siblings[_sibling_index(parent)].origin,
-                        ) = 0, siblings[_sibling_index(child)].origin
+                        siblings[_sibling_index(parent)].first_child = 0
+                        siblings[_sibling_index(parent)].origin = siblings[_sibling_index(child)].origin
                         _link_child(siblings, parent, child)
 
                 leaf_parent[np.uint64(suffix)] = parent
@@ -286,9 +290,8 @@ def remove(tree: Tree, start: int, end: int) -> None:
             _delete(edges, _key(text, suffix, node, nodes[node].depth))
             totals[EDGES] -= 1
         child = siblings[_sibling_index(node)].first_child
-        if (
-            node != 0 and siblings[_sibling_index(child)].next == 0
-        ):  # It no longer branches: its one child takes its place.
+        if node != 0 and siblings[_sibling_index(child)].next == 0:
+            # It no longer branches: its one child takes its place.
             parent = nodes[node].parent
             position = nodes[child].position if child > 0 else ~child
             if text[position + nodes[node].depth] != 0:

@@ -32,6 +32,13 @@ def pieces_of(parts: Sequence[bytes]) -> Pieces:
 
 
 @kernel(inline=True)
+def put_byte(out: np.ndarray, n: np.uint64, byte: int) -> np.uint64:
+    """One ASCII character."""
+    out[n] = byte
+    return n + np.uint64(1)
+
+
+@kernel(inline=True)
 def put_piece(out: np.ndarray, n: np.uint64, pieces: Pieces, piece: int) -> np.uint64:
     """Copy a piece to `out[n:]`, and return where it ends. `out` needs _STRIDE spare bytes after that."""
     start = pieces.first[piece]

@@ -91,17 +91,20 @@ def _special_tokens() -> np.ndarray:
 
 @kernel(inline=True)
 def _combine(digest: np.uint64, word: np.uint64) -> np.uint64:
+    """The hash of a sequence, one word longer."""
     digest = (digest * _PRIME + word) * _PRIME
     return digest ^ (digest >> np.uint64(31))
 
 
 @kernel(inline=True)
 def _touches_previous(tokens: _Tokens, i: np.uint64, stop: np.uint64) -> bool:
+    """Whether there is a token i before `stop`, with no gap before it."""
     return bool(i < stop and tokens.start[i] == tokens.end[i - _ONE])
 
 
 @kernel(inline=True)
 def _starts_link(tokens: _Tokens, i: np.uint64, stop: np.uint64, special: np.ndarray) -> bool:
+    """Whether token i is followed by `://`, or is the `www` of `www.`."""
     word, after = tokens.word, i + _ONE
     if after + _ONE >= stop or not _touches_previous(tokens, after, stop):
         return False

@@ -19,9 +19,8 @@ from spanwatch.native.allocation import empty, zeros
 from spanwatch.native.jit import kernel, typed_once
 from spanwatch.text.words import split
 
-_MAX_REMEMBERED = (
-    200  # Words or whole texts of one index in one frame: those of the most significant phrases.
-)
+# Words or whole texts of one index in one frame: those of the most significant phrases.
+_MAX_REMEMBERED = 200
 _MAX_DATES_CHECKED = 500
 _DATE = Size(math.inf, math.inf)  # No size of a date is news.
 _SMALL_PART = 2  # A phrase with a due word is part of that routine if the routine is this many times larger.

@@ -26,5 +26,6 @@ def find_set(leader: np.ndarray, item: int) -> int:
 
 @kernel(inline=True)
 def merge_sets(leader: np.ndarray, a: int, b: int) -> None:
+    """Join the sets of `a` and `b`, at the cost of two `find_set`s."""
     a, b = find_set(leader, a), find_set(leader, b)
     leader[max(a, b)] = min(a, b)

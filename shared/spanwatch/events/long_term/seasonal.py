@@ -115,6 +115,7 @@ def follow_clocks(table: np.ndarray, frame: int) -> None:
 
 @kernel(inline=True)
 def _is_off(observed: float, expected: float, direction: int, factor: float) -> bool:
+    """Whether the count is `factor` times its expectation for UP, or that far below it for DOWN."""
     return observed >= factor * expected if direction == UP else expected >= factor * observed
 
 
@@ -192,6 +193,7 @@ def _test(series: Record, run: Record, direction: int, count: float, step: Step,
 
 @kernel(inline=True)
 def _expect(series: Record, time: int, day_slots: int, week_slots: int, week_share: float) -> _Expectation:
+    """A count by time of day, times a factor by time of week, each shrunk towards its prior. O(1)."""
     day, week = time % DAY * day_slots // DAY, time % WEEK * week_slots // WEEK
     level = series.level_sum / max(series.level_weight, 1e-9)
     daily = (series.day_sum[day] + _PRIOR_DAYS * level) / (series.day_weight[day] + _PRIOR_DAYS)

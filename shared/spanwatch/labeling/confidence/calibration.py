@@ -18,6 +18,7 @@ def new_calibration() -> np.ndarray:
 
 @kernel(inline=True)
 def confidence_of(weights: np.ndarray, features: np.ndarray) -> float:
+    """The logistic regression's probability. Both arrays have CONFIDENCE_FEATURES elements."""
     return 1 / (1 + np.exp(-_dot(weights, features)))
 
 
@@ -44,6 +45,7 @@ def update_calibration(calibration: np.ndarray, features: np.ndarray, is_right: 
 
 @kernel(inline=True)
 def _dot(weights: np.ndarray, features: np.ndarray) -> float:
+    """A plain loop, since `np.dot` in a kernel needs BLAS."""
     dot = 0.0
     for i in range(CONFIDENCE_FEATURES):
         dot += weights[i] * features[i]

@@ -32,10 +32,7 @@ PATH_TOKEN = np.dtype(
         ("column", "u4"),  # Of its label.
         ("role", "u4"),
         ("posterior", "f4"),  # Of its kind and role.
-        (
-            "opening",
-            "f4",
-        ),  # The probability that a span starts here. Only at a labeled segment's first token.
+        ("opening", "f4"),  # The probability that a span starts here. Only at a labeled segment's start.
         ("closing", "f4"),  # That a labeled segment ends here. Only at one's last token.
         ("label_count", "f4"),  # How often training saw the word with this label.
         ("role_count", "f4"),  # How often with this label and role.
@@ -133,6 +130,7 @@ def write_confidence_features(path: np.ndarray, spans: np.ndarray, features: np.
 
 @kernel(inline=True)
 def _log_odds(probability: float) -> float:
+    """Clipped to _MIN_LOG_ODDS and _MAX_LOG_ODDS, so that a probability of 0 or 1 stays finite."""
     probability = min(max(probability, 0.0), 1.0)
     log_odds = np.log(np.float32((probability + 1e-6) / (1 - probability + 1e-6)))
     return min(max(log_odds, _MIN_LOG_ODDS), _MAX_LOG_ODDS)

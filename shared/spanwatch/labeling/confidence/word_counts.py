@@ -26,6 +26,7 @@ class WordLabelCounts(NamedTuple):
 
 @kernel(inline=True)
 def _label_key(word: np.uint64, column: int) -> np.uint64:
+    """One key for the pair of a word and a label's column."""
     return word ^ np.uint64(column) << np.uint64(7)
 
 
@@ -103,5 +104,6 @@ def read_counts_from_table(table: Table, path: np.ndarray) -> None:
 
 @kernel(inline=True)
 def _write_label_counts(token: Record, counts: np.ndarray, is_found: bool) -> None:
+    """Give a token its word's counts under its label: `counts` (float32[ROLES]) if found, else zeros."""
     token.label_count = reduce_sum(load4(counts, 0)) if is_found else 0
     token.role_count = counts[token.role] if is_found else 0

@@ -75,6 +75,7 @@ def tokens_counted(cells: np.ndarray, row: Record) -> tuple[np.float32, np.float
 
 @kernel(inline=True)
 def frequency_band(tokens: float) -> int:
+    """The band of a feature that was seen so many times. Counts past the table are in the last band."""
     return _BAND_OF_COUNT[np.uint32(minimum(maximum(tokens, 0), len(_BAND_OF_COUNT) - 1))]
 
 

@@ -111,9 +111,8 @@ def count_tokens(
         tag = gold[block.start + i]
         for f in range(len(templates)):
             slot = claim_row(table, keys[f, i], keys[templates[f].parent, i])
-            if (
-                f == word and len(repeated_words) and 0 < table.rows[slot].total <= 2
-            ):  # A nested token counts twice.
+            # A nested token counts twice.
+            if f == word and len(repeated_words) and 0 < table.rows[slot].total <= 2:
                 repeated_words[block.start + i] = keys[f, i]
             went_negative |= _add(table, slot, tag.label, tag.role, amount, has_evicted)
             if counting.by_nesting:
@@ -154,6 +153,7 @@ def count_structure(table: Table, batch: TrainingBatch, r: int, amount: int) -> 
 
 @kernel(inline=True)
 def kind_key(template: int, kind: int) -> np.uint64:
+    """The key of a row of LENGTHS, EDGES or SPANS. `kind` is a kind of segment, or -1 for none."""
     return child_key(NO_KEY, template, np.uint64(kind + 1))
 
 

@@ -167,6 +167,7 @@ def claim_cell(table: Table, slot: int, column: int) -> np.uint32:
 
 @kernel(inline=True)
 def clear_cell(cell: Record, column: int) -> None:
+    """Make it an empty cell of this column."""
     for role in range(ROLES):
         cell.count[role] = 0
         cell.correction[role] = 0
@@ -213,6 +214,7 @@ def pool_needed(table: Table, rows: int, columns: int, new_cells: int) -> int:
 
 @kernel(inline=True)
 def has_room(table: Table, rows: int, cells: int) -> bool:
+    """Whether so many more rows and cells fit, with the hash table at most two thirds full."""
     has_slots = 3 * (table.used[ROWS] + rows) // 2 <= len(table.rows)
     return has_slots and table.used[POOL_END] + cells <= len(table.cells)
 

@@ -187,7 +187,7 @@ def _forward(
         node.kind, node.next, node.entering = k, -1, entering * scale
 
         opening = node.entering * _apply_emissions(graph, transitions, work, k, t, emitted)
-        buffer, ends, oldest = _aligned(work.duration_buffer, transitions.ends, duration, t)
+        buffer, ends, oldest = _ring_buffer_at(work.duration_buffer, transitions.ends, duration, t)
         middle = carried * node.potential[MIDDLE]
         looping = work.looping[k]
         work.looping[k] = (
@@ -224,7 +224,7 @@ def _backward(
     node, posterior, scale = work.nodes[e], work.posterior[e], work.scale[t]
     duration = transitions.durations[node.kind]
     carried = scale if node.next >= 0 else 0.0
-    buffer, ends, oldest = _aligned(work.duration_buffer, transitions.ends, duration, t)
+    buffer, ends, oldest = _ring_buffer_at(work.duration_buffer, transitions.ends, duration, t)
     only = scale * exit_beta * duration.single * node.potential[ONLY]
     first = carried * node.potential[FIRST] * buffer[oldest]
     last = min(scale * exit_beta * node.potential[LAST], _MAX_BETA)
@@ -244,27 +244,29 @@ def _backward(
     posterior[FIRST] = node.entering * first
     posterior[LAST] = node.leaving * scale * exit_beta - posterior[ONLY]
     posterior[MIDDLE] = 0
-    if (
-        node.next >= 0
-    ):  # A segment that goes on to the next token is in its middle here, unless it began here.
+    # A segment that goes on to the next token is in its middle here, unless it began here.
+    if node.next >= 0:
         posterior[MIDDLE] = (
             work.posterior[node.next, MIDDLE] + work.posterior[node.next, LAST] - posterior[FIRST]
         )
     node.entering = only + first
 
 
+class _RingBuffer(NamedTuple):
+    """One kind's open segments at a token, in which each has the slot of the token where it began."""
+
+    buffer: np.ndarray  # Its part of `duration_buffer`.
+    table: np.ndarray  # For each slot, the entry of a table by age that applies to its segment now.
+    oldest: np.uint64  # The slot of the oldest segment.
+
+
 @kernel(inline=True)
-def _aligned(
-    buffers: np.ndarray, table: np.ndarray, duration: Record, t: int
-) -> tuple[np.ndarray, np.ndarray, np.uint64]:
-    """A kind's duration buffer, a table in line with it at token `t`, and the slot of its oldest segment."""
+def _ring_buffer_at(buffers: np.ndarray, table: np.ndarray, duration: Record, t: int) -> _RingBuffer:
+    """Views, in constant time. `table` has each kind's entries twice over, so that no view wraps around."""
     start, size = duration.buffer_start, duration.buffer_size
     oldest = np.uint64(t) & (size - _ONE)
-    return (
-        unchecked_slice(buffers, start, size),
-        unchecked_slice(table, start + start + size - oldest, size),
-        oldest,
-    )
+    in_line = unchecked_slice(table, start + start + size - oldest, size)
+    return _RingBuffer(unchecked_slice(buffers, start, size), in_line, oldest)
 
 
 @kernel(inline=True)
@@ -275,7 +277,7 @@ def _apply_emissions(
     if not len(emitted):
         return 1.0
     duration, stay = transitions.durations[k], graph.packed.stay
-    buffer, states, _ = _aligned(work.duration_buffer, transitions.packed_states, duration, t)
+    buffer, states, _ = _ring_buffer_at(work.duration_buffer, transitions.packed_states, duration, t)
     for slot, state in enumerate(states):
         buffer[slot] *= np.exp(emitted[state] - stay[state])
     work.looping[k] *= np.exp(emitted[duration.last_packed_state] - stay[duration.last_packed_state])

@@ -330,6 +330,7 @@ def _bits_within(groups: np.ndarray, g: int, threshold: np.float32) -> np.uint64
 
 @kernel(inline=True)
 def _count_within(groups: np.ndarray, threshold: np.float32) -> int:
+    """How many lanes of these groups have a best score of at least `threshold`. Linear in the groups."""
     counts = splat8(np.float32(0))
     for g in range(len(groups)):
         counts = counts + where_at_least(load8(groups[g].best, 0), threshold, 1, 0)

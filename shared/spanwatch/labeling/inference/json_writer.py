@@ -13,7 +13,7 @@ from spanwatch.labeling.inference.label_batch import PredictedSpans
 from spanwatch.native.allocation import empty
 from spanwatch.native.jit import kernel
 from spanwatch.native.simd import no_unrolling
-from spanwatch.text.json_writing import Pieces, pieces_of, put_number, put_piece, put_text
+from spanwatch.text.json_writing import Pieces, pieces_of, put_byte, put_number, put_piece, put_text
 from spanwatch.text.tokens import Tokens
 
 _FIXED = (
@@ -99,7 +99,7 @@ def _write_records(
         for span in range(predicted.first[r], predicted.first[r + 1]):
             start, end = predicted.spans[span, START], predicted.spans[span, END]
             if span > predicted.first[r]:
-                n = _put_byte(out, n, _COMMA)
+                n = put_byte(out, n, _COMMA)
             n = put_piece(out, n, syntax, _START)
             n = put_number(out, n, start, 1)
             n = put_piece(out, n, syntax, _END)
@@ -121,14 +121,8 @@ def _write_records(
                 parts = round(np.float64(predicted.confidence[span]) * 10_000)
                 n = put_piece(out, n, syntax, _CONFIDENCE)
                 n = put_number(out, n, parts // 10_000, 1)
-                n = _put_byte(out, n, _POINT)
+                n = put_byte(out, n, _POINT)
                 n = put_number(out, n, parts % 10_000, 4)
-            n = _put_byte(out, n, _BRACE)
+            n = put_byte(out, n, _BRACE)
         n = put_piece(out, n, syntax, _CLOSE)
     return n
-
-
-@kernel(inline=True)
-def _put_byte(out: np.ndarray, n: np.uint64, byte: int) -> np.uint64:
-    out[n] = byte
-    return n + _ONE

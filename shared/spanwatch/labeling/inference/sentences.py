@@ -120,6 +120,7 @@ def _find_breaks(
 
 @kernel(inline=True)
 def _is_among(word: np.uint64, words: np.ndarray) -> bool:
+    """Whether a few hashes (uint64) hold this one. It scans them all, with no branch."""
     is_found = False
     for other in words:
         is_found |= other == word

@@ -18,9 +18,8 @@ from spanwatch.native.perfect_hash import slot_of
 from spanwatch.native.simd import load4, load16, no_unrolling, select, store4, store16, to_float
 
 _ADDITION = np.dtype([("target", "u4"), ("source", "u4")])  # The first cell of a sum, and what to add to it.
-_CACHE_ENTRY = np.dtype(
-    [("tag", "u8"), ("sum", "u8")]
-)  # A hash of a token's keys in one scope, and their sum.
+# A hash of a token's keys in one scope, and their sum.
+_CACHE_ENTRY = np.dtype([("tag", "u8"), ("sum", "u8")])
 _MAX_CACHED_SUMS = 4_096
 _MAX_CACHED_CELLS = 200_000
 _CACHED_SCOPES = 3  # STRING, TOKEN and COARSE.
@@ -31,9 +30,8 @@ class ScoreBlock(NamedTuple):
 
     keys: np.ndarray  # uint64[templates, tokens]; the input
     scores: np.ndarray  # float32[tokens, at least the columns, ROLES]; the result
-    sums: (
-        np.ndarray
-    )  # int16[sums, as `ScoreIndex.dense`]; one for each token, zero between calls; then cached
+    # One for each token, which is zero between calls; then the cached ones.
+    sums: np.ndarray  # int16[sums, as `ScoreIndex.dense`]
     is_unseen: np.ndarray  # bool[sums]; whether its word had no row
     sums_used: np.ndarray  # int64[1]
     cache: np.ndarray  # _CACHE_ENTRY[2 ** n], direct-mapped

@@ -58,6 +58,12 @@ class _GivenSpans(NamedTuple):
     label: np.ndarray
 
 
+class _TokenSpans(NamedTuple):
+    spans: GoldSpans
+    moved_edges: np.ndarray  # int32[records]
+    problems: np.ndarray  # _PROBLEM[records]; each one's first
+
+
 def align_spans(records: Sequence[TrainingRecord], tokens: Tokens) -> Alignment:
     """Move each span's edges outward to those of tokens, drop repeats, and refuse what can't be learned."""
     given, labels = _sorted_spans(records)
@@ -105,10 +111,8 @@ def _sorted_spans(records: Sequence[TrainingRecord]) -> tuple[_GivenSpans, list[
 
 
 @kernel(allocates=True)
-def _align(
-    tokens: Tokens, lengths: np.ndarray, given: _GivenSpans
-) -> tuple[GoldSpans, np.ndarray, np.ndarray]:
-    """The aligned spans, and each record's moved edges (int32) and first problem (_PROBLEM).
+def _align(tokens: Tokens, lengths: np.ndarray, given: _GivenSpans) -> _TokenSpans:
+    """The given spans in token positions. A record with a problem keeps none.
 
     `lengths` (int64[records]) are the strings'. Costs O(tokens + spans * (log tokens + depth)).
     """
@@ -166,4 +170,5 @@ def _align(
                 n += 1
                 depth += 1
         gold.first[r + 1] = n
-    return GoldSpans(gold.first, gold.start[:n], gold.end[:n], gold.label[:n]), moved_edges, problems
+    spans = GoldSpans(gold.first, gold.start[:n], gold.end[:n], gold.label[:n])
+    return _TokenSpans(spans, moved_edges, problems)

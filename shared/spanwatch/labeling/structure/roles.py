@@ -10,6 +10,7 @@ FIRST, MIDDLE, LAST, ONLY, ROLES = range(5)
 
 @kernel(inline=True)
 def role_of(position: int, length: int) -> int:
+    """The role of the token at `position`, counted from 0, in a segment of this length."""
     if length == 1:
         return ONLY
     if position == 0:

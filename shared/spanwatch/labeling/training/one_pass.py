@@ -86,11 +86,8 @@ def learn_run(
     sampled record has been retracted, or a shift has outdated the graph.
     """
     cursor = np.zeros(1, CURSOR)
-    cursor["next_record"], cursor["records_learned"], cursor["retracted_sample"] = (
-        run.start,
-        run.records_learned,
-        -1,
-    )
+    cursor["next_record"], cursor["records_learned"] = run.start, run.records_learned
+    cursor["retracted_sample"] = -1
     while not _learn_records_typed(table, decoder, work, batch, run, outcome, cursor):
         table = with_room(table, cursor["rows_needed"].item(), cursor["cells_needed"].item())
     return RunEnd(table, cursor["next_record"].item(), cursor["retracted_sample"].item())

@@ -111,6 +111,7 @@ def as_batch(reservoir: Reservoir, columns: np.ndarray) -> TrainingBatch:
 
 @kernel(inline=True)
 def longest_record(reservoir: Reservoir) -> int:
+    """The most tokens that a record may have and still be sampled."""
     return len(reservoir.word) // _LONGEST_SHARE
 
 

@@ -135,5 +135,6 @@ def feature_block(
 
 @kernel(inline=True)
 def forget_blocks(work: Workspace) -> None:
+    """Empty the cache of blocks, in O(_CACHED_BLOCKS)."""
     for cached in range(_CACHED_BLOCKS):
         work.block_start[cached] = -1

@@ -125,6 +125,7 @@ def number_shapes(
 
 @kernel(inline=True)
 def are_equal(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two arrays of code points (uint32) are the same. Linear, with no early exit."""
     if len(a) != len(b):
         return False
     difference = np.uint32(0)

@@ -47,6 +47,7 @@ def read_clocks(
 
 @kernel(inline=True)
 def _leading_digits(text: np.ndarray) -> int:
+    """How many ASCII digits the text starts with."""
     count = 0
     while _is_digit(text, count):
         count += 1
@@ -55,6 +56,7 @@ def _leading_digits(text: np.ndarray) -> int:
 
 @kernel(inline=True)
 def _is_compact(text: np.ndarray) -> bool:
+    """Whether it is shaped like `240307 090500`."""
     return len(text) == 13 and text[6] == _SPACE and _is_under_sixty(text, 9) and _is_under_sixty(text, 11)
 
 
@@ -71,14 +73,17 @@ def _minutes_at(text: np.ndarray) -> int:
 
 @kernel(inline=True)
 def _is_digit(text: np.ndarray, at: int) -> bool:
+    """False outside the text."""
     return 0 <= at < len(text) and _ZERO <= text[at] <= _NINE
 
 
 @kernel(inline=True)
 def _is_under_sixty(text: np.ndarray, at: int) -> bool:
+    """Whether 00 to 59 stands at `at`, which must lie inside the text."""
     return _ZERO <= text[at] <= _FIVE and _is_digit(text, at + 1)
 
 
 @kernel(inline=True)
 def _two_digits(text: np.ndarray, at: int) -> int:
+    """The number that the digits at `at` and `at + 1` spell. The caller has checked both."""
     return 10 * (text[at] - _ZERO) + text[at + 1] - _ZERO

@@ -6,7 +6,7 @@ import numpy as np
 
 from spanwatch.log_templates.lines.shape_kernel import Lines
 from spanwatch.native.jit import kernel
-from spanwatch.text.json_writing import Pieces, pieces_of, put_number, put_piece, put_text
+from spanwatch.text.json_writing import Pieces, pieces_of, put_byte, put_number, put_piece, put_text
 
 NO_NUMBER, NUMBER, DURATION, SIZE = range(4)
 TIME_ROW, STREAM_ROW, FIRST_SPAN_ROW = range(3)
@@ -53,7 +53,7 @@ def _write(out: np.ndarray, syntax: Pieces, lines: Lines, plans: Plans, times: T
         text = lines.codes[lines.first_code[line] : lines.first_code[line + 1] - 1]
         origins = lines.origins[lines.first_origin[line] :]
         first, last = plans.first_row[plans.of_line[line]], plans.first_row[plans.of_line[line] + 1]
-        n = _put_byte(out, n, _OPEN)
+        n = put_byte(out, n, _OPEN)
         if times.dates[line]:
             n = _put_time(out, put_piece(out, n, syntax, _TIME), times.dates[line], times.microseconds[line])
             n = put_piece(out, n, syntax, _TIME_END)
@@ -67,11 +67,11 @@ def _write(out: np.ndarray, syntax: Pieces, lines: Lines, plans: Plans, times: T
         for row in range(first + FIRST_SPAN_ROW, last):
             start, end, number = origins[plans.rows[row, 0]], origins[plans.rows[row, 1]], plans.rows[row, 2]
             if row > first + FIRST_SPAN_ROW:
-                n = _put_byte(out, n, _COMMA)
+                n = put_byte(out, n, _COMMA)
             n = put_number(out, put_piece(out, n, syntax, _START), start, 1)
             n = put_number(out, put_piece(out, n, syntax, _END), end, 1)
             n = put_text(out, put_piece(out, n, plans.pieces, row), text[start:end])
-            n = _put_byte(out, n, _QUOTE)
+            n = put_byte(out, n, _QUOTE)
             if number != NO_NUMBER:
                 after_key = put_piece(out, n, syntax, _VALUE)
                 if number == NUMBER:
@@ -80,27 +80,22 @@ def _write(out: np.ndarray, syntax: Pieces, lines: Lines, plans: Plans, times: T
                     after_value = _put_quantity(out, after_key, _quantity(text[start:end], number))
                 if after_value > after_key:
                     n = after_value
-            n = _put_byte(out, n, _CLOSE)
+            n = put_byte(out, n, _CLOSE)
         n = put_piece(out, n, plans.pieces, first + TAIL_PIECE)
     return n
 
 
 @kernel(inline=True)
-def _put_byte(out: np.ndarray, n: np.uint64, byte: int) -> np.uint64:
-    out[n] = byte
-    return n + np.uint64(1)
-
-
-@kernel(inline=True)
 def _put_time(out: np.ndarray, n: np.uint64, date: int, microseconds: int) -> np.uint64:
+    """ISO 8601 with no zone, in at most 26 bytes. `date` is YYYYMMDD; `microseconds` are of that day."""
     seconds, fraction = divmod(microseconds, 1_000_000)
-    n = _put_byte(out, put_number(out, n, date // 10_000, 4), _MINUS)
-    n = _put_byte(out, put_number(out, n, date // 100 % 100, 2), _MINUS)
-    n = _put_byte(out, put_number(out, n, date % 100, 2), _T)
-    n = _put_byte(out, put_number(out, n, seconds // 3600, 2), _COLON)
-    n = _put_byte(out, put_number(out, n, seconds // 60 % 60, 2), _COLON)
+    n = put_byte(out, put_number(out, n, date // 10_000, 4), _MINUS)
+    n = put_byte(out, put_number(out, n, date // 100 % 100, 2), _MINUS)
+    n = put_byte(out, put_number(out, n, date % 100, 2), _T)
+    n = put_byte(out, put_number(out, n, seconds // 3600, 2), _COLON)
+    n = put_byte(out, put_number(out, n, seconds // 60 % 60, 2), _COLON)
     n = put_number(out, n, seconds % 60, 2)
-    return put_number(out, _put_byte(out, n, _POINT), fraction, 6) if fraction else n
+    return put_number(out, put_byte(out, n, _POINT), fraction, 6) if fraction else n
 
 
 @kernel(inline=True)
@@ -123,7 +118,7 @@ def _put_decimal(out: np.ndarray, first: np.uint64, text: np.ndarray) -> np.uint
                 n, digits = n - np.uint64(1), 0
             digits += 1
         if code != _COMMA and code != _PLUS:
-            n = _put_byte(out, n, code)
+            n = put_byte(out, n, code)
     has_large_exponent = len(text) - exponent_at > 3 and text[len(text) - 3] >= _ZERO
     return first if digits > _MAX_DIGITS or has_large_exponent or len(text) > 40 else n
 
@@ -155,6 +150,7 @@ def _quantity(text: np.ndarray, number: int) -> float:
 
 @kernel(inline=True)
 def _milliseconds(unit: np.ndarray) -> float:
+    """What one of this unit is worth, or -1. It tells the spellings of `TIME_UNIT` apart by few letters."""
     letter = unit[0]
     if letter == _M:
         if len(unit) == 1 or (len(unit) > 2 and unit[2] == _N):  # m, min
@@ -198,4 +194,4 @@ def _put_quantity(out: np.ndarray, n: np.uint64, quantity: float) -> np.uint64:
         return n
     while fraction % 10 == 0:
         fraction, digits = fraction // 10, digits - 1
-    return put_number(out, _put_byte(out, n, _POINT), fraction, digits)
+    return put_number(out, put_byte(out, n, _POINT), fraction, digits)
