@@ -24,7 +24,7 @@ EMPTY_FRAME = 0.5  # The activity that a frame with no words counts as.
 _QUIET_NIGHT = 0.25  # However few documents a frame has, it counts this much towards a story's recovery.
 
 
-class Level(msgspec.Struct, array_like=True):
+class RecoveryCheck(msgspec.Struct, array_like=True):
     """How to tell from a frame that a story's first phrase is still up."""
 
     words: list[int]
@@ -45,7 +45,7 @@ class StoryKeys(msgspec.Struct, gc=False):
     symptom: Symptom | None = None
     streams: list[int] = []
     documents: float = 0.0  # More than usual.
-    level: Level | None = None
+    check: RecoveryCheck | None = None
 
 
 class LiveStory(msgspec.Struct, array_like=True):
@@ -57,7 +57,7 @@ class LiveStory(msgspec.Struct, array_like=True):
     symptom: Symptom | None = None
     streams: list[int] = []
     documents: float = 0.0
-    level: Level | None = None
+    check: RecoveryCheck | None = None
     normal_for: float | None = None  # Seconds since anything of it was up. None: unknown, as in format 1.
 
 
@@ -80,22 +80,22 @@ class LiveStories:
         options = self._options
         going_on = {story.id for story in map(self._owner.get, unusual) if story}
         for story in list(self.live.values()):
-            patience = max(options.recovery_time, story.level.patience if story.level else 0)
+            patience = max(options.recovery_time, story.check.patience if story.check else 0)
             is_stale = story.last < start - options.story_gap and story.id not in going_on
             if is_stale or (story.normal_for or 0) >= patience or len(self.live) > _MAX_STORIES:
                 del self.live[story.id]
                 for key in story.keys:
                     del self._owner[key]
-            elif story.id in going_on or (story.level and frame and _is_up(story.level, frame)):
+            elif story.id in going_on or (story.check and frame and _is_up(story.check, frame)):
                 story.normal_for = 0.0
             elif story.normal_for is not None:
-                story.normal_for += options.frame * (max(activity, _QUIET_NIGHT) if story.level else 1.0)
+                story.normal_for += options.frame * (max(activity, _QUIET_NIGHT) if story.check else 1.0)
 
     def pass_time(self, frames: int) -> None:
         """So many frames went by with no document, and nothing unusual in that."""
         for story in self.live.values():
             if story.normal_for is not None:
-                story.normal_for += frames * self._options.frame * (EMPTY_FRAME if story.level else 1)
+                story.normal_for += frames * self._options.frame * (EMPTY_FRAME if story.check else 1)
 
     def is_side_effect(self, finding: StoryKeys) -> bool:
         """Whether it is a common phrase, up only in a story's documents, as "on" is with "on fleek"."""
@@ -125,7 +125,7 @@ class LiveStories:
         self.live[story.id] = story
         story.last, story.normal_for = start, 0.0
         story.documents += finding.documents
-        story.level = story.level or finding.level
+        story.check = story.check or finding.check
         story.streams = list(dict.fromkeys(story.streams + finding.streams))[:_MAX_STREAMS]
         self.give_keys(story, finding.keys)
 
@@ -168,9 +168,9 @@ class LiveStories:
         return False
 
 
-def _is_up(level: Level, frame: Frame) -> bool:
-    holders = occurrences(frame.words.word, frame.words.first, np.array(level.words, np.uint64)).texts
-    if len(holders) and level.stream is not None:
-        streams = np.array([make_key(name) == level.stream for name in frame.streams])
+def _is_up(check: RecoveryCheck, frame: Frame) -> bool:
+    holders = occurrences(frame.words.word, frame.words.first, np.array(check.words, np.uint64)).texts
+    if len(holders) and check.stream is not None:
+        streams = np.array([make_key(name) == check.stream for name in frame.streams])
         holders = holders[streams[frame.stream[holders]]]
-    return len(holders) > 0 and bool(frame.copies[holders].sum() >= level.count)
+    return len(holders) > 0 and bool(frame.copies[holders].sum() >= check.count)

@@ -18,7 +18,7 @@ from spanwatch.events.grouping.clustering import MAX_EXAMPLES, EventDocuments, e
 from spanwatch.events.grouping.context import Corpus, find_context
 from spanwatch.events.grouping.memes import MAX_PHRASE_WORDS, Meme, Memes
 from spanwatch.events.grouping.muting import Muted
-from spanwatch.events.grouping.stories import Level, StoryKeys
+from spanwatch.events.grouping.stories import RecoveryCheck, StoryKeys
 from spanwatch.events.keys import make_key
 from spanwatch.events.reporting.findings import (
     MAX_PHRASES,
@@ -159,15 +159,15 @@ class Describer:
             symptom="error" if is_error else None,
             streams=list(map(make_key, streams)),
             documents=event.own.copies * (1 - lead.expected / lead.observed),
-            level=self._level(lead),
+            check=self._recovery_check(lead),
         )
 
-    def _level(self, lead: Meme) -> Level:
+    def _recovery_check(self, lead: Meme) -> RecoveryCheck:
         """It is still up at a fifth of its excess, and over once two dozen more should have come."""
         history = self._history
         frames = history.volumes.clock.short_frames if lead.gradual else 1
         count, usual = lead.observed / frames, lead.expected / frames
-        return Level(
+        return RecoveryCheck(
             words=self._word[lead.position : lead.position + min(lead.length, MAX_PHRASE_WORDS)].tolist(),
             stream=None if lead.stream == ALL_STREAMS else make_key(history.streams.names[lead.stream]),
             count=max(usual + (count - usual) / 5, 1.5 * usual),
