@@ -241,13 +241,6 @@ class TimeReader:
         return BadRecord("bad_time", f"the time (shaped like {_shape(text)!r}) {problem}")
 
 
-def parse_time(
-    value: str | float | date, time_format: str | None = None, timezone: str | None = None
-) -> float:
-    """Seconds since the epoch, of one time on its own."""
-    return TimeReader(time_format, timezone, settles_order=False).read(value)
-
-
 def spreadsheet_time(days: float) -> datetime:
     return _EXCEL_DAY_0 + timedelta(milliseconds=round(days * _DAY * 1000))
 

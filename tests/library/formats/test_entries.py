@@ -7,7 +7,7 @@ import pytest
 from spanwatch.formats import BadLine, read_batches, read_documents
 from spanwatch.formats.entries import join_entries
 from spanwatch.limits import MAX_LENGTH
-from spanwatch.parsing.times import format_time, parse_time
+from spanwatch.parsing.times import TimeReader, format_time
 
 SYSLOG = r"^(?P<time>\w{3} +\d+ \S+) (?P<level>\w+) (?P<text>.*)"
 TRACE = "no luck\nValueError: x\n\tat main"
@@ -40,7 +40,7 @@ def test_an_entry_that_never_ends_is_cut_and_nothing_is_lost():
 
 def test_a_log_with_traces_colors_and_no_year(file, caplog):
     path = file("a.log", LOG)
-    os.utime(path, (0, parse_time("2025-01-02")))
+    os.utime(path, (0, TimeReader().read("2025-01-02")))
     batches = list(read_batches(path, "documents", pattern=SYSLOG))
     assert [
         (n, format_time(d.time), d.level, d.text)

@@ -7,7 +7,12 @@ from hypothesis import strategies as st
 
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch.parsing import Fields
-from spanwatch.parsing.times import TimeReader, UnsettledDate, format_time, parse_time
+from spanwatch.parsing.times import TimeReader, UnsettledDate, format_time
+
+
+def parse_time(value, time_format=None):
+    """As a message's time is read: on its own."""
+    return TimeReader(time_format, settles_order=False).read(value)
 
 
 def read_all(*texts, **options):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from spanwatch.parsing.times import parse_time
+from spanwatch.parsing.times import TimeReader
 from spanwatch_services.detector import framing
 from tests.services.detector.offline import GRACE, Offline
 from tests.services.detector.support_desk import COMPLAINT, FIRST, FRAME, expected, frames
@@ -32,7 +32,9 @@ def test_a_frame_closes_once_every_partition_has_passed_its_end_and_the_grace_pe
 @pytest.mark.parametrize("seed", range(5))
 def test_documents_out_of_order_by_less_than_the_grace_period_are_never_late(seed):
     rng, site = random.Random(seed), Offline(partitions=3, grace="20m")
-    for document in sorted(STREAM, key=lambda document: parse_time(document["time"]) + rng.uniform(0, 1200)):
+    for document in sorted(
+        STREAM, key=lambda document: TimeReader().read(document["time"]) + rng.uniform(0, 1200)
+    ):
         site.send([document], partition=rng.randrange(3))
         if rng.random() < 0.2:
             site.turn(seconds=200, limit=rng.randint(1, 8))
