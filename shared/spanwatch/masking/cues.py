@@ -55,6 +55,7 @@ _PASSWORD = any_of(
     rf" (?:to |[-–] )?(?=\S{{4}})(?=\S{{0,40}}\d|[\"']){_WORD}",
     r"[是为は는은] ?([!-~]++)",
 )
+_CAPITALIZED = r"(?-i:[^\W\d_a-z])(?:[^\W\d]|['’.-]){1,30}+"
 # Up to four words may lie between a cue and its number: "call me back on 5550143".
 _NEAR = r"(?:[\W_]{0,4}[^\W\d_]{1,12}+){0,4}?[\W_]{0,6}?"
 
@@ -135,6 +136,21 @@ CUES = (
         "address",
         "(?:home|billing|shipping|postal|mailing|delivery|street)_address street (?:post|postal|zip)_code",
         _ASSIGNED_PHRASE,
+    ),
+    # Whole lines, as a contact form sends them. Elsewhere, these two words are seldom about a person.
+    Cue(
+        "name",
+        "name:",
+        rf"(?:(?<=^name:)|(?<=\nname:))[ \t]{{1,16}}({_CAPITALIZED}(?: {_CAPITALIZED}){{1,3}})"
+        r"(?= ?\r?(?:\n|$))",
+        names_a_field=False,
+    ),
+    Cue(
+        "address",
+        "address:",
+        r"(?:(?<=^address:)|(?<=\naddress:))[ \t]{1,16}+(?=.{0,40}(?:\d,? [^\W\d]{2}|[^\W\d]{2}\.? \d))"
+        r"([^\r\n]{1,120})",
+        names_a_field=False,
     ),
 )
 # A password may hold @ and /, though it should not. Digits before a / are a port.

@@ -92,6 +92,7 @@ _HARMLESS = (
     Kind("reference", rf"{_REFERENCE_WORD}[1-9]\d*(?:-\d+)+"),
     Kind("parcel", r"(?i:tracking (?:number|no\.?|id)):? [1-9]\d{3}(?: \d{4}){4,}(?: \d\d)?"),
     Kind("vulnerability", r"(?i:cve)-(?:19|20)\d\d-\d{4,7}"),
+    Kind("32-bit limit", "214748364[78]|429496729[56]"),
     Kind("amount", r"\$ ?\d+|\d+ ?(?i:bytes|ms|ns)"),
     Kind("compact time", rf"20[0-3]\d{_MONTH_DAY}[-_ ]?{_HOUR_MINUTE}(?:[0-5]\d)?"),
     Kind("short time", rf"\d\d{_MONTH_DAY} {_HOUR_MINUTE}[0-5]\d"),

@@ -28,6 +28,7 @@ CASES = {
     "klog in syslog": ("Mar  7 09:05:01 n1 kubelet[7]: W0307 09:05:01.1 7 a.go:1] slow", f"{T}Z", "WARN", "a.go", "slow"),
     "kubernetes": (f"{T}Z stderr F 2024-03-07 09:05:00,1 ERROR app.db: gone", f"{T}Z", "ERROR", "app.db", "gone"),
     "fluent bit": (f'{{"log":"up","stream":"stderr","time":"{T}Z","kubernetes":{{"container_name":"api"}}}}', f"{T}Z", None, "api", "up"),
+    "access log in docker": ('{"log":"10.0.0.1 - - [07/Mar/2024:09:05:01 +0000] \\"GET /a HTTP/1.1\\" 200 5\\n","stream":"stdout"}', f"{T}Z", None, "stdout", '"GET <*>" <*> <*>'),
     "go": ("2024/03/07 09:05:01 connect failed: refused", f"{T}Z", None, None, "connect failed: refused"),
     "zap": (f"{T}Z\tINFO\tjobs.run\tapp/main.go:42\tfinished", f"{T}Z", "INFO", "jobs.run", "finished"),
     "python": ("2024-03-07 09:05:01,000 - shop.views - WARNING - over quota", f"{T}Z", "WARNING", "shop.views", "over quota"),

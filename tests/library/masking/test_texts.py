@@ -52,6 +52,9 @@ VALUES = {
     "secret": ["eyJhbGciOiJub25lIn0.eyJhIjoxfQ.c2ln", "AKIA" + "A1" * 8, RANDOM_KEY],
 }
 CUED = {
+    "Name: Kate O'Brien\r\nAddress: 12 Oak St, Leeds\r\nHelp": "Name: <name>\r\nAddress: <address>\r\nHelp",
+    "Hi\nName: Émile Roux\nAddress: Hauptstr. 5": "Hi\nName: <name>\nAddress: <address>",
+    "Name: web-1\nAddress: 10.0.0.1#53": "Name: web-1\nAddress: <ip>#53",
     "login: greg / pw: hunter22": "login: greg / pw: <secret>",
     "user greg, pass: Hunter22": "user greg, pass: <secret>",
     "db/10.0.0.1:5432 Chrome/124.0.0.0 10.0.0.2": "db/<ip>:5432 Chrome/124.0.0.0 <ip>",
@@ -105,6 +108,7 @@ CUED = {
     "pwd=sunshine, then SUNSHINE again": "pwd=<secret>, then <secret> again",
 }
 HARMLESS = [
+    "max=2147483647, product name: Blue Tent",
     "Mozilla/5.0 (KHTML, like Gecko) Chrome/124.0.0.0 Safari/537.36 Edg/124.0.0.0 OPR/109.0.0.0",
     "trace cd274cc344f66803c081a10c28c3a1fc fixes CVE-2019-18218 in the first pass: 20 files",
     "order #112-3456789-1234567, invoice 2025-004512, tracking number 9400 1000 0000 0000 0000 00",

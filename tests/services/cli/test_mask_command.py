@@ -64,3 +64,8 @@ def test_records_need_no_text_unless_a_model_is_to_read_it(run, orders, tmp_path
 def test_a_field_to_mask_that_no_record_has_is_reported(run):
     done = run("mask", "-", "--mask-field", "autor", input='{"text": "hello", "author": "ann"}\n')
     assert "no record has the field 'autor'" in done.stderr
+
+
+def test_a_log_can_stay_a_log(run):
+    log = 'ERROR "login" from {} failed\n\tat shop.Auth.check(Auth.java:10)\n'
+    assert run("mask", "-", "--text-only", input=log.format("203.0.113.9")).stdout == log.format("<ip>")

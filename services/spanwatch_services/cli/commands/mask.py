@@ -25,6 +25,9 @@ def mask(
     model: Annotated[
         Path | None, typer.Option("--model", metavar="MODEL", help="Also mask all that this model labels.")
     ] = None,
+    text_only: Annotated[
+        bool, typer.Option("--text-only", help="Write each record's text alone, so that a log stays a log.")
+    ] = False,
 ) -> None:
     """Replace personal data and secrets in every field: JSON Lines into a pipe, colored text on a terminal.
 
@@ -35,12 +38,12 @@ def mask(
 
     masker = settings.masker(load_snapshot(model) if model else None)
     on_terminal = sys.stdout.isatty()
-    reading["needs_text"] = masker.needs_text(reading["fields"])
+    reading["needs_text"] = text_only or masker.needs_text(reading["fields"])
     batches = read_batches(files, "unlabeled", **reading)
     try:
         with progress(batches, files, "Masking", shown=not on_terminal) as watched:
             for batch in watched:
-                _write_masked(masker, batch, reading, on_terminal)
+                _write_masked(masker, batch, reading, on_terminal, text_only)
     except BadLine as error:
         if isinstance(error.cause, MissingColumn):
             raise BadLine(error.file, error.line, error.cause.without_cells) from None
@@ -52,13 +55,16 @@ def mask(
         )
 
 
-def _write_masked(masker: "Masker", batch: "FileBatch", reading: "ReadOptions", on_terminal: bool) -> None:
+def _write_masked(
+    masker: "Masker", batch: "FileBatch", reading: "ReadOptions", on_terminal: bool, text_only: bool
+) -> None:
     masked = masker.mask_parsed(batch.records)
     if on_terminal:
         for text, line in zip(masked.texts, masked.lines, strict=True):
             shown = text.text or line.decode()
             display.console().print(display.colored_spans(shown, text.spans), soft_wrap=True)
     else:
-        display.write_output(b"\n".join([*masked.lines, b""]))
+        lines = [text.text.encode() for text in masked.texts] if text_only else masked.lines
+        display.write_output(b"\n".join([*lines, b""]))
     for index, cause in masked.refused.items():
         refuse(batch, index, cause, reading)

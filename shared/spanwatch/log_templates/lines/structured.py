@@ -46,7 +46,7 @@ _ESCAPED = _syntax(r'\\"((?:[^\\]|\\\\\\.|\\[^"])*+)(?:\\")?')  # Inside a JSON 
 _JSON_START = re.compile(r'\s*\{\s*\\?"')
 _ACCESS = re.compile(
     rf"(?:(?P<host>{PLACEHOLDER['host']})(?::\S)? )??"
-    rf"(?P<ip>\S+) \S+ (?P<user>\S+) \[(?P<time>{PLACEHOLDER['datetime']})\] "
+    rf"(?P<ip>[^\s{{]\S*) \S+ (?P<user>\S+) \[(?P<time>{PLACEHOLDER['datetime']})\] "
     r'\\?"(?:(?P<method>[A-Z]+) (?P<path>[^\s"]+)[^"]*|[^"]*)" (?P<status>\S) (?P<bytes>\S)'
     r'(?: \\?"(?P<referrer>[^"]*?)\\?" \\?"(?P<user_agent>[^"]*?)\\?")?'
 )
