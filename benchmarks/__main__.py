@@ -18,6 +18,7 @@ from benchmarks.sections import (
     decoder,
     files,
     growth,
+    integrations,
     interfaces,
     knowledge,
     live,
@@ -65,6 +66,7 @@ GROUPS = {
         interfaces.interfaces,
         readers.readers,
         readers.data_frames,
+        integrations.integrations,
         scaling.first_run,
     ],
     "quality": [

@@ -6,6 +6,7 @@ import io
 import json
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,7 +16,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.data import texts
 from benchmarks.data.records import Records, innermost, messages, strings
-from spanwatch.records import TrainingRecord
+from spanwatch.records import Span, TrainingRecord
 
 Columns = dict[str, list[Any]]
 
@@ -49,6 +50,7 @@ def _labeled(records: Records) -> Iterator[Sample]:
         ("XML", ".xml", lambda r: f"<r>{_marked(r, '<{1}>{0}</{1}>')}</r>", "<all>\n{}\n</all>"),
         ("CoNLL", ".conll", lambda r: "".join(f"{word}\t{tag}\n" for word, tag in _tagged(r)), "{}"),
         ("IOB, a sentence to a line", ".iob", lambda r: " ".join(map("|".join, _tagged(r))), "{}"),
+        ("CSV, a token to a row", ".csv", _token_rows, "sentence,word,tag\n{}"),
         ("Tokens and tags", ".jsonl", _tokens_and_tags, "{}"),
         ("FASTA", ".fasta", _fasta, "{}"),
         ("doccano", ".jsonl", _doccano, "{}"),
@@ -105,6 +107,27 @@ def _tagged(record: TrainingRecord) -> list[tuple[str, str]]:
         for text, label in _pieces(record)
         for at, word in enumerate(text.split())
     ]
+
+
+def _token_rows(record: TrainingRecord) -> str:
+    csv.writer(text := io.StringIO()).writerows([id(record), *pair] for pair in _tagged(record))
+    return text.getvalue().rstrip()
+
+
+def as_brat(records: Records, folder: Path, per_document: int) -> Records:
+    """Writes documents of several records into the folder, and returns them."""
+    folder.mkdir()
+    documents = []
+    for first in range(0, len(records), per_document):
+        text, spans = "", []
+        for record in records[first : first + per_document]:
+            spans += [Span(len(text) + s.start, len(text) + s.end, s.label) for s in record.spans]
+            text += f"{record.string}\n"
+        lines = [f"T{n}\t{s.label} {s.start} {s.end}\t{text[s.start : s.end]}" for n, s in enumerate(spans)]
+        (folder / f"{first}.txt").write_text(text, "utf-8")
+        (folder / f"{first}.ann").write_text("\n".join(lines), "utf-8")
+        documents.append(TrainingRecord(text, spans))
+    return documents
 
 
 def _tokens_and_tags(record: TrainingRecord) -> str:

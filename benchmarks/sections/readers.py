@@ -14,13 +14,15 @@ import pyarrow as pa
 
 from benchmarks.bench import Bench
 from benchmarks.data import texts
-from benchmarks.data.formats import in_every_format
+from benchmarks.data.formats import as_brat, in_every_format
 from benchmarks.data.records import strings
 from benchmarks.measure import cpu_seconds, header, median, ratios, row, spread
 from spanwatch import LogParser, Masker, Model, tables
 from spanwatch.formats import read_batches
 
 _RECORDS = 15_000
+_MESSAGES_PER_BRAT_FILE = 50
+_KINDS = {"training": "Labeled", "unlabeled": "Unlabeled", "documents": "Documents"}
 
 
 def readers(bench: Bench) -> None:
@@ -28,13 +30,27 @@ def readers(bench: Bench) -> None:
     header("Reading, per CPU second.", "Records", "Format", "Records/s", "Share of JSON Lines' rate")
     logging.getLogger("spanwatch").setLevel(logging.ERROR)
     yardsticks: dict[str, Callable[[], int]] = {}
-    for number, sample in enumerate(in_every_format(list(islice(texts.orders(), _RECORDS)))):
+    orders = list(islice(texts.orders(), _RECORDS))
+    for number, sample in enumerate(in_every_format(orders)):
         (file := bench.scratch / f"input-{number}{sample.suffix}").write_bytes(sample.content)
         read = partial(_count, file, sample.kind, sample.options)
-        yardstick = yardsticks.setdefault(sample.kind, read)
-        count = read()
-        ours, theirs = bench.in_turn(partial(cpu_seconds, read), partial(cpu_seconds, yardstick))
-        row(sample.kind, sample.name, median(count / each for each in ours), spread(ratios(theirs, ours)))
+        _compare(bench, _KINDS[sample.kind], sample.name, read, yardsticks.setdefault(sample.kind, read))
+    folder = bench.scratch / "brat"
+    file = bench.records_file("long", as_brat(orders, folder, _MESSAGES_PER_BRAT_FILE), labeled=True)
+    reads = (partial(_count, path, "training", {}) for path in (folder, file))
+    _compare(bench, f"Labeled, of {_MESSAGES_PER_BRAT_FILE} messages", "brat", *reads)
+
+
+def _compare(bench: Bench, kind: str, name: str, *reads: Callable[[], int]) -> None:
+    """The last read is that of JSON Lines. Each takes a few milliseconds, so its best of three counts."""
+    count = reads[0]()
+    ours, theirs = bench.in_turn(*(partial(_least_seconds, read) for read in reads))
+    share = "" if reads[0] is reads[1] else spread(ratios(theirs, ours))
+    row(kind, name, median(count / each for each in ours), share)
+
+
+def _least_seconds(work: Callable[[], object]) -> float:
+    return min(cpu_seconds(work) for _ in range(3))
 
 
 def data_frames(bench: Bench) -> None:
