@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from itertools import filterfalse
 from typing import Annotated, Any, NamedTuple
 
@@ -44,12 +44,26 @@ class _Decoder(NamedTuple):
 
 
 class BatchDecoder:
-    """`added` are the keys that must make way. Without `keeps_body`, every unlabeled record is rebuilt."""
+    """`added` are the keys that must make way. Without `keeps_body`, every unlabeled record is rebuilt.
+
+    Each decoder is made when it is first needed, since that takes as long as reading a small file.
+    """
 
     def __init__(self, fields: Fields, added: Sequence[str], keeps_body: bool, max_bytes: int) -> None:
+        self._fields = fields
         self._longest = min(max_bytes, MAX_LENGTH)  # No string is longer than its message.
         self._short = min(json_object.SHALLOW_BYTES, self._longest)
-        self._training = _decoder(
+        self._text_key = fields.input_text
+        self._added = frozenset(added)
+        self._keeps_body = keeps_body
+        self._watched = {f"watched_{number}": name for number, name in enumerate(fields.watch)}
+        # msgspec reads these two spellings of a time several times as fast as a TimeReader.
+        self._plain_time = Annotated[datetime, msgspec.Meta(tz=True if fields.timezone else None)] | float
+
+    @cached_property
+    def _training(self) -> _Decoder | None:
+        fields = self._fields
+        return _decoder(
             spans=("spans", list[Span]),
             text=(fields.text, _Text | None, None),
             symbols=("symbols", _Symbols | None if fields.text == "text" else _Absent, None),
@@ -58,40 +72,48 @@ class BatchDecoder:
             answer=("answer", _Absent, None),  # Prodigy's verdict, which a file's reader must see.
             snapshot=("snapshot", _Absent, None),  # A labeled record, whose text may be in another field.
         )
-        self._text_key = fields.input_text
-        self._added = frozenset(added)
-        self._keeps_body = keeps_body
-        taken = {name: (name, _Absent, None) for name in (*added, "input_spans") if name != "spans"}
-        self._unlabeled = _decoder(
+
+    @cached_property
+    def _unlabeled(self) -> _Decoder | None:
+        return _decoder(
             text=(self._text_key, str | None, None),
             symbols=("symbols", Raw, _NULL),
             spans=("spans", Raw, Raw()),
-            **taken,
+            **{name: (name, _Absent, None) for name in (self._added | {"input_spans"}) - {"spans"}},
         )
-        self._watched = {f"watched_{number}": name for number, name in enumerate(fields.watch)}
-        bare_document = partial(
-            _decoder,
-            text=(self._text_key, str),
-            id=(fields.id, Any, None),
-            stream=(fields.stream, str | None, None),
-        )
-        document = partial(
-            bare_document,
-            author=(fields.author, str | None, None),
-            level=(fields.level, str | None, None),
-            template=("template", str | None, None),
-            template_id=("template_id", str | None, None),
-            replaces=("replaces", list[str] | None, None),
-            spans=("spans", list[Span] | None, None),
+
+    @cached_property
+    def _document(self) -> _Decoder | None:
+        return _decoder(**self._essentials(Any), **self._details())
+
+    @cached_property
+    def _plain_document(self) -> _Decoder | None:
+        if self._fields.time_format:
+            return None
+        return _decoder(**self._essentials(self._plain_time), **self._details())
+
+    @cached_property
+    def _bare_document(self) -> _Decoder | None:
+        return self._plain_document and _decoder(False, **self._essentials(self._plain_time))
+
+    def _essentials(self, time_type: Any) -> dict[str, tuple[Any, ...]]:
+        return {
+            "text": (self._text_key, str),
+            "time": (self._fields.time, time_type),
+            "id": (self._fields.id, Any, None),
+            "stream": (self._fields.stream, str | None, None),
+        }
+
+    def _details(self) -> dict[str, tuple[Any, ...]]:
+        return {
+            "author": (self._fields.author, str | None, None),
+            "level": (self._fields.level, str | None, None),
+            "template": ("template", str | None, None),
+            "template_id": ("template_id", str | None, None),
+            "replaces": ("replaces", list[str] | None, None),
+            "spans": ("spans", list[Span] | None, None),
             **{attribute: (name, Any, None) for attribute, name in self._watched.items()},
-        )
-        self._document = document(time=(fields.time, Any))
-        # msgspec reads these two spellings of a time several times as fast as a TimeReader.
-        plain_time = Annotated[datetime, msgspec.Meta(tz=True if fields.timezone else None)] | float
-        self._plain_document = None if fields.time_format else document(time=(fields.time, plain_time))
-        self._bare_document = None
-        if self._plain_document:
-            self._bare_document = bare_document(False, time=(fields.time, plain_time))
+        }
 
     def training(self, values: Sequence[Any]) -> list[Any]:
         if values and type(values[0]) is TrainingRecord:

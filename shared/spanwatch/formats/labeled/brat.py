@@ -64,10 +64,13 @@ def _aligned(text: str, annotations: list[Annotation]) -> tuple[str, list[Span]]
 
 def _fragments(label: str, edges: str, quote: str | None) -> list[Annotation]:
     """Each part of a discontinuous annotation is a span. Its quote has the parts joined by spaces."""
+    if ";" not in edges:
+        first, last = edges.split()
+        return [Annotation(int(first), int(last), label, quote)]
     fragments, at = [], 0
     for pair in edges.split(";"):
         start, end = map(int, pair.split())
-        part = quote[at : at + end - start] if quote and ";" in edges else quote
+        part = quote and quote[at : at + end - start]
         fragments.append(Annotation(start, end, label, part))
         at += end - start + 1
     return fragments

@@ -35,7 +35,7 @@ def as_sentences(batches: Iterator[Items], request: Request) -> Iterator[Items]:
     columns = None if request.fields.text in row else token_columns(list(row))
     if columns is None:
         return chain([first], batches)
-    items = (item for batch in chain([first], batches) for item in zip(*batch, strict=True))
+    items = chain.from_iterable(zip(*batch, strict=True) for batch in chain([first], batches))
     return grouped(_sentences(items, columns, request))
 
 
@@ -43,21 +43,23 @@ def _sentences(items: Iterable[Item], columns: TokenColumns, request: Request) -
     lines: list[int] = []
     tokens: list[str] = []
     tags: list[str] = []
-    current = None
+    token, tag, numbered_by = columns
+    current, max_tokens = None, MAX_LENGTH // 2
     for line, row in items:
         if not isinstance(row, dict):
             yield line, row
             continue
-        sentence = row[columns.sentence] if columns.sentence else None
-        is_named = sentence not in (None, "")
-        if lines and ((is_named and sentence != current) if columns.sentence else line > lines[-1] + 1):
+        if numbered_by is None:
+            is_first = bool(lines) and line > lines[-1] + 1
+        elif is_first := (sentence := row[numbered_by]) != current and sentence not in (None, ""):
+            current = sentence
+        if is_first and lines:
             yield _sentence(lines, tokens, tags, request)
             lines, tokens, tags = [], [], []
-        current = sentence if is_named else current
         lines.append(line)
-        tokens.append(str(row[columns.token]))
-        tags.append(str(row[columns.tag]).strip())
-        if len(lines) > MAX_LENGTH // 2:
+        tokens.append(str(row[token]))
+        tags.append(str(row[tag]).strip())
+        if len(lines) > max_tokens:
             yield lines[0], too_long()
             lines, tokens, tags = [], [], []
     if lines:
