@@ -19,7 +19,7 @@ from spanwatch import LogParser, Masker
 from spanwatch.formats import read_batches
 from spanwatch.labeling import Snapshot
 
-_SPACY_RECORDS, _SPARK_RECORDS = 15_000, 100_000
+_SPACY_RECORDS, _SPARK_RECORDS = 15_000, 40_000
 
 
 def integrations(bench: Bench) -> None:
