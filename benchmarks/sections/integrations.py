@@ -70,6 +70,7 @@ def _spark(bench: Bench, snapshot: Snapshot, messages: list[str]) -> None:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.driver.host": "127.0.0.1",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",  # It starts sooner.
     }
     with SparkSession.builder.master("local[1]").config(map=options).getOrCreate() as session:
         for name, texts, on_records, on_table in jobs:
