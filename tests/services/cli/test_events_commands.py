@@ -53,8 +53,8 @@ def test_silence_of_streams_without_a_baseline_is_explained(run):
         return run("events", "-", "--frame", "1d", input=lines).stderr
 
     late = planted(5, "bags lost", 30, stream="late")
-    assert "30 documents could raise no alert" in said(background(6, stream="web") + late)
-    assert "could raise no alert" not in said(background(6, stream="web"))
+    assert "30 documents came while their stream was warming up" in said(background(6, stream="web") + late)
+    assert "was warming up" not in said(background(6, stream="web"))
     assert "try a longer --frame" in said(background([0, 400, 800, 1200]))
 
 

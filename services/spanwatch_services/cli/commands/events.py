@@ -75,4 +75,4 @@ def _summarize(scan: "Scan", outcome: str | None = None) -> None:
         )
     if scan.untested_documents:
         untested = counted(scan.untested_documents, "document")
-        display.note(f"{untested} could raise no alert, coming from a stream that was still warming up")
+        display.note(f"{untested} came while their stream was warming up, so no surge was looked for in them")
