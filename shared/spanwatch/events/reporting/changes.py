@@ -23,6 +23,7 @@ from spanwatch.events.statistics.significance import ranked
 
 _STRICTNESS = 10  # Phrases are watched because they have looked steady, which flatters them.
 _MAX_DISAPPEARANCES = 200  # Of one index in one frame; the most significant are kept.
+_MIN_USUAL_OF_PEOPLE = 2  # Documents a frame. At a lower rate, chance empties over one frame in eight.
 
 
 class _Origin(NamedTuple):
@@ -56,6 +57,7 @@ def find_changes(history: History, muted: Muted, stories: LiveStories, routines:
         is_muted = [muted.within(history.words_at(gone.position, gone.length)) for gone in group]
         muted_counts = {gone.usual for gone in compress(group, is_muted)}  # The rest of those documents too.
         group = [gone for gone in group if gone.usual not in muted_counts and _is_missed(history, gone)]
+        group = [gone for gone in group if not _was_steady_by_chance(history, gone, origin)]
         if group and not routines.explains(make_key("change", stream), since, Size(1, 1)):
             group.sort(key=lambda gone: (gone.log_p, not gone.copies, -gone.length))
             keys = StoryKeys([key], [key], since, symptom="drop", streams=[make_key(stream)])
@@ -70,6 +72,15 @@ def _is_missed(history: History, gone: _Disappearance) -> bool:
     document = history.store.document(int(history.store.holding(np.array(gone.position))))
     is_trouble = severity_of(document.level) >= Severity.WARNING
     return not is_trouble and not quote_stored(history, gone.position, gone.length).has_date
+
+
+def _was_steady_by_chance(history: History, gone: _Disappearance, origin: _Origin) -> bool:
+    """One document a frame is a heartbeat if it has one author, and a run of luck if it has many."""
+    if gone.usual >= _MIN_USUAL_OF_PEOPLE:
+        return False
+    frames = range(max(origin.last_seen - 5, 0), origin.last_seen + 1)
+    found = history.find(history.words_at(gone.position, gone.length), frames, origin.stream)
+    return len({history.store.document(number).author for number in found.texts[-20:].tolist()}) > 3
 
 
 def _disappearances(
