@@ -121,10 +121,16 @@ class Audit:
 
     def _dead_letters(self) -> Iterator[str]:
         keys = defaultdict(list)
+        origins: Counter[tuple[Any, ...]] = Counter()
         for letter in self._harness.rig.messages("dead-letters"):
             facts = explanation_of(letter)
+            if facts["service"] == "trainer":  # A replayed record that is still bad makes a new letter.
+                origins[letter.key(), facts["partition"], facts["offset"], facts["timestamp"]] += 1
             keys[facts["topic"]].append(facts["timestamp"].encode() if "omitted" in facts else letter.key())
         self.totals["dead letters"] = sum(map(len, keys.values()))
+        yield from _differences("dead letters of the trainer", list(origins.elements()), list(origins))
+        training = self._harness.rig.settings.topic("training")
+        keys[training] = list(set(keys[training]))
         for role in PER_TICK:
             topic = self._harness.rig.settings.topic(role)
             yield from _differences(f"dead letters of {topic}", keys[topic], self._load.bad[role])
