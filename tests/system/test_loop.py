@@ -100,6 +100,26 @@ def test_a_single_service_has_one_active_member_that_reads_every_partition(start
     assert copied(topics, 200) == list(range(200))
 
 
+def test_a_worker_that_loses_partitions_while_it_resumes_does_not_read_them(start, topics):
+    resuming = threading.Event()
+
+    class Slow(Copier):
+        def resume(self, takeover):
+            if not resuming.is_set():
+                resuming.set()
+                wait_until(lambda: takeover.keep_alive() or len(self.loop.group.partitions) < 4)
+                copied(topics, 50)  # By the other member.
+                takeover.keep_alive()
+            return takeover.committed
+
+    topics.send("test", numbers(0, 100))
+    joiner = threading.Thread(target=lambda: resuming.wait(60) and start())
+    joiner.start()
+    start(Slow)
+    joiner.join()
+    assert copied(topics, 100) == list(range(100))
+
+
 def test_a_failure_in_mid_transaction_is_redone_and_not_repeated(start, topics):
     class Flaky(Copier):
         failures = 3

@@ -271,22 +271,34 @@ class Loop:
         if self.service.single or not wanted.partitions:
             self._abandon_delivery()
         if wanted.partitions:
-            self._resume(wanted.partitions)
+            self._resume(wanted)
         else:
             self.service.stand_by()
             if self.group.joined:
                 log.info("standing by, with no partitions")
         self.assignment = wanted
 
-    def _resume(self, partitions: frozenset[int]) -> None:
-        cluster, service = self.cluster, self.service
+    def _keep_assignment(self, wanted: Assignment) -> None:
+        """A poll can give partitions away, and renews our generation, so the broker would not stop us."""
+        self._keep_alive()
+        now = self._wanted(self.inputs)
+        if now.losses != wanted.losses or not wanted.partitions <= now.partitions:
+            raise Rebalance
+
+    def _resume(self, wanted: Assignment) -> None:
+        cluster, service, partitions = self.cluster, self.service, wanted.partitions
         if self.delivery is None:
             offsets_topic = OffsetsTopic.open(cluster, service.role)
             self.delivery = open_delivery(
                 cluster, service.role, self.output_topics, self.transactional_id, offsets_topic
             )
         resumption = Resumption(
-            cluster, service, self.inputs, self.first_seen, self.metrics, self._keep_alive
+            cluster,
+            service,
+            self.inputs,
+            self.first_seen,
+            self.metrics,
+            partial(self._keep_assignment, wanted),
         )
         offsets, self.fingerprints = resumption.resume(
             partitions, self.group, self.delivery, self.last_commands
