@@ -101,9 +101,13 @@ def test_a_single_service_has_one_active_member_that_reads_every_partition(start
 
 
 def test_a_worker_that_loses_partitions_while_it_resumes_does_not_read_them(start, topics):
-    resuming = threading.Event()
+    resuming, foreign = threading.Event(), set()
 
     class Slow(Copier):
+        def process(self, batch):
+            foreign.update(batch.offsets.keys() - {each.partition for each in self.loop.group.partitions})
+            return super().process(batch)
+
         def resume(self, takeover):
             if not resuming.is_set():
                 resuming.set()
@@ -118,6 +122,7 @@ def test_a_worker_that_loses_partitions_while_it_resumes_does_not_read_them(star
     start(Slow)
     joiner.join()
     assert copied(topics, 100) == list(range(100))
+    assert not foreign
 
 
 def test_a_failure_in_mid_transaction_is_redone_and_not_repeated(start, topics):
