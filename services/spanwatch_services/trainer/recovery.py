@@ -112,11 +112,16 @@ def with_reported(progress: Progress, takeover: Takeover) -> Progress:
     remembered = recipe.decode(takeover.offset_metadata)
     if progress.rebuild_until and progress.replaced != remembered.replaced:
         return progress  # This rebuild has committed nothing yet, and has chosen what to report again.
-    known = [progress.reported, takeover.committed]
-    if progress.topic_id and progress.topic_id == remembered.topic_id:
+    return replace(progress, reported=_reported(takeover, progress.topic_id, progress.reported))
+
+
+def _reported(takeover: Takeover, topic_id: str, in_redis: Offsets) -> Offsets:
+    """Relearning takes the group's offsets back, and its recipe then says how far they had come."""
+    remembered = recipe.decode(takeover.offset_metadata)
+    known = [in_redis, takeover.committed]
+    if topic_id and topic_id == remembered.topic_id:
         known.append(remembered.reported)
-    reported = {p: min(end, max(each.get(p, 0) for each in known)) for p, end in takeover.topic.ends.items()}
-    return replace(progress, reported=reported)
+    return {p: min(end, max(each.get(p, 0) for each in known)) for p, end in takeover.topic.ends.items()}
 
 
 def _first_start(takeover: Takeover) -> Progress:
@@ -154,7 +159,7 @@ def _rebuild(takeover: Takeover, skipped: Offsets, replaced: float) -> Progress:
         cluster.beginnings(topic) | skipped,
         rebuild_until=topic.ends,
         cancels_until=topic.ends,
-        reported=takeover.committed,
+        reported=_reported(takeover, topic.id, {}),
         skipped=skipped,
         topic_name=topic.name,
         replaced=replaced,

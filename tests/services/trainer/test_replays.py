@@ -86,3 +86,13 @@ def test_no_dead_letter_repeats_however_often_redis_is_behind_the_group(fake_red
     fake_redis.data = before
     site.start().send([b"{"])
     assert ([letter.message.offset() for letter in site.letters], site.model.records) == ([3, 6, 7], 5)
+
+
+def test_no_dead_letter_repeats_if_a_rebuild_is_begun_again_before_it_has_caught_up(fake_redis):
+    site = Offline().start().send([*orders(3), b"{"])
+    for replaced in (1, 2):
+        site.state.overwrite(None, Progress(replaced=replaced), like=site.state.refresh())
+        offsets = site.trainer.resume(site.kafka.takeover(site.group))
+        site.group = stored_offsets(site.kafka.id, offsets, {}, site.trainer.offset_metadata)
+    site.start()
+    assert ([letter.message.offset() for letter in site.letters], site.model.records) == ([3], 3)
