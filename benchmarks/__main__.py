@@ -95,7 +95,7 @@ SECTIONS = {section.__name__.replace("_", "-"): section for group in GROUPS.valu
 def _parser() -> argparse.ArgumentParser:
     listing = "\n".join(
         f"{group}:\n"
-        + "".join(f"  {n:17}{inspect.getdoc(s)}\n" for n, s in SECTIONS.items() if s in sections)
+        + "".join(f"  {n:20}{inspect.getdoc(s)}\n" for n, s in SECTIONS.items() if s in sections)
         for group, sections in GROUPS.items()
     )
     parser = argparse.ArgumentParser(
