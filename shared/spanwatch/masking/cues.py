@@ -55,6 +55,11 @@ _PASSWORD = any_of(
     rf" (?:to |[-–] )?(?=\S{{4}})(?=\S{{0,40}}\d|[\"']){_WORD}",
     r"[是为は는은] ?([!-~]++)",
 )
+# As in a changelog: "signing-key: Added a key". Any other word may be the secret, so it is masked.
+_NOT_A_SENTENCE = (
+    r"(?!(?:(?<=credential)|(?<=credentials)|(?<=signing.key)): (?:[a-z]{2,20} (?:the|an?) [a-z]"
+    r"|(?:add|fix|drop|dropp|refresh|renew|(?:updat|remov|replac|rotat|us)e?)(?:e?s|ed)?[.,]?(?:\s|$)))"
+)
 _CAPITALIZED = r"(?-i:[^\W\d_a-z])(?:[^\W\d]|['’.-]){1,30}+"
 # Up to four words may lie between a cue and its number: "call me back on 5550143".
 _NEAR = r"(?:[\W_]{0,4}[^\W\d_]{1,12}+){0,4}?[\W_]{0,6}?"
@@ -76,7 +81,8 @@ CUES = (
         "secret",
         "secret token (?:api|access|secret|private|account|auth|license|signing)_key credentials?"
         " session_id sessid",
-        any_of(_ASSIGNED_WORD, _AFTER_FLAG, rf"(?: is)? (?=\S{{8}})(?=\S{{0,40}}\d){_WORD}"),
+        _NOT_A_SENTENCE
+        + any_of(_ASSIGNED_WORD, _AFTER_FLAG, rf"(?: is)? (?=\S{{8}})(?=\S{{0,40}}\d){_WORD}"),
         can_end_a_word=True,
     ),
     Cue("secret", "pass pw sig signature", rf"""(?:(?=[=\]"'])|(?<=_pass)){_ASSIGNED}{_WORD}"""),
@@ -206,7 +212,17 @@ def find_cued(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> It
 
 
 # Fields. Some words are cues only as a field's name, and some only in a text.
-_FIELD_CUES = (*(cue for cue in CUES if cue.names_a_field), Cue("address", "address address_line zip", ""))
+_PERSON = "request[eo]r|assignee|submitter|^reporter"  # Not `metrics_reporter`.
+_FIELD_CUES = (
+    *(cue for cue in CUES if cue.names_a_field),
+    Cue("address", "address address_line zip", ""),
+    Cue(
+        "name",
+        f"{_PERSON} (?:requested|reported|submitted)_by assigned_to"
+        f" (?:{_PERSON}|person|employee|recipient|sender|buyer|guest|passenger|student|holder)_name",
+        "",
+    ),
+)
 _NO_CUE = re.compile(r"\b(?:call|sms|sig|routing|tokens|(?:ip|mac|remote|client|server) address)$")
 _SUFFIX = f"(?: ?(?:number|num|no|nr|{_QUALIFIER}))?(?:e?s)?(?: ?[0-9]+)?$"
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")

@@ -62,6 +62,16 @@ _BROWSER_VERSION = (
     r"(?:(?:Headless)?Chrome|Chromium|CriOS|Edg(?:e|A|iOS)?|OPR|Vivaldi|Whale|[A-Z][a-zA-Z]*Browser|FBAV)"
     r"/\d+(?:\.\d+)+"
 )
+# So has a package's. It needs a sign of being one, and small numbers: `(10.0.0.1-50)` is a range of hosts.
+_FOUR_NUMBERS = r"\d(?:\.\d\d?){3}"
+_WITH_REVISION = rf"(?:{_FOUR_NUMBERS}|[1-9]?\d\.\d\d?\.\d{{1,5}})-\d\d?"
+_DISTRIBUTION = r"(?:ubuntu|build|[+~](?:deb|bpo|b))\d{1,2}(?:[u.]\d{1,2}){0,3}"
+_PACKAGE_VERSION = any_of(
+    rf"(?i:version):? (?:to )?{_FOUR_NUMBERS}",
+    rf"\((?:[<>=]{{1,2}} ?)?{_WITH_REVISION}\)",
+    rf"(?:\d:|(?:amd64|arm64|i386) ){_WITH_REVISION}",
+    rf"(?:\d:)?{_WITH_REVISION}{_DISTRIBUTION}",
+)
 _FORMS = (
     Kind("email", _EMAILS),
     Kind("secret", any_of(TOKEN.pattern, _WEBHOOK)),
@@ -98,6 +108,7 @@ _HARMLESS = (
     Kind("short time", rf"\d\d{_MONTH_DAY} {_HOUR_MINUTE}[0-5]\d"),
     Kind("dotted time", rf"{DATE.pattern}[-_ ][0-2]\d[-.][0-5]\d[-.][0-5]\d(?:\.\d+)?"),
     Kind("version", r"(?i:version|ver\.?|v|build):? ?\d+(?:\.\d+)+"),
+    Kind("package", _PACKAGE_VERSION),
     Kind("pages", r"(?i:pp\.?|pages) ?\d+ ?- ?\d+|ISBN:? [\d-]+"),
     Kind("status and size", r'HTTP/\d(?:\.\d)?"? \d{3} \d+'),
 )
@@ -119,6 +130,8 @@ _NOT_PHONE = re.compile(rf"(?<![\d.]){any_of(_DECIMAL, _VERSION, _YEARS, _TWO_NU
 _BARE_PHONE = re.compile(r"(?<!\d)(?:0[1-9]\d{7,10}|00[1-9]\d{8,12}|[2-9]\d{8,11}|1[2-9]\d{9})(?!\d)")
 _GROUPED_DIGITS = re.compile(r"(?<!\d)(?:\d{1,5}|0\d{5})(?:[-./ ()]{1,3}\d{2,9}(?!\d))+")
 _SHORT_PHONE = re.compile(r"[2-9]\d\d(?:-\d{4}|-\d\d-\d\d| \d\d \d\d)|\+\d{3}[- ]\d{4}")
+_WHOLE_PACKAGE_VERSION = re.compile(rf"(?<!\w){_PACKAGE_VERSION}(?!\.?\d)")
+_VERSION_REACH = 24  # Characters on each side of the four numbers.
 _HEX = re.compile("[a-f0-9]+")
 _CASE_OR_DIGIT_CHANGE = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[a-zA-Z])")
 
@@ -128,8 +141,9 @@ _scanner_of = cache(Scanner)
 def find_forms(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> Iterator[tuple[int, Value]]:
     """Each value with the index of its text. They may overlap. `codes` and `bounds` are the texts, joined."""
     for index, start, end, label in _scan(_FORMS, codes, bounds):
-        if label and not _is_hex_id(label, texts[index][start:end]):
-            yield index, _value(texts[index], start, end, label, "form")
+        text = texts[index]
+        if label and not _is_hex_id(label, text[start:end]) and not _is_version(label, text, start, end):
+            yield index, _value(text, start, end, label, "form")
 
     remaining = _blank_out(codes, bounds, _scanner_of(_HARMLESS).scan_codes(codes, bounds))
     for index, start, end, label in _scan(_GUESSES, remaining, bounds):
@@ -152,6 +166,14 @@ def find_forms(texts: Sequence[str], codes: np.ndarray, bounds: np.ndarray) -> I
 def _is_hex_id(label: str, word: str) -> bool:
     """Of hex ids that start like an IBAN, 1 in 97 has right check digits. Few have its length too."""
     return label == "iban" and bool(_HEX.fullmatch(word)) and value_in_word(label, word) != (0, len(word))
+
+
+def _is_version(label: str, text: str, start: int, end: int) -> bool:
+    """Whether what has the form of an IP address lies inside a package's version."""
+    if label != "ip" or text[start + 1] != ".":
+        return False
+    versions = _WHOLE_PACKAGE_VERSION.finditer(text, max(0, start - _VERSION_REACH), end + _VERSION_REACH)
+    return any(version.start() <= start and end <= version.end() for version in versions)
 
 
 def _value(text: str, start: int, end: int, label: str, evidence: Evidence) -> Value:

@@ -191,3 +191,18 @@ def test_text_that_is_held_as_bytes_is_masked_in_records_tables_and_parquet(tmp_
     for masked in (mask(record), json.loads(line)):
         assert (masked["text"], masked["to"]) == expected
     assert tables.mask(table).to_pylist() == [{"text": "from <email>", "to": '["<email>"]', "hash": b"\xff"}]
+
+
+def test_a_field_that_plainly_holds_a_person_is_masked():
+    people = [
+        "Requester",
+        "Customer name",
+        "full_name",
+        "assignee",
+        "Reporter",
+        "recipientName",
+        "Assigned To",
+    ]
+    left = dict.fromkeys(["name", "Product name", "requester_id", "metrics_reporter", "user"], "blue tent")
+    masked = mask({"text": "Thanks, Kate Smith", **dict.fromkeys(people, "Kate Smith"), **left})
+    assert masked.items() >= {"text": "Thanks, <name>", **dict.fromkeys(people, "<name>"), **left}.items()

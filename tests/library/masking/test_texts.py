@@ -105,6 +105,11 @@ CUED = {
     r"a\n4111111111111111\nb": r"a\n<card>\nb",
     "https://example.com/u/greg@example.com?ip=203.0.113.9": "https://example.com/u/<email>?ip=<ip>",
     "2 4111 1111 1111 1111 123": "<card>",
+    "(10.0.0.1-50), 1.2.3.4-9, sent version to 10.0.0.1": "(<ip>-50), <ip>-9, sent version to <ip>",
+    "version 1.2.3.123 from 2:8.8.8.8, (8.8.4.4)": "version <ip> from 2:<ip>, (<ip>)",
+    "1:1.2.3.4-5.6.7.8": "1:<ip>-<ip>",
+    "credential: sunshine for staging": "credential: <secret> for staging",
+    "signing-key: added2 token: moon the end": "signing-key: <secret> token: <secret> the end",
     "pwd=sunshine, then SUNSHINE again": "pwd=<secret>, then <secret> again",
 }
 HARMLESS = [
@@ -121,6 +126,9 @@ HARMLESS = [
     "240309 140559 35 INFO task_202403091405 ran at 2024-03-09-14.05.59.123456, see pp. 4228-4233",
     "https://example.com:8080/@home asked for a password:\nnone was given",
     "v10.2.0.1 and 4.12.0.1rc2 of jdk1.8.0.25 call Face::add::bad for ('password', 'email')",
+    "libfoo (1.2.3.4-1) needs vim (>= 2:8.2.3995-1), bar (<< 0.1.2.0-3) and Standards-Version: 4.6.1.0",
+    "upgrade libfoo:amd64 1.2.3.4-1 1.2.3.4-2+deb12u1 and vim 2:8.2.3995-1ubuntu2.15",
+    "* credential: sanitize the prompt\n* signing-key: Added key from upstream\n* signing-key: Updated.",
     "thanks @united, meet me at example.com at 10",
 ]
 
