@@ -12,6 +12,7 @@ from spanwatch.events.frames.dates import touches_date
 from spanwatch.events.frames.frame import short_id
 from spanwatch.events.frames.wording import phrase_texts
 from spanwatch.events.grouping.memes import MAX_PHRASE_WORDS
+from spanwatch.events.reporting.json_entries import readable_entry
 from spanwatch.records import Document
 from spanwatch.text.markup import blank_markup
 from spanwatch.text.words import split
@@ -70,8 +71,9 @@ def _balanced(text: str, start: int, end: int) -> str:
 
 def example(document: Document, at: int) -> Example:
     """The document, or the part of a long one around offset `at`."""
-    text = blank_markup(document.text)
-    if text != document.text:
+    written, at = readable_entry(document, at)
+    text = blank_markup(written)
+    if text != written:
         text, at = " ".join(text.split()), len(" ".join(text[:at].split()))
     if len(text) <= MAX_EXAMPLE_CHARACTERS:
         return Example(short_id(document), text)
