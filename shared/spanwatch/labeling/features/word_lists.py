@@ -69,7 +69,10 @@ class WordLists(Annotator):
         )
         self._trie.nodes["needs_capitals"][nodes[is_code]] = True
         self._trie.nodes["needs_capitals"][nodes[~is_code]] = False
-        self._keys, self._values = _index_values(entries, nodes * len(self.labels) + entries.list_numbers)
+        keys = nodes * len(self.labels) + entries.list_numbers
+        self._keys, self._values, is_shared = _index_values(entries, keys)
+        self._shared_keys = np.unique(keys[is_shared])
+        self._exact_values = _exact_values(entries, keys, is_shared)
         self.holders = self._number_holders()
         """Each set of lists that is all of those that hold some phrase, as rising indexes into `labels`."""
 
@@ -99,7 +102,16 @@ class WordLists(Annotator):
         """object[ranges]: what each range of tokens means in a list, or None."""
         keys = _find_nodes(self._trie, tokens, starts, stops) * len(self.labels) + list_numbers
         at = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
-        return np.where(self._keys[at] == keys, self._values[at], np.array(None))
+        values = np.where(self._keys[at] == keys, self._values[at], np.array(None))
+        if self._exact_values:
+            for index in np.flatnonzero(np.isin(keys, self._shared_keys)):
+                first, last = starts[index], stops[index] - 1
+                codes = tokens.codes[
+                    tokens.at[first] : tokens.at[last] + tokens.end[last] - tokens.start[last]
+                ]
+                spelling = "".join(map(chr, codes.tolist()))
+                values[index] = self._exact_values.get((keys[index], spelling), values[index])
+        return values
 
     def _number_holders(self) -> list[tuple[int, ...]]:
         nodes, list_numbers = np.divmod(self._keys, len(self.labels))
@@ -140,11 +152,28 @@ def _flatten(lists: dict[str, dict[str, list[str]]]) -> _Entries:
     return _Entries(spellings, values, list_numbers, is_alias.astype(np.bool_))
 
 
-def _index_values(entries: _Entries, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct keys in order, and the value of the first entry of each. An alias of two has None."""
+def _index_values(entries: _Entries, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct keys in order, and the value of the first entry of each. An alias of two has None.
+
+    Last, for each entry, whether it shares its key with an entry of another value.
+    """
     distinct_keys, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     all_values = np.array(entries.values, object)
     values = all_values[first]
-    is_ambiguous = entries.is_alias[first][inverse] & (all_values != values[inverse])
+    differs = all_values != values[inverse]
+    is_ambiguous = entries.is_alias[first][inverse] & differs
     values[inverse[is_ambiguous]] = None
-    return distinct_keys, values
+    return distinct_keys, values, np.isin(inverse, inverse[differs])
+
+
+def _exact_values(
+    entries: _Entries, keys: np.ndarray, is_shared: np.ndarray
+) -> dict[tuple[int, str], str | None]:
+    """By key and spelling, the values of the entries that share a key, as `T` and `t` do."""
+    exact: dict[tuple[int, str], str | None] = {}
+    for index in np.flatnonzero(is_shared):
+        spelling, value = entries.spellings[index], entries.values[index]
+        place = int(keys[index]), spelling
+        if exact.setdefault(place, value) not in (value, spelling):  # A value beats an alias.
+            exact[place] = None
+    return exact

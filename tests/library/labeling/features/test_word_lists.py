@@ -44,6 +44,14 @@ def test_an_alias_of_two_values_has_none_and_a_value_beats_an_alias():
     assert found(model, "Portland, Salem") == [("city", "Portland", None), ("city", "Salem", "Salem")]
 
 
+def test_entries_that_differ_only_in_case_keep_their_own_values():
+    model = Model(
+        lists={"unit": {"tablespoon": ["T", "Tb sp"], "teaspoon": ["t", "tb sp"], "Mb": [], "MB": []}}
+    )
+    _, spans = model.label_batch(["😀 first", "1 T, 2 t, Tb sp, TB SP, MB, Mb"])
+    assert [span.value for span in spans] == ["tablespoon", "teaspoon", "tablespoon", None, "MB", "Mb"]
+
+
 def test_json_has_the_value_unless_text_is_left_out():
     snapshot = Model(lists={"city": {'Dallas "TX"': ["DFW"]}}, rules={"n": "[0-9]"}).snapshot()
     records = [UnlabeledRecord("1 DFW", b'{"id":1}')]
