@@ -43,6 +43,8 @@ def label(
     `id_field` names a column of the input to copy to its spans. `confidence` adds that column, and a model
     with word lists adds `value`.
     """
+    if not hasattr(model, "label_batch"):
+        raise TypeError(f"expected a model, not {type(model).__name__}; open a file with Model.load(path)")
     frame = as_frame(table, text_field)
     found = model.label_batch(table_strings(frame, text_field), confidence)
     spans, counts = list(chain.from_iterable(found)), list(map(len, found))

@@ -173,3 +173,8 @@ def test_help_shows_every_option_with_its_type(function, option):
     parameters = inspect.signature(function).parameters
     assert parameters[option].annotation is not inspect.Parameter.empty
     assert all(each.kind is not each.VAR_KEYWORD for each in parameters.values())
+
+
+def test_a_path_in_place_of_a_model_is_explained():
+    with pytest.raises(TypeError, match=r"Model\.load"):
+        tables.label(pa.table({"text": ["a"]}), "x.model")
