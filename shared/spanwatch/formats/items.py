@@ -48,6 +48,16 @@ class Items(NamedTuple):
     values: Sequence[Any]
 
 
+class CsvLayout(NamedTuple):
+    """How a CSV file is written."""
+
+    header: list[str]
+    width: int  # The columns that a row has fields for: all but those at the end with no name.
+    separator: str
+    line_end: str
+    encoding: str
+
+
 class Request(NamedTuple):
     """What a reader is asked for. Its rows use the names in `fields`."""
 

@@ -10,7 +10,7 @@ import msgspec
 from spanwatch.errors import SpanwatchError, setting
 from spanwatch.formats import json_array, jsonl, lines
 from spanwatch.formats.choosing import choose
-from spanwatch.formats.items import BadLine, Items, LeftOut, RecordKind, Request, each_or_reason
+from spanwatch.formats.items import BadLine, CsvLayout, Items, LeftOut, RecordKind, Request, each_or_reason
 from spanwatch.formats.labeled import brat, conll, exports, fasta, inline_xml, iob_lines, markers
 from spanwatch.formats.labeled.annotations import Annotations
 from spanwatch.formats.pattern import LogEntries, Pattern
@@ -72,6 +72,7 @@ class FileBatch(NamedTuple):
     lines: Sequence[int]
     records: Sequence[Any]
     bytes_read: int
+    csv_layout: CsvLayout | None = None
 
 
 @lists_options(ReadOptions)
@@ -107,7 +108,8 @@ def read_batches(paths: Paths, kind: RecordKind, **options: Unpack[ReadOptions])
             for numbers, records in reader.records(source):
                 if is_labeled:
                     typos.add(source.name, numbers, records)
-                yield FileBatch(source.name, numbers, records, earlier_bytes + source.bytes_read)
+                bytes_read = earlier_bytes + source.bytes_read
+                yield FileBatch(source.name, numbers, records, bytes_read, source.csv_layout)
             earlier_bytes += source.bytes_read
     for typo in typos.likely_typos():
         log.warning("%s", typo)

@@ -15,7 +15,7 @@ from itertools import chain, repeat
 from typing import IO, Any
 
 from spanwatch.errors import BadRecord, SpanwatchError, setting
-from spanwatch.formats.items import BadLine, each_or_reason, malformed
+from spanwatch.formats.items import BadLine, CsvLayout, each_or_reason, malformed
 from spanwatch.parsing.json_object import utf8
 from spanwatch.parsing.parser import MAX_RECORD_BYTES, too_large
 
@@ -39,6 +39,9 @@ class Source:
         self.encoding = encoding
         self.bytes_read = 0
         """How far the stored file has been read, before any decompression."""
+        self.has_byte_order_mark = False
+        self.csv_layout: CsvLayout | None = None
+        """Set once the input's header has been read as CSV."""
         self._stream = stream
         self._remarks: list[str] = []
         self._left_out: dict[str, list[int]] = {}
@@ -46,6 +49,7 @@ class Source:
         self.head = b""
         """The start of the input, through its first line that is not blank, or a chunk of that."""
         for chunk in self._chunks:
+            self.has_byte_order_mark |= (self.head + chunk).startswith(codecs.BOM_UTF8)
             self.head = (self.head + chunk).removeprefix(codecs.BOM_UTF8)
             if b"\n" in self.head.lstrip() or len(self.head) >= CHUNK_BYTES:
                 break

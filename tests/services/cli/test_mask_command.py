@@ -1,6 +1,11 @@
+import csv
 import json
+import subprocess
+
+import pytest
 
 from spanwatch import Masker
+from spanwatch_services.local.workers import SPANWATCH
 
 KEY = "0123456789abcdef"
 
@@ -13,7 +18,7 @@ def test_a_table_is_masked_with_a_key_as_an_editor_saves_it(run, tmp_path):
     (tmp_path / "key").write_text(f"\ufeff{KEY}\r\n", "utf-8")
     (tmp_path / "a.csv").write_text("author,phone,text\nzed,5550143,zed at 203.0.113.9 is a@example.com\n")
     flags = ["--mask-key-file", "key", "--mask-field", "author", "--unmasked", "ip"]
-    (record,) = records(run("mask", "a.csv", *flags, cwd=tmp_path))
+    (record,) = csv.DictReader(run("mask", "a.csv", *flags, cwd=tmp_path).stdout.splitlines())
     email = Masker(key=KEY).mask("a@example.com")
     assert record["text"] == f"{record['author']} at 203.0.113.9 is {email}"
     assert (record["author"][:8], record["phone"][:7]) == ("<masked_", "<phone_")
@@ -69,3 +74,29 @@ def test_a_field_to_mask_that_no_record_has_is_reported(run):
 def test_a_log_can_stay_a_log(run):
     log = 'ERROR "login" from {} failed\n\tat shop.Auth.check(Auth.java:10)\n'
     assert run("mask", "-", "--text-only", input=log.format("203.0.113.9")).stdout == log.format("<ip>")
+
+
+@pytest.mark.parametrize(
+    ("separator", "line_end", "encoding"),
+    [(",", "\n", "utf-8"), (";", "\r\n", "utf-8-sig"), ("\t", "\n", "cp1252")],
+)
+def test_a_csv_file_comes_back_as_it_was_but_for_the_masks(tmp_path, separator, line_end, encoding):
+    def table(email):
+        rows = [f"Id|Text|spans|a|a|a_5||{email}|", *[f'007|"Chloé ""C""\n{email}"|b|-1.5|c|d|e|-|'] * 9000]
+        return (line_end.join(rows).replace("|", separator) + line_end).encode(encoding)
+
+    (tmp_path / "a.csv").write_bytes(table("a@example.com"))
+    flags = ["--encoding", encoding] if encoding == "cp1252" else []
+    command = [*SPANWATCH, "mask", tmp_path / "a.csv", *flags]
+    assert subprocess.run(command, capture_output=True, check=True).stdout == table("<email>")
+
+
+def test_no_cell_of_a_masked_csv_file_is_a_formula(run):
+    cells = {
+        "-2025550143": "'-<phone>",
+        "+44 20 7946 0958": "<phone>",
+        "=1+1": "'=1+1",
+        "@SUM(A1)": "'@SUM(A1)",
+    }
+    done = run("mask", "-", input="text, =A1\n" + "".join(f"a, {cell}\n" for cell in cells))
+    assert done.stdout.splitlines() == ["text,'=A1", *(f"a,{cell}" for cell in cells.values())]

@@ -65,9 +65,10 @@ def field_names(header: Sequence[str], request: Request) -> list[str]:
             raise MissingColumn(wanted, needed_for, header)
     taken: set[str] = set()
     for index, name in enumerate(names):
-        if name in taken or (not name and any(names[index:])):
-            names[index] = f"{name or 'column'}_{index + 1}"
-        taken.add(name)
+        while name in taken or (not name and any(names[index:])):
+            name = names[index] = f"{name or 'column'}_{index + 1}"
+        if name:
+            taken.add(name)
     return names
 
 

@@ -9,7 +9,7 @@ from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 from spanwatch.errors import BadRecord, SpanwatchError
-from spanwatch.formats.items import Items, Request, malformed
+from spanwatch.formats.items import CsvLayout, Items, Request, malformed
 from spanwatch.formats.stream import Source
 from spanwatch.formats.tabular.columns import TITLE_ROWS, as_rows, field_names, is_header
 from spanwatch.parsing.parser import MAX_RECORD_BYTES, too_large
@@ -38,6 +38,9 @@ def read(source: Source, request: Request) -> Iterator[Items]:
     except BadRecord as error:
         raise source.bad(header.number, error) from None
     width = len(list(filter(None, names)))
+    line_end = "\r\n" if source.head.partition(b"\n")[0].endswith(b"\r") else "\n"
+    encoding = source.encoding or ("utf-8-sig" if source.has_byte_order_mark else "utf-8")
+    source.csv_layout = CsvLayout(cells, width, header.separator, line_end, encoding)
     for numbers, rows in _Rows(source, rest, header).batches():
         is_regular = set(map(type, rows)) == {list} and set(map(len, rows)) == {width}
         if is_regular and cells not in rows and all(map(str.strip, map("".join, rows))):
