@@ -19,6 +19,7 @@ from spanwatch import events
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch.events.options import parse_duration
 from spanwatch.parsing.parser import Parser
+from spanwatch.parsing.titles import TitledParser
 from spanwatch.records import Document
 from spanwatch_services.detector import frame_recovery
 from spanwatch_services.detector.alert_metrics import AlertMetrics
@@ -61,7 +62,8 @@ class DetectorService(Service):
         self._grace, self._max_skew = parse_duration(settings.grace), parse_duration(settings.max_clock_skew)
         self._input = input_codec(settings, self.reads)
         self._output = output_codec(settings, "events")
-        self._parser = Parser(settings.input_fields())
+        fields, title_field = settings.input_fields(), settings.title_field
+        self._parser = TitledParser(fields, title_field) if title_field else Parser(fields)
         self._partition_of = Subscription.of(settings, self.reads).partition_of
         self._clock = clock
         self.metrics = AlertMetrics(self._options, self._grace)

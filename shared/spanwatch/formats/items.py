@@ -65,6 +65,7 @@ class Request(NamedTuple):
     fields: Fields
     needs_time: bool = False
     needs_text: bool = True
+    title_field: str | None = None
 
     def labeled(self, text: str, spans: list[Span], id: Any = None) -> TrainingRecord | Row:
         """What to give for a labeled text. Its spans are by start and outermost first."""

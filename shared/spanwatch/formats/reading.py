@@ -21,6 +21,7 @@ from spanwatch.formats.typos import TypoFinder
 from spanwatch.parsing import STANDARD, Fields
 from spanwatch.parsing.parser import Parsed, Parser, accepted
 from spanwatch.parsing.times import TimeReader, UnsettledDate
+from spanwatch.parsing.titles import TitledParser
 from spanwatch.records import Document, TrainingRecord, UnlabeledRecord
 from spanwatch.signatures import lists_options
 
@@ -55,6 +56,8 @@ class ReadOptions(TypedDict, total=False):
     """The names of tags that are numbers, from 0 on: a list, or one string with commas."""
     on_bad: Callable[[BadLine], None] | None
     """Is told of each bad record, and reading goes on. By default the first one is raised."""
+    title_field: str | None
+    """The field with a document's title, which becomes the first line of its text."""
     default_time: float | None
     """The time of a document that has none."""
     needs_text: bool
@@ -138,6 +141,8 @@ class _FileReader:
         self._parser = Parser(
             fields, adds_fields=adds_fields, needs_text=self._needs_text, packed=packed, times=self._times
         )
+        if kind == "documents" and (title_field := options.get("title_field")):
+            self._parser = TitledParser(fields, title_field, self._times)
         tag_names = options.get("tag_names") or ()
         if isinstance(tag_names, str):
             tag_names = [name.strip() for name in tag_names.split(",")]
@@ -160,7 +165,7 @@ class _FileReader:
     def _items(self, source: Source) -> Iterator[Items]:
         needs_time = self._options.get("default_time") is None
         kind = "unlabeled" if self._pattern else self._kind
-        request = Request(kind, self._fields, needs_time, self._needs_text)
+        request = Request(kind, self._fields, needs_time, self._needs_text, self._options.get("title_field"))
         asked = FORMATS[self._format] if self._format else None
         is_studio_table = self._format == "label-studio" and source.suffix in (".csv", ".tsv")
         name = choose(source, request, "csv" if is_studio_table else asked)

@@ -184,3 +184,12 @@ def test_the_open_frame_outlives_the_loss_of_the_frames_topic(restarts_midway):
     offline.turn()
     assert (offline.metric("open_documents"), offline.closed_hours) == (waiting, 0)
     assert offline.reasons == {"missing_text": 1}
+
+
+def test_a_title_is_watched_with_its_text_also_across_a_restart():
+    site = Offline(title_field="subject")
+    site.send([d | {"subject": d["text"], "text": "Please help"} for d in STREAM[:600]])
+    site.turn(limit=390)
+    site.restart()
+    site.fall_silent()
+    assert site.alerts == expected([d | {"text": d["text"] + "\nPlease help"} for d in STREAM[:600]])

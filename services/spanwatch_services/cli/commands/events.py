@@ -32,7 +32,7 @@ def events(
 ) -> None:
     """Raise alerts on phrases, values and volumes that surge, stop, shift or are new, from the past alone.
 
-    Example: spanwatch events tickets.csv --frame 1h --text-field subject --time-field created
+    Example: spanwatch events tickets.csv --frame 1h --title-field subject --text-field body
     """
     from spanwatch.events import Archive, Scan, spooled_frames
 

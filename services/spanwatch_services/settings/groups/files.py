@@ -38,4 +38,4 @@ class FileSettings(InputSettings):
         """Keyword arguments for `spanwatch.formats.read_*`. Each setting but `skip_bad` is one, by name."""
         options = {each.key: getattr(self, each.attribute) for each in FileSettings.declared()}
         del options["skip_bad"]
-        return options | {"fields": self.input_fields()}
+        return options | {"fields": self.input_fields(), "title_field": self.title_field}

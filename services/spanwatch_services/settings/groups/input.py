@@ -1,4 +1,4 @@
-"""Where a record keeps its parts. Each setting is a field of `spanwatch.parsing.Fields`, less `_field`."""
+"""Where a record keeps its parts. All but the title are fields of `parsing.Fields`, less `_field`."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -15,6 +15,13 @@ class InputSettings(Group):
 
     text_field: str = setting(
         "text", "Field or column that holds the text. Dots reach nested fields.", metavar="NAME"
+    )
+    title_field: str | None = setting(
+        None,
+        "Field or column with a document's title or subject, which is watched together with its text.",
+        metavar="NAME",
+        example="subject",
+        records=("documents",),
     )
     id_field: str = setting(
         "id", "Field or column that holds the id.", metavar="NAME", records=("training", "documents")
@@ -63,6 +70,7 @@ class InputSettings(Group):
 
         chosen = {name.removesuffix("_field"): value for name, value in self.values_of(InputSettings).items()}
         chosen["watch"] = tuple(self.watch or ())
+        chosen.pop("title", None)
         return Fields(**chosen)
 
 

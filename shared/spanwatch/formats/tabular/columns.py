@@ -103,6 +103,8 @@ def _wanted(request: Request) -> dict[str, str | None]:
         wanted[name] = f"{role}_field" if is_needed else None
     if request.kind == "documents":
         wanted |= {"template": None, "template_id": None} | dict.fromkeys(request.fields.watch, "watch")
+        if request.title_field:
+            wanted[request.title_field] = "title_field"
     elif request.kind == "training":
         wanted |= dict.fromkeys(
             ["spans", "retract", "annotation_id", "answer", "full_text", "entities", *TOKEN_KEYS, "ner_tags"]
