@@ -34,6 +34,8 @@ _ASSIGNED = any_of(
     rf"{_END_OF_NAME}[ \t]{{0,16}}(?:=>|:=|==?|[:：＝]){_END_OF_BOLD}[ \t]{{0,16}}",
     # A pair, as in ["Cookie", "sid=1"] and (b'cookie', b'sid=1').
     rf"""["'], ?b?(?!.(?-i:{PLAIN_WORD})["'])(?=(?:"(?:[^"\\\n]|\\.)++"|'[^'\n]++')[)\]])""",
+    # A plain word counts too if the pair is an item of a list.
+    rf"""["'], ?b?(?=["']{PLAIN_WORD}["'][)\]](?:[)\]]|, ?[(\[]))""",
 )
 _QUOTED = r""""((?:[^"\\\n]|\\.)++)"|'([^'\n]++)'|[`“„‘«]([^\n`”“’»]{1,200}+)[`”“’»]"""
 _NOT_NOTHING = r"""(?!(?:null|none|nil|true|false|undefined)(?![^\s,;)}\]])|""|''|[:=>])"""

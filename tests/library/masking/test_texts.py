@@ -110,6 +110,8 @@ CUED = {
     "1:1.2.3.4-5.6.7.8": "1:<ip>-<ip>",
     "credential: sunshine for staging": "credential: <secret> for staging",
     "signing-key: added2 token: moon the end": "signing-key: <secret> token: <secret> the end",
+    '[["password","swordfish"]]': '[["password","<secret>"]]',
+    "[('password', 'swordfish'), ('user', 'ann')]": "[('password', '<secret>'), ('user', 'ann')]",
     "pwd=sunshine, then SUNSHINE again": "pwd=<secret>, then <secret> again",
 }
 HARMLESS = [
