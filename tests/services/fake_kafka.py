@@ -77,6 +77,9 @@ class FakeCluster:
             locate=locator.locate,
         )
 
+    def describe(self, name):
+        return self.topic
+
     def beginnings(self, topic):
         return dict(self.firsts)
 

@@ -6,6 +6,7 @@ from spanwatch.errors import SpanwatchError
 from spanwatch.labeling import Model
 from spanwatch_services.cli.commands import model as commands
 from spanwatch_services.errors import Conflict, Outage
+from spanwatch_services.kafka import last_commands
 from spanwatch_services.model_store.snapshot_store import Pin
 from spanwatch_services.model_store.state_store import Progress
 from spanwatch_services.trainer import recipe
@@ -142,6 +143,19 @@ def test_a_backup_goes_on_from_where_it_was_made_if_that_is_in_this_topic(site, 
         assert_learned(site.start(from_="latest"), RECORDS[:10])
     else:
         assert_learned(site.start(), RECORDS[:20])
+
+
+@pytest.mark.parametrize(("topic_id", "copies"), [("first", 1), ("another deployment's", 0)])
+def test_a_pin_goes_to_the_default_broker_only_if_the_model_came_from_there(
+    site, monkeypatch, topic_id, copies
+):
+    site.start().send(RECORDS[:10])
+    written = []
+    monkeypatch.setattr("spanwatch_services.kafka.cluster.Cluster", lambda _: FakeCluster(topic_id))
+    monkeypatch.setattr(last_commands, "read", lambda _: "")
+    monkeypatch.setattr(last_commands, "write", lambda _, metadata: written.append(metadata))
+    commands.pin.__wrapped__(site.kafka.settings)
+    assert len(written) == copies
 
 
 @pytest.mark.parametrize("loss", ["emptied", "rolled back"])

@@ -269,12 +269,17 @@ def _copy_to_kafka(settings: Settings) -> None:
     from spanwatch_services.kafka import last_commands
     from spanwatch_services.kafka.cluster import Cluster
     from spanwatch_services.model_store import pins
+    from spanwatch_services.offsets import ids_differ
 
     head = _head_if_readable(_state(settings))
     if settings.kafka == Settings.kafka and not (head and head.progress.offsets):
         return  # Nothing says that there is a Kafka: `serve` needs none.
     try:
         cluster = Cluster(settings)
+        if settings.kafka == Settings.kafka and head:  # The default may be another deployment's broker.
+            topic = cluster.describe(head.progress.topic_name or settings.topic("training"))
+            if ids_differ(topic.id, head.progress.topic_id):
+                raise SpanwatchError(f"the model did not learn from Kafka at {settings.kafka}; give --kafka")
         ours = pins.to_offset_metadata(
             _snapshots(settings).catalog().pin, head.progress.replaced if head else 0
         )
