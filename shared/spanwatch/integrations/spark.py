@@ -85,7 +85,9 @@ def mask(table: "DataFrame", masker: Masker | None = None, *, text_field: str = 
 
     nullable = [spark_types.StructField(each.name, each.dataType) for each in table.schema]
     names = masked_names(table.columns, masker)
-    return table.mapInArrow(masked, spark_types.StructType(nullable)).withColumnsRenamed(names)
+    return _map_in_arrow(table, masked, spark_types.StructType(nullable)).toDF(
+        *(names.get(name, name) for name in table.columns)
+    )
 
 
 def _with_columns(
@@ -107,7 +109,18 @@ def _with_columns(
             arrays = [pa.array(added[name], kind) for name, kind in types.items()]
             yield pa.RecordBatch.from_arrays([*batch.columns, *arrays], [*batch.schema.names, *types])
 
-    return table.mapInArrow(extended, schema)
+    return _map_in_arrow(table, extended, schema)
+
+
+def _map_in_arrow(
+    table: "DataFrame", function: Callable[[Iterator[Any]], Iterator[Any]], schema: Any
+) -> "DataFrame":
+    """`mapInArrow` itself takes a dot in a column's name for a path, so it is given numbered columns."""
+    names = table.columns
+    numbered = table.toDF(*(f"column_{position}" for position in range(len(names))))
+    return numbered.mapInArrow(
+        lambda batches: function(each.rename_columns(names) for each in batches), schema
+    )
 
 
 def _text_column(table: "DataFrame", text_field: str) -> Any:

@@ -20,7 +20,7 @@ _FROM_IMPORT = re.compile(r"^from (spanwatch[\w.]*) import (\([^)]*\)|.*)", re.M
 _PLAIN_IMPORT = re.compile(r"^import (spanwatch\.[\w.]+)", re.MULTILINE)
 
 # Were numba to rename one of these, our override would never be called, and stale code would run.
-for _method in ("load_overload", "_load_overload", "_index_key", "_guard_against_spurious_io_errors"):
+for _method in ("load_overload", "_load_overload", "_index_key"):
     if not hasattr(FunctionCache, _method):
         raise ImportError(f"spanwatch can't use numba {numba.__version__}, whose cache has no {_method}")
 
@@ -51,8 +51,10 @@ class KernelCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Loads a kernel without importing numba's compiler, which saves a third of a warm start."""
         rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
+        try:
             return self._load_overload(signature, context) or self._load_portable(signature, context)
+        except OSError:  # A cache that can't be read is as good as an empty one.
+            return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if self.is_writable:

@@ -31,8 +31,8 @@ def test_labeling_log_parsing_and_masking_on_local_spark(tmp_path, monkeypatch):
         labeled = spark.label(table, model, text_field="body", confidence=True).collect()
         parsed = spark.parse_logs(table, text_field="body").collect()
         masked = spark.mask(table, text_field="body").collect()
-        pivoted = spark.mask(table.toDF("text", "ann@example.com")).columns
-    assert pivoted == ["text", "<email>"]
+        pivoted = spark.mask(table.toDF("text", "ann@example.com")).collect()
+    assert list(pivoted[0].asDict()) == ["text", "<email>"]
     assert [(span.label, span.text) for span in labeled[0].spans] == [("city", "Lima")]
     assert (labeled[0].phone, labeled[2].spans) == (4155550132, [])
     assert (parsed[1].level, parsed[1].template, parsed[1].time.timestamp()) == (
