@@ -34,9 +34,10 @@ with open_harness(directory, arguments.seed, sabotage=arguments.sabotage) as har
         report = run(harness, kinds[start : start + AUDIT_EVERY], audit)
         done = kinds[: start + AUDIT_EVERY]
         totals = ", ".join(f"{count:,} {what}" for what, count in report.totals.items())
-        print(f"{len(done)} faults of {len(set(done))} kinds; {totals}.", flush=True)
         if report.problems:
+            print(f"The audit of faults {start + 1} to {len(done)} failed; {totals}.")
             break
+        print(f"{len(done)} faults of {len(set(done))} kinds; {totals}.", flush=True)
 print(f"The longest wait for workers to catch up was {harness.longest_wait:.0f} s.")
 print(*report.problems or ["Nothing was lost, repeated or changed."], sep="\n")
 if report.problems:
