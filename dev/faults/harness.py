@@ -6,8 +6,8 @@ import signal
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,10 +20,11 @@ from dev.rig import Rig
 from spanwatch.errors import BadModel, SpanwatchError
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Topic
-from spanwatch_services.kafka.group import GroupOffsets
+from spanwatch_services.kafka.group import WITHOUT_WAITING, GroupOffsets
 from spanwatch_services.local.workers import SPANWATCH, Worker
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.state_store import StateStore
+from spanwatch_services.offsets import StoredOffsets
 
 SERVICES = tuple(INPUTS)
 TICK_SECONDS = 0.4
@@ -58,9 +59,9 @@ class Harness:
         self.pinned: dict[str, str] = {}  # The snapshot that must label each of these test records, by id.
         self.unshared: set[int] = set()  # Log statements that were learned while Redis lost writes.
         self.totals: Counter[str] = Counter()
-        self._groups = {
-            service: rig.stack.enter_context(closing(GroupOffsets(rig.cluster, GROUPS[service])))
-            for service in SERVICES
+        self.groups = {
+            service: rig.stack.enter_context(closing(GroupOffsets(rig.cluster, group, **WITHOUT_WAITING)))
+            for service, group in GROUPS.items()
         }
         self._start = "earliest"
         self._sabotage = sabotage
@@ -150,10 +151,13 @@ class Harness:
     def input_of(self, service: str) -> Topic:
         return self.rig.describe(INPUTS[service])
 
+    def committed(self, service: str) -> StoredOffsets:
+        topic = self.input_of(service)
+        return self.groups[service].committed(topic, set(topic.ends))
+
     def offset_metadata(self, service: str) -> list[str]:
         """What the service has committed with the offset of each partition."""
-        topic = self.input_of(service)
-        return [entry.metadata for entry in self._groups[service].committed(topic, set(topic.ends)).values()]
+        return [entry.metadata for entry in self.committed(service).values()]
 
     def check_stored_model(self) -> None:
         """Now, since the next folding of the journal would hide damage."""
@@ -169,6 +173,13 @@ class Harness:
         self.settle(load=False)
         self.wait(self._has_closed_all, "the last frame to close", load=False)
         self._restart_the_dead()
+
+    @contextmanager
+    def stopped(self, service: str) -> Iterator[None]:
+        self.retire(self.workers[service])
+        yield
+        self.add_worker(service)
+        self.add_worker(service)
 
     def retire(self, workers: Sequence[Worker]) -> None:
         """Stop them for good, with SIGTERM."""
@@ -192,7 +203,7 @@ class Harness:
             head = StateStore(self.storage).refresh()
             done = head.progress.offsets if head and head.progress.topic_id == topic.id else {}
         else:
-            committed = self._groups[service].committed(topic, set(topic.ends))
+            committed = self.groups[service].committed(topic, set(topic.ends))
             done = {p: entry.offset for p, entry in committed.items() if entry.topic_id in ("", topic.id)}
         return all(done.get(partition, 0) >= end for partition, end in topic.ends.items())
 

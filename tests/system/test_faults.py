@@ -15,7 +15,8 @@ SHORT_RUN = [
     *("kill_after_push_templates", "freeze_after_confirm", "fail_after_commit", "producer_hangs"),
     *("leader_killed", "group_coordinator_killed", "transaction_coordinator_killed", "rolling_restart"),
     *("no_controller", "redis_rolled_back", "redis_fails_over", "pin_lost", "import_lost"),
-    *("topic_recreated", "topic_copied", "topic_grown_while_down", "offsets_expired"),
+    *("topic_recreated", "topic_copied", "topic_grown_while_down"),
+    *("offsets_expired", "offsets_rolled_back", "offsets_held"),
 ]
 
 

@@ -1,7 +1,7 @@
 """Offsets that Kafka forgets, and topics that move, on a real broker."""
 
 import pytest
-from confluent_kafka import KafkaException
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 
 from spanwatch_services.local.processes import wait_until
 from tests.services.examples import ids, orders, trained, unlabeled
@@ -34,6 +34,31 @@ def test_a_classifier_whose_offsets_expired_neither_repeats_nor_skips(site, orde
     site.topics.send("test", TEST[20:])
     site.start("classifier", *flags, "--from", "latest")
     assert ids(site.topics.records("labeled", len(TEST))) == ids(TEST)
+
+
+def test_a_reset_of_the_group_wins_over_the_copy_of_its_offsets(site, orders_model):
+    classifier = site.start("classifier", "--model", orders_model)
+    site.label(TEST)
+    assert classifier.stop() == 0
+    starts = [TopicPartition(site.topics["test"], p, 0) for p in site.topics.partitions("test")]
+    reset = ConsumerGroupTopicPartitions(site.topics["classifier"], starts)
+    [answer] = site.topics.admin.alter_consumer_group_offsets([reset]).values()
+    assert not any(partition.error for partition in answer.result().topic_partitions)
+    site.start("classifier", "--model", orders_model)
+    assert ids(site.topics.records("labeled", 2 * len(TEST))) == ids(TEST + TEST)
+
+
+def test_a_new_partition_is_read_whole_though_an_earlier_topic_had_one_of_its_number(site, orders_model):
+    classifier = site.start("classifier", "--model", orders_model)
+    site.label(TEST[:4])
+    assert classifier.stop() == 0
+    site.topics.recreate("test", 1)
+    site.topics.send("test", TEST[4:5])
+    site.start("classifier", "--model", orders_model)
+    site.topics.records("labeled", 5)
+    site.topics.grow("test", 2)
+    site.topics.send("test", TEST[1:2], partition=1)  # The last record of the old partition 1.
+    assert ids(site.topics.records("labeled", 6)) == ids(TEST[:5] + TEST[1:2])
 
 
 def test_a_replay_whose_offsets_expired_sends_nothing_again(site, orders_model):

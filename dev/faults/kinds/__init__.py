@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from dev.faults.harness import Harness
-from dev.faults.kinds import brokers, redis, topics, workers
+from dev.faults.kinds import brokers, groups, redis, topics, workers
 
 KINDS: dict[str, Callable[[Harness], None]] = workers.AFTER_STEPS | {
-    fault.__name__: fault for module in (workers, brokers, redis, topics) for fault in module.FAULTS
+    fault.__name__: fault for module in (workers, brokers, redis, topics, groups) for fault in module.FAULTS
 }

@@ -1,15 +1,13 @@
-"""Faults of the input topics and of the groups' offsets."""
+"""Faults of the input topics."""
 
-from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions, ResourceType
 
 from dev.faults.harness import SERVICES, Harness
-from dev.features import GROUPS, INPUTS
+from dev.features import INPUTS
 from dev.rig import Rig
 from spanwatch_services.kafka import topics
 from spanwatch_services.kafka.dead_letters import headers_of
@@ -29,7 +27,7 @@ def topic_recreated(harness: Harness) -> None:
 def topic_copied(harness: Harness) -> None:
     """The same records under a new id, as on another cluster. Offsets shift if some records had gone."""
     service = _drained(harness)
-    with _stopped(harness, service):
+    with harness.stopped(service):
         harness.load.tick()
         topic = harness.input_of(service)
         messages = harness.rig.messages(INPUTS[service])
@@ -56,7 +54,7 @@ def topic_grown(harness: Harness) -> None:
 
 def topic_grown_while_down(harness: Harness) -> None:
     service = _drained(harness)
-    with _stopped(harness, service):
+    with harness.stopped(service):
         _add_partition(harness, service)
         harness.load.tick()
 
@@ -74,35 +72,18 @@ def topic_compacted(harness: Harness) -> None:
 def topic_expired(harness: Harness) -> None:
     """Past the stored offset, while the service is down."""
     service = _drained(harness)
-    with _stopped(harness, service):
+    with harness.stopped(service):
         configure(harness.rig, INPUTS[service], {"cleanup.policy": "delete"})
         harness.load.send_doomed(INPUTS[service])
         topic = harness.input_of(service)
         ends = [TopicPartition(topic.name, partition, end) for partition, end in topic.ends.items()]
-        _wait_for(harness.rig.cluster.admin.delete_records(ends))
-
-
-def offsets_expired(harness: Harness) -> None:
-    """The broker forgets a group, as it does after a week without members."""
-    service = harness.random.choice(["classifier", *SERVICES])
-    group = f"{harness.rig.settings.name}.{GROUPS[service]}"
-
-    def is_forgotten() -> bool:
-        try:
-            _wait_for(harness.rig.cluster.admin.delete_consumer_groups([group]))
-        except KafkaException as error:  # A killed member stays until its session ends.
-            return error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND
-        return True
-
-    with _stopped(harness, service):
-        harness.load.tick()
-        harness.wait(is_forgotten, "the group to be empty", load=False)
+        wait_for_all(harness.rig.cluster.admin.delete_records(ends))
 
 
 def dead_letter_replayed(harness: Harness) -> None:
     """A good record is refused by a wrong setting, and replayed. A rebuild then meets both copies."""
     harness.settle(["trainer"], load=False)
-    with _stopped(harness, "trainer"):
+    with harness.stopped("trainer"):
         mistaken = harness.add_worker("trainer", text_field="text")
         harness.load.send_refused_at_first()
         harness.settle(["trainer"], load=False)
@@ -120,7 +101,7 @@ def dead_letter_replayed(harness: Harness) -> None:
 def configure(rig: Rig, role: str, config: dict[str, str]) -> None:
     entries = [ConfigEntry(*item, incremental_operation=AlterConfigOpType.SET) for item in config.items()]
     resource = ConfigResource(ResourceType.TOPIC, rig.settings.topic(role), incremental_configs=entries)
-    _wait_for(rig.cluster.admin.incremental_alter_configs([resource]))
+    wait_for_all(rig.cluster.admin.incremental_alter_configs([resource]))
 
 
 def _drained(harness: Harness) -> str:
@@ -131,18 +112,10 @@ def _drained(harness: Harness) -> str:
     return service
 
 
-@contextmanager
-def _stopped(harness: Harness, service: str) -> Iterator[None]:
-    harness.retire(harness.workers[service])
-    yield
-    harness.add_worker(service)
-    harness.add_worker(service)
-
-
 def _recreate(harness: Harness, service: str, partitions: int) -> None:
     role, cluster = INPUTS[service], harness.rig.cluster
     name, kind = harness.rig.settings.topic(role), "test" if service == "logs" else role
-    _wait_for(cluster.admin.delete_topics([name]))
+    wait_for_all(cluster.admin.delete_topics([name]))
     harness.pass_time(1, load=False)  # For every broker to hear of it.
     harness.wait(lambda: topics.create(cluster, kind, partitions, name=name), "the topic to go", load=False)
     harness.wait_for_kafka()
@@ -160,17 +133,17 @@ def _add_partition(harness: Harness, service: str) -> int:
 def _grow(harness: Harness, topic: str, partitions: int) -> None:
     cluster = harness.rig.cluster
     if len(cluster.partitions(topic)) < partitions:
-        _wait_for(cluster.admin.create_partitions([NewPartitions(topic, partitions)]))
+        wait_for_all(cluster.admin.create_partitions([NewPartitions(topic, partitions)]))
     harness.wait(lambda: len(cluster.partitions(topic)) >= partitions, "the partitions", load=False)
     harness.wait_for_kafka()
 
 
-def _wait_for(futures: dict[Any, Future[Any]]) -> None:
+def wait_for_all(futures: dict[Any, Future[Any]]) -> None:
     for future in futures.values():
         future.result()
 
 
 FAULTS = (
     *(topic_recreated, topic_copied, topic_grown, topic_grown_while_down, topic_compacted, topic_expired),
-    *(offsets_expired, dead_letter_replayed),
+    dead_letter_replayed,
 )

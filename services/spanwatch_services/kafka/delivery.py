@@ -218,6 +218,7 @@ class Transactions(AtLeastOnce):
 
     def confirm(self, group: GroupOffsets, offsets: Commit) -> None:
         self._copy_offsets(offsets)
+        self.flush()  # So whoever reads the copy waits for any transaction that may yet commit these offsets.
         with attempt("add offsets to a transaction"):
             self._producer.send_offsets_to_transaction(
                 to_commit(offsets), group.group_metadata(), self._seconds

@@ -5,7 +5,7 @@ between batches, and do nothing but record the change.
 """
 
 import re
-from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
@@ -14,13 +14,13 @@ from spanwatch.errors import SpanwatchError
 from spanwatch_services.errors import Outage, Rebalance
 from spanwatch_services.kafka.cluster import Cluster, Topic, attempt, failure
 from spanwatch_services.kafka.deadlines import Stuck
-from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.subscription import NamedPartition
 from spanwatch_services.logs import log
-from spanwatch_services.offsets import Commit, Fingerprint, StoredOffset, StoredOffsets
+from spanwatch_services.offsets import Commit, Fingerprint, StoredOffset, StoredOffsets, ids_differ
 
 # An offset's metadata: TOPIC_ID [@OFFSET,TIMESTAMP,DIGEST] [the service's own]
 _METADATA = re.compile(r"(\S*) ?(?:@(\d+),(-?\d+),(\d+) ?)?(.*)", re.DOTALL)
+WITHOUT_WAITING = {"isolation.level": "read_uncommitted"}  # Gives the last commit, despite a transaction.
 
 
 def to_commit(offsets: Commit) -> list[TopicPartition]:
@@ -45,11 +45,24 @@ def _parse(entry: TopicPartition) -> StoredOffset:
     return StoredOffset(entry.offset, topic_id, last, metadata)
 
 
+def is_stale(committed: StoredOffset, copy: StoredOffset, topic_id: str) -> bool:
+    """Whether the group has an earlier commit of a worker's, and not an offset that a person has reset.
+
+    A reset drops the metadata, or at least moves the offset back from the record that it names.
+    """
+    is_reset = committed.last.offset >= committed.offset if committed.last else not committed.topic_id
+    if is_reset:
+        return False
+    if ids_differ(committed.topic_id, copy.topic_id):
+        return copy.topic_id == topic_id
+    return committed.offset < copy.offset
+
+
 class GroupOffsets:
     """The offsets of a group, for a process that doesn't join it."""
 
     def __init__(self, cluster: Cluster, group: str, **overrides: Any) -> None:
-        self._timeout = cluster.timeout
+        self._cluster, self._group = cluster, group
         self._consumer = cluster.consumer(group, **overrides)
 
     @property
@@ -71,7 +84,7 @@ class GroupOffsets:
         """Waits for any open transaction that holds offsets of these partitions."""
         try:
             found = self._consumer.committed(
-                [TopicPartition(topic.name, p) for p in partitions], self._timeout
+                [TopicPartition(topic.name, p) for p in partitions], self._cluster.timeout
             )
         except KafkaException as error:
             self.poll()  # A missing right shows only there.
@@ -82,22 +95,31 @@ class GroupOffsets:
                 raise failure(entry.error, "read the group's offsets")
         return {entry.partition: _parse(entry) for entry in found if entry.offset >= 0}
 
-    def stored(
-        self,
-        topic: Topic,
-        partitions: set[int],
-        offsets_topic: OffsetsTopic | None,
-        keep_alive: Callable[[], None] = lambda: None,
-    ) -> StoredOffsets:
-        """The committed offsets, and their copies if Kafka has forgotten any.
+    def stored(self, topic: Topic, partitions: set[int], copies: Commit) -> StoredOffsets:
+        """The committed offsets, or their copies where Kafka has forgotten them or gives old ones.
 
         If one of these partitions has none, those of the others come too: only a new group has none at all.
         """
+        copied = copies.get(topic.name, {})
+        try:
+            found = self._committed_or_all(topic, partitions)
+        except Outage as outage:
+            if not copied or self.is_stuck:
+                raise
+            # Reading the copies has waited for every transaction that is really open.
+            with closing(GroupOffsets(self._cluster, self._group, **WITHOUT_WAITING)) as impatient:
+                found = impatient._committed_or_all(topic, partitions)
+            log.warning("%s; going by their copy", outage)
+        in_both = partitions & found.keys() & copied.keys()
+        if stale := {p for p in in_both if is_stale(found[p], copied[p], topic.id)}:
+            log.warning("the group has old offsets for %s%s; going by their copy", topic.name, sorted(stale))
+        if not partitions <= found.keys():
+            found = copied | found
+        return found | {partition: copied[partition] for partition in stale}
+
+    def _committed_or_all(self, topic: Topic, partitions: set[int]) -> StoredOffsets:
         found = self.committed(topic, partitions)
-        if partitions <= found.keys():
-            return found
-        copies = offsets_topic.read(topic.name, keep_alive) if offsets_topic else {}
-        return copies | self.committed(topic, set(topic.ends))
+        return found if partitions <= found.keys() else self.committed(topic, set(topic.ends))
 
     def group_metadata(self) -> Any:
         """What a transaction shows the broker when it commits offsets."""

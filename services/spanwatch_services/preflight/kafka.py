@@ -138,9 +138,10 @@ def _group(
         inputs = Subscription.of(cluster.settings, READS[service][0]).describe(cluster)
     except SpanwatchError:
         return  # The topic's own check has said so.
+    offsets_topic = OffsetsTopic(cluster, service) if has_copies else None
     with closing(GroupOffsets(cluster, service)) as group_offsets:
         try:
-            copies = OffsetsTopic(cluster, service) if has_copies else None
+            copies = offsets_topic.read() if offsets_topic else {}
             stored = {
                 name: group_offsets.stored(topic, set(topic.ends), copies)
                 for name, topic in inputs.topics.items()
@@ -149,7 +150,7 @@ def _group(
             raise SpanwatchError(f"group {group}: {error}") from None
     locators = {name: Locator(cluster, service, topic) for name, topic in inputs.topics.items()}
     added = [name for name in stored if not stored[name]]
-    history = copies.history() if copies and added else {}
+    history = offsets_topic.history() if offsets_topic and added else {}
     stored |= {name: locators[name].inherited(history, inputs.topics) for name in added}
     if service == "classifier" and not (history or any(stored.values())):
         for topic in inputs.topics.values():

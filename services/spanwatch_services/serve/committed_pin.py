@@ -23,10 +23,9 @@ def _offset_metadata(cluster: Cluster, group: str, role: str) -> list[str]:
         topics = Subscription.of(cluster.settings, role).describe(cluster).topics.values()
     except MissingTopic:  # A deployment need not have both kinds of worker.
         return []
-    copies = None
+    copies = {}
     with suppress(MissingTopic, Refused):  # Workers do without that topic too.
-        cluster.partitions(cluster.settings.topic("offsets"))
-        copies = OffsetsTopic(cluster, group)
+        copies = OffsetsTopic(cluster, group).read()
     with closing(GroupOffsets(cluster, group)) as offsets:
         stored = [offsets.stored(topic, set(topic.ends), copies) for topic in topics]
     return [entry.metadata for entries in stored for entry in entries.values()]

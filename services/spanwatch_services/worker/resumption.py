@@ -49,7 +49,7 @@ class Resumption:
         inputs, self._group, self._delivery = self._inputs, group, delivery
         split = inputs.split(dict.fromkeys(partitions))
         owned = {name: set(numbers) for name, numbers in split.items() if numbers}
-        stored = self._stored(owned)
+        stored = self._stored(owned, self._read_copies())
         if not stored and not self._service.single:
             stored = self._start_group(owned)
         else:
@@ -82,13 +82,19 @@ class Resumption:
             fingerprints[name] = self._locators[name].fingerprints(offsets[name])
         return self._join(offsets), self._join(fingerprints)
 
-    def _stored(self, owned: dict[str, set[int]]) -> Commit:
+    def _read_copies(self) -> Commit:
+        if (offsets_topic := self._delivery.offsets_topic) is None:
+            return {}
+        copies = offsets_topic.read(self._keep_alive)
+        offsets_topic.drop_vanished_partitions(copies, self._inputs.topics.values())
+        return copies
+
+    def _stored(self, owned: dict[str, set[int]], copies: Commit) -> Commit:
         """The group's offsets, for the topics that have any. Only a new group has none at all."""
 
         def look_up(name: str, numbers: set[int]) -> Commit:
             self._keep_alive()
-            topic, copies = self._inputs.topics[name], self._delivery.offsets_topic
-            found = self._group.stored(topic, numbers, copies, self._keep_alive)
+            found = self._group.stored(self._inputs.topics[name], numbers, copies)
             return {name: found} if found else {}
 
         stored: Commit = {}
@@ -131,8 +137,8 @@ class Resumption:
 
     @cached_property
     def _history(self) -> History:
-        copies = self._delivery.offsets_topic
-        return copies.history(self._keep_alive) if copies else {}
+        offsets_topic = self._delivery.offsets_topic
+        return offsets_topic.history(self._keep_alive) if offsets_topic else {}
 
     def _first_offsets(self) -> Offsets:
         """For a group that has no offsets in these topics. With none in any, it may have lost them all."""
