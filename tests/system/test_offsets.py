@@ -71,6 +71,17 @@ def test_a_replay_whose_offsets_expired_sends_nothing_again(site, orders_model):
     assert "sent 0 dead" in site.run("send", "test", "--dead-letters").stderr
 
 
+def test_a_replay_whose_original_has_lost_its_offset_names_the_time_of_its_dead_letter(site):
+    trainer = site.start("trainer")
+    site.topics.send("training", [b"{"])
+    [letter] = site.topics.messages("dead-letters", 1)
+    trainer.stop()
+    site.topics.recreate("training")
+    site.run("send", "training", "--dead-letters")
+    [copy] = site.topics.messages("training", 1)
+    assert copy.headers() == [("spanwatch.replay.of", b"@%d" % letter.timestamp()[1])]
+
+
 def test_a_trainer_that_lost_both_redis_and_its_offsets_keeps_its_options(site):
     trainer = site.start("trainer", "--tokens", "chars")
     site.teach(orders(10))

@@ -11,7 +11,9 @@ from spanwatch.errors import BadRecord
 from spanwatch_services.logs import log
 
 PREFIX = "spanwatch.error."
-REPLAY_OF = "spanwatch.replay.of"  # On a replayed training record: the offset of its original.
+# On a replayed training record: the offset of its original. If that offset no longer holds the original, as
+# on another cluster, it is `@` and the time of the dead letter, in milliseconds.
+REPLAY_OF = "spanwatch.replay.of"
 SCHEMA_ID = "__value_schema_id"  # Where Schema Registry's serializers may name a value's schema.
 Headers = list[tuple[str, Any]]
 

@@ -94,8 +94,9 @@ def _copies(cluster: Cluster, source: Reader, letters: dict[_Origin, _Letter]) -
         headers = [header for header in headers_of(record) if not header[0].startswith(PREFIX)]
         if origin not in originals:  # The offset that such a header gives may be of another topic.
             headers = [header for header in headers if header[0] != REPLAY_OF]
-        elif letter.service == "trainer" and REPLAY_OF not in dict(headers):
-            headers.append((REPLAY_OF, b"%d" % origin.offset))
+        if letter.service == "trainer" and REPLAY_OF not in dict(headers):
+            refused_at = b"@%d" % letter.message.timestamp()[1]
+            headers.append((REPLAY_OF, b"%d" % origin.offset if origin in originals else refused_at))
         # Order holds within a partition, and a document may take its time from its message.
         partition = origin.partition if origin.partition in topic.ends else -1
         timestamp = max(0, origin.timestamp) if letter.service == "detector" else 0

@@ -1,8 +1,10 @@
 """Where a trainer's model comes from when it takes over: Redis, its own memory, or the topic again."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
+from confluent_kafka import Message
 from msgspec.structs import replace
 
 from spanwatch.errors import SpanwatchError
@@ -47,6 +49,15 @@ def why_not_replayable(cluster: Cluster, topic: Topic) -> str | None:
     if policy and "compact" in policy:
         return f"{topic.name} is compacted"
     return None
+
+
+def to_relearn(takeover: Takeover, progress: Progress) -> Iterator[list[Message]]:
+    """The records that a rebuild found on the topic. Every trainer that takes it over gets the same."""
+    cluster, topic = takeover.cluster, takeover.topic
+    firsts, ends = cluster.beginnings(topic) | progress.skipped, progress.cancels_until
+    for messages in read_range(cluster, "trainer", topic.name, {p: firsts[p] for p in ends}, ends):
+        takeover.keep_alive()
+        yield messages
 
 
 def _may_be_compacted(cluster: Cluster, topic: Topic) -> bool:
@@ -190,7 +201,6 @@ def _on_this_topic(progress: Progress, takeover: Takeover) -> Progress:
             reported={},
             replayable=progress.replayable and not progress.skipped,
             skipped={},
-            learned={},
         )
     fingerprints = progress.fingerprints if offsets == progress.offsets and not has_moved else {}
     topic_id = topic.id or progress.topic_id

@@ -2,30 +2,80 @@
 
 A rebuild reads both the original and the copy, and may accept both. So the trainer keeps the ranges of
 offsets that it has learned, and leaves out a copy of any of those.
+
+A copy names its original by offset, and offsets can change when the topic moves to another cluster. So a
+rebuild finds the originals by their content.
 """
 
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain, pairwise
 
 import msgspec
 from confluent_kafka import Message
 
+from spanwatch.errors import BadRecord
 from spanwatch_services.kafka.dead_letters import REPLAY_OF, DeadLetter, headers_of
+from spanwatch_services.kafka.reader import fingerprint
 from spanwatch_services.logs import log
 from spanwatch_services.offsets import Offsets
 
 BLOCK_BOUNDS = 1024
 
+Position = tuple[int, int]
+"""A partition and an offset."""
+Read = Callable[[], Iterator[list[Message]]]
+"""Gives, in batches, the records that a rebuild has to learn."""
+
+_IN_DOUBT = (
+    "this replayed record has lost its original's offset, and the model has been rebuilt or imported since it"
+    " was refused; run `spanwatch model rebuild`, which counts it once, or send it as a new record"
+)
+
+
+def position_of(message: Message) -> Position:
+    return message.partition() or 0, message.offset() or 0
+
+
+def find_originals(read: Read) -> dict[Position, int]:
+    """The offset of each copy's original. Reads the topic once, and again if it holds any copy.
+
+    Among equal records, the original is the nearest to the offset that the copy names. If the topic has none,
+    the first copy stands in.
+    """
+    copies = defaultdict(list)
+    for message in filter(_replay_header, chain.from_iterable(read())):
+        copies[_content(message), _replay_header(message)].append(position_of(message))
+    equals: dict[tuple[int, int], list[int]] = {content: [] for content, _ in copies}
+    for message in chain.from_iterable(read()) if copies else ():
+        if (content := _content(message)) in equals and not _replay_header(message):
+            equals[content].append(message.offset() or 0)
+    originals: dict[Position, int] = {}
+    for (content, header), positions in copies.items():
+        offsets = equals[content] or [positions[0][1]]
+        originals |= dict.fromkeys(positions, _nearest(offsets, _number(header) or 0))
+    return originals
+
 
 class LearnedOffsets:
-    """`packed` is what that method gave at `offsets`."""
+    """`packed` is what that method gave at `offsets`, and `replaced` is as in `Progress`."""
 
-    def __init__(self, packed: dict[int, list[bytes]], offsets: Offsets) -> None:
+    def __init__(
+        self,
+        packed: dict[int, list[bytes]],
+        offsets: Offsets,
+        found: Mapping[Position, int] = {},
+        replaced: float = 0,
+    ) -> None:
+        """`found` is what `find_originals` gave, during a rebuild."""
         self._ranges = defaultdict(_Ranges, {partition: _Ranges(each) for partition, each in packed.items()})
+        for partition, ranges in self._ranges.items():  # After a move, new records can reuse old offsets.
+            ranges.drop_from(offsets.get(partition, 0))
         self._reached = dict(offsets)
+        self._found, self._replaced = found, replaced
+        self._in_doubt: list[DeadLetter] = []
         self._originals: dict[int, int] = {}  # For each copy in the current run, by `id`.
 
     def runs(self, messages: list[Message]) -> Iterator[list[Message]]:
@@ -36,8 +86,12 @@ class LearnedOffsets:
         run: list[Message] = []
         pending: set[tuple[int, int]] = set()
         for message in messages:
-            partition, original = message.partition() or 0, _original_of(message)
-            record = (partition, (message.offset() or 0) if original is None else original)
+            (partition, offset), header = position_of(message), _replay_header(message)
+            original = self._found.get((partition, offset), _number(header))
+            if original is None and self._was_refused_before_replacement(header):
+                self._in_doubt.append(DeadLetter(message, BadRecord("replay_in_doubt", _IN_DOUBT)))
+                continue
+            record = (partition, offset if original is None else original)
             if record in pending:
                 yield run
                 run, pending = [], set()
@@ -66,8 +120,17 @@ class LearnedOffsets:
             if (original := self._originals.pop(id(message), None)) is not None:
                 self._ranges[message.partition() or 0].add(original, original + 1)
 
+    def take_in_doubt(self) -> list[DeadLetter]:
+        """The copies that `runs` has left out, because their originals may or may not have been learned."""
+        letters, self._in_doubt = self._in_doubt, []
+        return letters
+
     def packed(self) -> dict[int, list[bytes]]:
         return {partition: ranges.packed() for partition, ranges in self._ranges.items()}
+
+    def _was_refused_before_replacement(self, header: bytes) -> bool:
+        milliseconds = _number(header.removeprefix(b"@"))
+        return milliseconds is not None and milliseconds / 1000 < self._replaced
 
 
 class _Ranges:
@@ -95,6 +158,11 @@ class _Ranges:
         self._bounds[first:after] = array("q", outer)
         del self._blocks[max(0, first - 1) // BLOCK_BOUNDS :]
 
+    def drop_from(self, offset: int) -> None:
+        kept = bisect_left(self._bounds, offset)
+        self._bounds[kept:] = array("q", [offset] if kept % 2 else [])
+        del self._blocks[max(0, kept - 1) // BLOCK_BOUNDS :]
+
     def packed(self) -> list[bytes]:
         for at in range(len(self._blocks) * BLOCK_BOUNDS, len(self._bounds), BLOCK_BOUNDS):
             block = self._bounds[at : at + BLOCK_BOUNDS]
@@ -102,7 +170,19 @@ class _Ranges:
         return list(self._blocks)
 
 
-def _original_of(message: Message) -> int | None:
-    """The offset of the record that this one is a copy of. It lies earlier in the same partition."""
-    offset = dict(headers_of(message)).get(REPLAY_OF) or b""
-    return int(offset) if offset.isdigit() and len(offset) < 19 else None
+def _replay_header(message: Message) -> bytes:
+    """Empty unless the record is a copy. Its original lies earlier in the same partition."""
+    return dict(headers_of(message)).get(REPLAY_OF) or b""
+
+
+def _number(digits: bytes) -> int | None:
+    return int(digits) if digits.isdigit() and len(digits) < 19 else None
+
+
+def _content(message: Message) -> tuple[int, int]:
+    return message.partition() or 0, fingerprint(message).digest
+
+
+def _nearest(offsets: list[int], wanted: int) -> int:
+    after = bisect_left(offsets, wanted)
+    return min(offsets[max(0, after - 1) : after + 1], key=lambda offset: abs(offset - wanted))

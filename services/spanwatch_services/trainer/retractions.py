@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from confluent_kafka import Message
@@ -9,13 +10,9 @@ from xxhash import xxh3_128_intdigest
 
 from spanwatch.records import TrainingRecord, plain_label
 from spanwatch_services.kafka.dead_letters import REPLAY_OF, headers_of
-from spanwatch_services.kafka.reader import read_range
-from spanwatch_services.model_store.state_store import Progress
-from spanwatch_services.worker.service import Takeover
+from spanwatch_services.trainer.replays import Position, Read, position_of
 
 Parse = Callable[[list[Message]], Iterable[tuple[TrainingRecord, Message]]]
-Position = tuple[int, int]
-"""A partition and an offset."""
 
 
 class _Occurrence(NamedTuple):
@@ -24,23 +21,11 @@ class _Occurrence(NamedTuple):
     retracts: bool
 
 
-def position_of(message: Message) -> Position:
-    return message.partition() or 0, message.offset() or 0
-
-
-def find_cancelled(takeover: Takeover, progress: Progress, parse: Parse) -> set[Position]:
-    """Reads the topic up to `progress.cancels_until`: once, and again if it holds any retraction.
-
-    Every trainer that takes over the rebuild finds the same pairs. Memory grows with the retractions alone.
-    """
-    cluster, topic = takeover.cluster, takeover.topic
-    firsts, ends = cluster.beginnings(topic) | progress.skipped, progress.cancels_until
-    starts = {partition: firsts[partition] for partition in ends}
+def find_cancelled(read: Read, parse: Parse) -> set[Position]:
+    """Reads the topic once, and again if it holds any retraction. Memory grows with the retractions alone."""
 
     def records() -> Iterator[tuple[TrainingRecord, Message]]:
-        for messages in read_range(cluster, "trainer", topic.name, starts, ends):
-            takeover.keep_alive()
-            yield from parse(messages)
+        return chain.from_iterable(map(parse, read()))
 
     retracted = {_key(record) for record, _ in records() if record.retract}
     return _pairs(retracted, records()) if retracted else set()

@@ -3,6 +3,7 @@ publishes snapshots. One is active and any others stand by."""
 
 import threading
 from collections.abc import Iterable
+from functools import partial
 
 from confluent_kafka import Message
 from msgspec.structs import replace
@@ -25,9 +26,9 @@ from spanwatch_services.offsets import Fingerprints, Offsets
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.trainer import recipe, resources
 from spanwatch_services.trainer.publisher import Publisher
-from spanwatch_services.trainer.recovery import Learned, check_options, recover, with_reported
-from spanwatch_services.trainer.replays import LearnedOffsets
-from spanwatch_services.trainer.retractions import Position, find_cancelled, position_of
+from spanwatch_services.trainer.recovery import Learned, check_options, recover, to_relearn, with_reported
+from spanwatch_services.trainer.replays import LearnedOffsets, Position, find_originals, position_of
+from spanwatch_services.trainer.retractions import find_cancelled
 from spanwatch_services.worker import health
 from spanwatch_services.worker.codecs import input_codec
 from spanwatch_services.worker.metrics import DEPENDENCY_UP
@@ -67,16 +68,20 @@ class Trainer(Service):
     def resume(self, takeover: Takeover) -> Offsets:
         in_memory = None if self._uncommitted else self._learned
         model, progress = recover(self._state, self._snapshots, takeover, in_memory)
-        self._learned = Learned(model, with_reported(progress, takeover))
+        progress = with_reported(progress, takeover)
+        self._learned = Learned(model, progress)
         self._uncommitted = False
         self._publisher.pins.remember(latest_pin([*takeover.offset_metadata, takeover.last_commands()]))
         self._write_recipe()
-        self._learned_offsets = LearnedOffsets(self._learned.progress.learned, self._learned.progress.offsets)
-        self._cancelled = set()
-        if self._learned.progress.rebuild_until and self._learned.progress.cancels_until:
-            self._cancelled = find_cancelled(takeover, self._learned.progress, self._parse)
+        self._cancelled, originals = set(), {}
+        if progress.rebuild_until and progress.cancels_until:
+            read = partial(to_relearn, takeover, progress)
+            self._cancelled, originals = find_cancelled(read, self._parse), find_originals(read)
+        self._learned_offsets = LearnedOffsets(
+            progress.learned, progress.offsets, originals, progress.replaced
+        )
         self._publisher.begin(backlog=takeover.topic.ends)
-        return self._learned.progress.offsets
+        return progress.offsets
 
     def stand_by(self) -> None:
         self._learned = None
@@ -89,6 +94,7 @@ class Trainer(Service):
         for messages in batch.slices():
             for run in self._learned_offsets.runs(messages):
                 refused += self._learn(model, run)
+        refused += self._learned_offsets.take_in_doubt()
         self._fingerprints = batch.fingerprints
         for reason in {letter.error.reason for letter in refused if letter.is_before(progress.reported)}:
             log.warning("relearning leaves out records (%s), and makes no new dead letters of them", reason)
