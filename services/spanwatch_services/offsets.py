@@ -5,6 +5,9 @@ from typing import NamedTuple
 Offsets = dict[int, int]
 """For each partition, the offset of the next record to read."""
 
+Position = tuple[int, int]
+"""A record's partition and offset."""
+
 _NO_ID = "A" * 22  # What a broker from before topic ids answers.
 
 

@@ -28,6 +28,7 @@ from spanwatch_services.settings.settings import Settings
 
 DEFAULT_MAX_MESSAGE_BYTES = 1_000_000
 SESSION_SECONDS = 10
+DELIVERY_SECONDS = 20  # Of a message, and of a transaction.
 MAX_POLL_SECONDS = 90  # Also the longest that a stuck or vanished member can hold up a rebalance.
 _BATCH_OVERHEAD_BYTES = 1024  # A broker's limit covers the framing of a batch too.
 _STALE_MEMBER = {

@@ -14,6 +14,7 @@ PREFIX = "spanwatch.error."
 # On a replayed training record: the offset of its original. If that offset no longer holds the original, as
 # on another cluster, it is `@` and the time of the dead letter, in milliseconds.
 REPLAY_OF = "spanwatch.replay.of"
+REPLAY_IN_DOUBT = "replay_in_doubt"  # The reason for refusing one whose original may have been learned.
 SCHEMA_ID = "__value_schema_id"  # Where Schema Registry's serializers may name a value's schema.
 Headers = list[tuple[str, Any]]
 
@@ -24,6 +25,15 @@ def headers_of(message: Message) -> Headers:
         return message.headers() or []  # type: ignore[return-value]
     except (UnicodeDecodeError, SystemError):
         return []
+
+
+def replay_header(message: Message) -> bytes:
+    """Empty unless the message is a replayed training record."""
+    return dict(headers_of(message)).get(REPLAY_OF) or b""
+
+
+def header_number(digits: bytes) -> int | None:
+    return int(digits) if digits.isdigit() and len(digits) < 19 else None
 
 
 class DeadLetter(NamedTuple):

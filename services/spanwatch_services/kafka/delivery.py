@@ -8,15 +8,13 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from spanwatch.errors import BadRecord, SpanwatchError
 from spanwatch_services.errors import Outage
-from spanwatch_services.kafka.cluster import Cluster, attempt, failure
+from spanwatch_services.kafka.cluster import DELIVERY_SECONDS, Cluster, attempt, failure
 from spanwatch_services.kafka.dead_letters import PREFIX, SCHEMA_ID, DeadLetter, Headers, headers_of
 from spanwatch_services.kafka.deadlines import GRACE_SECONDS, Stuck
 from spanwatch_services.kafka.group import GroupOffsets, to_commit
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.outputs import Output, PerRecordOutputs, Result
 from spanwatch_services.offsets import Commit
-
-DELIVERY_SECONDS = 20
 
 
 class TooLarge(SpanwatchError):

@@ -5,6 +5,7 @@ between batches, and do nothing but record the change.
 """
 
 import re
+import time
 from contextlib import closing
 from typing import Any
 
@@ -12,7 +13,7 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from spanwatch.errors import SpanwatchError
 from spanwatch_services.errors import Outage, Rebalance
-from spanwatch_services.kafka.cluster import Cluster, Topic, attempt, failure
+from spanwatch_services.kafka.cluster import DELIVERY_SECONDS, Cluster, Topic, attempt, failure
 from spanwatch_services.kafka.deadlines import Stuck
 from spanwatch_services.kafka.subscription import NamedPartition
 from spanwatch_services.logs import log
@@ -21,6 +22,7 @@ from spanwatch_services.offsets import Commit, Fingerprint, StoredOffset, Stored
 # An offset's metadata: TOPIC_ID [@OFFSET,TIMESTAMP,DIGEST] [the service's own]
 _METADATA = re.compile(r"(\S*) ?(?:@(\d+),(-?\d+),(\d+) ?)?(.*)", re.DOTALL)
 WITHOUT_WAITING = {"isolation.level": "read_uncommitted"}  # Gives the last commit, despite a transaction.
+_ABORT_SECONDS = 12  # A broker looks for overdue transactions every 10 s.
 
 
 def to_commit(offsets: Commit) -> list[TopicPartition]:
@@ -46,16 +48,19 @@ def _parse(entry: TopicPartition) -> StoredOffset:
 
 
 def is_stale(committed: StoredOffset, copy: StoredOffset, topic_id: str) -> bool:
-    """Whether the group has an earlier commit of a worker's, and not an offset that a person has reset.
-
-    A reset drops the metadata, or at least moves the offset back from the record that it names.
-    """
-    is_reset = committed.last.offset >= committed.offset if committed.last else not committed.topic_id
-    if is_reset:
+    """Whether the group has a commit that came before the copy's."""
+    if not _was_copied(committed):
         return False
     if ids_differ(committed.topic_id, copy.topic_id):
         return copy.topic_id == topic_id
     return committed.offset < copy.offset
+
+
+def _was_copied(committed: StoredOffset) -> bool:
+    """False for a person's reset, and for a commit of 0.1.0: neither names a record before its offset."""
+    if committed.last is None:
+        return committed.offset == 0 and bool(committed.topic_id)
+    return committed.last.offset < committed.offset
 
 
 class GroupOffsets:
@@ -63,6 +68,7 @@ class GroupOffsets:
 
     def __init__(self, cluster: Cluster, group: str, **overrides: Any) -> None:
         self._cluster, self._group = cluster, group
+        self._wait_until = 0.0  # Until then, the partitions' last owner may have a transaction open.
         self._consumer = cluster.consumer(group, **overrides)
 
     @property
@@ -104,9 +110,8 @@ class GroupOffsets:
         try:
             found = self._committed_or_all(topic, partitions)
         except Outage as outage:
-            if not copied or self.is_stuck:
+            if not copied or self.is_stuck or time.monotonic() < self._wait_until:
                 raise
-            # Reading the copies has waited for every transaction that is really open.
             with closing(GroupOffsets(self._cluster, self._group, **WITHOUT_WAITING)) as impatient:
                 found = impatient._committed_or_all(topic, partitions)
             log.warning("%s; going by their copy", outage)
@@ -178,6 +183,9 @@ class GroupMember(GroupOffsets):
         member.incremental_assign(added)
         member.pause(added)
         self.partitions |= {NamedPartition(each.topic, each.partition) for each in added}
+        if added:
+            longest = self._cluster.seconds("transaction.timeout.ms", DELIVERY_SECONDS) + _ABORT_SECONDS
+            self._wait_until = time.monotonic() + longest
         self.joined = True
         self._renew_group_metadata()
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from spanwatch_services import stored_json
+from spanwatch_services.errors import Outage, Rebalance
 from spanwatch_services.kafka import topics
 from spanwatch_services.kafka.cluster import Cluster, Refused, Topic
 from spanwatch_services.kafka.outputs import Output
@@ -70,8 +71,11 @@ class OffsetsTopic:
                 found.setdefault(topic, {})[partition] = self._decode(raw)
         return found
 
-    def drop_vanished_partitions(self, copies: Commit, topics: Iterable[Topic]) -> None:
-        """A recreated topic may have fewer. If it grew, the new ones would be given these offsets."""
+    def mark_obsolete(self, copies: Commit, topics: Iterable[Topic]) -> None:
+        """Has the next commit delete the copies for partitions that a recreated topic no longer has.
+
+        Or, if that topic grew, its new partitions would be given the offsets of the old ones.
+        """
         self._obsolete = [
             self._key(topic.name, partition)
             for topic in topics
@@ -96,11 +100,16 @@ class OffsetsTopic:
         cluster = self._cluster
         described = cluster.describe(self.name)
         beginnings, ends = cluster.beginnings(described), cluster.high_watermarks(described)
-        for messages in read_range(cluster, self._group, self.name, beginnings, ends):
-            keep_alive()
-            for message in messages:
-                if (key := message.key() or b"").startswith(self._prefix):
-                    yield key, message.value()
+        try:
+            for messages in read_range(cluster, self._group, self.name, beginnings, ends):
+                keep_alive()
+                for message in messages:
+                    if (key := message.key() or b"").startswith(self._prefix):
+                        yield key, message.value()
+        except Rebalance:
+            raise
+        except Outage as outage:
+            raise Outage(f"{outage} (an open transaction holds that topic up until it ends)") from None
 
     def _decode(self, raw: bytes) -> StoredOffset:
         value = stored_json.decode(raw, _Value, FORMAT, f"an offset in {self.name}")

@@ -12,12 +12,16 @@ from xxhash import xxh3_64_intdigest
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.cluster import Cluster, attempt, failure
 from spanwatch_services.kafka.subscription import Subscription
-from spanwatch_services.offsets import Fingerprint, Fingerprints, Offsets
+from spanwatch_services.offsets import Fingerprint, Fingerprints, Offsets, Position
 
 IDLE_SECONDS = 0.1
 BATCH_BYTES = 32 * 2**20  # Roughly: the first record stands for the others.
 _PIECE = 1024  # Records taken from the client at once, and looked at while in the processor's cache.
 _FAR = 10_000  # Offsets that it is quicker to seek past than to read.
+
+
+def position_of(message: Message) -> Position:
+    return message.partition() or 0, message.offset() or 0
 
 
 def fingerprint(message: Message) -> Fingerprint:

@@ -2,20 +2,29 @@
 
 from collections import defaultdict
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 from confluent_kafka import Message
 
 from spanwatch_services.kafka.cluster import Cluster, Topic
-from spanwatch_services.kafka.dead_letters import PREFIX, REPLAY_OF, explanation_of, headers_of
+from spanwatch_services.kafka.dead_letters import (
+    PREFIX,
+    REPLAY_IN_DOUBT,
+    REPLAY_OF,
+    explanation_of,
+    header_number,
+    headers_of,
+    replay_header,
+)
 from spanwatch_services.kafka.delivery import open_delivery
 from spanwatch_services.kafka.group import GroupOffsets
 from spanwatch_services.kafka.locator import Locator, Unlocatable
 from spanwatch_services.kafka.offsets_topic import OffsetsTopic
 from spanwatch_services.kafka.outputs import Output, Result
-from spanwatch_services.kafka.reader import Reader
+from spanwatch_services.kafka.reader import Reader, fingerprint, position_of
 from spanwatch_services.logs import log
-from spanwatch_services.offsets import Offsets, stored_offsets
+from spanwatch_services.offsets import Offsets, Position, stored_offsets
 
 
 class _Origin(NamedTuple):
@@ -75,7 +84,7 @@ def _letters_of(topic: str, messages: list[Message]) -> dict[_Origin, _Letter]:
     letters = {}
     for message in messages:
         facts = explanation_of(message)
-        if facts.get("topic") == topic:
+        if facts.get("topic") == topic and facts.get("reason") != REPLAY_IN_DOUBT:  # A rebuild settles those.
             origin = _Origin(*(int(facts.get(name, -1)) for name in _Origin._fields))
             letters[origin] = _Letter(message, facts.get("service", ""), "omitted" in facts)
     return letters
@@ -83,20 +92,25 @@ def _letters_of(topic: str, messages: list[Message]) -> dict[_Origin, _Letter]:
 
 def _copies(cluster: Cluster, source: Reader, letters: dict[_Origin, _Letter]) -> list[Output]:
     topic = cluster.describe(source.topic)
-    wanted = [at for at, letter in letters.items() if letter.is_omitted or letter.service == "trainer"]
-    originals = _fetch(cluster, source, topic, wanted)
-    copies = []
+    fetch = partial(_fetch, cluster, source, topic)
+    found = fetch([(at.partition, at.offset) for at, letter in letters.items() if letter.is_omitted])
+    records = {}
     for origin, letter in letters.items():
-        record = originals.get(origin) if letter.is_omitted else letter.message
-        if record is None:
+        record = found.get((origin.partition, origin.offset)) if letter.is_omitted else letter.message
+        if record is None or (letter.is_omitted and record.timestamp()[1] != origin.timestamp):
             log.warning("can't replay %s[%d]@%d: the topic no longer has it", topic.name, *origin[:2])
-            continue
-        headers = [header for header in headers_of(record) if not header[0].startswith(PREFIX)]
-        if origin not in originals:  # The offset that such a header gives may be of another topic.
-            headers = [header for header in headers if header[0] != REPLAY_OF]
-        if letter.service == "trainer" and REPLAY_OF not in dict(headers):
-            refused_at = b"@%d" % letter.message.timestamp()[1]
-            headers.append((REPLAY_OF, b"%d" % origin.offset if origin in originals else refused_at))
+        else:
+            records[origin] = record
+    originals = fetch(
+        [_original(at, each) for at, each in records.items() if letters[at].service == "trainer"]
+    )
+    copies = []
+    for origin, record in records.items():
+        letter = letters[origin]
+        headers = [h for h in headers_of(record) if not h[0].startswith(PREFIX) and h[0] != REPLAY_OF]
+        if letter.service == "trainer":
+            original = originals.get(_original(origin, record))
+            headers.append((REPLAY_OF, _name_of_original(origin, letter, record, original)))
         # Order holds within a partition, and a document may take its time from its message.
         partition = origin.partition if origin.partition in topic.ends else -1
         timestamp = max(0, origin.timestamp) if letter.service == "detector" else 0
@@ -104,15 +118,38 @@ def _copies(cluster: Cluster, source: Reader, letters: dict[_Origin, _Letter]) -
     return copies
 
 
-def _fetch(cluster: Cluster, source: Reader, topic: Topic, origins: list[_Origin]) -> dict[_Origin, Message]:
-    """Those of these records that the topic still has."""
-    beginnings = cluster.beginnings(topic) if origins else {}
+def _original(origin: _Origin, record: Message) -> Position:
+    """Where the record was first sent: it may itself be a replay."""
+    named = header_number(replay_header(record))
+    return origin.partition, origin.offset if named is None else named
+
+
+def _name_of_original(origin: _Origin, letter: _Letter, record: Message, original: Message | None) -> bytes:
+    """The value of the header `REPLAY_OF`. `original` is what the topic has now where that was."""
+    inherited = replay_header(record)
+    if inherited.startswith(b"@"):
+        return inherited
+    if (
+        original is not None
+        and fingerprint(original).digest == fingerprint(record).digest
+        and (inherited or original.timestamp()[1] == origin.timestamp)
+    ):
+        return b"%d" % (original.offset() or 0)
+    # When a replay's own original was refused is not known, so it counts as long ago.
+    return b"@%d" % (0 if inherited else letter.message.timestamp()[1])
+
+
+def _fetch(
+    cluster: Cluster, source: Reader, topic: Topic, positions: list[Position]
+) -> dict[Position, Message]:
+    """The records that the topic has at these positions."""
+    beginnings = cluster.beginnings(topic) if positions else {}
     wanted = defaultdict(set)
-    for partition, offset, _ in origins:
+    for partition, offset in positions:
         if partition in topic.ends and beginnings[partition] <= offset < topic.ends[partition]:
             wanted[partition].add(offset)
     return {
-        _Origin(partition, message.offset() or 0, message.timestamp()[1]): message
+        position_of(message): message
         for partition, offsets in wanted.items()
         for message in source.pick(partition, offsets)
     }

@@ -58,6 +58,7 @@ class Progress(msgspec.Struct, frozen=True):
     fingerprints: Fingerprints = {}  # They go with `offsets`.
     learned: dict[int, list[bytes]] = {}  # The offsets of the records learned; see trainer/replays.py.
     replaced: float = 0  # When someone last imported or rebuilt. It goes back only if Redis loses that.
+    relearned: float = 0  # When a trainer last began the topic again, for a rebuild or after Redis lost it.
     retracted: float = 0  # When a record was last taken back. Earlier snapshots may hold its words.
     is_from_file: bool = False  # The offsets came with an imported file, and may be another deployment's.
 

@@ -2,6 +2,7 @@
 
 from contextlib import closing, suppress
 
+from spanwatch_services.errors import Outage
 from spanwatch_services.kafka import last_commands
 from spanwatch_services.kafka.cluster import Cluster, MissingTopic, Refused
 from spanwatch_services.kafka.group import GroupOffsets
@@ -24,7 +25,7 @@ def _offset_metadata(cluster: Cluster, group: str, role: str) -> list[str]:
     except MissingTopic:  # A deployment need not have both kinds of worker.
         return []
     copies = {}
-    with suppress(MissingTopic, Refused):  # Workers do without that topic too.
+    with suppress(Outage, Refused):  # The group alone will do, as it does for workers without that topic.
         copies = OffsetsTopic(cluster, group).read()
     with closing(GroupOffsets(cluster, group)) as offsets:
         stored = [offsets.stored(topic, set(topic.ends), copies) for topic in topics]

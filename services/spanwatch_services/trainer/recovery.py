@@ -1,5 +1,6 @@
 """Where a trainer's model comes from when it takes over: Redis, its own memory, or the topic again."""
 
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
@@ -174,6 +175,7 @@ def _rebuild(takeover: Takeover, skipped: Offsets, replaced: float) -> Progress:
         skipped=skipped,
         topic_name=topic.name,
         replaced=replaced,
+        relearned=time.time(),
     )
 
 
@@ -193,7 +195,7 @@ def _on_this_topic(progress: Progress, takeover: Takeover) -> Progress:
     has_moved = ids_differ(topic.id, progress.topic_id) and any(
         offsets.get(p) != last.offset + 1 for p, last in progress.fingerprints.items()
     )
-    if has_moved:  # A copy with other offsets, in which those that we kept mean nothing.
+    if has_moved:  # A copy with other offsets. `learned` stays, for the records that have kept theirs.
         progress = replace(
             progress,
             rebuild_until=topic.ends if progress.rebuild_until else {},
@@ -245,5 +247,6 @@ def _on_another_topic(progress: Progress, topic: Topic, offsets: Offsets) -> Pro
         earlier={other: reached for other, reached in earlier.items() if any(reached.values())},
         topic_name=topic.name,
         replaced=progress.replaced,
+        relearned=progress.relearned,
         retracted=progress.retracted,
     )

@@ -17,64 +17,68 @@ import msgspec
 from confluent_kafka import Message
 
 from spanwatch.errors import BadRecord
-from spanwatch_services.kafka.dead_letters import REPLAY_OF, DeadLetter, headers_of
-from spanwatch_services.kafka.reader import fingerprint
+from spanwatch_services.kafka.dead_letters import (
+    REPLAY_IN_DOUBT,
+    DeadLetter,
+    header_number,
+    headers_of,
+    replay_header,
+)
+from spanwatch_services.kafka.reader import fingerprint, position_of
 from spanwatch_services.logs import log
-from spanwatch_services.offsets import Offsets
+from spanwatch_services.offsets import Offsets, Position
 
 BLOCK_BOUNDS = 1024
 
-Position = tuple[int, int]
-"""A partition and an offset."""
 Read = Callable[[], Iterator[list[Message]]]
 """Gives, in batches, the records that a rebuild has to learn."""
 
 _IN_DOUBT = (
-    "this replayed record has lost its original's offset, and the model has been rebuilt or imported since it"
-    " was refused; run `spanwatch model rebuild`, which counts it once, or send it as a new record"
+    "this replayed record may have been learned already: its original is no longer at its offset, and the"
+    " model has been relearned or imported since that was refused. `spanwatch model rebuild` counts it once"
 )
-
-
-def position_of(message: Message) -> Position:
-    return message.partition() or 0, message.offset() or 0
 
 
 def find_originals(read: Read) -> dict[Position, int]:
     """The offset of each copy's original. Reads the topic once, and again if it holds any copy.
 
-    Among equal records, the original is the nearest to the offset that the copy names. If the topic has none,
-    the first copy stands in.
+    Among equal records, the original is the nearest to the offset that the copy names, or else to the copy.
+    If the topic has no equal record, the first copy stands in.
     """
     copies = defaultdict(list)
-    for message in filter(_replay_header, chain.from_iterable(read())):
-        copies[_content(message), _replay_header(message)].append(position_of(message))
+    for message in filter(replay_header, chain.from_iterable(read())):
+        copies[_content(message), replay_header(message)].append(position_of(message))
     equals: dict[tuple[int, int], list[int]] = {content: [] for content, _ in copies}
     for message in chain.from_iterable(read()) if copies else ():
-        if (content := _content(message)) in equals and not _replay_header(message):
+        if (content := _content(message)) in equals and not replay_header(message):
             equals[content].append(message.offset() or 0)
     originals: dict[Position, int] = {}
     for (content, header), positions in copies.items():
-        offsets = equals[content] or [positions[0][1]]
-        originals |= dict.fromkeys(positions, _nearest(offsets, _number(header) or 0))
+        (_, first_copy), named = positions[0], header_number(header)
+        original = _nearest(equals[content] or [first_copy], first_copy if named is None else named)
+        originals |= dict.fromkeys(positions, original)
     return originals
 
 
 class LearnedOffsets:
-    """`packed` is what that method gave at `offsets`, and `replaced` is as in `Progress`."""
+    """`packed` is what that method gave at `offsets`.
+
+    `original_at` is what `find_originals` gave, during a rebuild. `relearned` is when the model was last
+    relearned or imported.
+    """
 
     def __init__(
         self,
         packed: dict[int, list[bytes]],
         offsets: Offsets,
-        found: Mapping[Position, int] = {},
-        replaced: float = 0,
+        original_at: Mapping[Position, int] = {},
+        relearned: float = 0,
     ) -> None:
-        """`found` is what `find_originals` gave, during a rebuild."""
         self._ranges = defaultdict(_Ranges, {partition: _Ranges(each) for partition, each in packed.items()})
-        for partition, ranges in self._ranges.items():  # After a move, new records can reuse old offsets.
+        for partition, ranges in self._ranges.items():  # After a move, new records may get old offsets.
             ranges.drop_from(offsets.get(partition, 0))
         self._reached = dict(offsets)
-        self._found, self._replaced = found, replaced
+        self._original_at, self._relearned = original_at, relearned
         self._in_doubt: list[DeadLetter] = []
         self._originals: dict[int, int] = {}  # For each copy in the current run, by `id`.
 
@@ -86,10 +90,10 @@ class LearnedOffsets:
         run: list[Message] = []
         pending: set[tuple[int, int]] = set()
         for message in messages:
-            (partition, offset), header = position_of(message), _replay_header(message)
-            original = self._found.get((partition, offset), _number(header))
-            if original is None and self._was_refused_before_replacement(header):
-                self._in_doubt.append(DeadLetter(message, BadRecord("replay_in_doubt", _IN_DOUBT)))
+            (partition, offset), header = position_of(message), replay_header(message)
+            original = self._original_at.get((partition, offset), header_number(header))
+            if original is None and self._was_refused_before_relearning(header):
+                self._in_doubt.append(DeadLetter(message, BadRecord(REPLAY_IN_DOUBT, _IN_DOUBT)))
                 continue
             record = (partition, offset if original is None else original)
             if record in pending:
@@ -128,9 +132,9 @@ class LearnedOffsets:
     def packed(self) -> dict[int, list[bytes]]:
         return {partition: ranges.packed() for partition, ranges in self._ranges.items()}
 
-    def _was_refused_before_replacement(self, header: bytes) -> bool:
-        milliseconds = _number(header.removeprefix(b"@"))
-        return milliseconds is not None and milliseconds / 1000 < self._replaced
+    def _was_refused_before_relearning(self, header: bytes) -> bool:
+        milliseconds = header_number(header.removeprefix(b"@"))
+        return milliseconds is not None and milliseconds / 1000 < self._relearned
 
 
 class _Ranges:
@@ -168,15 +172,6 @@ class _Ranges:
             block = self._bounds[at : at + BLOCK_BOUNDS]
             self._blocks.append(msgspec.msgpack.encode([high - low for low, high in pairwise([0, *block])]))
         return list(self._blocks)
-
-
-def _replay_header(message: Message) -> bytes:
-    """Empty unless the record is a copy. Its original lies earlier in the same partition."""
-    return dict(headers_of(message)).get(REPLAY_OF) or b""
-
-
-def _number(digits: bytes) -> int | None:
-    return int(digits) if digits.isdigit() and len(digits) < 19 else None
 
 
 def _content(message: Message) -> tuple[int, int]:

@@ -9,8 +9,10 @@ from confluent_kafka import Message
 from xxhash import xxh3_128_intdigest
 
 from spanwatch.records import TrainingRecord, plain_label
-from spanwatch_services.kafka.dead_letters import REPLAY_OF, headers_of
-from spanwatch_services.trainer.replays import Position, Read, position_of
+from spanwatch_services.kafka.dead_letters import replay_header
+from spanwatch_services.kafka.reader import position_of
+from spanwatch_services.offsets import Position
+from spanwatch_services.trainer.replays import Read
 
 Parse = Callable[[list[Message]], Iterable[tuple[TrainingRecord, Message]]]
 
@@ -38,7 +40,7 @@ def _pairs(retracted: set[int], records: Iterable[tuple[TrainingRecord, Message]
     for record, message in records:
         if (key := _key(record)) in retracted:
             occurrences[key].append(_Occurrence(message.timestamp()[1], position_of(message), record.retract))
-            if REPLAY_OF in dict(headers_of(message)):
+            if replay_header(message):
                 replayed.add(key)
     return {position for key in occurrences.keys() - replayed for position in _cancelled(occurrences[key])}
 

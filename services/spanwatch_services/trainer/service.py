@@ -16,18 +16,19 @@ from spanwatch.records import TrainingRecord
 from spanwatch_services.errors import Outage
 from spanwatch_services.kafka.dead_letters import DeadLetter
 from spanwatch_services.kafka.outputs import Result
+from spanwatch_services.kafka.reader import position_of
 from spanwatch_services.logs import log
 from spanwatch_services.model_store.pins import latest_pin
 from spanwatch_services.model_store.redis_blobs import Storage
 from spanwatch_services.model_store.redis_checks import durability
 from spanwatch_services.model_store.snapshot_store import SnapshotStore
 from spanwatch_services.model_store.state_store import HEAD, Progress, StateStore
-from spanwatch_services.offsets import Fingerprints, Offsets
+from spanwatch_services.offsets import Fingerprints, Offsets, Position
 from spanwatch_services.settings.settings import Settings
 from spanwatch_services.trainer import recipe, resources
 from spanwatch_services.trainer.publisher import Publisher
 from spanwatch_services.trainer.recovery import Learned, check_options, recover, to_relearn, with_reported
-from spanwatch_services.trainer.replays import LearnedOffsets, Position, find_originals, position_of
+from spanwatch_services.trainer.replays import LearnedOffsets, find_originals
 from spanwatch_services.trainer.retractions import find_cancelled
 from spanwatch_services.worker import health
 from spanwatch_services.worker.codecs import input_codec
@@ -77,9 +78,8 @@ class Trainer(Service):
         if progress.rebuild_until and progress.cancels_until:
             read = partial(to_relearn, takeover, progress)
             self._cancelled, originals = find_cancelled(read, self._parse), find_originals(read)
-        self._learned_offsets = LearnedOffsets(
-            progress.learned, progress.offsets, originals, progress.replaced
-        )
+        relearned = max(progress.relearned, progress.replaced)
+        self._learned_offsets = LearnedOffsets(progress.learned, progress.offsets, originals, relearned)
         self._publisher.begin(backlog=takeover.topic.ends)
         return progress.offsets
 

@@ -47,6 +47,7 @@ class Resumption:
     ) -> tuple[Offsets, Fingerprints]:
         """Has the service resume, and gives the place from which to read each of these partitions."""
         inputs, self._group, self._delivery = self._inputs, group, delivery
+        self._keep_alive()
         split = inputs.split(dict.fromkeys(partitions))
         owned = {name: set(numbers) for name, numbers in split.items() if numbers}
         stored = self._stored(owned, self._read_copies())
@@ -86,15 +87,15 @@ class Resumption:
         if (offsets_topic := self._delivery.offsets_topic) is None:
             return {}
         copies = offsets_topic.read(self._keep_alive)
-        offsets_topic.drop_vanished_partitions(copies, self._inputs.topics.values())
+        offsets_topic.mark_obsolete(copies, self._inputs.topics.values())
         return copies
 
     def _stored(self, owned: dict[str, set[int]], copies: Commit) -> Commit:
         """The group's offsets, for the topics that have any. Only a new group has none at all."""
 
         def look_up(name: str, numbers: set[int]) -> Commit:
-            self._keep_alive()
             found = self._group.stored(self._inputs.topics[name], numbers, copies)
+            self._keep_alive()
             return {name: found} if found else {}
 
         stored: Commit = {}

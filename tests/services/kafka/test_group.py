@@ -29,6 +29,8 @@ def test_the_copy_wins(committed, copy):
         pytest.param(after(20), after(20), id="the same"),
         pytest.param(after(30), after(20), id="a commit by a worker that wrote no copy"),
         pytest.param(after(10), after(20, "before"), id="a copy from before the topic was recreated"),
+        pytest.param(StoredOffset(10, "now"), after(20), id="a commit of 0.1.0"),
+        pytest.param(StoredOffset(0), after(20), id="a reset to the start"),
         pytest.param(StoredOffset(10), after(20), id="a reset"),
         pytest.param(after(20)._replace(offset=10), after(20), id="a reset that kept the metadata"),
     ],

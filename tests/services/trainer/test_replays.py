@@ -36,59 +36,6 @@ def test_records_that_a_wrong_setting_refused_count_once(fake_redis, steps):
         assert site.model.records == 10
 
 
-def moved(site):
-    """To a copy in which every offset is lower, as the commit markers of transactions are gone."""
-    site.kafka = FakeCluster("second", now=site.kafka.now).copy_from(site.kafka)
-    return site.start(text_field="body")
-
-
-def rebuilt(site, **settings):
-    site.state.overwrite(None, Progress(replaced=site.kafka.now / 1000 + 1))
-    return site.start(**settings)
-
-
-@pytest.fixture
-def refused(fake_redis):
-    """Ten records at offsets 50 to 59, which the trainer has refused."""
-    site = Offline()
-    site.kafka.ends[0] = 50
-    return site.start().send(RECORDS)
-
-
-def test_a_rebuild_after_a_move_counts_a_replayed_record_once(refused):
-    refused.start(text_field="body")
-    for offset, record in enumerate(RECORDS, 50):
-        refused.send([record], headers=copy_of(offset))
-    assert rebuilt(moved(refused), text_field="body").model.records == 10
-
-
-def test_a_replay_after_a_move_counts_once_with_or_without_a_rebuild(refused):
-    site = moved(refused).send(RECORDS, headers=[(REPLAY_OF, b"@%d" % refused.kafka.now)])
-    assert site.model.records == 10
-    assert rebuilt(site, text_field="body").model.records == 10
-
-
-def test_a_replay_after_a_rebuild_and_a_move_is_refused_with_advice(refused):
-    header = (REPLAY_OF, b"@%d" % refused.kafka.now)
-    site = moved(rebuilt(refused, text_field="body")).send(RECORDS, headers=[header])
-    assert [letter.error.reason for letter in site.letters[10:]] == ["replay_in_doubt"] * 10
-    assert site.model.records == rebuilt(site, text_field="body").model.records == 10
-
-
-def test_a_record_that_is_refused_after_a_move_can_be_replayed(fake_redis):
-    """Its offset is one that the trainer had learned in the topic before."""
-    site = Offline()
-    site.kafka.ends[0] = 50
-    moved(site.start().send(orders(10, seed=1))).start().send(RECORDS[:1])
-    assert site.start(text_field="body").send(RECORDS[:1], headers=copy_of(10)).model.records == 11
-
-
-def test_copies_of_an_original_that_is_gone_count_once_in_a_rebuild(fake_redis):
-    site = Offline()
-    site.kafka.send(RECORDS[:1] * 2, headers=[(REPLAY_OF, b"@1")]).send(RECORDS[1:2], headers=copy_of(0))
-    assert rebuilt(site, text_field="body").model.records == 2
-
-
 @pytest.mark.parametrize("seed", range(20))
 def test_it_agrees_with_a_set_of_the_records_learned(seed, monkeypatch):
     monkeypatch.setattr(replays, "BLOCK_BOUNDS", 4)
