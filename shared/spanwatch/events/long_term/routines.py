@@ -47,17 +47,17 @@ class Routines:
         self._periods = [(period, margin) for period, margin in tolerances.items() if period >= 4 * frame]
 
     def observe(self, key: int, now: int, size: Size) -> Size | None:
-        """Note that it is up in this frame. Returns its usual size if it is a routine that is due now."""
-        earlier = self._add(key, now, size)
+        """`note`, and its usual size if it is a routine that is due now."""
+        earlier = self.note(key, now, size)[:-1]
         return self._usual_size(earlier, now) if len(earlier) >= 2 else None
 
     def is_scheduled(self, key: int, now: int) -> bool:
         """Note that it has come. Returns whether most of its last few episodes came at this time too."""
-        earlier = self._add(key, now, Size(1, 1))[-4:]
+        earlier = self.note(key, now, Size(1, 1))[-5:-1]
         return any(_size_if_due(earlier, now, period, margin, needed=3) for period, margin in self._periods)
 
-    def _add(self, key: int, now: int, size: Size) -> list[Episode]:
-        """Returns the episodes before the present one."""
+    def note(self, key: int, now: int, size: Size) -> list[Episode]:
+        """Note that it is up in this frame. Returns its episodes, of which the last is the present one."""
         count, short = float(size.frame), float(size.short)
         episodes = self.episodes[key] = self.episodes.pop(key, [])
         if episodes and now - (last := episodes[-1]).last <= self._pause:
@@ -66,7 +66,7 @@ class Routines:
             episodes.append(Episode(now, now, count, short))
             while len(episodes) > _MAX_EPISODES or episodes[0].last < now - MEMORY:
                 del episodes[0]
-        return episodes[:-1]
+        return episodes
 
     def explains(self, key: int, now: int, size: Size) -> bool:
         """`observe`, and whether it is a routine of no more than its usual size."""

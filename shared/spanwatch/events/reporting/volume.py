@@ -42,8 +42,10 @@ def find_volume_changes(
     findings = []
     for excursion in _in_order_of_naming(excursions):
         key, size = key_of(excursion), Size(1 if excursion.is_drop else excursion.in_frame, excursion.z**2)
-        is_routine = routines.explains(key, start, size)
-        if is_routine or stories.owner(key):
+        if stories.owner(key) or (excursion.is_drop and excursion.z <= excursion.threshold):
+            routines.note(key, start, size)  # Judging each frame of a long silence takes a sixth more time.
+            continue
+        if routines.explains(key, start, size):
             continue
         keys = StoryKeys(
             lead=[key],
@@ -55,7 +57,7 @@ def find_volume_changes(
         )
         if excursion.z <= excursion.threshold:
             # The story that explains a lesser surge lasts as long as that does.
-            if not excursion.is_drop and (story := stories.find(keys)) and story.symptom != "surge":
+            if (story := stories.find(keys)) and story.symptom != "surge":
                 stories.give_keys(story, [key])
             continue
         if muted and _is_muted(excursion, history, muted):
