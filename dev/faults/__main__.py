@@ -38,8 +38,8 @@ with open_harness(directory, arguments.seed, sabotage=arguments.sabotage) as har
             print(f"The audit of faults {start + 1} to {len(done)} failed; {totals}.")
             break
         print(f"{len(done)} faults of {len(set(done))} kinds; {totals}.", flush=True)
-print(f"The longest wait for workers to catch up was {harness.longest_wait:.0f} s.")
-print(*report.problems or ["Nothing was lost, repeated or changed."], sep="\n")
+    print(f"The longest wait for workers to catch up was {harness.longest_wait:.0f} s.")
+    print(*report.problems or ["Nothing was lost, repeated or changed."], sep="\n", flush=True)
 if report.problems:
     sys.exit(1)
 shutil.rmtree(directory)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
 
 from dev.faults.harness import PATIENCE_SECONDS, SERVICES, Harness
 from dev.faults.kinds.topics import wait_for_all
@@ -16,8 +17,10 @@ def offsets_expired(harness: Harness) -> None:
     group = f"{harness.rig.settings.name}.{GROUPS[service]}"
 
     def is_forgotten() -> bool:
+        # A new client: one that knew an earlier coordinator can go on asking that.
+        admin = harness.rig.cluster.client(AdminClient, {}, PATIENCE_SECONDS)
         try:
-            wait_for_all(harness.rig.cluster.admin.delete_consumer_groups([group]))
+            wait_for_all(admin.delete_consumer_groups([group]))
         except KafkaException as error:  # A killed member stays until its session ends.
             return error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND
         return True

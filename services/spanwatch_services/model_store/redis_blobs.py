@@ -87,19 +87,21 @@ class Storage:
         try:
             yield
         except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
-            raise SpanwatchError(f"{server} refused us ({error}); check the user in --redis") from None
+            raise SpanwatchError(
+                f"{server} refused us ({_cause(error)}); check the user in --redis"
+            ) from None
         except redis.exceptions.OutOfMemoryError:
             raise RedisOutage(f"{server} is full; raise its maxmemory, or lower keep_snapshots") from None
         except (redis.ConnectionError, redis.TimeoutError) as error:
             raise RedisOutage(f"can't reach {server} ({error}); check --redis, and that it runs") from None
         except redis.RedisError as error:
-            if "WRONGTYPE" in str(error):
+            if "WRONGTYPE" in _cause(error):
                 raise Damaged(
                     f"another program uses the keys {self._prefix}*; choose another --name"
                 ) from None
             # After a failover, our connections may lead to what is now a replica.
             self.client.connection_pool.disconnect(inuse_connections=False)
-            raise RedisOutage(f"{server} failed: {error}") from None
+            raise RedisOutage(f"{server} failed: {_cause(error)}") from None
 
     def wait_for_replicas(self) -> None:
         """After a command's write that nothing could make again, so that a failover doesn't undo it."""
@@ -179,3 +181,8 @@ class Storage:
             if len(chunks) <= indexes[-1]:
                 break
         return chunks
+
+
+def _cause(error: redis.RedisError) -> str:
+    """A pipeline's error first quotes its command, which may hold words from records."""
+    return str(error).rpartition("of pipeline caused error: ")[2]
