@@ -5,7 +5,7 @@ import json
 import pytest
 
 from spanwatch.errors import BadModel
-from spanwatch_services.errors import Conflict
+from spanwatch_services.errors import Conflict, RedisOutage
 from spanwatch_services.model_store import redis_blobs, state_store
 from spanwatch_services.model_store.follower import FAILURES, Follower
 from spanwatch_services.model_store.redis_blobs import Blob, Storage
@@ -95,6 +95,12 @@ def test_damage_is_noticed_and_names_the_cure(redis, store, model, harm):
     }[harm]()
     with pytest.raises(BadModel, match="model rebuild"):
         StateStore(redis).read()
+
+
+def test_the_error_of_a_pipeline_gives_its_cause_and_none_of_its_data(redis):
+    with pytest.raises(RedisOutage, match="not an integer") as raised, redis.attempt():
+        redis.client.pipeline().execute_command("INCRBY", redis.key("count"), "Ada Lovelace").execute()
+    assert "Ada" not in str(raised.value)
 
 
 def test_nothing_is_appended_to_a_log_that_redis_has_evicted(redis, store, model):
