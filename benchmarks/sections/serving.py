@@ -77,7 +77,9 @@ def serve_growth(bench: Bench) -> None:
     }
     with _serving(bench, data) as server:
         for (what, sizes), path in product(bodies.items(), _GROWTH_PATHS):
-            measurements = [partial(_rate, server, path, 1, [body] * _GROWTH_REQUESTS) for body in sizes]
+            # Ten times as many of the small one: another process's CPU clock moves only every few ms.
+            requests = [sizes[0]] * 10 * _GROWTH_REQUESTS, [sizes[1]] * _GROWTH_REQUESTS
+            measurements = [partial(_rate, server, path, 1, each) for each in requests]
             _rate(server, path, 1, sizes)
             once, tenfold = ([1e3 / rate for rate in rates] for rates in bench.in_turn(*measurements))
             row(what, f"`{path}`", median(once), median(tenfold), spread(ratios(tenfold, once), "x"))
