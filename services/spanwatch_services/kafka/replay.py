@@ -53,8 +53,8 @@ def replay(cluster: Cluster, topic: str) -> int:
         closing(Reader(cluster, group, topic)) as source,
     ):
         locator = Locator(cluster, group, dead_letters)
-        copies = offsets_topic.read() if offsets_topic else {}
-        stored = group_offsets.stored(dead_letters, set(dead_letters.ends), copies)
+        offset_copies = offsets_topic.read() if offsets_topic else {}
+        stored = group_offsets.stored(dead_letters, set(dead_letters.ends), offset_copies)
         if stored or offsets_topic:
             done = locator.locate(stored).offsets
         else:
