@@ -79,7 +79,8 @@ def measure_shift(rehearsal: Rehearsal, gradient: Gradient, records_learned: int
     slow_rate = max(_SLOW_RATE, 1 / (records_learned + 1))
     excess_errors = _ERRORS_SCALE * (gradient.errors[0].wrong_tokens - schedule.mean_errors)
     mean[0] += (excess_errors - mean[0]) * _RATE
-    square, square_of_mean = excess_errors**2, mean[0] ** 2
+    # Fewer errors than usual are no shift: the model is learning.
+    square, square_of_mean = excess_errors**2, max(mean[0], 0.0) ** 2
     for c in range(OUTSIDE, len(gradient.column_sums)):
         mean[c] += (gradient.column_sums[c] - mean[c]) * _RATE
         square += gradient.column_sums[c] ** 2

@@ -43,12 +43,33 @@ def test_a_retracted_batch_leaves_confidence_about_as_it_was(clean):
     assert mean_confidence(model) > mean_confidence(clean) - 0.03
 
 
-def test_rehearsal_is_rare_in_random_order_and_frequent_after_a_shift(clean):
-    def rehearsals(model):
-        return model._state.rehearsal.schedule["done"].item()
+def rehearsals(model):
+    return model._state.rehearsal.schedule["done"].item()
 
+
+def test_rehearsal_is_rare_in_random_order_and_frequent_after_a_shift(clean):
     assert rehearsals(clean) < 0.6 * len(GOOD)
     assert rehearsals(trained(GOOD + BAD_BATCHES["no spans"])) - rehearsals(clean) > 3 * len(LATE)
+
+
+def deeply_nested(count, depth):
+    """Each level has a bracket and two words on either side of the next."""
+    rng, words = random.Random(0), [f"{n:04}" for n in range(1000)]
+    spans = [Span(3 * level, 6 * depth + 1 - 3 * level, f"level{level}") for level in range(depth)]
+
+    def symbols():
+        openings = [symbol for _ in range(depth) for symbol in ("(", *rng.choices(words, k=2))]
+        closings = [symbol for _ in range(depth) for symbol in (*rng.choices(words, k=2), ")")]
+        return [*openings, rng.choice(words), *closings]
+
+    return [TrainingRecord(symbols(), spans) for _ in range(count)]
+
+
+def test_errors_that_fall_steeply_are_no_shift():
+    records = deeply_nested(350, depth=24)
+    model = trained(records[:300])
+    assert rehearsals(model) < 300
+    assert f1(model, records[300:]) > 0.95
 
 
 def test_the_graph_keeps_up_with_a_shift_however_it_is_batched(clean):
