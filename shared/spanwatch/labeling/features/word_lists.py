@@ -104,13 +104,11 @@ class WordLists(Annotator):
         at = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
         values = np.where(self._keys[at] == keys, self._values[at], np.array(None))
         if self._exact_values:
-            for index in np.flatnonzero(np.isin(keys, self._shared_keys)):
-                first, last = starts[index], stops[index] - 1
-                codes = tokens.codes[
-                    tokens.at[first] : tokens.at[last] + tokens.end[last] - tokens.start[last]
-                ]
-                spelling = "".join(map(chr, codes.tolist()))
-                values[index] = self._exact_values.get((keys[index], spelling), values[index])
+            shared = np.flatnonzero(np.isin(keys, self._shared_keys))
+            places = zip(
+                keys[shared].tolist(), _spellings(tokens, starts[shared], stops[shared]), strict=True
+            )
+            values[shared] = list(map(self._exact_values.get, places, values[shared]))
         return values
 
     def _number_holders(self) -> list[tuple[int, ...]]:
@@ -164,6 +162,14 @@ def _index_values(entries: _Entries, keys: np.ndarray) -> tuple[np.ndarray, np.n
     is_ambiguous = entries.is_alias[first][inverse] & differs
     values[inverse[is_ambiguous]] = None
     return distinct_keys, values, np.isin(inverse, inverse[differs])
+
+
+def _spellings(tokens: Tokens, starts: np.ndarray, stops: np.ndarray) -> list[str]:
+    """The text of each range of tokens, as it was written."""
+    last = stops - 1
+    ends = tokens.at[last] + tokens.end[last] - tokens.start[last]
+    ranges = zip(tokens.at[starts].tolist(), ends.tolist(), strict=True)
+    return ["".join(map(chr, tokens.codes[start:end].tolist())) for start, end in ranges]
 
 
 def _exact_values(
