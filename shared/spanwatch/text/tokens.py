@@ -75,6 +75,11 @@ class Tokens(NamedTuple):
     base: np.ndarray  # int64[strings + 1]
     symbolic: np.ndarray  # bool[strings]
 
+    def ends_at(self, indexes: np.ndarray) -> np.ndarray:
+        """Where each of these tokens ends in `codes`. They must be tokens of texts, not symbols."""
+        ends: np.ndarray = self.at[indexes] + (self.end[indexes] - self.start[indexes])
+        return ends
+
 
 def tokenize(
     strings: Sequence[String],

@@ -166,9 +166,7 @@ def _index_values(entries: _Entries, keys: np.ndarray) -> tuple[np.ndarray, np.n
 
 def _spellings(tokens: Tokens, starts: np.ndarray, stops: np.ndarray) -> list[str]:
     """The text of each range of tokens, as it was written."""
-    last = stops - 1
-    ends = tokens.at[last] + tokens.end[last] - tokens.start[last]
-    ranges = zip(tokens.at[starts].tolist(), ends.tolist(), strict=True)
+    ranges = zip(tokens.at[starts].tolist(), tokens.ends_at(stops - 1).tolist(), strict=True)
     return ["".join(map(chr, tokens.codes[start:end].tolist())) for start, end in ranges]
 
 

@@ -113,8 +113,8 @@ class Overlay:
         marked = np.flatnonzero(labels >= 0)
         roles = tokens.attributes[marked, listed_role] - 1
         firsts, lasts = marked[(roles == FIRST) | (roles == ONLY)], marked[(roles == LAST) | (roles == ONLY)]
-        end = tokens.at[lasts] + (tokens.end[lasts] - tokens.start[lasts])
-        return Layer(tokens.at[firsts], end, labels[firsts], self._precision[labels[firsts]])
+        labels = labels[firsts]
+        return Layer(tokens.at[firsts], tokens.ends_at(lasts), labels, self._precision[labels])
 
 
 def _as_layer(predicted: PredictedSpans, tokens: Tokens) -> Layer:
